@@ -14,15 +14,16 @@ PACKAGE = Path(stapes.__file__).parent
 LAYERS = [
     {"errors", "languages", "dims", "files", "stopwatch", "results", "options", "tokenizer", "_kernels"},
     {"targets", "text_files"},
-    {"audio", "ops", "checkpoints", "writers", "vad"},
+    {"audio", "ops", "checkpoints", "writers", "vad", "hardware", "desktop"},
     {"model"},
     {"search", "graphs"},
     {"engines"},
     {"pipeline", "conversion", "stored_models"},
-    {"dialogue"},
+    {"dialogue", "live"},
     {"api"},
     {"__init__"},
     {"evaluate"},
+    {"train", "serve", "cluster", "compat", "dictation"},
     {"cli"},
     {"__main__"},
 ]

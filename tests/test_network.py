@@ -7,7 +7,7 @@ import pytest
 import torch
 from random_models import make_checkpoint
 from safetensors.torch import save_file
-from torch_ops import TorchOps
+from stapes.ops.torch_ops import TorchOps
 from transformers import WhisperFeatureExtractor, WhisperForConditionalGeneration
 
 import stapes

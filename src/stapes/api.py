@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Concatenate, ParamSpec, TypeAlias, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeAlias, TypeVar, cast
 
 from stapes.audio import Audio
 from stapes.checkpoints import locate
@@ -22,6 +22,9 @@ from stapes.results import Progress, Result
 from stapes.search.glossary import Glossary
 from stapes.stopwatch import Stopwatch
 from stapes.vad import check_detector
+
+if TYPE_CHECKING:
+    from stapes.live import Live
 
 _Keywords = ParamSpec("_Keywords")
 _Input = TypeVar("_Input")
@@ -108,6 +111,12 @@ class Model:
             raise OptionError("stream_many takes several recordings; use stream for one")
         return self._streams(audios, options)
 
+    def listen(self, **options: Any) -> "Live":
+        """Transcribe audio as it arrives: feed samples, and receive events. The keywords are `transcribe`'s."""
+        from stapes.live import Live
+
+        return Live(self._order(_CallOptions(**options)))
+
     def align(self, audio: Audio, text: str, **options: Any) -> Result:
         """Time a script: a segment with words for each of its lines. The keywords are `transcribe`'s."""
         from stapes.pipeline.script import script_lines, time_script
@@ -142,22 +151,25 @@ class Model:
 
         write_model(self._source, Path(path), "gguf", "lossless")
 
-    def _streams(self, audios: Iterable[_Recordings], options: _CallOptions) -> Generator[Stream, None, None]:
+    def _order(self, options: _CallOptions) -> Order:
         if self._process != os.getpid():  # forked, perhaps in the middle of a step
             self._start()
         scheduler = self._scheduler
         self._check(options)
         terms = [term.strip() for term in options.glossary if term.strip()]
         glossary = Glossary(terms, scheduler.engine.card.tokenizer) if terms else None
-        order = Order(
+        return Order(
             scheduler, self._stopwatch, options, self._prompt_tokens(options), glossary, options.sample_rate
         )
+
+    def _streams(self, audios: Iterable[_Recordings], options: _CallOptions) -> Generator[Stream, None, None]:
+        order = self._order(options)
         read_ahead = ReadAhead(_readings(iter(audios), order), order)
 
         def streams() -> Generator[Stream, None, None]:
             try:
                 while (reading := read_ahead.next_reading()) is not None:
-                    yield Stream(reading, read_ahead, scheduler, options.progress, options.cancel)
+                    yield Stream(reading, read_ahead, order.scheduler, options.progress, options.cancel)
             finally:
                 read_ahead.cancel()
 
@@ -176,7 +188,7 @@ class Model:
         check_detector(options)
         if options.task == "translate" and dims.n_text_layer < dims.n_audio_layer:
             message = "turbo and distilled models were not trained to translate; large-v3 and medium were"
-            warnings.warn(f"{self.name}: {message}", StapesWarning, stacklevel=5)
+            warnings.warn(f"{self.name}: {message}", StapesWarning, stacklevel=6)
 
     def _prompt_tokens(self, options: Options) -> list[int]:
         if not options.prompt or not options.prompt.strip():
@@ -185,7 +197,7 @@ class Model:
         tokens, room = tokenizer.encode(" " + options.prompt.strip()), prompt_room(dims.n_text_ctx)
         if len(tokens) > room:
             message = f"the prompt has {len(tokens)} tokens, and the model sees only the last {room}"
-            warnings.warn(message, StapesWarning, stacklevel=5)
+            warnings.warn(message, StapesWarning, stacklevel=6)
         return tokens[-room:]
 
 

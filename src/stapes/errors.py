@@ -27,3 +27,8 @@ class CancelledError(StapesError):
 
 class StapesWarning(UserWarning):
     """The work goes on, but not quite as asked."""
+
+
+def missing_extra(work: str, extra: str, error: ImportError) -> OptionError:
+    """What to raise when `work` cannot import a package of one of our extras."""
+    return OptionError(f"{work} needs {error.name or error}: pip install 'stapes[{extra}]'")

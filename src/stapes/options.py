@@ -10,6 +10,7 @@ from stapes.errors import OptionError
 from stapes.languages import language_code
 
 Precision = Literal["int8", "bf16", "f32"]
+EngineName = Literal["native", "onnx", "ctranslate2", "torch", "litert"]
 Vad = Literal["energy", "silero", "off"]
 Task = Literal["transcribe", "translate"]
 

@@ -1,0 +1,30 @@
+"""Where and how a model will run. Each engine's module has `load(source, plan)`, which gives a `Loaded`."""
+
+from collections.abc import Callable
+from typing import Literal, NamedTuple, TypeAlias
+
+from stapes.engines import Engine
+from stapes.options import EngineName, Precision
+from stapes.stopwatch import Stopwatch
+
+Backend = Literal[
+    "cpu", "cuda", "rocm", "mps", "directml", "tensorrt", "migraphx", "openvino", "coreml", "webgpu"
+]
+
+Loaded: TypeAlias = Callable[[Stopwatch], Engine]
+"""Makes engines that share one copy of the weights."""
+
+
+class Plan(NamedTuple):
+    engine: EngineName
+    backend: Backend
+    index: int
+    """The device's number, as that back end counts."""
+    precision: Precision
+    threads: int
+    free_bytes: int | None = None
+    """Of a GPU's memory, where that is known. It sizes the batch."""
+
+    @property
+    def device(self) -> str:
+        return "cpu" if self.backend == "cpu" else f"{self.backend}:{self.index}"

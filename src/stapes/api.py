@@ -9,11 +9,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeAlias, TypeVar, cast
 
 from stapes.audio import Audio
-from stapes.checkpoints import locate
 from stapes.dims import SAMPLE_RATE
-from stapes.engines.cpu import CpuPlan
+from stapes.engines.choice import choose
 from stapes.errors import AudioError, OptionError, StapesWarning
-from stapes.options import DEFAULT_MODEL, LoadOptions, Options, Precision
+from stapes.options import DEFAULT_MODEL, EngineChoice, EngineName, LoadOptions, Options, Precision
 from stapes.pipeline.fallback import prompt_room
 from stapes.pipeline.reading import MonoReading, Order, ReadAhead, Reading
 from stapes.pipeline.scheduler import Scheduler
@@ -63,16 +62,16 @@ def _keywords_of(
 class Model:
     """A loaded model, from `load`. Any number of threads may use it at once, and share its batches."""
 
-    engine = "native"
-
     def __init__(self, model: str | os.PathLike[str], options: LoadOptions) -> None:
-        plan = CpuPlan.of(options)
-        self._source = locate(model, options.adapter)
+        choice = choose(model, options)
+        self._source, plan = choice.source, choice.plan
         self.name: str = self._source.name
-        self.kernels: str = plan.kernels
+        self.engine: EngineName = plan.engine
+        self.device: str = plan.device
+        self.kernels: str | None = choice.kernels
         self.precision: Precision = plan.precision
         self.threads: int = plan.threads
-        self._make_engine = plan.load(self._source)
+        self._make_engine = choice.loaded
         self._start()
 
     def _start(self) -> None:
@@ -212,14 +211,15 @@ def _readings(audios: Iterator[_Recordings], order: Order) -> Iterator[Reading]:
 def load(
     model: str | os.PathLike[str] = DEFAULT_MODEL,
     *,
+    engine: EngineChoice = LoadOptions.engine,
+    device: str = LoadOptions.device,
     threads: int | None = LoadOptions.threads,
-    precision: Precision = LoadOptions.precision,
+    precision: Precision | None = LoadOptions.precision,
     adapter: str | os.PathLike[str] | None = None,
 ) -> Model:
     """Load a model by name, hub id, folder or file, downloading it the first time."""
+    adapter = None if adapter is None else os.fspath(adapter)
     return Model(
         model,
-        LoadOptions(
-            threads=threads, precision=precision, adapter=None if adapter is None else os.fspath(adapter)
-        ),
+        LoadOptions(engine=engine, device=device, threads=threads, precision=precision, adapter=adapter),
     )

@@ -9,8 +9,12 @@ from typing import Any, Literal, get_args
 from stapes.errors import OptionError
 from stapes.languages import language_code
 
-Precision = Literal["int8", "bf16", "f32"]
+Precision = Literal["int8", "f16", "bf16", "f32"]
+Backend = Literal[
+    "cpu", "cuda", "rocm", "mps", "directml", "tensorrt", "migraphx", "openvino", "coreml", "webgpu"
+]
 EngineName = Literal["native", "onnx", "ctranslate2", "torch", "litert"]
+EngineChoice = Literal["auto", EngineName]
 Vad = Literal["energy", "silero", "off"]
 Task = Literal["transcribe", "translate"]
 
@@ -28,18 +32,46 @@ def _about(text: str, metavar: str | None = None) -> dict[str, Any]:
 class LoadOptions:
     """How a model runs."""
 
+    engine: EngineChoice = field(
+        default="auto",
+        metadata=_about(f"what computes: {', '.join(get_args(EngineName))} or auto", "ENGINE"),
+    )
+    device: str = field(
+        default="auto",
+        metadata=_about("cpu, gpu, or one such as cuda:1 that stapes doctor lists", "DEVICE"),
+    )
     threads: int | None = field(
         default=None, metadata=_about("threads to compute on (default: the cores this process may use)", "N")
     )
-    precision: Precision = field(default="int8", metadata=_about("the arithmetic of the large products"))
+    precision: Precision | None = field(
+        default=None,
+        metadata=_about("the arithmetic of the large products (default: int8 if native, f16 on a GPU)"),
+    )
     adapter: str | None = field(
         default=None, metadata=_about("a PEFT LoRA adapter to merge into the model", "DIR")
     )
 
     def __post_init__(self) -> None:
-        _check_choice("precision", self.precision, get_args(Precision))
+        _check_choice("engine", self.engine, get_args(EngineChoice))
+        _check_type("device", self.device, str, "a name such as cpu, gpu or cuda:1")
+        object.__setattr__(self, "device", self.device.strip().lower())
+        kind, colon, number = self.device.partition(":")
+        _check_choice("device", kind, ("auto", "gpu", *get_args(Backend)))
+        if colon and (kind in ("auto", "cpu") or not number.isdecimal() or len(number) > 3):
+            raise OptionError(f"device must be a name, or a GPU's such as cuda:1, not {self.device!r}")
+        if self.precision is not None:
+            _check_choice("precision", self.precision, get_args(Precision))
         if self.threads is not None:
             _check_number("threads", self.threads, 1, MAX_THREADS, whole=True)
+
+    @property
+    def device_kind(self) -> str:
+        return self.device.partition(":")[0]
+
+    @property
+    def device_number(self) -> int | None:
+        number = self.device.partition(":")[2]
+        return int(number) if number else None
 
 
 @dataclass(frozen=True, kw_only=True)

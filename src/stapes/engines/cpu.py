@@ -24,7 +24,8 @@ class CpuPlan(NamedTuple):
 
     @classmethod
     def of(cls, options: LoadOptions) -> "CpuPlan":
-        kernels = choose_kernel_set(options.precision)
+        precision = options.precision or "int8"
+        kernels = choose_kernel_set(precision)
         if kernels == NUMPY:
             remedy = (
                 "unset STAPES_ISA for the fast one"
@@ -33,9 +34,7 @@ class CpuPlan(NamedTuple):
                 "then install stapes again"
             )
             warnings.warn(f"running on the slow NumPy path, in f32; {remedy}", StapesWarning, stacklevel=3)
-        return cls(
-            kernels, "f32" if kernels == NUMPY else options.precision, options.threads or usable_cores()
-        )
+        return cls(kernels, "f32" if kernels == NUMPY else precision, options.threads or usable_cores())
 
     def load(self, source: Source) -> Callable[[Stopwatch], SteppingEngine]:
         """Read the weights, and give a function that makes engines which share them."""

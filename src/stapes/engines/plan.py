@@ -1,15 +1,19 @@
 """Where and how a model will run. Each engine's module has `load(source, plan)`, which gives a `Loaded`."""
 
 from collections.abc import Callable
-from typing import Literal, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from stapes.engines import Engine
-from stapes.options import EngineName, Precision
+from stapes.options import Backend, EngineName, Precision
 from stapes.stopwatch import Stopwatch
 
-Backend = Literal[
-    "cpu", "cuda", "rocm", "mps", "directml", "tensorrt", "migraphx", "openvino", "coreml", "webgpu"
-]
+PRECISIONS: dict[EngineName, tuple[Precision, ...]] = {
+    "native": ("int8", "bf16", "f32"),
+    "onnx": ("f32", "f16", "int8"),
+    "ctranslate2": ("f32", "f16", "bf16", "int8"),
+    "torch": ("f32", "f16", "bf16"),
+    "litert": ("f32", "int8"),
+}
 
 Loaded: TypeAlias = Callable[[Stopwatch], Engine]
 """Makes engines that share one copy of the weights."""

@@ -1,0 +1,82 @@
+"""A stretch of a recording and what is said in it: what every layout of data comes down to."""
+
+import unicodedata
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+MAX_ROW_S = 30.0
+"""What Whisper hears at once."""
+
+# Quick talkers reach 20 letters a second, and record holders 45.
+_MOST_LETTERS_PER_S = 35
+_FREE_LETTERS = 10
+_LETTERS_PER_WIDE_CHARACTER = 2  # Chinese, Japanese and Korean write a syllable with each
+_SPLIT_NAMES = {
+    "training": "train",
+    "testing": "test",
+    **dict.fromkeys(("dev", "devel", "development", "val", "valid"), "validation"),
+}
+
+
+class Cue(NamedTuple):
+    start_s: float
+    end_s: float
+    text: str
+    speaker: str | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Row:
+    origin: str
+    """The file and the line that it comes from, for messages."""
+    audio: Path
+    text: str
+    """Empty for silence."""
+    start_s: float = 0.0
+    end_s: float | None = None
+    """None is the recording's end."""
+    language: str | None = None
+    speaker: str | None = None
+    split: str | None = None
+    cues: tuple[Cue, ...] = ()
+    """The phrases of the text, timed from the row's start, where that is known."""
+    duration_s: float = 0.0
+    """This and the fingerprint are filled in when the row is checked."""
+    fingerprint: str = ""
+    """Of the audio file's content."""
+
+    @property
+    def is_whole(self) -> bool:
+        return self.start_s == 0 and self.end_s is None
+
+    @property
+    def identity(self) -> str:
+        """The same wherever the recording lies, and whatever it is called."""
+        return f"{self.fingerprint}:{self.start_s:.2f}+{self.duration_s:.2f}"
+
+
+class Problem(NamedTuple):
+    """What stands in the place of a row that cannot be used."""
+
+    origin: str
+    cause: str
+    split: str | None = None
+
+    def __str__(self) -> str:
+        return f"{self.origin}: {self.cause}"
+
+
+def split_name(text: str) -> str | None:
+    name = text.strip().lower()
+    return _SPLIT_NAMES.get(name, name) or None
+
+
+def misfit(row: Row) -> str | None:
+    """Why nobody could say the row's text in its time, if that is so."""
+    letters = [one for one in row.text if one.isalnum()]
+    wide = sum(unicodedata.east_asian_width(one) == "W" for one in letters)
+    weight = len(letters) + wide * (_LETTERS_PER_WIDE_CHARACTER - 1)
+    if weight <= _MOST_LETTERS_PER_S * row.duration_s + _FREE_LETTERS:
+        return None
+    return f"a text of {len(row.text)} characters cannot fit in {row.duration_s:.1f} s of audio"

@@ -1,53 +1,85 @@
-"""The operations on PyTorch, without a text cache: the form that training takes."""
+"""The operations on PyTorch, without a text cache. Each runs on the device that holds its inputs."""
 
 import torch
 from torch.nn import functional
 
+from stapes.ops import Cache, Floats, Indices, Linear, Matrix, Norm, Rows, Tensor
+
 
 class TorchOps:
-    def linear(self, x, layer, *, norm=None, gelu=False, residual=None):
-        y = functional.linear(x if norm is None else self.norm(x, norm), layer.matrix, layer.bias)
+    def linear(
+        self,
+        x: Tensor,
+        layer: Linear,
+        *,
+        norm: Norm | None = None,
+        gelu: bool = False,
+        residual: Tensor | None = None,
+    ) -> Tensor:
+        y = self.multiply(x if norm is None else self.norm(x, norm), layer)
         y = functional.gelu(y) if gelu else y
         return y if residual is None else y + residual
 
-    def conv(self, x, layer, *, stride):
-        filters = layer.matrix.unflatten(1, (3, -1)).transpose(1, 2)
-        return functional.gelu(
-            functional.conv1d(x.transpose(1, 2), filters, layer.bias, stride, 1)
-        ).transpose(1, 2)
+    def multiply(self, x: Tensor, layer: Linear) -> Tensor:
+        """The product within `linear`, which a subclass with other kinds of matrix replaces."""
+        return functional.linear(x, layer.matrix, layer.bias)
 
-    def norm(self, x, norm):
+    def conv(self, x: Tensor, layer: Linear, *, stride: int) -> Tensor:
+        padded = functional.pad(x, (0, 0, 1, 1))
+        steps = [padded[:, step : step + x.shape[1] : stride] for step in range(3)]
+        return self.linear(torch.cat(steps, dim=-1), layer, gelu=True)
+
+    def norm(self, x: Tensor, norm: Norm) -> Tensor:
         return functional.layer_norm(x, x.shape[-1:], norm.gain, norm.bias)
 
-    def place(self, x, sources, positional, positions):
-        return x[:, torch.from_numpy(sources)] + positional[torch.from_numpy(positions)]
+    def place(self, x: Tensor, sources: Indices, positional: Tensor, positions: Indices) -> Tensor:
+        return x[:, beside(x, sources)] + positional[beside(x, positions)]
 
-    def embed(self, tokens, table, positional, rows):
-        positions = torch.from_numpy(rows.positions)[:, None] + torch.arange(tokens.shape[1])
-        return table[torch.from_numpy(tokens)] + positional[positions]
+    def embed(self, tokens: Indices, table: Matrix, positional: Tensor, rows: Rows) -> Tensor:
+        positions = beside(table, rows.positions)[:, None] + torch.arange(
+            tokens.shape[1], device=table.device
+        )
+        return table[beside(table, tokens)] + positional[positions]
 
-    def extend(self, x, more):
-        return torch.cat([x, torch.as_tensor(more).expand(len(x), -1, -1)], dim=1)
+    def extend(self, x: Tensor, more: Tensor) -> Tensor:
+        return torch.cat([x, beside(x, more).to(x.dtype).expand(len(x), -1, -1)], dim=1)
 
-    def attention(self, qkv, heads, bias, more_kv=None):
-        query, kv = qkv.tensor_split([qkv.shape[-1] // 3], dim=-1)
-        kv = kv if more_kv is None else self.extend(kv, more_kv)
-        return _attend(query, *kv.chunk(2, dim=-1), heads, bias)
+    def attention(
+        self, qkv: Tensor, heads: int, bias: Floats | None, more_kv: Tensor | None = None
+    ) -> Tensor:
+        width = qkv.shape[-1] // 3
+        query, kv = qkv.split([width, 2 * width], dim=-1)
+        return attend(query, kv if more_kv is None else self.extend(kv, more_kv), heads, bias)
 
-    def self_attention(self, qkv, heads, rows, cache):
+    def self_attention(self, qkv: Tensor, heads: int, rows: Rows, cache: Cache | None) -> Tensor:
         assert cache is None
-        return _attend(*qkv.chunk(3, dim=-1), heads, None, causal=True)
+        width = qkv.shape[-1] // 3
+        query, kv = qkv.split([width, 2 * width], dim=-1)
+        return attend(query, kv, heads, None, causal=True)
 
-    def remember(self, kv, heads, bias, cache, slot):
+    def remember(self, kv: Tensor, heads: int, bias: Floats | None, cache: Cache | None, slot: int) -> Cache:
         assert cache is None
         return kv, bias
 
-    def cross_attention(self, query, heads, rows, cache):
+    def cross_attention(self, query: Tensor, heads: int, rows: Rows, cache: Cache) -> Tensor:
         kv, bias = cache
-        return _attend(query, *kv[torch.from_numpy(rows.windows)].chunk(2, dim=-1), heads, bias)
+        return attend(query, kv[beside(kv, rows.windows)], heads, bias)
 
 
-def _attend(query, key, value, heads, bias, causal=False):
-    parts = (part.unflatten(-1, (heads, -1)).transpose(1, 2) for part in (query, key, value))
-    mask = None if bias is None else torch.from_numpy(bias)[None]
-    return functional.scaled_dot_product_attention(*parts, mask, is_causal=causal).transpose(1, 2).flatten(2)
+def beside(other: Tensor, values: Tensor) -> torch.Tensor:
+    """An array or a tensor, as a tensor on the device of `other`."""
+    if isinstance(values, torch.Tensor):
+        return values.to(other.device)
+    return torch.tensor(values, device=other.device)  # a copy, as the array may be read-only
+
+
+def attend(query: Tensor, kv: Tensor, heads: int, bias: Tensor | None, *, causal: bool = False) -> Tensor:
+    """(rows, count, width) from such queries, and keys and values of (rows, keys, 2 * width).
+
+    `bias` is added to the scores: (keys,), or any shape that broadcasts to (rows, heads, count, keys).
+    """
+    q, k, v = (part.unflatten(-1, (heads, -1)).transpose(1, 2) for part in (query, *kv.chunk(2, dim=-1)))
+    mask = None if bias is None else beside(query, bias).to(query.dtype)
+    mask = mask[None] if mask is not None and mask.ndim == 1 else mask
+    seen = functional.scaled_dot_product_attention(q, k, v, mask, is_causal=causal)
+    return seen.transpose(1, 2).flatten(2)

@@ -111,7 +111,7 @@ class Model:
         return self._streams(audios, options)
 
     def listen(self, **options: Any) -> "Live":
-        """Transcribe audio as it arrives: feed samples, and receive events. The keywords are `transcribe`'s."""
+        """Transcribe audio as it arrives: feed samples, receive events. The keywords are `transcribe`'s."""
         from stapes.live import Live
 
         return Live(self._order(_CallOptions(**options)))

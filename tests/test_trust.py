@@ -130,7 +130,7 @@ def test_silero_gives_its_makers_probabilities(samples):
     torch.set_num_threads(threads)  # which that import changes
     expected = silero_vad.load_silero_vad().audio_forward(torch.from_numpy(samples), RATE)[0].numpy()
     detector = silero.SileroDetector(0)
-    found = np.concatenate([detector._score(part) for part in np.split(samples, [10 * silero.FRAME])])
+    found = np.concatenate([detector.score(part) for part in np.split(samples, [10 * silero.FRAME])])
     np.testing.assert_allclose(found, expected, atol=1e-4)
 
 

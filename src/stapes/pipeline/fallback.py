@@ -44,14 +44,20 @@ class Fallback:
         self._least_evidence = 0.0 if self._dims.is_measured else _CAUTIOUS_EVIDENCE
 
     def decode(
-        self, window: Window, language: str, seat: Seat, once: bool, most_repeats: int | None
+        self,
+        window: Window,
+        language: str,
+        seat: Seat,
+        once: bool,
+        most_repeats: int | None,
+        begun: Sequence[int] = (),
     ) -> Generator[Attempt, Decoded, Verdict]:
         """The first attempt that is not doubtful, or else the best.
 
         `most_repeats` says that the caller can divide the window: a loop, or a longer run of one word, is
-        then given back as it is.
+        then given back as it is. `begun` is the known start of the text, and only the rest is decoded.
         """
-        options, prompt = self._options, self._opening_tokens(language)
+        options, prompt = self._options, [*self._opening_tokens(language), *begun]
         may_divide = most_repeats is not None
         seat.hear(window)
         # A doubtful result is tried on the whole window before the temperature rises.

@@ -51,15 +51,23 @@ class LanguageFinder:
 
     def divide(self, window: Window, seat: Seat) -> list[Utterance]:
         """The parts of a window that are each in one language."""
-        if self._fixed and self.language:
-            return [Utterance(window, self.language, {})]
-        if self._choices:
+        if len(self._choices) > 1:
             return self._divide_among_choices(window, seat)
+        return [self.choose(window, seat)]
+
+    def choose(self, window: Window, seat: Seat) -> Utterance:
+        """One language for all of a window."""
+        if self._fixed and self.language:
+            return Utterance(window, self.language, {})
         odds = seat.languages(window)
+        if self._choices:
+            total = sum(odds[code] for code in self._choices) + 1e-30
+            odds = {code: odds[code] / total for code in self._choices}
+            return Utterance(window, max(odds, key=odds.__getitem__), odds)
         if self._finds_speech and max(odds.values()) < _UNDISTRACTED and (talk := _only_talk(window)):
             odds = seat.languages(talk)
         language = max(odds, key=lambda code: self._totals[code] + odds[code] * window.duration_s)
-        return [Utterance(window, language, odds)]
+        return Utterance(window, language, odds)
 
     def count(self, utterance: Utterance) -> None:
         """Take as evidence an utterance that gave words."""

@@ -1,26 +1,41 @@
 """The one owner of an engine. Windows from every recording and thread share its batches."""
 
 import threading
-from collections.abc import Generator
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Protocol
 
-from stapes.engines import Attempt, Decoded, Engine
+from stapes.engines import Decoded, Engine
 from stapes.errors import CancelledError
-from stapes.pipeline.transcriber import Transcriber
+from stapes.options import Options
+from stapes.pipeline.transcriber import Steps
 from stapes.pipeline.windows import Window
 from stapes.results import Segment
+
+
+class Hearer(Protocol):
+    """What turns a window into segments, as `Transcriber` does."""
+
+    options: Options
+
+    @property
+    def sequential(self) -> bool: ...
+
+    def transcribe(self, window: Window, slot: int, between_layers: Callable[[], None]) -> Steps: ...
 
 
 @dataclass(eq=False)
 class Task:
     """A window on its way through the scheduler."""
 
-    transcriber: Transcriber
+    transcriber: Hearer
     window: Window | None
     """Dropped when the task ends, so that results which wait to be read hold no audio."""
     end_s: float
     outcome: list[Segment] | BaseException | None = None
     cancelled: bool = False
+    on_end: Callable[["Task"], None] | None = None
+    """Called on the scheduler's thread once there is an outcome. It may submit, and must not raise."""
 
     def stop_if_cancelled(self) -> None:
         # The scheduler's thread is no daemon, so it must not keep a program alive that has finished.
@@ -50,7 +65,7 @@ class Scheduler:
         self.engine = engine
         self._changed = threading.Condition()
         self._waiting: list[Task] = []
-        self._running: dict[int, tuple[Task, Generator[Attempt, Decoded, list[Segment]]]] = {}
+        self._running: dict[int, tuple[Task, Steps]] = {}
         self._working = False
 
     def submit(self, task: Task) -> None:
@@ -130,3 +145,5 @@ class Scheduler:
         with self._changed:
             task.window, task.outcome = None, outcome
             self._changed.notify_all()
+        if task.on_end is not None:
+            task.on_end(task)

@@ -46,12 +46,17 @@ class Transcriber:
     """What the windows of one recording share. Its methods run on the scheduler's thread."""
 
     def __init__(
-        self, engine: Engine, options: Options, prompt: Sequence[int], glossary: Glossary | None = None
+        self,
+        engine: Engine,
+        options: Options,
+        prompt: Sequence[int],
+        glossary: Glossary | None = None,
+        finder: LanguageFinder | None = None,
     ) -> None:
         self._engine, self.options = engine, options
         self._tokenizer = engine.card.tokenizer
         self._fallback = Fallback(engine.card, options, prompt, glossary)
-        self._finder = LanguageFinder(options, self._tokenizer)
+        self._finder = finder or LanguageFinder(options, self._tokenizer)
         self._finds_speech = options.vad != "off"
 
     @property
@@ -129,7 +134,7 @@ class Transcriber:
             return []
         suspect = self._finds_speech and may_have_skipped(phrases, window)
         if not (suspect or options.word_timestamps) and (timed := time_by_tokens(phrases, window)):
-            return self._segments(timed, verdict, language)
+            return self.segments(timed, verdict, language)
         text = [token for phrase in phrases for token in phrase.tokens if token < tokenizer.eot]
         alignment = how.seat.align(
             [*self._fallback.task_tokens(language), tokenizer.no_timestamps], text, window.positions
@@ -144,9 +149,9 @@ class Transcriber:
                     recovered += found
                     breaks.append(begin)
         timed = time_by_words(phrases, window, alignment, tokenizer, breaks, options.word_timestamps)
-        return sorted(self._segments(timed, verdict, language) + recovered, key=lambda segment: segment.start)
+        return sorted(self.segments(timed, verdict, language) + recovered, key=lambda segment: segment.start)
 
-    def _segments(self, phrases: Sequence[TimedPhrase], verdict: Verdict, language: str) -> list[Segment]:
+    def segments(self, phrases: Sequence[TimedPhrase], verdict: Verdict, language: str) -> list[Segment]:
         return [
             Segment(
                 id=0,

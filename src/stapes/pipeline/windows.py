@@ -69,7 +69,7 @@ class Window(NamedTuple):
         """Divided at the best pause that is not near an end, if there is one."""
         if self.duration_s < _SHORTEST_DIVISIBLE_S:
             return None
-        cut = _quietest(self.samples, len(self.samples) // 4, len(self.samples) * 3 // 4)
+        cut = quietest(self.samples, len(self.samples) // 4, len(self.samples) * 3 // 4)
         middle = cut // SAMPLES_PER_POSITION
         return None if loud_positions(self.samples)[middle - 1 : middle + 2].all() else self.split(cut)
 
@@ -104,7 +104,7 @@ class WindowCutter:
             latest = int(min(self._size * _LATEST_CUT, self._held - self._size * _LEAST_REMAINDER))
             # No pause is longer than one that was taken out.
             seams = [piece.offset for piece in held.pieces if earliest <= piece.offset <= latest]
-            window, rest = held.split(seams[-1] if seams else _quietest(held.samples, earliest, latest))
+            window, rest = held.split(seams[-1] if seams else quietest(held.samples, earliest, latest))
             windows.append(window)
             self._blocks, self._pieces, self._held = [rest.samples], list(rest.pieces), len(rest.samples)
         return windows
@@ -115,7 +115,7 @@ class WindowCutter:
         )
 
 
-def _quietest(samples: Floats, begin: int, end: int) -> int:
+def quietest(samples: Floats, begin: int, end: int) -> int:
     """The middle of the best pause between two samples."""
     steps = max(1, (end - begin) // SAMPLES_PER_POSITION)
     frames = samples[begin : begin + steps * SAMPLES_PER_POSITION].reshape(steps, -1)

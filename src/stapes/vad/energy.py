@@ -25,10 +25,10 @@ class EnergyDetector(Detector):
         super().__init__(first_sample, FRAME, 2 * _FLOOR_REACH + _BRIEF_PAUSE + _EDGE + 2)
         self._fixed_db = None if fixed_rms is None else 20 * math.log10(max(fixed_rms, 1e-10))
 
-    def _score(self, samples: Floats) -> Floats:
+    def score(self, samples: Floats) -> Floats:
         return levels_db(samples, FRAME)
 
-    def _sounding(self, scores: Floats) -> Mask:
+    def sounding(self, scores: Floats) -> Mask:
         return _above_the_noise(scores) if self._fixed_db is None else scores > self._fixed_db
 
 

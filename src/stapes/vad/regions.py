@@ -32,7 +32,7 @@ class Detector:
 
     def __init__(self, first_sample: int, frame: int, reach: int) -> None:
         """Whether a frame sounds depends on the scores within `reach` frames of it."""
-        self._first_sample, self._frame = first_sample, frame
+        self._first_sample, self.frame = first_sample, frame
         self._context = reach + _RULES_REACH
         self._blocks: list[Floats] = []
         self._held = 0
@@ -40,32 +40,32 @@ class Detector:
         self._earlier = 0
         """How many of the scores are of frames that were already given or dropped."""
 
-    def _score(self, samples: Floats) -> Floats:
+    def score(self, samples: Floats) -> Floats:
         """A number for each frame. Every frame comes once, in order, and only the very last may be short."""
         raise NotImplementedError
 
-    def _sounding(self, scores: Floats) -> Mask:
+    def sounding(self, scores: Floats) -> Mask:
         raise NotImplementedError
 
     def feed(self, block: Floats) -> list[Stretch]:
         self._blocks.append(block)
         self._held += len(block)
-        frames = self._held // self._frame
+        frames = self._held // self.frame
         return (
             self._decide(frames, frames - self._context) if frames >= _FRAMES_AT_ONCE + self._context else []
         )
 
     def finish(self) -> list[Stretch]:
-        frames = -(-self._held // self._frame)
+        frames = -(-self._held // self.frame)
         return self._decide(frames, frames) if frames else []
 
     def _decide(self, known: int, settled: int) -> list[Stretch]:
-        samples, frame, earlier = np.concatenate(self._blocks), self._frame, self._earlier
+        samples, frame, earlier = np.concatenate(self._blocks), self.frame, self._earlier
         if len(unscored := samples[(len(self._scores) - earlier) * frame : known * frame]):
-            self._scores = np.concatenate([self._scores, self._score(unscored)])
+            self._scores = np.concatenate([self._scores, self.score(unscored)])
         stretches = [
             Stretch(self._first_sample + begin * frame, samples[begin * frame : end * frame])
-            for begin, end in runs(_kept(self._sounding(self._scores))[earlier : earlier + settled]).tolist()
+            for begin, end in runs(_kept(self.sounding(self._scores))[earlier : earlier + settled]).tolist()
         ]
         self._earlier = min(earlier + settled, self._context)
         self._scores = self._scores[earlier + settled - self._earlier :]

@@ -33,7 +33,7 @@ class SileroDetector(Detector):
         self._before: Floats = np.zeros(_OVERLAP, np.float32)
         self._hidden = self._cell = np.zeros(len(self._weights["conv4.bias"]), np.float32)
 
-    def _score(self, samples: Floats) -> Floats:
+    def score(self, samples: Floats) -> Floats:
         """The probability of speech."""
         weights = self._weights
         joined = np.concatenate([self._before, samples, np.zeros(-len(samples) % FRAME, np.float32)])
@@ -62,7 +62,7 @@ class SileroDetector(Detector):
             outputs[index] = self._hidden = give * np.tanh(self._cell)
         return outputs
 
-    def _sounding(self, scores: Floats) -> Mask:
+    def sounding(self, scores: Floats) -> Mask:
         return (scores > _LIKELY) & mask_of(runs(scores > _SURE) + np.array([-1, _REACH]), len(scores))
 
 

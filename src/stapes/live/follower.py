@@ -1,0 +1,135 @@
+"""Following one utterance: what the model hears next, and which of its words can be committed."""
+
+from itertools import zip_longest
+from typing import NamedTuple
+
+from stapes.dims import SAMPLE_RATE, SAMPLES_PER_POSITION
+from stapes.live.gate import Utterance
+from stapes.live.look import Context
+from stapes.live.transcript import Heard
+from stapes.pipeline.windows import Window, quietest
+from stapes.pipeline.words import SENTENCE_ENDS
+from stapes.results import Segment
+
+_STEP_S = 0.5  # of new sound between two looks
+# A word is committed once two looks agree on it and this much sound follows it, or else after that much.
+_HOLD_S, _LONGEST_HOLD_S = 0.7, 2.0
+# Committed words stay in the window as context. Once there is too much, it is cut at its best pause.
+_LEAST_CONTEXT_S, _MOST_CONTEXT_S = 2.0, 6.0
+_SENTENCE_BONUS_S = 0.3
+# With more than this uncommitted, the model is stuck or the machine is slow. It is then heard as a file is.
+_LONGEST_OPEN_S = 6.0
+# A translation does not follow the order of the speech, so it is committed only in whole pieces.
+_LONGEST_UNTRANSLATED_S = 15.0
+_CLEAR_OF_EDGE_S = 0.5
+
+
+class Plan(NamedTuple):
+    window: Window
+    context: Context
+    whole: bool
+    """The window ends in a pause."""
+    last_word: bool = False
+    """Whatever it gives is committed."""
+
+    @property
+    def end(self) -> int:
+        return self.window.pieces[0].first_sample + len(self.window.samples)
+
+
+class Follower:
+    def __init__(self, utterance: Utterance, window_samples: int, translating: bool) -> None:
+        self.utterance = utterance
+        self.guess: list[Heard] = []
+        self.settled = self.looked_to = utterance.first
+        """The samples up to which the words are committed, and up to which the model has heard."""
+        self._window_samples, self._translating = window_samples, translating
+        self._context: list[Heard] = []
+        self._guess_is_whole = False
+
+    @property
+    def done(self) -> bool:
+        """Nothing remains but to commit the guess, which may have been made during the pause."""
+        utterance = self.utterance
+        guessed = self._guess_is_whole and self.looked_to == utterance.end
+        return utterance.closed and (guessed or utterance.end - self.settled < SAMPLES_PER_POSITION)
+
+    def plan(self) -> Plan | None:
+        """The next look, if one is due."""
+        utterance, new = self.utterance, self.utterance.end - self.looked_to
+        whole = utterance.closed or utterance.paused
+        if not (new >= _samples(_STEP_S) or (whole and (new or not self._guess_is_whole))):
+            return None
+        longest = _samples(_LONGEST_UNTRANSLATED_S if self._translating else _LONGEST_OPEN_S)
+        if utterance.end - self.settled > longest or utterance.end - utterance.first > self._window_samples:
+            return self._catch_up(whole)
+        context = Context()
+        if self._context:
+            text = "".join(one.word.word for one in self._context)
+            positions = (self.settled - utterance.first) // SAMPLES_PER_POSITION
+            context = Context(text, self._context[-1].source.language, positions)
+        return Plan(utterance.window(utterance.first, utterance.end), context, whole)
+
+    def take(self, plan: Plan, segments: list[Segment]) -> list[Heard]:
+        """Given what a look gave: the words to commit."""
+        words = [Heard(word, segment) for segment in segments for word in segment.words or ()]
+        if plan.last_word:
+            self.skip_to(plan.end)
+            return words
+        count = 0 if self._translating else self._count_firm(words, plan)
+        self.guess, self.looked_to, self._guess_is_whole = words[count:], plan.end, plan.whole
+        if count:
+            self._context += words[:count]
+            self.settled = max(self.settled, _samples(words[count - 1].word.end))
+            self._trim()
+        return words[:count]
+
+    def skip_to(self, sample: int) -> None:
+        """Go on from there, as if the utterance began there."""
+        self.utterance.forget(sample)
+        self.settled = self.looked_to = sample
+        self.guess, self._context, self._guess_is_whole = [], [], True
+
+    def _catch_up(self, whole: bool) -> Plan:
+        end = min(self.utterance.end, self.settled + self._window_samples)
+        window = self.utterance.window(self.settled, end)
+        if not whole or end < self.utterance.end:
+            length = len(window.samples)
+            window = window.split(quietest(window.samples, length // 2, length - _samples(_CLEAR_OF_EDGE_S)))[
+                0
+            ]
+        return Plan(window, Context(), whole=True, last_word=True)
+
+    def _count_firm(self, words: list[Heard], plan: Plan) -> int:
+        agreed = True
+        for count, (heard, before) in enumerate(zip_longest(words, self.guess[: len(words)])):
+            age_s = plan.end / SAMPLE_RATE - heard.word.end
+            agreed = agreed and before is not None and before.letters == heard.letters
+            # What follows a word decides its punctuation, so the last one waits.
+            firm = age_s >= _LONGEST_HOLD_S or (agreed and age_s >= _HOLD_S and count + 1 < len(words))
+            if heard.source.doubtful or not firm:
+                return count
+        return len(words)
+
+    def _trim(self) -> None:
+        if self.settled - self.utterance.first <= _samples(_MOST_CONTEXT_S):
+            return
+        words, settled_s = [one.word for one in self._context], self.settled / SAMPLE_RATE
+
+        def merit(index: int) -> tuple[bool, bool, float]:
+            before, after = words[index - 1], words[index]
+            pause_s = after.start - before.end + _SENTENCE_BONUS_S * before.word.endswith(SENTENCE_ENDS)
+            kept_s = settled_s - after.start
+            return kept_s < _MOST_CONTEXT_S - _LEAST_CONTEXT_S / 2, kept_s >= _LEAST_CONTEXT_S, pause_s
+
+        if len(words) > 1:
+            index = max(range(1, len(words)), key=merit)
+            cut_s = max(
+                (words[index - 1].end + words[index].start) / 2, words[index].start - _CLEAR_OF_EDGE_S
+            )
+            self.utterance.forget(min(_samples(cut_s), self.settled))
+            del self._context[:index]
+
+
+def _samples(seconds: float) -> int:
+    return round(seconds * SAMPLE_RATE)

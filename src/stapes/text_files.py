@@ -16,8 +16,11 @@ _MARKS = (
 _DOCUMENTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"%PDF-", b"{\\rtf")
 
 
-def read_text(path: Path, what: str, advice: str, max_bytes: int) -> str:
-    """`what` names the file in errors, as in "the glossary". Raises OptionError."""
+def read_text(path: Path, what: str, advice: str, max_bytes: int, *, keep_damage: bool = False) -> str:
+    """`what` names the file in errors, as in "the glossary". Raises OptionError.
+
+    With `keep_damage`, the caller looks for U+FFFD itself, to give up a row and not the whole file.
+    """
     try:
         with path.open("rb") as file:
             data = file.read(max_bytes + 1)
@@ -31,13 +34,18 @@ def read_text(path: Path, what: str, advice: str, max_bytes: int) -> str:
         raise OptionError(f"{path}: {what} is not text; {advice}")
     if len(data) > max_bytes:
         raise OptionError(f"{path}: {what} is over {max_bytes >> 20} MB, which is too long")
-    if "\ufffd" in text:
+    if "\ufffd" in text and not keep_damage:
         raise OptionError(f"{path}: {what} is damaged, or in an unknown encoding; {advice}")
     if encoding == "cp1252":  # a guess: any legacy encoding would decode
         example = next(line for line in text.split("\n") if not line.isascii()).strip()[:40]
         message = f"{path}: is not UTF-8, and is read as Windows-1252, as in {example!r}"
         warnings.warn(message, StapesWarning, stacklevel=2)
     return unicodedata.normalize("NFC", re.sub("[\ufeff\u200b]", "", text))
+
+
+def split_lines(text: str) -> list[str]:
+    """As an editor numbers them. `str.splitlines` would also break at separators within a line's text."""
+    return re.split(r"\r*\n|\r", text)
 
 
 def _encoding(data: bytes) -> str:

@@ -1,5 +1,6 @@
 """A stretch of a recording and what is said in it: what every layout of data comes down to."""
 
+import re
 import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +13,7 @@ MAX_ROW_S = 30.0
 _MOST_LETTERS_PER_S = 35
 _FREE_LETTERS = 10
 _LETTERS_PER_WIDE_CHARACTER = 2  # Chinese, Japanese and Korean write a syllable with each
+_TIME = re.compile(r"(?:(?:(\d+):)?(\d+):)?(\d+(?:[.,]\d*)?(?:e-\d+)?|[.,]\d+)", re.IGNORECASE)
 _SPLIT_NAMES = {
     "training": "train",
     "testing": "test",
@@ -61,7 +63,6 @@ class Problem(NamedTuple):
 
     origin: str
     cause: str
-    split: str | None = None
 
     def __str__(self) -> str:
         return f"{self.origin}: {self.cause}"
@@ -70,6 +71,14 @@ class Problem(NamedTuple):
 def split_name(text: str) -> str | None:
     name = text.strip().lower()
     return _SPLIT_NAMES.get(name, name) or None
+
+
+def parse_seconds(text: str) -> float | None:
+    """Of seconds or [h:]mm:ss, with a decimal point or comma. None if it is neither."""
+    if not (match := _TIME.fullmatch(text.strip())):
+        return None
+    hours, minutes, seconds = (float((part or "0").replace(",", ".")) for part in match.groups())
+    return 3600 * hours + 60 * minutes + seconds
 
 
 def misfit(row: Row) -> str | None:

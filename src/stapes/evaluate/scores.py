@@ -1,28 +1,26 @@
-"""Word and character error, after Whisper's own normalisation."""
+"""Word and character error, and how sure they are."""
 
-import unicodedata
 from collections.abc import Callable, Sequence
-from functools import cache
-from itertools import groupby
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from stapes.errors import OptionError
-from stapes.evaluate.manifests import Row
+from stapes.errors import StapesError, missing_extra
+from stapes.evaluate.hearing import hear_rows
+from stapes.evaluate.rows import Row
 from stapes.results import Progress
 
 try:
     import jiwer
-    from whisper_normalizer.english import EnglishTextNormalizer
+
+    from stapes.evaluate.normalise import characters_of, normalise, words_of
 except ImportError as error:
-    raise OptionError("scoring needs jiwer and whisper-normalizer: pip install 'stapes[eval]'") from error
+    raise missing_extra("scoring", "eval", error) from error
 
 if TYPE_CHECKING:
     from stapes.api import Model
 
 _RESAMPLES = 2000
-_english = cache(EnglishTextNormalizer)
 
 
 class Errors(NamedTuple):
@@ -34,51 +32,66 @@ class Errors(NamedTuple):
     characters: int
 
 
-def score_model(model: "Model", rows: Sequence[Row], progress: Callable[[Progress], None]) -> list[Errors]:
-    """In the order of the rows. `progress` counts rows."""
-    scored: dict[Row, Errors] = {}
-    for language, members in groupby(
-        sorted(rows, key=lambda row: row.language or ""), lambda row: row.language
-    ):
-        group = list(members)
-        for row, stream in zip(
-            group, model.stream_many([row.audio for row in group], language=language), strict=True
-        ):
-            result = stream.result()
-            scored[row] = count_errors(row.text, result.text, language or result.language)
-            progress(Progress(done_s=len(scored), total_s=len(rows)))
-    return [scored[row] for row in rows]
+def score_model(
+    model: "Model", rows: Sequence[Row], progress: Callable[[Progress], None] | None = None, **options: Any
+) -> list[Errors]:
+    """In the order of the rows, none of which may fail. The keywords are `transcribe`'s."""
+    scored: dict[int, Errors] = {}
+    for at, heard in hear_rows(model, rows, progress, **options):
+        row = rows[at]
+        if isinstance(heard, StapesError):
+            raise type(heard)(f"{row.origin}: {heard}") from heard
+        scored[at] = count_errors(row.text, heard.text, row.language or heard.language)
+    return [scored[at] for at in range(len(rows))]
 
 
 def count_errors(truth: str, heard: str, language: str | None) -> Errors:
-    truth, heard = normalise(truth, language), normalise(heard, language)
-    words, characters = jiwer.process_words(truth, heard), jiwer.process_characters(truth, heard)
-    wrong = [edits.substitutions + edits.deletions + edits.insertions for edits in (words, characters)]
-    return Errors(wrong[0], len(truth.split()), wrong[1], len(truth))
+    return compare_words(*normal_words(truth, heard, language))
 
 
-def normalise(text: str, language: str | None) -> str:
-    if language == "en":
-        return str(_english()(text)).strip()
-    # Whisper's basic normaliser also drops combining marks, which are the vowels of Hindi and Thai.
-    text = unicodedata.normalize("NFKC", text).lower()
-    return " ".join("".join(one if unicodedata.category(one)[0] in "LMN" else " " for one in text).split())
+def normal_words(truth: str, heard: str, language: str | None) -> tuple[list[str], list[str]]:
+    """Those of the truth never depend on what was heard, so that all models are held to the same."""
+    normal = normalise(truth, language)
+    return words_of(normal), words_of(normalise(heard, language, like=normal))
+
+
+def compare_words(truth: list[str], heard: list[str]) -> Errors:
+    letters = characters_of(truth)
+    wrong_words = _edits(jiwer.process_words(" ".join(truth), " ".join(heard)))
+    return Errors(wrong_words, len(truth), wrong_characters(letters, characters_of(heard)), len(letters))
+
+
+def wrong_characters(truth: str, heard: str) -> int:
+    return _edits(jiwer.process_characters(truth, heard))
+
+
+def _edits(output: jiwer.WordOutput | jiwer.CharacterOutput) -> int:
+    return output.substitutions + output.deletions + output.insertions
+
+
+def total(scores: Sequence[Errors]) -> Errors:
+    return Errors(*map(sum, zip(Errors(0, 0, 0, 0), *scores, strict=True)))
 
 
 def rates(scores: Sequence[Errors]) -> tuple[float, float]:
     """Word and character error, in percent."""
-    total = Errors(*map(sum, zip(*scores, strict=True)))
-    return 100 * total.wrong_words / max(total.words, 1), 100 * total.wrong_characters / max(
-        total.characters, 1
-    )
+    wrong_words, words, wrong_letters, letters = total(scores)
+    return 100 * wrong_words / max(words, 1), 100 * wrong_letters / max(letters, 1)
 
 
 def change_interval(before: Sequence[Errors], after: Sequence[Errors]) -> tuple[float, float]:
     """The 95% interval of the change in word error, in points. Pairs cancel how hard each recording is."""
-    extra = np.array([new.wrong_words - old.wrong_words for old, new in zip(before, after, strict=True)])
-    words, random = np.array([old.words for old in before]), np.random.default_rng(0)
-    draws = (random.integers(len(words), size=len(words)) for _ in range(_RESAMPLES))
-    low, high = np.percentile(
-        [100 * extra[draw].sum() / max(words[draw].sum(), 1) for draw in draws], [2.5, 97.5]
-    )
+    extra = [new.wrong_words - old.wrong_words for old, new in zip(before, after, strict=True)]
+    return interval(extra, [old.words for old in before])
+
+
+def interval(parts: Sequence[int], wholes: Sequence[int], resamples: int = _RESAMPLES) -> tuple[float, float]:
+    """The 95% interval of sum(parts) / sum(wholes), in percent, from drawing their pairs again and again."""
+    above, below, random = np.array(parts), np.array(wholes), np.random.default_rng(0)
+    at_once = max(1, (1 << 20) // len(parts))  # bounds the memory
+    ratios = []
+    for done in range(0, resamples, at_once):
+        draws = random.integers(len(parts), size=(min(at_once, resamples - done), len(parts)))
+        ratios.append(100 * above[draws].sum(1) / below[draws].sum(1).clip(min=1))
+    low, high = np.percentile(np.concatenate(ratios), [2.5, 97.5])
     return float(low), float(high)

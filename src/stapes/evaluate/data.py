@@ -1,0 +1,151 @@
+"""From a path to checked rows."""
+
+import hashlib
+import os
+import warnings
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+
+from stapes.audio import open_audio
+from stapes.dims import SAMPLE_RATE
+from stapes.errors import AudioError, OptionError, StapesWarning
+from stapes.evaluate.layouts import Search
+from stapes.evaluate.rows import Problem, Row, misfit
+from stapes.languages import language_code
+from stapes.results import Progress
+
+_PROBLEMS_IN_A_LINE, _PROBLEMS_SHOWN = 3, 100
+_LINGER_S = 2.0  # a last subtitle may stay up after the sound has ended
+_SAME_LENGTH_S = 0.05
+_BLOCKS_HASHED, _BLOCK_BYTES = 16, 1 << 14
+
+
+class BadRowsError(OptionError):
+    """Some rows cannot be used, and the rest could."""
+
+
+def read_rows(
+    path: Path,
+    *,
+    splits: Collection[str | None] = (),
+    language: str | None = None,
+    skip_bad: bool = False,
+    must_fit: bool = True,
+    progress: Callable[[Progress], None] | None = None,
+) -> list[Row]:
+    """The rows of a manifest, a folder, or a recording with its text. Raises OptionError.
+
+    `splits` keeps only those, where None stands for rows that name none. `language` is for rows that name
+    none. Without `must_fit`, a text too long for its audio is only warned of. `progress` counts rows.
+    """
+    search, code = Search(splits), language and language_code(language)
+    if not (found := list(search.rows(path))):
+        raise OptionError(f"{path}: {_why_empty(path, splits, search.splits_seen)}")
+    rows, problems, misfits = [], [], []
+    measure = lru_cache(maxsize=1024)(_measure)
+    for done, row in enumerate(found, 1):
+        checked = _checked(row, measure) if isinstance(row, Row) else row
+        if isinstance(checked, Problem):
+            problems.append(checked)
+        elif (cause := misfit(checked)) and (must_fit or skip_bad):
+            problems.append(Problem(checked.origin, cause))
+        else:
+            misfits += [Problem(checked.origin, cause)] if cause else []
+            rows.append(replace(checked, language=checked.language or code))
+        if progress:
+            progress(Progress(done_s=done, total_s=len(found)))
+    warn_of(misfits)
+    _settle(path, problems, len(rows), skip_bad)
+    if silent := [row for row in rows if not row.text]:
+        message = f"rows with no text are taken for silence: {len(silent)}, such as {silent[0].origin}"
+        warnings.warn(message, StapesWarning, stacklevel=2)
+    return rows
+
+
+def warn_of(problems: Sequence[Problem]) -> None:
+    for problem in problems[:_PROBLEMS_SHOWN]:
+        warnings.warn(str(problem), StapesWarning, stacklevel=2)
+    if len(problems) > _PROBLEMS_SHOWN:
+        warnings.warn(f"and {len(problems) - _PROBLEMS_SHOWN} more rows", StapesWarning, stacklevel=2)
+
+
+def _settle(path: Path, problems: Sequence[Problem], n_good: int, skip_bad: bool) -> None:
+    if not problems:
+        return
+    share = f"{path}: {len(problems)} of {len(problems) + n_good} rows"
+    if skip_bad and n_good:
+        warn_of(problems)
+        warnings.warn(f"{share} are left out", StapesWarning, stacklevel=3)
+        return
+    kind = BadRowsError if n_good else OptionError
+    if len(problems) <= _PROBLEMS_IN_A_LINE:
+        raise kind("; ".join(map(str, problems)))
+    warn_of(problems)
+    raise kind(f"{share} cannot be used; the first is {problems[0]}")
+
+
+def _why_empty(path: Path, wanted: Collection[str | None], seen: set[str | None]) -> str:
+    if not seen and not path.is_dir():
+        return "the manifest has no rows"
+    if not seen:
+        return (
+            "the folder has neither recordings with a .txt, .srt or .vtt of the same name, nor a manifest "
+            "called manifest, metadata, train, dev or test; a manifest of another name must be given itself"
+        )
+    others = f"only {', '.join(sorted(filter(None, seen)))}" if any(seen) else "and no row names a split"
+    return f"there are no {' or '.join(filter(None, wanted))} rows, {others}"
+
+
+def _checked(row: Row, measure: Callable[[Path, bool], tuple[float, str]]) -> Row | Problem:
+    """Headers are believed until they condemn a row: that of an MP3 file may be a guess."""
+    try:
+        checked = _placed(row, *measure(row.audio, False))
+        if isinstance(checked, Problem) or misfit(checked):
+            checked = _placed(row, *measure(row.audio, True))
+    except AudioError as error:
+        return Problem(row.origin, str(error))
+    return checked
+
+
+def _placed(row: Row, length_s: float, fingerprint: str) -> Row | Problem:
+    if not length_s:
+        return Problem(row.origin, f"{row.audio} holds no sound")
+    end_s = length_s if row.end_s is None else row.end_s
+    if not row.cues and abs(end_s - row.start_s - length_s) <= _SAME_LENGTH_S:
+        # The whole of a clip, perhaps with its times in the recording from which it was cut.
+        return replace(row, start_s=0.0, end_s=None, duration_s=length_s, fingerprint=fingerprint)
+    last_start_s = row.start_s + (row.cues[-1].start_s if row.cues else 0)
+    if last_start_s >= length_s or end_s > length_s + _LINGER_S:
+        reach_s = max(end_s, row.start_s)
+        return Problem(row.origin, f"it runs to {reach_s:.1f} s, and {row.audio} ends at {length_s:.1f} s")
+    duration_s = min(end_s, length_s) - row.start_s
+    return replace(
+        row,
+        end_s=row.end_s and min(row.end_s, length_s),
+        duration_s=duration_s,
+        cues=tuple(cue._replace(end_s=min(cue.end_s, duration_s)) for cue in row.cues),
+        fingerprint=fingerprint,
+    )
+
+
+def _measure(audio: Path, decode: bool) -> tuple[float, str]:
+    """A recording's length and its fingerprint."""
+    with open_audio(audio) as recording:
+        length_s = recording.duration_s
+        if decode or not length_s:
+            recording.warns = False  # it will when it is read for use
+            length_s = sum(map(len, recording.blocks())) / SAMPLE_RATE
+    return length_s, _fingerprint(audio)
+
+
+def _fingerprint(audio: Path) -> str:
+    """Of the size and of blocks from all through the file, as hours of video would take long to hash."""
+    with audio.open("rb") as file:
+        size = file.seek(0, os.SEEK_END)
+        digest = hashlib.sha256(size.to_bytes(8))
+        for offset in range(0, size, max(_BLOCK_BYTES, size // _BLOCKS_HASHED)):
+            file.seek(offset)
+            digest.update(file.read(_BLOCK_BYTES))
+    return digest.hexdigest()[:20]

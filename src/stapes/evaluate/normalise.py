@@ -1,0 +1,75 @@
+"""Text as it is compared: without the differences that cannot be heard."""
+
+import re
+import unicodedata
+from functools import cache
+
+from whisper_normalizer.basic import BasicTextNormalizer
+from whisper_normalizer.english import EnglishTextNormalizer
+
+from stapes.evaluate.numbers import NUMBER, spellings
+from stapes.pipeline.words import is_unspaced
+
+_english = cache(EnglishTextNormalizer)
+_basic = BasicTextNormalizer(preserve_marks=True)  # the marks are the vowels of Hindi and Thai
+_NUMBER_AND_ENDING = re.compile(NUMBER.pattern + r"(?P<ending>-?[^\W\d_]{1,3}\b)?")
+_REACH = 200  # characters, around a number's own place, in which its spelling is looked for
+
+
+def normalise(text: str, language: str | None, like: str = "") -> str:
+    """Whisper's published normalisation, with numbers in one form.
+
+    Where a number can be said in several ways, it is spelled as in the normalised text `like`.
+    """
+    text = "".join(one for one in text if unicodedata.category(one) != "Cf")
+    if language == "en":
+        return " ".join(_english()(text).split())
+    text = unicodedata.normalize("NFKC", text)
+    if language in ("tr", "az"):
+        text = text.replace("İ", "i").replace("I", "ı")
+    return _plain(_NUMBER_AND_ENDING.sub(lambda number: _spelled(number, language, like), text))
+
+
+def words_of(normal: str) -> list[str]:
+    """In a script without spaces, each character counts as a word, with the marks that it bears."""
+    words: list[str] = []
+    for chunk in normal.split():
+        if chunk.isascii():
+            words.append(chunk)
+            continue
+        words.append(chunk[0])
+        for one in chunk[1:]:
+            if unicodedata.category(one)[0] != "M" and (is_unspaced(one) or is_unspaced(words[-1][0])):
+                words.append(one)
+            else:
+                words[-1] += one
+    return words
+
+
+def characters_of(words: list[str]) -> str:
+    """With a space only where the script calls for one."""
+    spaced = [not is_unspaced(word[0]) for word in words]
+    return "".join(" " * (at > 0 and spaced[at - 1] and spaced[at]) + word for at, word in enumerate(words))
+
+
+def _plain(text: str) -> str:
+    return " ".join(_basic(text.replace("\u200b", "")).split())
+
+
+def _spelled(number: re.Match[str], language: str | None, like: str) -> str:
+    if not (forms := [_plain(form) for form in spellings(number, language)]):
+        return number[0]
+    ending = (number["ending"] or "").lstrip("-").lower()
+    place, reach = len(like) * number.start() // len(number.string), _REACH + len(like) // 20
+    found = []
+    for form in filter(None, forms) if like else ():
+        # Writers differ on the spaces within a number.
+        pattern = " ?".join(map(re.escape, form.replace(" ", "")))
+        pattern = pattern if is_unspaced(form[0]) else rf"(?<!\S){pattern}(?!\S)"
+        for match in re.compile(pattern).finditer(like, max(0, place - reach), place + reach):
+            found.append((abs(match.start() - place), -len(match[0]), match[0]))
+    if not found:
+        return f" {forms[0]} {ending} "
+    form = min(found)[2]
+    # An ordinal has its ending already, as "premier" has that of "1er".
+    return f" {form} {'' if form != forms[0] and form.endswith(ending) else ending} "

@@ -13,7 +13,7 @@ from stapes.dims import SAMPLE_RATE
 from stapes.errors import AudioError, OptionError, StapesWarning
 from stapes.evaluate.layouts import Search
 from stapes.evaluate.rows import Problem, Row, misfit
-from stapes.languages import language_code
+from stapes.options import Options
 from stapes.results import Progress
 
 _PROBLEMS_IN_A_LINE, _PROBLEMS_SHOWN = 3, 100
@@ -38,11 +38,14 @@ def read_rows(
     """The rows of a manifest, a folder, or a recording with its text. Raises OptionError.
 
     `splits` keeps only those, where None stands for rows that name none. `language` is for rows that name
-    none. Without `must_fit`, a text too long for its audio is only warned of. `progress` counts rows.
+    none, and leaves out those that name another. Without `must_fit`, a text too long for its audio is only
+    warned of. `progress` counts rows.
     """
-    search, code = Search(splits), language and language_code(language)
+    search = Search(splits)
     if not (found := list(search.rows(path))):
         raise OptionError(f"{path}: {_why_empty(path, splits, search.splits_seen)}")
+    if languages := Options(language=language).languages:
+        found = _in_languages(path, found, languages)
     rows, problems, misfits = [], [], []
     measure = lru_cache(maxsize=1024)(_measure)
     for done, row in enumerate(found, 1):
@@ -53,7 +56,7 @@ def read_rows(
             problems.append(Problem(checked.origin, cause))
         else:
             misfits += [Problem(checked.origin, cause)] if cause else []
-            rows.append(replace(checked, language=checked.language or code))
+            rows.append(checked)
         if progress:
             progress(Progress(done_s=done, total_s=len(found)))
     warn_of(misfits)
@@ -69,6 +72,20 @@ def warn_of(problems: Sequence[Problem]) -> None:
         warnings.warn(str(problem), StapesWarning, stacklevel=2)
     if len(problems) > _PROBLEMS_SHOWN:
         warnings.warn(f"and {len(problems) - _PROBLEMS_SHOWN} more rows", StapesWarning, stacklevel=2)
+
+
+def _in_languages(path: Path, found: list[Row | Problem], languages: Sequence[str]) -> list[Row | Problem]:
+    kept = [row for row in found if isinstance(row, Problem) or row.language in (None, *languages)]
+    if not kept:
+        raise OptionError(f"{path}: every row names a language other than {' or '.join(languages)}")
+    if len(kept) < len(found):
+        message = (
+            f"{len(found) - len(kept)} rows in languages other than {' or '.join(languages)} are left out"
+        )
+        warnings.warn(f"{path}: {message}", StapesWarning, stacklevel=3)
+    if len(languages) > 1:
+        return kept
+    return [replace(row, language=languages[0]) if isinstance(row, Row) else row for row in kept]
 
 
 def _settle(path: Path, problems: Sequence[Problem], n_good: int, skip_bad: bool) -> None:

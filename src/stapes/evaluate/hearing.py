@@ -51,7 +51,9 @@ def hear_rows(
     for (language, alone), members in groupby(order, call_of):
         indices = list(members)
         group = [rows[at] for at in indices]
-        settings = options | {"progress": report} | ({"language": language} if language else {})
+        settings: dict[str, Any] = (
+            options | {"progress": report} | ({"language": language} if language else {})
+        )
         if alone >= 0:
             settings |= {"start": group[0].start_s, "end": group[0].end_s}
         for at, outcome in zip(indices, _hear(model, group, settings), strict=True):

@@ -4,11 +4,16 @@ import re
 import unicodedata
 from functools import cache
 
-from whisper_normalizer.basic import BasicTextNormalizer
-from whisper_normalizer.english import EnglishTextNormalizer
-
-from stapes.evaluate.numbers import NUMBER, spellings
+from stapes.errors import missing_extra
 from stapes.pipeline.words import is_unspaced
+
+try:
+    from whisper_normalizer.basic import BasicTextNormalizer
+    from whisper_normalizer.english import EnglishTextNormalizer
+
+    from stapes.evaluate.numbers import NUMBER, spellings
+except ImportError as error:
+    raise missing_extra("scoring", "eval", error) from error
 
 _english = cache(EnglishTextNormalizer)
 _basic = BasicTextNormalizer(preserve_marks=True)  # the marks are the vowels of Hindi and Thai

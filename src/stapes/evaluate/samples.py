@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import IO, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from stapes.audio import describe_audio, open_audio, read_audio
 from stapes.audio.pieces import INT16_SCALE, Samples, to_float
@@ -64,15 +65,15 @@ class SampleReader:
             first = self._spool.seek(0, 2) // _SAMPLE_BYTES
             with open_audio(audio) as recording:
                 for block in recording.blocks():
-                    self._spool.write(to_int16(block))
+                    self._spool.write(to_int16(block).tobytes())
             return range(first, self._spool.tell() // _SAMPLE_BYTES)
         except OSError as error:
             cause = f"cannot be decoded to {tempfile.gettempdir()}: {error.strerror}"
             raise AudioError(f"{audio}: {cause} (TMPDIR names another folder)") from error
 
 
-def to_int16(samples: Samples) -> bytes:
-    return bytes(np.rint(samples * INT16_SCALE).clip(-INT16_SCALE, INT16_SCALE - 1).astype(np.int16))
+def to_int16(samples: Samples) -> NDArray[np.int16]:
+    return np.asarray(np.rint(samples * INT16_SCALE).clip(-INT16_SCALE, INT16_SCALE - 1), np.int16)
 
 
 def _seeks_well(audio: Path) -> bool:

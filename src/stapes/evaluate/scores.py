@@ -1,19 +1,18 @@
 """Word and character error, and how sure they are."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from stapes.errors import StapesError, missing_extra
 from stapes.evaluate.hearing import hear_rows
+from stapes.evaluate.normalise import characters_of, normalise, words_of
 from stapes.evaluate.rows import Row
 from stapes.results import Progress
 
 try:
     import jiwer
-
-    from stapes.evaluate.normalise import characters_of, normalise, words_of
 except ImportError as error:
     raise missing_extra("scoring", "eval", error) from error
 
@@ -63,6 +62,13 @@ def compare_words(truth: list[str], heard: list[str]) -> Errors:
 
 def wrong_characters(truth: str, heard: str) -> int:
     return _edits(jiwer.process_characters(truth, heard))
+
+
+def differences(truth: list[str], heard: list[str]) -> Iterator[tuple[list[str], list[str]]]:
+    """Both texts in pieces, side by side. A piece is equal, replaced word for word, or on one side only."""
+    (chunks,) = jiwer.process_words(" ".join(truth), " ".join(heard)).alignments
+    for chunk in chunks:
+        yield truth[chunk.ref_start_idx : chunk.ref_end_idx], heard[chunk.hyp_start_idx : chunk.hyp_end_idx]
 
 
 def _edits(output: jiwer.WordOutput | jiwer.CharacterOutput) -> int:

@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 from stapes.dims import FRAME_WIDTH, SAMPLE_RATE, SAMPLES_PER_FRAME
 
-_POWER_FLOOR = 1e-10
-_DYNAMIC_RANGE = 8.0  # in powers of ten
+POWER_FLOOR = 1e-10
+DYNAMIC_RANGE = 8.0  # in powers of ten
 _FRAMES_AT_ONCE = 256  # their spectra fit the second-level cache
 
 
@@ -49,8 +49,8 @@ def log_mel(samples: NDArray[np.float32], n_mels: int, frames: int) -> NDArray[n
         # Not a matrix product, which would wake NumPy's BLAS threads to fight ours.
         mel[first : first + _FRAMES_AT_ONCE] = np.einsum("mbf,mb->mf", power.T.copy()[bins], weights).T
 
-    np.log10(np.maximum(mel, _POWER_FLOOR, out=mel), out=mel)
-    np.maximum(mel, mel.max() - _DYNAMIC_RANGE, out=mel)
+    np.log10(np.maximum(mel, POWER_FLOOR, out=mel), out=mel)
+    np.maximum(mel, mel.max() - DYNAMIC_RANGE, out=mel)
     mel += 4
     mel /= 4
     return mel

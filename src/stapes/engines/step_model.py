@@ -1,4 +1,4 @@
-"""The network with its caches: what a search steps through."""
+"""The network with its caches, on operations that take NumPy arrays: the native engine's `Stepper`."""
 
 from collections.abc import Callable, Sequence
 from functools import cache
@@ -6,12 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stapes.audio.mel import log_mel
 from stapes.dims import Dims
+from stapes.engines.stepper import Row, Study
 from stapes.model.layout import AudioLayout
 from stapes.model.weights import Weights
 from stapes.model.whisper import Whisper
 from stapes.ops import Floats, HostOps, Indices, Rows
 from stapes.options import MAX_BEAM_SIZE
+from stapes.search.logits import HostLogits, token_probabilities
 
 # A step reads the weights once and each window's keys once. Past this many windows the keys are nearly
 # all of that, so more would only take memory.
@@ -26,12 +29,6 @@ def windows_in_flight(window_bytes: int) -> int:
     return max(_MIN_WINDOWS, min(_MAX_WINDOWS, _AUDIO_CACHE_BYTES // window_bytes))
 
 
-class Study(NamedTuple):
-    probability: Callable[[int], float]
-    attention: Callable[[int, int], Floats]
-    """By layer and head, (tokens + 1, positions): where it listened for each token, and for the end."""
-
-
 class _RecordedStep(NamedTuple):
     inputs: Indices
     """(4, rows): tokens, positions, windows and slots."""
@@ -42,6 +39,7 @@ class StepModel:
     def __init__(self, dims: Dims, weights: Weights, ops: HostOps) -> None:
         self.network = Whisper(dims, weights, ops)
         self.ops = ops
+        self.logits = HostLogits(ops.summarise)
         audio_shape = (dims.n_audio_ctx, dims.n_text_state, dims.n_text_head)
         self.window_bytes = dims.n_text_layer * ops.audio_bytes(*audio_shape)
         self.windows = windows_in_flight(self.window_bytes)
@@ -52,19 +50,22 @@ class StepModel:
         self._ancestry = np.zeros((self.slots, dims.n_text_ctx), np.int32)
         self._steps: dict[int, _RecordedStep] = {}
 
+    def spectrum(self, samples: Floats, frames: int) -> Floats:
+        return log_mel(samples, self.network.dims.n_mels, frames)
+
     def encode(
         self, window: int, mel: Floats, layout: AudioLayout, between_layers: Callable[[], None] = lambda: None
     ) -> None:
         audio = self.network.encode(mel[None], layout, lambda qkv: between_layers())
         self.network.listen(audio, layout, self._audio, window, between_layers)
 
-    def start(self, window: int, slot: int, prompt: Sequence[int], wanted: Sequence[int]) -> Floats:
-        """Begin a slot's text, and give the logits that follow the `wanted` positions of the prompt."""
+    def start(
+        self, window: int, slot: int, prompt: Sequence[int], wanted: Sequence[int], width: int = 1
+    ) -> Floats:
         logits: Floats = self.network.logits(self._read(window, slot, prompt).take(wanted, axis=1))[0]
         return logits
 
     def study(self, window: int, slot: int, tokens: Sequence[int], first: int, choices: int) -> Study:
-        """Read a known text, whose tokens after position `first` were each one of the first `choices`."""
         queries: list[Floats] = []
         x = self._read(window, slot, tokens, lambda query: queries.append(query[0, first:]))
 
@@ -72,9 +73,7 @@ class StepModel:
         def probabilities(begin: int) -> list[float]:
             chosen = tokens[begin + 1 : begin + 1 + _LOGITS_AT_ONCE]
             logits = self.network.logits(x[:, begin : begin + len(chosen)])[0]
-            spans = np.full((len(chosen), 1, 2), [0, choices], np.int32)
-            log_sums = self.ops.summarise(logits, spans, 1).log_sums[:, 0]
-            return list(map(float, np.exp(logits[range(len(chosen)), chosen] - log_sums)))
+            return token_probabilities(self.logits, logits, chosen, choices)
 
         def probability(index: int) -> float:
             return probabilities(first + index - index % _LOGITS_AT_ONCE)[index % _LOGITS_AT_ONCE]
@@ -98,14 +97,12 @@ class StepModel:
         x: Floats = self.network.decode(np.array([tokens], np.int32), rows, self._audio, self._text, on_query)
         return x
 
-    def step(self, rows: Sequence[tuple[int, int, int, int]]) -> Floats:
-        """The logits after each (token, position, window, slot). They are valid until the next step."""
+    def step(self, rows: Sequence[Row]) -> Floats:
         step = self._steps.get(len(rows)) or self._steps.setdefault(len(rows), self._record_step(len(rows)))
         step.inputs.T[:] = rows
         return step.run()
 
     def reorder(self, slots: Sequence[int], parents: Sequence[int], length: int) -> None:
-        """Let each slot go on from the first `length` tokens of its parent."""
         self._ancestry[slots, :length] = self._ancestry[parents, :length]
         self._ancestry[slots, length] = slots
 

@@ -1,19 +1,19 @@
 """The engine that drives our own search over a step model."""
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import repeat
 
 import numpy as np
 
-from stapes.audio.mel import log_mel
 from stapes.engines import Alignment, Attempt, Decoded, ModelCard
-from stapes.engines.step_model import StepModel
+from stapes.engines.stepper import Stepper
 from stapes.errors import ModelError
 from stapes.model.layout import Padding, lay_out, stem_length
-from stapes.ops import Floats
+from stapes.ops import Floats, Tensor
 from stapes.options import Options
 from stapes.search.alignment import align_tokens, join_strays
+from stapes.search.logits import Change, token_probabilities
 from stapes.search.rules import Rules, Span
 from stapes.search.strategies import BeamSearch, Outlook, Sampling, Search
 from stapes.stopwatch import Stopwatch
@@ -31,7 +31,7 @@ class _Flight:
 
 class SteppingEngine:
     def __init__(
-        self, card: ModelCard, model: StepModel, padding: Padding | None, stopwatch: Stopwatch
+        self, card: ModelCard, model: Stepper, padding: Padding | None, stopwatch: Stopwatch
     ) -> None:
         self.card = card
         self.model = model
@@ -66,7 +66,7 @@ class SteppingEngine:
         dims = self.card.dims
         stem = stem_length(len(samples), dims.n_audio_ctx)
         with self._stopwatch.stage("mel"):
-            mel = log_mel(samples, dims.n_mels, 2 * stem)
+            mel = self.model.spectrum(samples, 2 * stem)
         with self._stopwatch.stage("encode"):
             layout = lay_out(stem, dims.n_audio_ctx, self.padding if thin else None)
             self.model.encode(slot, mel, layout, between_layers)
@@ -75,7 +75,8 @@ class SteppingEngine:
     def languages(self, slot: int) -> dict[str, float]:
         tokenizer = self.card.tokenizer
         with self._stopwatch.stage("decode"):
-            logits = self.model.start(slot, self._slots[slot][0], [tokenizer.sot], [0])[0]
+            found = self.model.start(slot, self._slots[slot][0], [tokenizer.sot], [0])
+            logits = self.model.logits.fetch(found)[0]
         first = tokenizer.language_token(tokenizer.languages[0])
         scores = logits[first : first + len(tokenizer.languages)].astype(np.float64)
         odds = np.exp(scores - scores.max())
@@ -92,10 +93,11 @@ class SteppingEngine:
         else:
             search = BeamSearch(rules, options, limit)
         with self._stopwatch.stage("decode"):
-            logits = self.model.start(slot, self._slots[slot][0], prompt, [prompt.index(tokenizer.sot), -1])
-            everything = np.array([[[0, dims.n_vocab]]], np.int32)
-            log_sum = self.model.ops.summarise(logits[:1], everything, 1).log_sums[0, 0]
-            no_speech_prob = math.exp(min(0.0, logits[0, tokenizer.no_speech] - log_sum))
+            wanted = [prompt.index(tokenizer.sot), len(prompt) - 1]
+            logits = self.model.start(slot, self._slots[slot][0], prompt, wanted, search.width)
+            [no_speech_prob] = token_probabilities(
+                self.model.logits, logits[:1], [tokenizer.no_speech], dims.n_vocab
+            )
             flight = self._flights[slot] = _Flight(slot, attempt, search, no_speech_prob)
             self._choose([flight], logits[1:])
 
@@ -123,23 +125,31 @@ class SteppingEngine:
         outcomes, self._outcomes = self._outcomes, {}
         return outcomes
 
-    def _choose(self, flights: Sequence[_Flight], logits: Floats) -> None:
+    def _choose(self, flights: Sequence[_Flight], logits: Tensor) -> None:
         """Extend every live hypothesis from its row of `logits`."""
         spans: list[tuple[Span, Span]] = []
+        changes: list[Change] = []
+        shares: list[slice] = []
         for flight in flights:
             live, rules = flight.search.live, flight.search.rules
-            banned = rules.banned if live[0].tokens else rules.banned_first
-            logits[len(spans) : len(spans) + len(live), banned] = -np.inf
+            shares.append(slice(len(spans), len(spans) + len(live)))
+            changes.append(
+                Change(shares[-1], rules.banned if live[0].tokens else rules.banned_first, -np.inf)
+            )
             if glossary := flight.attempt.glossary:
                 for row, text in enumerate(live, len(spans)):
-                    glossary.favour(text.tokens, logits[row])
+                    changes += glossary.favour(text.tokens, row)
             spans += [rules.spans(text.tokens, text.last_time) for text in live]
-        best = max(flight.search.candidates for flight in flights)
-        summary = self.model.ops.summarise(logits, np.array(spans, np.int32), best)
-        outlooks = map(Outlook, logits, spans, *(part.tolist() for part in summary))
-        for flight in flights:
+        reader, best = self.model.logits, max(flight.search.candidates for flight in flights)
+        reader.change(logits, changes)
+        summary = [
+            spans,
+            *(part.tolist() for part in reader.summarise(logits, np.array(spans, np.int32), best)),
+        ]
+        for flight, rows in zip(flights, shares, strict=True):
+            values = reader.fetch(logits[rows]) if flight.attempt.temperature else repeat(None)
             try:
-                self._extend(flight, [next(outlooks) for _ in flight.search.live])
+                self._extend(flight, list(map(Outlook, values, *(part[rows] for part in summary))))
             except ModelError as error:
                 self._land(flight, error)
 

@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from stapes.checkpoints import Checkpoint
-from stapes.graphs.recording import NORM_EPSILON, Graph, Node, Recorder
+from stapes.graphs.nodes import NORM_EPSILON, Graph, Node
+from stapes.graphs.recording import Recorder
 from stapes.model.weights import FloatStore
 
 # Away from a Mac, the import lists all that it lacks in order to run a model.
@@ -61,7 +62,9 @@ def _lower(node: Node, *inputs: Any) -> Any:
         case "transpose", x:
             return ops.transpose(x=x, perm=node.detail)
         case "slice", x:
-            return ops.slice_by_size(x=x, begin=(0, 0, node.detail), size=node.shape)
+            return ops.slice_by_size(x=x, begin=node.detail, size=node.shape)
+        case "matmul", x, y:
+            return ops.matmul(x=x, y=y, transpose_y=node.detail)
         case "norm", x, gain, bias:
             return ops.layer_norm(x=x, axes=[-1], gamma=gain, beta=bias, epsilon=NORM_EPSILON)
         case "dense", x, matrix, bias:

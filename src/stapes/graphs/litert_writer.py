@@ -1,5 +1,6 @@
 """LiteRT (TFLite): one file with the signatures `encoder` and `decoder`, and the weights after its graphs."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,18 +11,20 @@ from ai_edge_litert import schema_py_generated as schema
 from stapes.checkpoints import Checkpoint
 from stapes.checkpoints.folders import EXPORTED_WEIGHTS
 from stapes.dims import Shape
-from stapes.graphs.recording import NORM_EPSILON, Graph, Node, Recorder
+from stapes.graphs.nodes import NORM_EPSILON, Graph, Node
+from stapes.graphs.recording import Recorder
 from stapes.graphs.weights import WeightFile, aligned
 
 _SCHEMA_VERSION = 3
 _TYPES = {"float": "FLOAT32", "f32": "FLOAT32", "int": "INT32", "bool": "BOOL", "int8": "INT8"}
-_PLAIN = {"add": "ADD", "mul": "MUL", "equal": "EQUAL", "greater": "GREATER", "where": "SELECT_V2"}
-_PLAIN |= {"matmul": "BATCH_MATMUL", "softmax": "SOFTMAX", "gelu": "GELU"}
+_PLAIN = {"add": "ADD", "mul": "MUL", "greater": "GREATER", "where": "SELECT_V2"}
+_PLAIN |= {"softmax": "SOFTMAX", "gelu": "GELU"}
 _OPTIONS: dict[str, tuple[str, dict[str, object]]] = {
     "ADD": ("Add", {}),
     "SUB": ("Sub", {}),
     "MUL": ("Mul", {}),
     "BATCH_MATMUL": ("BatchMatMul", {}),
+    "CONCATENATION": ("Concatenation", {"axis": 0}),
     "GATHER": ("Gather", {}),
     "GELU": ("Gelu", {}),
     "SOFTMAX": ("Softmax", {"beta": 1.0}),
@@ -35,8 +38,11 @@ _VERSIONS = {"FULLY_CONNECTED": 12}  # the first with a scale for each output
 
 def write_model(checkpoint: Checkpoint, folder: Path, dtype: str) -> None:
     recorder = Recorder(checkpoint.dims)
-    graphs = {"encoder": recorder.encoder(), "decoder": recorder.decoder()}
-    weights = WeightFile(checkpoint, graphs.values(), dtype)
+    write_graphs(checkpoint, folder, dtype, {"encoder": recorder.encoder(), "decoder": recorder.decoder()})
+
+
+def write_graphs(checkpoint: Checkpoint, folder: Path, dtype: str, graphs: Mapping[str, Graph]) -> None:
+    weights = WeightFile(checkpoint, dtype)
     lowering = _Lowering(weights)
     for name, graph in graphs.items():
         lowering.add(name, graph)
@@ -111,7 +117,23 @@ class _Lowering:
             case "transpose":
                 return op("TRANSPOSE", shape, *inputs, self._integers(node.detail))
             case "slice":
-                return op("SLICE", shape, *inputs, self._integers((0, 0, node.detail)), self._integers(shape))
+                return op(
+                    "SLICE",
+                    shape,
+                    *inputs,
+                    self._integers(node.detail),
+                    self._integers(shape),
+                    type=node.type,
+                )
+            case "cast":  # there is only one type of float
+                return inputs[0]
+            case "join":
+                return op("CONCATENATION", shape, *inputs)
+            case "matmul":
+                return op("BATCH_MATMUL", shape, *inputs, adjY=node.detail)
+            case "update":
+                begin = op("MUL", (4,), inputs[2], self._integers((0, 0, 1, 0)), type="int")
+                return op("DYNAMIC_UPDATE_SLICE", shape, *inputs[:2], begin)
             case "norm":
                 return self._norm(shape, *inputs)
             case "conv":
@@ -144,23 +166,21 @@ class _Lowering:
         return self._op("RESHAPE", flat, packed, self._integers(flat))
 
     def _gather(self, node: Node, table: int, rows: int) -> int:
-        source, slot = node.inputs[0], self._weights.slots[node.inputs[0]]
-        if slot.scales is None:
+        source, slot = node.inputs[0], self._weights.slots[node.inputs[0].detail]
+        if slot.scales_offset is None:
             return self._op("GATHER", node.shape, table, rows)
         # The same bytes as plain numbers, since rows that each have a scale cannot be gathered.
         levels = self._tensor(source.shape, "int8", buffer=self._buffer(slot.offset, slot.n_bytes))
-        scales = self._tensor(
-            (len(slot.scales), 1), "f32", buffer=self._buffer(slot.scales_offset, slot.scales.nbytes)
-        )
+        count = source.shape[0]
+        scales = self._tensor((count, 1), "f32", buffer=self._buffer(slot.scales_offset, 4 * count))
         found = self._op("CAST", node.shape, self._op("GATHER", node.shape, levels, rows, type="int8"))
         return self._op("MUL", node.shape, found, self._op("GATHER", (node.shape[0], 1), scales, rows))
 
     def _weight(self, node: Node, shape: Shape) -> int:
-        slot, steps = self._weights.slots[node], None
-        if slot.scales is not None:
-            steps = _make(
-                "QuantizationParameters", scale=slot.scales, zeroPoint=np.zeros(len(slot.scales), np.int64)
-            )
+        slot, steps = self._weights.slots[node.detail], None
+        if slot.scales_offset is not None:
+            scales = self._weights.scales(node.detail)
+            steps = _make("QuantizationParameters", scale=scales, zeroPoint=np.zeros(len(scales), np.int64))
         return self._tensor(
             shape, slot.dtype, buffer=self._buffer(slot.offset, slot.n_bytes), quantization=steps
         )
@@ -171,13 +191,13 @@ class _Lowering:
             self._model.buffers.append(_make("Buffer", size=n_bytes))
         return self._external[offset]
 
-    def _op(self, kind: str, shape: Shape, *inputs: int, type: str = "float") -> int:
+    def _op(self, kind: str, shape: Shape, *inputs: int, type: str = "float", **options: object) -> int:
         output, code = self._tensor(shape, type), self._codes.setdefault(kind, len(self._codes))
         operator = _make("Operator", opcodeIndex=code, inputs=list(inputs), outputs=[output])
         if kind in _OPTIONS:
             name, fields = _OPTIONS[kind]
             operator.builtinOptionsType = getattr(schema.BuiltinOptions, f"{name}Options")
-            operator.builtinOptions = _make(f"{name}Options", **fields)
+            operator.builtinOptions = _make(f"{name}Options", **fields, **options)
         self._graph.operators.append(operator)
         return output
 

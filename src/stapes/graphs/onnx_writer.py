@@ -1,63 +1,83 @@
 """ONNX: an encoder and a decoder in the standard operators, which share one file of weights."""
 
 import math
+from collections.abc import Mapping
+from functools import cache
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from onnx import ModelProto, TensorProto, helper, numpy_helper
+from onnx import TensorProto, helper, numpy_helper
 
 from stapes.checkpoints import Checkpoint
 from stapes.checkpoints.folders import EXPORTED_WEIGHTS
+from stapes.checkpoints.table import stored_bytes
 from stapes.dims import Shape
-from stapes.graphs.recording import NORM_EPSILON, Graph, Node, Recorder
-from stapes.graphs.weights import WeightFile
+from stapes.graphs.nodes import NORM_EPSILON, Graph, Node
+from stapes.graphs.recording import Recorder
+from stapes.graphs.weights import Names, Slot, WeightFile
 
 _OPSET, _IR_VERSION = 17, 8  # the first with LayerNormalization
+_RUNTIME_DOMAIN = "com.microsoft"
 _TYPES = {"f32": TensorProto.FLOAT, "f16": TensorProto.FLOAT16, "int8": TensorProto.INT8}
-_PLAIN = {"add": "Add", "mul": "Mul", "equal": "Equal", "greater": "Greater", "where": "Where"}
-_PLAIN |= {"matmul": "MatMul", "softmax": "Softmax"}
+_TYPES |= {"int": TensorProto.INT32}
+_PLAIN = {"add": "Add", "mul": "Mul", "greater": "Greater", "where": "Where", "softmax": "Softmax"}
+
+
+class Stored(NamedTuple):
+    """An array in the file of weights."""
+
+    dtype: str
+    shape: Shape
+    offset: int
 
 
 def write_model(checkpoint: Checkpoint, folder: Path, dtype: str) -> None:
-    recorder = Recorder(checkpoint.dims)
-    graphs = {"encoder": recorder.encoder(), "decoder": recorder.decoder()}
-    weights = WeightFile(checkpoint, graphs.values(), dtype)
+    recorder, weights = Recorder(checkpoint.dims), WeightFile(checkpoint, dtype)
     with (folder / EXPORTED_WEIGHTS["onnx"]).open("wb") as file:
         weights.write(file, "onnx")
-    for name, graph in graphs.items():
-        model = _Lowering(weights, "f16" if dtype == "f16" else "f32").model(name, graph)
-        (folder / f"{name}.onnx").write_bytes(model.SerializeToString())
+    for name, graph in (("encoder", recorder.encoder()), ("decoder", recorder.decoder())):
+        (folder / f"{name}.onnx").write_bytes(Lowering(graph, weights.slots, dtype).model(name))
 
 
-class _Lowering:
-    def __init__(self, weights: WeightFile, floats: str) -> None:
-        self._weights, self._floats = weights, _TYPES[floats]
-        self._names: dict[Node, str] = {}
+class Lowering:
+    def __init__(self, graph: Graph, slots: Mapping[Names, Slot], dtype: str) -> None:
+        self.weights: dict[str, Stored] = {}
+        self._graph, self._slots = graph, slots
+        self._types = _TYPES | {"float": _TYPES["f16" if dtype == "f16" else "f32"]}
         self._nodes: list[Any] = []
-        self._tensors: list[TensorProto] = []
+        self._constants: list[TensorProto] = []
         self._numbers = count()
-
-    def model(self, title: str, graph: Graph) -> ModelProto:
-        def described(name: str, node: Node) -> Any:
-            return helper.make_tensor_value_info(
-                name, TensorProto.INT32 if node.type == "int" else self._floats, node.shape
-            )
-
+        self._integers, self._places = cache(self._new_integers), cache(self._new_places)
+        # A result is written straight to its output, since a copy would undo an update in place.
+        outputs, names = {node: name for name, node in graph.outputs.items()}, dict[Node, str]()
         for node in graph.nodes():
-            self._names[node] = self._lower(node, *(self._names[one] for one in node.inputs))
-        self._nodes += [
-            helper.make_node("Identity", [self._names[node]], [name]) for name, node in graph.outputs.items()
-        ]
-        inputs = [described(node.detail, node) for node in graph.inputs]
-        outputs = [described(*pair) for pair in graph.outputs.items()]
-        return helper.make_model(
-            helper.make_graph(self._nodes, title, inputs, outputs, self._tensors),
+            names[node] = self._lower(node, *(names[one] for one in node.inputs))
+            if node in outputs:
+                names[node] = self._nodes[-1].output[0] = outputs[node]
+
+    def model(self, title: str, *, weights_as_inputs: bool = False) -> bytes:
+        """As inputs, one copy of the weights on a device can serve several sessions."""
+
+        def described(name: str, type: str, shape: Shape) -> Any:
+            return helper.make_tensor_value_info(name, self._types[type], shape)
+
+        inputs = [described(node.detail, node.type, node.shape) for node in self._graph.inputs]
+        outputs = [described(name, node.type, node.shape) for name, node in self._graph.outputs.items()]
+        tensors = list(self._constants)
+        if weights_as_inputs:
+            inputs += [described(name, stored.dtype, stored.shape) for name, stored in self.weights.items()]
+        else:
+            tensors += [_external(name, stored) for name, stored in self.weights.items()]
+        domains = sorted({node.domain for node in self._nodes})
+        model = helper.make_model(
+            helper.make_graph(self._nodes, title, inputs, outputs, tensors),
             ir_version=_IR_VERSION,
             producer_name="stapes",
-            opset_imports=[helper.make_opsetid("", _OPSET)],
+            opset_imports=[helper.make_opsetid(domain, 1 if domain else _OPSET) for domain in domains],
         )
+        return bytes(model.SerializeToString())
 
     def _lower(self, node: Node, *inputs: str) -> str:
         op = self._op
@@ -73,8 +93,12 @@ class _Lowering:
             case "transpose":
                 return op("Transpose", *inputs, perm=node.detail)
             case "slice":
-                bounds = (node.detail, node.detail + node.shape[-1], -1)
-                return op("Slice", *inputs, *(self._constant(np.array([one], np.int64)) for one in bounds))
+                ends = np.add(node.detail, node.shape).tolist()
+                return op("Slice", *inputs, self._integers(*node.detail), self._integers(*ends))
+            case "join":
+                return op("Concat", *inputs, axis=0)
+            case "cast":
+                return op("Cast", *inputs, to=self._types[node.type])
             case "norm":
                 return op("LayerNormalization", *inputs, epsilon=NORM_EPSILON)
             case "gelu":  # in the order that runtimes know to fuse
@@ -82,41 +106,50 @@ class _Lowering:
                 return op("Mul", op("Mul", *inputs, step), self._real(0.5))
             case "conv":
                 x = op("Transpose", inputs[0], perm=(0, 2, 1))
+                y = op("Conv", x, *inputs[1:], pads=(1, 1), strides=(node.detail,))
+                return op("Transpose", y, perm=(0, 2, 1))
+            case "matmul":
                 return op(
-                    "Transpose",
-                    op("Conv", x, *inputs[1:], pads=(1, 1), strides=(node.detail,)),
-                    perm=(0, 2, 1),
+                    "MatMul",
+                    inputs[0],
+                    op("Transpose", inputs[1], perm=(0, 1, 3, 2)) if node.detail else inputs[1],
                 )
+            case "attention":
+                return op("MultiHeadAttention", *inputs, num_heads=node.detail, domain=_RUNTIME_DOMAIN)
+            case "update":
+                log, entries, offset = inputs
+                return op("ScatterND", log, self._places(offset, node.inputs[1].shape[:3]), entries)
             case "dense":
-                x, matrix, *bias = inputs
-                if self._is_quantised(node.inputs[1]):
-                    matrix = op("DequantizeLinear", matrix, f"{matrix}.scales", axis=0)
-                x = self._reshape(x, (math.prod(node.shape[:-1]), node.inputs[0].shape[-1]))
-                return self._reshape(op("Gemm", x, matrix, *bias, transB=1), node.shape)
+                return self._dense(node, *inputs)
             case "gather" if self._is_quantised(node.inputs[0]):
                 scales = self._reshape(op("Gather", f"{inputs[0]}.scales", inputs[1]), (*node.shape[:-1], 1))
-                return op("Mul", op("Cast", op("Gather", *inputs), to=self._floats), scales)
+                return op("Mul", op("Cast", op("Gather", *inputs), to=self._types["float"]), scales)
             case "gather":
                 return op("Gather", *inputs)
         return op(_PLAIN[node.kind], *inputs)
 
+    def _dense(self, node: Node, x: str, matrix: str, *bias: str) -> str:
+        if self._is_quantised(node.inputs[1]):
+            matrix = self._op("DequantizeLinear", matrix, f"{matrix}.scales", axis=0)
+        x = self._reshape(x, (math.prod(node.shape[:-1]), node.inputs[0].shape[-1]))
+        return self._reshape(self._op("Gemm", x, matrix, *bias, transB=1), node.shape)
+
+    def _new_places(self, offset: str, shape: Shape) -> str:
+        """The index of each new entry of a log. Not every GPU can add 64-bit integers."""
+        from_start = np.moveaxis(np.indices(shape, np.int32), 0, -1)
+        is_along_log = self._constant(np.array([0, 0, 1], np.int32))
+        places = self._op("Add", self._constant(from_start), self._op("Mul", offset, is_along_log))
+        return self._op("Cast", places, to=TensorProto.INT64)
+
     def _is_quantised(self, node: Node) -> bool:
-        return self._weights.slots[node].scales is not None
+        return self._slots[node.detail].scales_offset is not None
 
     def _weight(self, node: Node) -> str:
-        name, slot = str(node.detail[0]), self._weights.slots[node]
-        self._external(name, slot.dtype, node.shape, slot.offset, slot.n_bytes)
-        if slot.scales is not None:
-            self._external(f"{name}.scales", "f32", slot.scales.shape, slot.scales_offset, slot.scales.nbytes)
+        name, slot = str(node.detail[0]), self._slots[node.detail]
+        self.weights[name] = Stored(slot.dtype, slot.shape, slot.offset)
+        if slot.scales_offset is not None:
+            self.weights[f"{name}.scales"] = Stored("f32", slot.shape[:1], slot.scales_offset)
         return name
-
-    def _external(self, name: str, dtype: str, shape: Shape, offset: int, n_bytes: int) -> None:
-        tensor = TensorProto(
-            name=name, data_type=_TYPES[dtype], dims=shape, data_location=TensorProto.EXTERNAL
-        )
-        for key, value in (("location", EXPORTED_WEIGHTS["onnx"]), ("offset", offset), ("length", n_bytes)):
-            tensor.external_data.add(key=key, value=str(value))
-        self._tensors.append(tensor)
 
     def _op(self, kind: str, *inputs: str, **attributes: Any) -> str:
         name = f"{kind}_{next(self._numbers)}"
@@ -124,11 +157,24 @@ class _Lowering:
         return name
 
     def _reshape(self, x: str, shape: Shape) -> str:
-        return self._op("Reshape", x, self._constant(np.array(shape, np.int64)))
+        return self._op("Reshape", x, self._integers(*shape))
+
+    def _new_integers(self, *values: int) -> str:
+        return self._constant(np.array(values, np.int64))
 
     def _real(self, values: Any) -> str:
-        return self._constant(np.asarray(values, helper.tensor_dtype_to_np_dtype(self._floats)))
+        return self._constant(np.asarray(values, helper.tensor_dtype_to_np_dtype(self._types["float"])))
 
     def _constant(self, values: Any) -> str:
-        self._tensors.append(numpy_helper.from_array(values, f"constant_{next(self._numbers)}"))
-        return str(self._tensors[-1].name)
+        self._constants.append(numpy_helper.from_array(values, f"constant_{next(self._numbers)}"))
+        return str(self._constants[-1].name)
+
+
+def _external(name: str, stored: Stored) -> TensorProto:
+    tensor = TensorProto(
+        name=name, data_type=_TYPES[stored.dtype], dims=stored.shape, data_location=TensorProto.EXTERNAL
+    )
+    length = stored_bytes(stored.shape, stored.dtype)
+    for key, value in (("location", EXPORTED_WEIGHTS["onnx"]), ("offset", stored.offset), ("length", length)):
+        tensor.external_data.add(key=key, value=str(value))
+    return tensor

@@ -1,99 +1,125 @@
-"""Operations that compute nothing, and write down what was asked in a few simple kinds of node."""
+"""Operations that compute nothing, and write down what the one model asks of them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cache
-from typing import Any, Literal, NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from stapes.dims import Dims, Shape, tensor_shapes
+from stapes.dims import Dims, tensor_shapes
+from stapes.graphs.nodes import Graph, Node, combine, constant, convert, join, reshape, split, transpose
 from stapes.model.layout import lay_out
 from stapes.model.weights import assemble
 from stapes.model.whisper import Whisper
 from stapes.ops import Indices, Linear, Norm, Ops, Rows
 
-NORM_EPSILON = 1e-5
-_NEVER = -1e4  # as a score; it fits float16
+NEVER = -1e4  # as a score; it fits float16
 
 
-@dataclass(eq=False)
-class Node:
-    """Its kind says what `detail` is:
-
-    input: its name. constant: an array. weight: the canonical tensors that are joined in it.
-    transpose: the order of the axes. slice: where it begins on the last axis. conv: the stride.
-    The other kinds are add, mul, equal, greater, where (all of which broadcast), matmul, softmax, gelu,
-    reshape, norm (x, gain, bias), dense (x, matrix, perhaps a bias) and gather (table, rows).
-    """
-
-    kind: str
-    inputs: tuple["Node", ...]
-    shape: Shape
-    detail: Any = None
-    type: Literal["float", "int", "bool"] = "float"
+class DecoderShape(NamedTuple):
+    windows: int
+    tokens: int
+    """In each window."""
+    length: int
+    """Entries in each window's log of text."""
 
 
-class Graph(NamedTuple):
-    inputs: list[Node]
-    outputs: dict[str, Node]
-
-    def nodes(self) -> list[Node]:
-        """Each after its inputs."""
-        ordered, pending = dict.fromkeys(self.inputs), [*self.outputs.values()][::-1]
-        while pending:
-            if missing := [node for node in pending[-1].inputs if node not in ordered]:
-                pending += missing
-            else:
-                ordered[pending.pop()] = None
-        return list(ordered)
+def cache_names(kind: str, dims: Dims) -> list[str]:
+    """Of the "audio" or "text" of one window."""
+    return [f"{kind}_{part}_{layer}" for layer in range(dims.n_text_layer) for part in ("keys", "values")]
 
 
 @dataclass
 class _Memory:
-    """(rows, heads, positions, size) twice."""
+    windows: list[list[Node]]
+    """Each one's keys and values, both (1, heads, positions, size). Apart, any of them can be bound."""
+    added: list[Node] = field(default_factory=list)
+    weights: list[Node] = field(default_factory=list)
 
-    parts: list[Node] = field(default_factory=list)
+
+class _Places(NamedTuple):
+    """What stands for `Rows` in a graph."""
+
+    positions: Node
+    offsets: Sequence[Node]
+    masks: Sequence[Node]
 
 
 class Recorder:
-    def __init__(self, dims: Dims) -> None:
+    def __init__(self, dims: Dims, *, fused_attention: bool = False) -> None:
         self._dims = dims
-        self._network = Whisper(dims, assemble(dims, _WeightNames(dims)), cast(Ops, _GraphOps()))
+        ops = cast(Ops, _GraphOps(fused_attention))
+        self._network = Whisper(dims, assemble(dims, _WeightNames(dims)), ops)
         self._layout = lay_out(dims.n_audio_ctx, dims.n_audio_ctx)
 
     def audio_features(self, name: str) -> tuple[Node, Node]:
         """The input, of (1, n_mels, frames) as in other programs, and the encoder's output."""
         mel = Node("input", (), (1, self._dims.n_mels, 2 * self._dims.n_audio_ctx), name)
-        return mel, self._network.encode(_transpose(mel, 0, 2, 1), self._layout)
+        return mel, self._network.encode(transpose(mel, 0, 2, 1), self._layout)
 
     def encoder(self) -> Graph:
         mel, audio = self.audio_features("mel")
-        return Graph([mel], dict(_named("audio", self._network.listen(audio, self._layout))))
+        return Graph([mel], dict(self._named("audio", self._network.listen(audio, self._layout), [""])))
 
-    def decoder(self, rows: int = 1) -> Graph:
-        """One token for each row."""
+    def decoder(self) -> Graph:
+        """The plain form, for other programs: one token of one text, cached at its position."""
+        token, position = (Node("input", (), (1,), name, "int") for name in ("tokens", "positions"))
+        places = np.arange(self._dims.n_text_ctx, dtype=np.int32).reshape(1, 1, 1, -1)
+        later = combine("greater", constant(places), reshape(position, 1, 1, 1, 1))
+        mask = combine("where", later, constant(np.float32(NEVER)), constant(np.float32(0)))
+        shape, inputs = DecoderShape(1, 1, self._dims.n_text_ctx), [token, position]
+        logits, _, text = self._decode(shape, token, _Places(position, [position], [mask]), [""], inputs)
+        return Graph(inputs, {"logits": logits, **dict(self._named("next_text", text, [""]))})
+
+    def logging_decoder(self, shape: DecoderShape, layers: Sequence[int], *, whole_logs: bool) -> Graph:
+        """The form for `engines/logged.py`. A lone window's attention to the audio in `layers` is an output.
+
+        So is each log as it has become if `whole_logs`, and otherwise only a lone window's new entries.
+        """
+        windows, count, length = shape
+        tokens, positions = (
+            Node("input", (), (windows, count), name, "int") for name in ("tokens", "positions")
+        )
+        offsets = Node("input", (), (windows,), "offsets", "int")
+        mask = Node("input", (), (windows, count, length), "mask", "f32")
+        inputs, endings = [tokens, positions, offsets, mask], [f".{lane}" for lane in range(windows)]
+        masks = split(reshape(convert(mask, "float"), windows, 1, count, length), windows, 0)
+        places = _Places(reshape(positions, windows * count), split(offsets, windows, 0), masks)
+        logits, audio, text = self._decode(shape, reshape(tokens, windows * count), places, endings, inputs)
+        outputs = {"logits": convert(logits, "f32")}
+        if whole_logs:
+            outputs |= self._named("next_text", text, endings)
+        else:
+            outputs |= self._named("new_text", [_Memory([layer.added]) for layer in text], endings)
+        if windows == 1:
+            outputs |= {f"attention_{layer}": audio[layer].weights[0] for layer in layers}
+        return Graph(inputs, outputs)
+
+    def _decode(
+        self, shape: DecoderShape, tokens: Node, places: _Places, endings: list[str], inputs: list[Node]
+    ) -> tuple[Node, list[_Memory], list[_Memory]]:
+        """The logits, and the memories of audio and text, whose parts are added to `inputs`."""
         dims = self._dims
 
         def memories(kind: str, length: int) -> list[_Memory]:
-            shape = (rows, dims.n_text_head, length, dims.n_text_state // dims.n_text_head)
-            made = [_Memory([Node("input", (), shape) for _ in range(2)]) for _ in range(dims.n_text_layer)]
-            for name, node in _named(kind, made):
+            size = (1, dims.n_text_head, length, dims.n_text_state // dims.n_text_head)
+            made = [
+                _Memory([[Node("input", (), size) for _ in range(2)] for _ in endings])
+                for _ in range(dims.n_text_layer)
+            ]
+            for name, node in self._named(kind, made, endings):
                 node.detail = name
                 inputs.append(node)
             return made
 
-        tokens, positions = (Node("input", (), (rows,), name, "int") for name in ("tokens", "positions"))
-        inputs, untraced = [tokens, positions], cast(Any, None)
-        audio, text = memories("audio", dims.n_audio_ctx), memories("text", dims.n_text_ctx)
-        x = self._network.decode(cast(Any, tokens), Rows(cast(Any, positions), *[untraced] * 3), audio, text)
-        logits = _reshape(self._network.logits(x), rows, dims.n_vocab)
-        return Graph(inputs, {"logits": logits, **dict(_named("next_text", text))})
+        audio, text = memories("audio", dims.n_audio_ctx), memories("text", shape.length)
+        x = self._network.decode(cast(Indices, tokens), cast(Rows, places), audio, text)
+        return reshape(self._network.logits(x), shape.windows * shape.tokens, dims.n_vocab), audio, text
 
-
-def _named(kind: str, memories: Iterable[_Memory]) -> Iterator[tuple[str, Node]]:
-    for layer, memory in enumerate(memories):
-        yield from zip((f"{kind}_keys_{layer}", f"{kind}_values_{layer}"), memory.parts, strict=True)
+    def _named(self, kind: str, layers: Sequence[_Memory], endings: list[str]) -> Iterator[tuple[str, Node]]:
+        for lane, ending in enumerate(endings):
+            parts = (part for layer in layers for part in layer.windows[lane])
+            yield from zip((name + ending for name in cache_names(kind, self._dims)), parts, strict=True)
 
 
 class _WeightNames:
@@ -110,8 +136,8 @@ class _WeightNames:
 class _GraphOps:
     """For whole windows, so there is never a bias or stored padding."""
 
-    def __init__(self) -> None:
-        self._masks = cache(_masks)
+    def __init__(self, fused_attention: bool) -> None:
+        self._fused_attention = fused_attention
 
     def linear(
         self,
@@ -125,87 +151,57 @@ class _GraphOps:
         x = x if norm is None else self.norm(x, norm)
         y = Node("dense", (x, *filter(None, layer)), (*x.shape[:-1], layer.matrix.shape[0]))
         y = Node("gelu", (y,), y.shape) if gelu else y
-        return y if residual is None else _combine("add", y, residual)
+        return y if residual is None else combine("add", y, residual)
 
     def conv(self, x: Node, layer: Linear, *, stride: int) -> Node:
-        y = Node(
-            "conv",
-            (x, *filter(None, layer)),
-            (x.shape[0], x.shape[1] // stride, layer.matrix.shape[0]),
-            stride,
-        )
-        return Node("gelu", (y,), y.shape)
+        shape = (x.shape[0], x.shape[1] // stride, layer.matrix.shape[0])
+        return Node("gelu", (Node("conv", (x, *filter(None, layer)), shape, stride),), shape)
 
     def norm(self, x: Node, norm: Norm) -> Node:
         return Node("norm", (x, *norm), x.shape)
 
-    def place(self, x: Node, sources: Indices, positional: Node, positions: Indices) -> Node:
-        return _combine("add", x, positional)
+    def place(self, x: Node, sources: Any, positional: Node, positions: Any) -> Node:
+        return combine("add", x, positional)
 
-    def embed(self, tokens: Node, table: Node, positional: Node, rows: Rows) -> Node:
-        shape = (*tokens.shape, table.shape[1])
-        parts = (
-            Node("gather", pair, shape)
-            for pair in ((table, tokens), (positional, cast(Node, rows.positions)))
-        )
-        return _reshape(_combine("add", *parts), shape[0], 1, shape[1])
+    def embed(self, tokens: Node, table: Node, positional: Node, rows: _Places) -> Node:
+        shape, windows = (*tokens.shape, table.shape[1]), len(rows.masks)
+        parts = (Node("gather", pair, shape) for pair in ((table, tokens), (positional, rows.positions)))
+        return reshape(combine("add", *parts), windows, shape[0] // windows, shape[1])
 
     def attention(self, qkv: Node, heads: int, bias: None, more_kv: None) -> Node:
-        return _attend(*_split_heads(qkv, 3, heads))
+        query, keys, values = split(qkv, 3, 2)
+        if self._fused_attention:
+            return Node("attention", (query, keys, values), query.shape, heads)
+        return _attend(query, heads, _Memory([[_by_head(keys, heads), _by_head(values, heads)]]))
 
-    def self_attention(self, qkv: Node, heads: int, rows: Rows, cache: _Memory) -> Node:
-        query, *new = _split_heads(qkv, 3, heads)
-        here, future = self._masks(cast(Node, rows.positions), cache.parts[0].shape[2])
-        cache.parts = [_combine("where", here, *pair) for pair in zip(new, cache.parts, strict=True)]
-        return _attend(query, cache.parts[0], cache.parts[1], future)
+    def self_attention(self, qkv: Node, heads: int, rows: _Places, cache: _Memory) -> Node:
+        query, *new = split(qkv, 3, 2)
+        cache.added = [_by_head(part, heads) for part in new]
+        for part, added in enumerate(cache.added):
+            for logs, entries, offset in zip(
+                cache.windows, split(added, qkv.shape[0], 0), rows.offsets, strict=True
+            ):
+                logs[part] = Node("update", (logs[part], entries, offset), logs[part].shape)
+        return _attend(query, heads, cache, rows.masks)
 
     def remember(self, kv: Node, heads: int, bias: None, cache: None, slot: int) -> _Memory:
-        return _Memory(_split_heads(kv, 2, heads))
+        return _Memory([[_by_head(part, heads) for part in split(kv, 2, 2)]])
 
-    def cross_attention(self, query: Node, heads: int, rows: Rows, cache: _Memory) -> Node:
-        return _attend(*_split_heads(query, 1, heads), *cache.parts)
-
-
-def _masks(positions: Node, length: int) -> tuple[Node, Node]:
-    """Where each row's token goes in its cache, and a bias against the places after it."""
-    now, places = _reshape(positions, *positions.shape, 1, 1, 1), np.arange(length, dtype=np.int32)
-    later = _combine("greater", _constant(places.reshape(1, 1, 1, -1)), now)
-    future = _combine("where", later, _constant(np.float32(_NEVER)), _constant(np.float32(0)))
-    return _combine("equal", _constant(places.reshape(1, 1, -1, 1)), now), future
+    def cross_attention(self, query: Node, heads: int, rows: _Places, cache: _Memory) -> Node:
+        return _attend(query, heads, cache)
 
 
-def _attend(query: Node, keys: Node, values: Node, bias: Node | None = None) -> Node:
-    rows, heads, count, size = query.shape
-    query = _combine("mul", query, _constant(np.float32(size**-0.5)))
-    scores = Node("matmul", (query, _transpose(keys, 0, 1, 3, 2)), (rows, heads, count, keys.shape[2]))
-    scores = scores if bias is None else _combine("add", scores, bias)
-    mixed = Node("matmul", (Node("softmax", (scores,), scores.shape), values), query.shape)
-    return _reshape(_transpose(mixed, 0, 2, 1, 3), rows, count, heads * size)
+def _attend(query: Node, heads: int, memory: _Memory, masks: Sequence[Node] = ()) -> Node:
+    windows, count, width = query.shape
+    scaled = combine("mul", _by_head(query, heads), constant(np.float32((width // heads) ** -0.5)))
+    mixed = []
+    for lane, (own, (keys, values)) in enumerate(zip(split(scaled, windows, 0), memory.windows, strict=True)):
+        scores = Node("matmul", (own, keys), (1, heads, count, keys.shape[2]), True)
+        scores = combine("add", scores, masks[lane]) if masks else scores
+        memory.weights.append(Node("softmax", (scores,), scores.shape))
+        mixed.append(Node("matmul", (memory.weights[-1], values), own.shape, False))
+    return reshape(transpose(join(mixed), 0, 2, 1, 3), *query.shape)
 
 
-def _split_heads(x: Node, parts: int, heads: int) -> list[Node]:
-    rows, count, width = x.shape[0], x.shape[1], x.shape[2] // parts
-    pieces = (
-        [Node("slice", (x,), (rows, count, width), part * width) for part in range(parts)]
-        if parts > 1
-        else [x]
-    )
-    return [_transpose(_reshape(piece, rows, count, heads, width // heads), 0, 2, 1, 3) for piece in pieces]
-
-
-def _combine(kind: str, *inputs: Node) -> Node:
-    shape = np.broadcast_shapes(*(node.shape for node in inputs))
-    return Node(kind, inputs, shape, type="bool" if kind in ("equal", "greater") else "float")
-
-
-def _reshape(x: Node, *shape: int) -> Node:
-    return Node("reshape", (x,), shape, type=x.type)
-
-
-def _transpose(x: Node, *order: int) -> Node:
-    return Node("transpose", (x,), tuple(x.shape[axis] for axis in order), order)
-
-
-def _constant(values: Any) -> Node:
-    array = np.atleast_1d(values)
-    return Node("constant", (), array.shape, array, "int" if array.dtype == np.int32 else "float")
+def _by_head(x: Node, heads: int) -> Node:
+    return transpose(reshape(x, *x.shape[:2], heads, x.shape[2] // heads), 0, 2, 1, 3)

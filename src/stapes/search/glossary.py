@@ -1,11 +1,11 @@
 """Favouring a list of terms, of any length, while searching."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from stapes.ops import Floats
+from stapes.search.logits import Change
 from stapes.tokenizer import Tokenizer
 
 # Added to logits. A term's start is nudged, or it would be heard everywhere; once begun, it is helped along.
@@ -25,12 +25,13 @@ class Glossary:
         self._following = {start: np.array(sorted(tokens)) for start, tokens in following.items()}
         self._longest = max(map(len, self._following))
 
-    def favour(self, tokens: tuple[int, ...], logits: Floats) -> None:
+    def favour(self, tokens: tuple[int, ...], row: int) -> Iterator[Change]:
         """Raise the logits of the tokens that start a term, or go on with one that `tokens` end in."""
-        logits[self._following[()]] += _START_BONUS
+        rows = slice(row, row + 1)
+        yield Change(rows, self._following[()], _START_BONUS)
         for length in range(min(self._longest, len(tokens)), 0, -1):
             if (following := self._following.get(tokens[-length:])) is not None:
-                logits[following] += _GOING_ON_BONUS
+                yield Change(rows, following, _GOING_ON_BONUS)
                 return
 
 

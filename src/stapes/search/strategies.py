@@ -24,7 +24,8 @@ class Hypothesis(NamedTuple):
 class Outlook(NamedTuple):
     """One hypothesis's next logits, and the summary of its span of text and its span of timestamps."""
 
-    logits: Floats
+    logits: Floats | None
+    """Only sampling needs them all."""
     spans: tuple[Span, Span]
     log_sums: list[float]
     top_values: list[list[float]]
@@ -136,6 +137,7 @@ class Sampling(Search):
     def _extend(self, outlooks: Sequence[Outlook]) -> list[tuple[int, Hypothesis]]:
         extended: list[tuple[int, Hypothesis]] = []
         for parent, outlook in enumerate(outlooks):
+            assert outlook.logits is not None
             spans, log_sum = outlook.choices()
             peak = max(outlook.top_values[span][0] for span in spans)
             # Tokens this far down are too unlikely to draw, even all together.

@@ -1,0 +1,51 @@
+"""What a search does with rows of logits, which may lie on a GPU."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stapes.ops import Floats, Indices, Summary, Tensor
+
+
+class Change(NamedTuple):
+    """An amount to add to some tokens' logits in some rows. Minus infinity bans them."""
+
+    rows: slice
+    tokens: NDArray[np.intp]
+    amount: float
+
+
+class Logits(Protocol):
+    def change(self, logits: Tensor, changes: Sequence[Change]) -> None: ...
+
+    def summarise(self, logits: Tensor, spans: Indices, best: int) -> Summary:
+        """`spans` is (rows, spans, 2): the begin and end of each."""
+
+    def fetch(self, logits: Tensor) -> Floats:
+        """Every value, which only sampling needs."""
+
+
+class HostLogits:
+    """For NumPy arrays."""
+
+    def __init__(self, summarise: Callable[[Floats, Indices, int], Summary]) -> None:
+        self._summarise = summarise
+
+    def change(self, logits: Floats, changes: Sequence[Change]) -> None:
+        for rows, tokens, amount in changes:
+            logits[rows, tokens] += amount
+
+    def summarise(self, logits: Floats, spans: Indices, best: int) -> Summary:
+        return self._summarise(logits, spans, best)
+
+    def fetch(self, logits: Floats) -> Floats:
+        return logits
+
+
+def token_probabilities(reader: Logits, logits: Tensor, tokens: Sequence[int], choices: int) -> list[float]:
+    """Of one token in each row, among the first `choices`."""
+    spans = np.array([[(0, choices), (token, token + 1)] for token in tokens], np.int32)
+    everything, chosen = reader.summarise(logits, spans, 1).log_sums.T
+    return list(map(float, np.exp(np.minimum(chosen - everything, 0))))

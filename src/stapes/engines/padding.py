@@ -3,10 +3,11 @@
 import numpy as np
 
 from stapes.audio.mel import log_mel
-from stapes.dims import SAMPLE_RATE
+from stapes.dims import SAMPLE_RATE, Dims
 from stapes.engines.step_model import StepModel
-from stapes.model.layout import COMPUTED_AFTER_SOUND, Padding, lay_out, stem_length
-from stapes.ops import Floats, Indices
+from stapes.model.layout import COMPUTED_AFTER_SOUND, AudioLayout, Padding, lay_out, stem_length
+from stapes.model.whisper import Whisper
+from stapes.ops import Floats, Indices, Tensor
 from stapes.tokenizer import Tokenizer
 
 # Each model has a few dozen fixed positions in the padding on which idle attention rests. These stay as
@@ -17,24 +18,34 @@ _GROUP = 24
 
 def compute_padding(model: StepModel, tokenizer: Tokenizer) -> Padding:
     """This takes the model's first window and first slot."""
-    network, dims, sound = model.network, model.network.dims, _vowel()
-    stem = stem_length(len(sound), dims.n_audio_ctx)
-    mel, layout = log_mel(sound, dims.n_mels, 2 * stem), lay_out(stem, dims.n_audio_ctx)
+    network, dims = model.network, model.network.dims
+    mel, layout = vowel_window(dims)
     model.encode(0, mel, layout)
     study = model.study(0, 0, [tokenizer.sot, tokenizer.no_timestamps, *range(260, 274)], 0, dims.n_vocab)
     heads = np.ndindex(dims.n_text_layer, dims.n_text_head)
     attention = np.sum([study.attention(layer, head).sum(axis=0) for layer, head in heads], axis=0)
-    entries, owners = _choose_entries(attention, stem + COMPUTED_AFTER_SOUND)
+    owners = _choose_owners(attention, len(mel) // 2 + COMPUTED_AFTER_SOUND)
+    return store_padding(network, mel[None], layout, owners)
 
-    states: list[Floats] = []
-    audio = network.encode(
-        mel[None], layout, lambda qkv: states.append(qkv[0, entries, dims.n_audio_state :])
-    )
+
+def vowel_window(dims: Dims) -> tuple[Floats, AudioLayout]:
+    """The mel and the whole layout of the window that padding is taken from."""
+    sound = _vowel()
+    stem = stem_length(len(sound), dims.n_audio_ctx)
+    return log_mel(sound, dims.n_mels, 2 * stem), lay_out(stem, dims.n_audio_ctx)
+
+
+def store_padding(network: Whisper, mel: Tensor, layout: AudioLayout, owners: Indices) -> Padding:
+    """Encode that window, and keep the middle one of each entry's positions."""
+    groups = (np.flatnonzero(owners == entry) for entry in range(owners.max() + 1))
+    entries, width = [int(group[len(group) // 2]) for group in groups], network.dims.n_audio_state
+    states: list[Tensor] = []
+    audio = network.encode(mel, layout, lambda qkv: states.append(qkv[0, entries, width:]))
     return Padding([*states, audio[0, entries]], owners)
 
 
-def _choose_entries(attention: Floats, first: int) -> tuple[list[int], Indices]:
-    """The position of each entry, and the entry of each position."""
+def _choose_owners(attention: Floats, first: int) -> Indices:
+    """The entry of each position."""
     ranked = first + np.argsort(-attention[first:], kind="stable")
     others = np.sort(ranked[_ANCHORS:])
     groups = [*ranked[:_ANCHORS, None], *np.array_split(others, len(others) // _GROUP)]
@@ -42,7 +53,7 @@ def _choose_entries(attention: Floats, first: int) -> tuple[list[int], Indices]:
     owners = np.full(len(attention), -1, np.int32)
     for entry, group in enumerate(groups):
         owners[group] = entry
-    return [int(group[len(group) // 2]) for group in groups], owners
+    return owners
 
 
 def _vowel() -> Floats:

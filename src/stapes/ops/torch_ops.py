@@ -25,9 +25,7 @@ class TorchOps:
         return functional.linear(x, layer.matrix, layer.bias)
 
     def conv(self, x: Tensor, layer: Linear, *, stride: int) -> Tensor:
-        padded = functional.pad(x, (0, 0, 1, 1))
-        steps = [padded[:, step : step + x.shape[1] : stride] for step in range(3)]
-        return self.linear(torch.cat(steps, dim=-1), layer, gelu=True)
+        return self.linear(conv_inputs(x, stride), layer, gelu=True)
 
     def norm(self, x: Tensor, norm: Norm) -> Tensor:
         return functional.layer_norm(x, x.shape[-1:], norm.gain, norm.bias)
@@ -71,6 +69,12 @@ def beside(other: Tensor, values: Tensor) -> torch.Tensor:
     if isinstance(values, torch.Tensor):
         return values.to(other.device)
     return torch.tensor(values, device=other.device)  # a copy, as the array may be read-only
+
+
+def conv_inputs(x: Tensor, stride: int) -> Tensor:
+    """The three steps that each output of a convolution hears, side by side."""
+    padded = functional.pad(x, (0, 0, 1, 1))
+    return torch.cat([padded[:, step : step + x.shape[1] : stride] for step in range(3)], dim=-1)
 
 
 def attend(query: Tensor, kv: Tensor, heads: int, bias: Tensor | None, *, causal: bool = False) -> Tensor:

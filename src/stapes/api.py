@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeAlias, TypeVa
 
 from stapes.audio import Audio
 from stapes.dims import SAMPLE_RATE
+from stapes.engines import ModelCard
 from stapes.engines.choice import choose
 from stapes.errors import AudioError, OptionError, StapesWarning
 from stapes.options import DEFAULT_MODEL, EngineChoice, EngineName, LoadOptions, Options, Precision
@@ -68,6 +69,8 @@ class Model:
         self.name: str = self._source.name
         self.engine: EngineName = plan.engine
         self.device: str = plan.device
+        self.placement: str = str(choice)
+        """Where and how it runs, in one line."""
         self.kernels: str | None = choice.kernels
         self.precision: Precision = plan.precision
         self.threads: int = plan.threads
@@ -80,9 +83,14 @@ class Model:
         self._process = os.getpid()
 
     @property
+    def card(self) -> ModelCard:
+        """Its shape and its vocabulary, for our own front ends."""
+        return self._scheduler.engine.card
+
+    @property
     def languages(self) -> tuple[str, ...]:
         """The codes of the languages that this model knows."""
-        return self._scheduler.engine.card.tokenizer.languages
+        return self.card.tokenizer.languages
 
     @property
     def stage_seconds(self) -> dict[str, float]:
@@ -110,6 +118,13 @@ class Model:
             raise OptionError("stream_many takes several recordings; use stream for one")
         return self._streams(audios, options)
 
+    @_keywords_of(_CallOptions)
+    def detect_language(self, audio: Audio, options: _CallOptions) -> dict[str, float]:
+        """Each language's probability in the first 30 s of speech, the likeliest first. Empty if silent."""
+        from stapes.pipeline.detection import language_odds
+
+        return language_odds(audio, self._order(options))
+
     def listen(self, **options: Any) -> "Live":
         """Transcribe audio as it arrives: feed samples, receive events. The keywords are `transcribe`'s."""
         from stapes.live import Live
@@ -130,7 +145,7 @@ class Model:
         heard = stream.result()
         if not heard.segments:
             raise AudioError(f"{stream.name}: no speech was heard, so the script cannot be timed")
-        segments = time_script(lines, heard.segments, self._scheduler.engine.card.tokenizer.encode)
+        segments = time_script(lines, heard.segments, self.card.tokenizer.encode)
         if len(unheard := [one for one in segments if one.doubtful]) == len(segments):
             raise AudioError(
                 f"{stream.name}: the script is not what is said there, which begins {heard.text[:60]!r}"
@@ -156,7 +171,7 @@ class Model:
         scheduler = self._scheduler
         self._check(options)
         terms = [term.strip() for term in options.glossary if term.strip()]
-        glossary = Glossary(terms, scheduler.engine.card.tokenizer) if terms else None
+        glossary = Glossary(terms, self.card.tokenizer) if terms else None
         return Order(
             scheduler, self._stopwatch, options, self._prompt_tokens(options), glossary, options.sample_rate
         )
@@ -175,7 +190,7 @@ class Model:
         return streams()
 
     def _check(self, options: Options) -> None:
-        dims, tokenizer, _ = self._scheduler.engine.card
+        dims, tokenizer, _ = self.card
         try:
             self._scheduler.engine.check(options)
             for language in options.languages:
@@ -192,7 +207,7 @@ class Model:
     def _prompt_tokens(self, options: Options) -> list[int]:
         if not options.prompt or not options.prompt.strip():
             return []
-        dims, tokenizer, _ = self._scheduler.engine.card
+        dims, tokenizer, _ = self.card
         tokens, room = tokenizer.encode(" " + options.prompt.strip()), prompt_room(dims.n_text_ctx)
         if len(tokens) > room:
             message = f"the prompt has {len(tokens)} tokens, and the model sees only the last {room}"

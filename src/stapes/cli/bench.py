@@ -1,13 +1,14 @@
-"""`stapes bench`: how fast a model runs here, and how near that is to what the machine can do."""
+"""`stapes bench`: how fast a model runs here, against the CPU's limits and on each GPU."""
 
+import dataclasses
 import json
 import time
 from typing import Any
 
 import stapes
-from stapes.cli import process
+from stapes.cli import console, process
 from stapes.cli.flags import Parser, given
-from stapes.errors import OptionError
+from stapes.errors import OptionError, StapesError
 from stapes.options import DEFAULT_MODEL, LoadOptions, Options
 
 _ROUNDS = 3
@@ -15,6 +16,7 @@ _EXAMPLES = """\
 examples:
   stapes bench
   stapes bench --model tiny --threads 2 --json
+  stapes bench --device gpu
   stapes bench talk.mp4 --beam-size 1"""
 
 
@@ -31,7 +33,13 @@ def main(argv: list[str]) -> int:
     Options(**options)
 
     process.import_library()
-    report = _measure_stages(values.model, LoadOptions(**given(LoadOptions, values)))
+    running = LoadOptions(**given(LoadOptions, values))
+    is_rival = running.engine not in ("auto", "native") or running.device not in ("auto", "cpu")
+    native = dataclasses.replace(
+        running, engine="native", device="cpu", precision=None if is_rival else running.precision
+    )
+    rivals = _race(values.model, native, [running] if is_rival else _each_gpu(running), is_rival)
+    report = _measure_stages(values.model, native) | {"devices": rivals}
     if files:
         model = stapes.load(values.model, **given(LoadOptions, values))
         started = time.perf_counter()
@@ -39,9 +47,60 @@ def main(argv: list[str]) -> int:
             stream.result().duration - options.get("start", 0)
             for stream in model.stream_many(files, **options)
         )
-        report["files"] = {"audio_s": audio_s, "seconds": time.perf_counter() - started}
+        report["files"] = {
+            "engine": model.engine,
+            "device": model.device,
+            "audio_s": audio_s,
+            "seconds": time.perf_counter() - started,
+        }
     print(json.dumps(report, indent=2) if values.json else _table(report))
     return 0
+
+
+def _each_gpu(options: LoadOptions) -> list[LoadOptions]:
+    from stapes import hardware
+
+    gpus = hardware.find_gpus() if options.device == options.engine == "auto" else []
+    places = range(len(hardware.ask_drivers(gpus)) if gpus else 0)
+    return [dataclasses.replace(options, device=f"gpu:{place}") for place in places]
+
+
+def _race(name: str, native: LoadOptions, rivals: list[LoadOptions], asked: bool) -> list[dict[str, Any]]:
+    """Time each rival and then the native engine, and keep what that shows of a GPU for `auto`."""
+    from stapes.engines import measured, pace
+    from stapes.engines.choice import choose
+    from stapes.hardware.processor import cpu_name
+    from stapes.stopwatch import Stopwatch
+
+    def time_on(options: LoadOptions) -> dict[str, Any]:
+        choice = choose(name, options)
+        engine, plan = choice.loaded(Stopwatch()), choice.plan
+        return {
+            "engine": plan.engine,
+            "device": plan.device,
+            "gpu": choice.gpu and choice.gpu.name,
+            "precision": plan.precision,
+            "parameters": measured.count_parameters(engine.card.dims),
+            "times_real_time": round(pace.WINDOW_S / pace.seconds_per_window(engine), 2),
+        }
+
+    rows = []
+    for options in rivals:
+        try:
+            rows.append(time_on(options))
+        except StapesError as error:
+            if asked:
+                raise
+            console.say(f"stapes: warning: {error}")
+    if not rows:
+        return []
+    cpu = time_on(native)
+    for row in rows:
+        if row["gpu"]:
+            way = row["engine"], row["device"].partition(":")[0]
+            speedup = row["times_real_time"] / cpu["times_real_time"]
+            measured.remember(measured.Measurement(cpu_name(), row["gpu"], *way, row["parameters"], speedup))
+    return [cpu, *rows]
 
 
 def _measure_stages(name: str, options: LoadOptions) -> dict[str, Any]:
@@ -86,10 +145,25 @@ def _table(report: dict[str, Any]) -> str:
             for stage in report["stages"]
         ),
     ]
+    if report["devices"]:
+        lines += ["", "full batches of made-up work:"]
+        lines += console.table(
+            [
+                [
+                    one["engine"],
+                    one["device"],
+                    one["precision"],
+                    f"{one['times_real_time']:.1f} times real time",
+                    one["gpu"] or "",
+                ]
+                for one in report["devices"]
+            ]
+        )
     if files := report.get("files"):
         speed = files["audio_s"] / files["seconds"]
         lines += [
             "",
-            f"{files['audio_s']:.1f} s of audio in {files['seconds']:.2f} s: {speed:.1f} times real time",
+            f"{files['audio_s']:.1f} s of audio in {files['seconds']:.2f} s: {speed:.1f} times real time"
+            f" ({files['engine']} on {files['device']})",
         ]
     return "\n".join(lines)

@@ -51,11 +51,15 @@ def load_model(request: Request) -> "Model":
     model = stapes.load(request.model, **request.load_options)
     if request.verbose:
         console.say(f"model {model.name}, loaded in {time.perf_counter() - began:.2f} s")
-        console.say(
-            f"engine {model.engine}, kernels {model.kernels}, "
-            f"precision {model.precision}, threads {model.threads}"
-        )
+    if request.verbose or _had_a_choice(model, request.load_options.get("device")):
+        console.say(model.placement)
     return model
+
+
+def _had_a_choice(model: "Model", device: str | None) -> bool:
+    from stapes.hardware import find_gpus
+
+    return device != "cpu" if device else model.engine != "native" or bool(find_gpus())
 
 
 def _transcribe(model: "Model", jobs: list[Job], plan: Plan, resumption: Resumption, verbose: bool) -> bool:

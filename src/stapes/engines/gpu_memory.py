@@ -16,7 +16,7 @@ _WINDOWS_IF_UNKNOWN = 8
 _WEIGHT_BYTES: dict[Precision, int] = {"int8": 1, "f16": 2, "bf16": 2, "f32": 4}
 
 
-def _shape(width: int, encoder_layers: int, decoder_layers: int, n_mels: int = 80) -> Dims:
+def whisper_shape(width: int, encoder_layers: int, decoder_layers: int, n_mels: int = 80) -> Dims:
     return Dims(
         n_mels=n_mels,
         n_audio_ctx=1500,
@@ -34,12 +34,12 @@ def _shape(width: int, encoder_layers: int, decoder_layers: int, n_mels: int = 8
 
 
 MODEL_SHAPES = {
-    "large-v3": _shape(1280, 32, 32, 128),
-    "turbo": _shape(1280, 32, 4, 128),
-    "medium": _shape(1024, 24, 24),
-    "small": _shape(768, 12, 12),
-    "base": _shape(512, 6, 6),
-    "tiny": _shape(384, 4, 4),
+    "large-v3": whisper_shape(1280, 32, 32, 128),
+    "turbo": whisper_shape(1280, 32, 4, 128),
+    "medium": whisper_shape(1024, 24, 24),
+    "small": whisper_shape(768, 12, 12),
+    "base": whisper_shape(512, 6, 6),
+    "tiny": whisper_shape(384, 4, 4),
 }
 """The most accurate comes first."""
 

@@ -44,7 +44,8 @@ SOFTWARE_ADAPTER = "ORT_WEBGPU_EP_ALLOW_SOFTWARE_ADAPTER"
 _ERRORS_ONLY, _FATAL_ONLY = 3, 4
 _HEAVY = re.compile("MatMul|Gemm|Conv|Attention")
 _OUT_OF_MEMORY = re.compile(
-    r"out.?of.?(device.?|host.?)?memory|failed to allocate|bad.alloc|ALLOC_FAILED|smaller than requested bytes"
+    r"out.?of.?(device.?|host.?)?memory|failed to allocate|bad.alloc|ALLOC_FAILED"
+    r"|smaller than requested bytes"
     r"|8007000E"  # E_OUTOFMEMORY, from Direct3D
     r"|\[Invalid Buffer|too many storage buffers",  # WebGPU's, when too large a tensor is first used
     re.IGNORECASE,
@@ -222,7 +223,7 @@ def _register_webgpu() -> None:
 
 @cache
 def _webgpu_device(index: int) -> "InferenceSession":
-    """Keeps the device open. Allocating first would ignore the preference, and abort if there is no adapter."""
+    """Keeps the device open. Allocating first would ignore the preference, or abort with no adapter."""
     return probe(Plan("onnx", "webgpu", index, "f32", 1))
 
 

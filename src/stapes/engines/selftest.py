@@ -1,0 +1,139 @@
+"""Testing an engine on a device with a small made-up Whisper, in a process that may crash or hang."""
+
+import json
+import math
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from stapes.checkpoints import Checkpoint, GenerationSettings, StoredTensor, locate, transformers_model
+from stapes.dims import SAMPLE_RATE, Dims, tensor_shapes
+from stapes.engines import Attempt, Decoded, Engine
+from stapes.engines.choice import Wanted, on_cpu
+from stapes.engines.cpu import CpuPlan
+from stapes.engines.gpu_choice import run_on
+from stapes.engines.gpu_memory import whisper_shape
+from stapes.engines.routes import Route
+from stapes.errors import StapesError
+from stapes.hardware import Gpu
+from stapes.ops.machine import NUMPY
+from stapes.options import LoadOptions, Options
+from stapes.stopwatch import Stopwatch
+from stapes.tokenizer import Tokenizer
+
+TIMEOUT_S = 180
+
+_PROGRAM = "import sys; from stapes.engines.selftest import answer; answer(*sys.argv[1:])"
+_MARK = "stapes-selftest:"
+_N_VOCAB = 1864  # the bytes, and Whisper's special tokens
+# In mean log-probability. Rounding to int8 moves it by a tenth of this, and wrong sums by many times it.
+_TOLERANCE = 0.25
+
+
+class Verdict(NamedTuple):
+    error: str | None
+    precision: str | None = None
+
+
+class SelfTest:
+    def __init__(self, scratch: Path) -> None:
+        self._scratch = scratch
+        _write_model(scratch / "model")
+        self._reference = CpuPlan(NUMPY, "f32", 1).load(locate(scratch / "model"))
+
+    def run(self, route: Route) -> Verdict:
+        """The engine writes a text, and must find it as likely as NumPy does."""
+        command = [sys.executable, "-P", "-c", _PROGRAM, self._scratch / "model", json.dumps(route)]
+        try:
+            done = subprocess.run(
+                command,
+                env=os.environ | {"STAPES_CACHE": str(self._scratch / "cache")},
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                encoding="utf-8",
+                errors="replace",
+                timeout=TIMEOUT_S,
+                check=False,
+            )
+        except subprocess.TimeoutExpired:
+            return Verdict(f"it gave no answer within {TIMEOUT_S} s")
+        said = done.stdout.partition(_MARK)[2].partition("\n")[0]
+        if not said:
+            return Verdict(_describe_crash(done.returncode, done.stderr))
+        if "error" in (reply := json.loads(said)):
+            return Verdict(reply["error"])
+        engine, tokens = self._reference(Stopwatch()), reply["tokens"]
+        slot, prompt, _ = _hear(engine)
+        probability = engine.align(slot, prompt, tokens, 50).probability
+        expected = sum(math.log(probability(at) + 1e-30) for at in range(len(tokens))) / (len(tokens) + 1)
+        right = tokens and abs(reply["avg_logprob"] - expected) < _TOLERANCE
+        return Verdict(None if right else "it runs, but its results are wrong", reply["precision"])
+
+
+def answer(model: str, described: str) -> None:
+    """The other process's part."""
+    *way, gpu = json.loads(described)
+    route = Route(*way)._replace(gpu=gpu and Gpu(*gpu))
+    reply: dict[str, Any]
+    try:
+        wanted = Wanted(Path(model), LoadOptions(engine=route.engine, device=route.device, threads=1))
+        choice = on_cpu(wanted) if route.backend == "cpu" else run_on(wanted, route)
+        engine = choice.loaded(Stopwatch())
+        slot, prompt, options = _hear(engine)
+        engine.submit(slot, Attempt(prompt=prompt, options=options, temperature=0, seed=(0,)))
+        while not (outcomes := engine.advance()):
+            pass
+        if not isinstance(decoded := outcomes[slot], Decoded):
+            raise decoded
+        reply = {
+            "tokens": decoded.tokens,
+            "avg_logprob": decoded.avg_logprob,
+            "precision": choice.plan.precision,
+        }
+    except StapesError as error:
+        reply = {"error": str(error)}
+    print(_MARK + json.dumps(reply), flush=True)
+
+
+def _hear(engine: Engine) -> tuple[int, list[int], Options]:
+    tokenizer = engine.card.tokenizer
+    options = Options(
+        timestamps=False, temperature=0, suppress_tokens=range(tokenizer.eot, tokenizer.n_vocab)
+    )
+    slot = engine.admit(options)
+    assert slot is not None
+    sound = np.random.default_rng(0).uniform(-0.3, 0.3, SAMPLE_RATE).astype(np.float32)
+    engine.encode(slot, sound, thin=False, between_layers=lambda: None)
+    return (
+        slot,
+        [tokenizer.sot, tokenizer.language_token("en"), tokenizer.transcribe, tokenizer.no_timestamps],
+        options,
+    )
+
+
+def _describe_crash(status: int, log: str) -> str:
+    names = {-number: number.name for number in signal.Signals}
+    last = log.strip().rpartition("\n")[2][-200:]
+    return f"it crashed ({names.get(status, f'status {status}')})" + (f": {last}" if last else "")
+
+
+def _write_model(folder: Path) -> None:
+    dims = Dims(**vars(whisper_shape(64, 1, 2)) | {"n_vocab": _N_VOCAB, "n_text_ctx": 32})
+    random, raw, tensors = np.random.default_rng(0), folder.with_suffix(".bin"), {}
+    with raw.open("wb") as file:
+        for name, shape in tensor_shapes(dims).items():
+            spread = 0.3 if "embedding" in name else math.prod(shape[1:]) ** -0.5 if len(shape) > 1 else 0.1
+            is_gain = len(shape) == 1 and name.endswith(".weight")
+            tensors[name] = StoredTensor(name, shape, "f32", raw, file.tell())
+            file.write(random.normal(is_gain, spread, shape).astype("<f4").tobytes())
+    tokenizer = Tokenizer(bytes(range(256)), np.arange(257, dtype=np.uint32), _N_VOCAB)
+    settings = GenerationSettings((), (), ((1, 0),), 50)
+    folder.mkdir()
+    transformers_model.write_model(
+        Checkpoint("selftest", dims, tensors, tokenizer, settings, "raw"), folder, "f32"
+    )

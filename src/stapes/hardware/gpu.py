@@ -1,0 +1,59 @@
+"""What is known of one GPU."""
+
+import os
+import sys
+from typing import Literal, NamedTuple
+
+Vendor = Literal["nvidia", "amd", "intel", "apple", "qualcomm", "other"]
+
+PCI_VENDORS: dict[int, Vendor] = {
+    0x10DE: "nvidia",
+    0x1002: "amd",
+    0x8086: "intel",
+    0x5143: "qualcomm",
+    0x4D4F4351: "qualcomm",  # "QCOM", its name in ACPI
+}
+VENDOR_NAMES: dict[Vendor, str] = {
+    "nvidia": "NVIDIA",
+    "amd": "AMD",
+    "intel": "Intel",
+    "apple": "Apple",
+    "qualcomm": "Qualcomm",
+    "other": "Other",
+}
+
+
+class Gpu(NamedTuple):
+    vendor: Vendor
+    name: str
+    discrete: bool
+    total_bytes: int | None = None
+    """Of its own memory."""
+    free_bytes: int | None = None
+    """What a model may take. For an integrated GPU, a share of the system's memory."""
+    number: int = 0
+    """As its vendor's own runtime counts: CUDA, ROCm or OpenVINO."""
+    adapter: int | None = None
+    """As DirectX counts."""
+    address: str = ""
+    """On the PCI bus, or on Windows its LUID."""
+    gfx: str | None = None
+    """AMD's name for its instruction set."""
+    trouble: str | None = None
+    """Why its vendor's own runtime cannot use it. DirectML and WebGPU still may."""
+
+
+def shared_memory_bytes() -> int | None:
+    """Drivers let an integrated GPU have about half of the system's memory."""
+    if sys.platform == "win32":
+        return None
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2
+
+
+def read_fact(path: str | os.PathLike[str]) -> str:
+    """A small file that the kernel keeps, or nothing."""
+    try:
+        with open(path, "rb", buffering=0) as file:  # noqa: PTH123 (half the time, for each device on the bus)
+            return file.read(8192).decode(errors="replace").strip()
+    except OSError:
+        return ""

@@ -1,0 +1,1 @@
+"""`stapes serve`: OpenAI's audio API, its realtime WebSocket, a web page and Wyoming, over the library."""

@@ -1,0 +1,54 @@
+"""The web application: every route, behind the gate."""
+
+from typing import NoReturn
+
+from fastapi import FastAPI, Request, Response
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from starlette.exceptions import HTTPException
+from starlette.middleware.cors import CORSMiddleware
+from starlette.responses import JSONResponse
+
+from stapes.serve.audio_api import audio_routes
+from stapes.serve.gate import Gate, Guard
+from stapes.serve.keys import Keys
+from stapes.serve.page import page_files, page_routes
+from stapes.serve.realtime import realtime_routes
+from stapes.serve.replies import WARNINGS_HEADER
+from stapes.serve.service import Service
+from stapes.serve.settings import Access
+
+
+def make_app(service: Service, access: Access, keys: Keys, public: bool) -> FastAPI:
+    app = FastAPI(
+        openapi_url=None,  # its viewers load scripts from other sites
+        redirect_slashes=False,
+        exception_handlers={HTTPException: _leave_to_the_gate},
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
+    )
+
+    @app.api_route("/health", methods=["GET", "HEAD"])
+    async def health() -> Response:
+        return JSONResponse({"status": service.status}, 200 if service.status == "ok" else 503)
+
+    @app.get("/metrics")
+    async def metrics() -> Response:
+        return Response(generate_latest(service.metrics.registry), media_type=CONTENT_TYPE_LATEST)
+
+    files = page_files()
+    for router in (audio_routes(service), realtime_routes(service), page_routes(service, files)):
+        app.include_router(router)
+    app.add_middleware(Gate, guard=Guard(access, keys, public, {"/health", *files}), service=service)
+    if access.origins:  # outside the gate: a browser asks leave without a key, and must see the errors too
+        app.add_middleware(
+            CORSMiddleware,
+            allow_origins=access.origins,
+            allow_methods=["GET", "POST"],
+            allow_headers=["*"],
+            allow_private_network=True,
+            expose_headers=[WARNINGS_HEADER, "Retry-After"],
+        )
+    return app
+
+
+async def _leave_to_the_gate(request: Request, error: Exception) -> NoReturn:
+    raise error

@@ -1,0 +1,71 @@
+"""Reading a request's body within the limits of size and time, which hold while it arrives."""
+
+import asyncio
+import time
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import asynccontextmanager
+
+from starlette.datastructures import FormData
+from starlette.formparsers import MultiPartException, MultiPartParser
+from starlette.requests import Request
+
+from stapes.options import MAX_SPEAKERS
+from stapes.serve.choices import MAX_TERMS
+from stapes.serve.refusals import Refusal
+from stapes.serve.settings import Limits
+
+LEAST_BYTES_PER_S = 1000
+"""On average, so that a byte now and then cannot keep a place in the queue."""
+_MAX_FIELDS = MAX_TERMS + 200
+_MAX_FIELD_BYTES = 1 << 16
+
+
+async def chunks(request: Request, max_bytes: int, timeout_s: float) -> AsyncGenerator[bytes, None]:
+    if int(request.headers.get("content-length", 0)) > max_bytes:
+        raise too_large(max_bytes)
+    stream, received, began = request.stream(), 0, time.monotonic()
+    while True:
+        behind_s = max(0.0, time.monotonic() - began - received / LEAST_BYTES_PER_S)
+        try:
+            async with asyncio.timeout(timeout_s - behind_s):
+                chunk = await anext(stream, None)
+        except TimeoutError:
+            raise Refusal(408, "upload_timeout", "the upload has stalled, or is too slow") from None
+        if chunk is None:
+            return
+        if (received := received + len(chunk)) > max_bytes:
+            raise too_large(max_bytes)
+        yield chunk
+
+
+@asynccontextmanager
+async def form_of(request: Request, limits: Limits) -> AsyncIterator[FormData]:
+    """Its files are held in memory, or in temporary files without a name, until the block ends."""
+    if not request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
+        raise Refusal.invalid("file", "send the recording as the field `file` of multipart/form-data")
+    parser = MultiPartParser(
+        request.headers,
+        chunks(request, limits.upload_bytes, limits.client_timeout),
+        max_files=MAX_SPEAKERS,
+        max_fields=_MAX_FIELDS,
+        max_part_size=_MAX_FIELD_BYTES,
+    )
+    try:
+        form = await parser.parse()
+    except MultiPartException as error:
+        raise Refusal.invalid(None, f"the form cannot be read: {error.message}") from None
+    except OSError as error:
+        raise no_storage(error) from None
+    try:
+        yield form
+    finally:
+        await form.close()
+
+
+def too_large(max_bytes: int) -> Refusal:
+    message = f"the request is larger than this server's limit of {max_bytes / 1e6:g} MB"
+    return Refusal(413, "request_too_large", message, "file")
+
+
+def no_storage(error: OSError) -> Refusal:
+    return Refusal(507, "insufficient_storage", f"the server cannot hold the upload: {error.strerror}")

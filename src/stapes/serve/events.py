@@ -1,0 +1,51 @@
+"""A job's updates as server-sent events."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Iterable
+from typing import Any
+
+from pydantic_core import to_json
+from starlette.requests import Request
+from starlette.responses import StreamingResponse
+
+from stapes.results import Result
+from stapes.serve.jobs import Job, Update
+from stapes.serve.refusals import CLIENT_LEFT, Refusal
+
+_HEARTBEAT_S = 15  # proxies and clients give up on a silent connection
+
+
+async def event_stream(
+    request: Request, job: Job, translate: Callable[[Update], Iterable[dict[str, Any]]]
+) -> StreamingResponse:
+    """The answer begins only with the first update, so that a bad file still gets its own status."""
+
+    async def lines(update: Update | None) -> AsyncIterator[bytes]:
+        # The status that was sent is 200 whatever happens, so the metrics get another.
+        request.state.outcome = CLIENT_LEFT
+        try:
+            while True:
+                yield b":\n\n" if update is None else b"".join(map(_line, translate(update)))
+                if isinstance(update, Result):
+                    request.state.outcome = 200
+                    return
+                update = await _next_in_time(job)
+        except Refusal as refusal:
+            request.state.outcome = refusal.status
+            yield _line({"type": "error", "error": refusal.fields()})
+
+    return StreamingResponse(
+        lines(await _next_in_time(job)), media_type="text/event-stream", headers={"X-Accel-Buffering": "no"}
+    )
+
+
+async def _next_in_time(job: Job) -> Update | None:
+    try:
+        async with asyncio.timeout(_HEARTBEAT_S):
+            return await job.next_update()
+    except TimeoutError:
+        return None
+
+
+def _line(event: dict[str, Any]) -> bytes:
+    return b"data: " + to_json(event, inf_nan_mode="strings") + b"\n\n"

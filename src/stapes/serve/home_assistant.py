@@ -1,0 +1,229 @@
+"""Wyoming, the protocol in which Home Assistant asks for speech-to-text."""
+
+import asyncio
+import ipaddress
+import socket
+import time
+import wave
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from tempfile import SpooledTemporaryFile
+from typing import IO, Any, cast
+
+from wyoming.asr import Transcribe, Transcript
+from wyoming.audio import AudioChunk, AudioStart, AudioStop
+from wyoming.error import Error
+from wyoming.event import Event, Eventable, async_read_event, async_write_event
+from wyoming.info import AsrModel, AsrProgram, Attribution, Describe, Info
+from wyoming.ping import Ping, Pong
+
+import stapes
+from stapes.audio.pieces import MAX_RATE, MIN_RATE
+from stapes.errors import CancelledError
+from stapes.results import Result
+from stapes.serve.bodies import no_storage, too_large
+from stapes.serve.choices import MAX_TERM_LENGTH, MAX_TERMS, settle
+from stapes.serve.jobs import Upload, started, too_long
+from stapes.serve.refusals import Refusal, log
+from stapes.serve.service import Service
+
+_MAX_EVENT_BYTES = 16 << 20
+_IN_MEMORY_BYTES = 1 << 20
+_MAX_WIDTH, _MAX_CHANNELS = 4, 16
+_WHISPER = Attribution(name="OpenAI", url="https://github.com/openai/whisper")
+
+
+class Wyoming:
+    """The listener. With no `networks`, it answers whoever can reach it."""
+
+    def __init__(
+        self,
+        service: Service,
+        listener: socket.socket,
+        networks: Sequence[ipaddress.IPv4Network | ipaddress.IPv6Network],
+    ) -> None:
+        self._service, self._listener, self._networks = service, listener, networks
+        self._clients: dict[asyncio.StreamWriter, asyncio.Task[Any] | None] = {}
+
+    async def start(self) -> None:
+        self._server = await asyncio.start_server(self._attend, sock=self._listener)
+
+    async def stop(self) -> None:
+        self._server.close()
+        for writer in self._clients:
+            writer.close()
+        await asyncio.gather(*filter(None, self._clients.values()))
+
+    async def _attend(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        self._clients[writer] = asyncio.current_task()
+        client = _Client(self._service, reader, writer)
+        try:
+            self._check_peer(writer)
+            await client.converse()
+        except Exception as error:
+            # Home Assistant ignores error events, and learns of one only when the socket closes.
+            with suppress(OSError, CancelledError):
+                refusal = Refusal.of(error)
+                await client.send(Error(text=str(refusal), code=refusal.code))
+        finally:
+            client.stop_reading()
+            del self._clients[writer]
+            writer.close()
+
+    def _check_peer(self, writer: asyncio.StreamWriter) -> None:
+        peer = ipaddress.ip_address(writer.get_extra_info("peername")[0].removeprefix("::ffff:"))
+        if self._networks and not any(peer in network for network in self._networks):
+            log.warning("Wyoming refused %s, which --wyoming-from does not name", peer)
+            raise Refusal(403, "address_not_allowed", f"{peer} may not use this server")
+
+
+class _BoundedReader:
+    """An event states its own length, and the `wyoming` package would hold any amount."""
+
+    def __init__(self, reader: asyncio.StreamReader) -> None:
+        self._reader, self.readline = reader, reader.readline
+
+    async def readexactly(self, count: int) -> bytes:
+        if count > _MAX_EVENT_BYTES:
+            raise too_large(_MAX_EVENT_BYTES)
+        return await self._reader.readexactly(count)
+
+
+class _Client:
+    def __init__(self, service: Service, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        self._service, self._limits, self._writer = service, service.limits, writer
+        self._reader = cast(asyncio.StreamReader, _BoundedReader(reader))
+        self._upcoming: asyncio.Task[Event | None] | None = None
+        """The next event, if it is already being read."""
+
+    async def converse(self) -> None:
+        wishes = Transcribe()
+        while event := await self._next_event():
+            if Describe.is_type(event.type):
+                await self.send(await self._info())
+            elif Ping.is_type(event.type):
+                await self.send(Pong(text=event.data.get("text")))
+            elif Transcribe.is_type(event.type):
+                wishes = Transcribe.from_event(event)
+            elif any(kind.is_type(event.type) for kind in (AudioStart, AudioChunk, AudioStop)):
+                await self._answer(wishes, event)
+                wishes = Transcribe()
+
+    async def send(self, message: Eventable) -> None:
+        try:
+            async with asyncio.timeout(self._limits.client_timeout):
+                await async_write_event(message.event(), self._writer)
+        except OSError:  # a timeout too
+            self._writer.transport.abort()
+            raise CancelledError from None
+
+    def stop_reading(self) -> None:
+        if self._upcoming is not None:
+            self._upcoming.cancel()
+
+    async def _next_event(self) -> Event | None:
+        upcoming, self._upcoming = self._upcoming or self._read(), None
+        try:
+            return await asyncio.wait_for(upcoming, self._limits.client_timeout)
+        except TimeoutError:
+            return None
+
+    async def _read(self) -> Event | None:
+        """None if the client has left, or does not speak Wyoming."""
+        with suppress(OSError, EOFError, AttributeError, KeyError, TypeError, RecursionError):
+            if (event := await async_read_event(self._reader)) and isinstance(event.data, dict):
+                return event
+        return None
+
+    async def _info(self) -> Info:
+        common: dict[str, Any] = {"attribution": _WHISPER, "installed": True}
+        models = []
+        for name in self._service.sources:
+            languages = list((await self._service.model(name)).languages)
+            models.append(AsrModel(name=name, description=name, version=None, languages=languages, **common))
+        about = "Local speech-to-text with Whisper"
+        program = AsrProgram(
+            name="stapes", description=about, version=stapes.__version__, models=models, **common
+        )
+        return Info(asr=[program])
+
+    async def _answer(self, wishes: Transcribe, first: Event) -> None:
+        service, began = self._service, time.monotonic()
+        try:
+            with service.requests.place(), SpooledTemporaryFile(_IN_MEMORY_BYTES) as file:
+                name, options = service.name_of(wishes.name), settle(service.defaults, _choices(wishes))
+                result = (
+                    await self._transcribe(name, file, options) if await self._record(first, file) else None
+                )
+                await self.send(
+                    Transcript(text=result.text, language=result.language) if result else Transcript("")
+                )
+        except Exception as error:
+            refusal = Refusal.of(error)
+            service.record("wyoming", refusal.status, began)
+            raise refusal from None
+        service.record("wyoming", 200, began)
+
+    async def _record(self, first: Event, file: IO[bytes]) -> bool:
+        """Write the audio as WAV, up to the event that ends it. False if there was none."""
+        event: Event | None = first
+        sound = None
+        with ExitStack() as stack:
+            while event and not AudioStop.is_type(event.type):
+                if Ping.is_type(event.type):
+                    await self.send(Pong(text=event.data.get("text")))
+                elif AudioChunk.is_type(event.type) and event.payload:
+                    shape = _shape(event)
+                    if sound is None:
+                        sound = stack.enter_context(wave.open(file, "wb"))
+                        sound.setparams((*shape, 0, "NONE", ""))
+                    self._write(sound, shape, event.payload)
+                event = await self._next_event()
+        if event is None:
+            raise CancelledError
+        return sound is not None
+
+    def _write(self, sound: wave.Wave_write, shape: tuple[int, int, int], data: bytes) -> None:
+        channels, width, rate = shape
+        if shape != sound.getparams()[:3]:
+            raise Refusal.invalid(None, "the audio's rate, width and channels must stay as they began")
+        size = sound.getnframes() * channels * width + len(data)
+        if size > self._limits.upload_bytes:
+            raise too_large(self._limits.upload_bytes)
+        if size / (channels * width * rate) > self._limits.max_duration:
+            raise too_long(self._limits.max_duration)
+        if len(data) % (channels * width):
+            raise Refusal.invalid(None, "a chunk of audio must hold whole samples")
+        try:
+            sound.writeframesraw(data)
+        except OSError as error:
+            raise no_storage(error) from None
+
+    async def _transcribe(self, name: str, file: IO[bytes], options: dict[str, Any]) -> Result:
+        async with started(self._service, name, [Upload(file, "the audio")], options) as job:
+
+            def cancel_if_left(read: asyncio.Task[Event | None]) -> None:
+                if read.cancelled() or read.exception() or read.result() is None:
+                    job.cancel.set()
+
+            self._upcoming = asyncio.create_task(self._read())
+            self._upcoming.add_done_callback(cancel_if_left)
+            return await job.result()
+
+
+def _choices(wishes: Transcribe) -> dict[str, Any]:
+    chosen: dict[str, Any] = {"language": wishes.language} if wishes.language else {}
+    lists = (wishes.transcript_names or [], wishes.transcript_terms or [])
+    if not all(isinstance(one, list) and all(isinstance(term, str) for term in one) for one in lists):
+        raise Refusal.invalid(None, "transcript_names and transcript_terms must be lists of text")
+    # A large house must not go unanswered for having too many names. They come in order of importance.
+    terms = [term for one in lists for term in one if len(term) <= MAX_TERM_LENGTH]
+    return chosen | {"glossary": terms[:MAX_TERMS]}
+
+
+def _shape(chunk: Event) -> tuple[int, int, int]:
+    bounds = {"channels": (1, _MAX_CHANNELS), "width": (1, _MAX_WIDTH), "rate": (MIN_RATE, MAX_RATE)}
+    for key, (low, high) in bounds.items():
+        if not (isinstance(value := chunk.data.get(key), int) and low <= value <= high):
+            raise Refusal.invalid(key, f"the audio's {key} must be from {low} to {high}, not {value!r:.40}")
+    return chunk.data["channels"], chunk.data["width"], chunk.data["rate"]

@@ -1,0 +1,107 @@
+"""What the operator decides. The command builds its flags from these fields."""
+
+import ipaddress
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any
+
+from stapes.errors import OptionError
+
+KEY_VARIABLE = "STAPES_API_KEY"
+_LAST_PORT = 65535
+_ORIGIN = r"\*|[a-z][a-z0-9+.-]*://[^/\s*]+"
+
+
+def _about(text: str, metavar: str | None = None) -> dict[str, Any]:
+    return {"help": text, "metavar": metavar}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Access:
+    """Where the server listens, and whom it answers."""
+
+    host: str = field(
+        default="127.0.0.1", metadata=_about("the address to listen on; 0.0.0.0 is all of them", "ADDRESS")
+    )
+    port: int = field(default=8000, metadata=_about("the port to listen on; 0 takes a free one", "N"))
+    api_key_file: Path | None = field(
+        default=None, metadata=_about(f"keys that clients may use, one a line; or set {KEY_VARIABLE}", "FILE")
+    )
+    no_api_key: bool = field(
+        default=False, metadata=_about("answer other machines without a key, on a network that you trust")
+    )
+    allow_origin: Sequence[str] = field(
+        default=(), metadata=_about("sites whose pages may call the server, or *", "URL[,URL...]")
+    )
+    allow_host: Sequence[str] = field(
+        default=(), metadata=_about("further names that a server without a key answers to", "NAME[,NAME...]")
+    )
+    tls_cert: Path | None = field(default=None, metadata=_about("serve HTTPS with this certificate", "FILE"))
+    tls_key: Path | None = field(
+        default=None, metadata=_about("its private key, unless that is in the same file", "FILE")
+    )
+    wyoming: int | None = field(
+        default=None, metadata=_about("also answer Home Assistant on this port, usually 10300", "PORT")
+    )
+    wyoming_from: Sequence[str] = field(
+        default=(), metadata=_about("the addresses or networks that may use that port", "IP[,IP/BITS...]")
+    )
+
+    def __post_init__(self) -> None:
+        if not self.host.strip():
+            raise OptionError("--host is empty; 0.0.0.0 listens on every address")
+        for flag, port in (("--port", self.port), ("--wyoming", self.wyoming)):
+            if port is not None and not 0 <= port <= _LAST_PORT:
+                raise OptionError(f"{flag} must be a port from 0 to {_LAST_PORT}, not {port}")
+        if self.wyoming and self.wyoming == self.port:
+            raise OptionError(f"--wyoming needs a port of its own, and --port is {self.port} too")
+        if self.wyoming_from and self.wyoming is None:
+            raise OptionError("--wyoming-from has no effect without --wyoming PORT")
+        if self.tls_key and not self.tls_cert:
+            raise OptionError("--tls-key has no effect without --tls-cert")
+        for origin in self.origins:
+            if not re.fullmatch(_ORIGIN, origin):
+                raise OptionError(f"--allow-origin takes sites such as https://example.org, not {origin!r}")
+        for name in self.allow_host:
+            if not re.fullmatch(r"[\w.-]+", name.strip()):
+                raise OptionError(f"--allow-host takes names such as stt.example.org, not {name!r}")
+        try:
+            _ = self.wyoming_networks
+        except ValueError as error:
+            raise OptionError(f"--wyoming-from: {error}") from None
+
+    @property
+    def origins(self) -> list[str]:
+        """As a browser writes them."""
+        return [origin.strip().lower().rstrip("/") for origin in self.allow_origin]
+
+    @property
+    def wyoming_networks(self) -> list[ipaddress.IPv4Network | ipaddress.IPv6Network]:
+        return [ipaddress.ip_network(text.strip(), strict=False) for text in self.wyoming_from]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Limits:
+    """How much clients may ask for."""
+
+    max_upload: float = field(default=2000.0, metadata=_about("megabytes in one request", "MB"))
+    max_duration: float = field(
+        default=12 * 3600.0, metadata=_about("the length of one recording (default: 12:00:00)", "TIME")
+    )
+    max_queue: int = field(default=64, metadata=_about("requests under way at once", "N"))
+    max_live: int = field(default=16, metadata=_about("live connections at once", "N"))
+    client_timeout: float = field(
+        default=60.0, metadata=_about("how long a client may stall while it sends or receives", "TIME")
+    )
+
+    def __post_init__(self) -> None:
+        for name in (one.name for one in fields(self)):
+            if not 0 < (value := getattr(self, name)) < math.inf:
+                raise OptionError(f"--{name.replace('_', '-')} must be a number above 0, not {value:g}")
+
+    @property
+    def upload_bytes(self) -> int:
+        return round(self.max_upload * 1e6)

@@ -1,0 +1,115 @@
+// Recording from the microphone, with live captions meanwhile. The result is a WAV file.
+
+import { byId, clock } from "./dom.js";
+import { choices } from "./options.js";
+import { openRealtime } from "./server.js";
+
+const RATE = 16000;
+const TRANSCRIPTION = "conversation.item.input_audio_transcription";
+const LEVEL_RANGE_DB = 60;
+const REFUSALS = {
+  NotAllowedError: "The browser may not use the microphone. Allow it in this site's settings.",
+  NotFoundError: "No microphone was found.",
+  NotReadableError: "The microphone cannot be opened. Another program may be using it.",
+};
+
+export const isRecording = () => !byId("live").hidden;
+
+/** Resolves with the file when the user stops, or when the microphone goes away. */
+export async function record(onStart) {
+  if (!navigator.mediaDevices) throw new Error("A browser records only for localhost, or over HTTPS (--tls-cert).");
+  const stream = await navigator.mediaDevices.getUserMedia({ audio: { channelCount: 1 } }).catch((error) => {
+    throw new Error(REFUSALS[error.name] ?? `The microphone cannot be used. ${error.message}`);
+  });
+  const began = new Date();
+  const source = sourceOf(stream);
+  const { context } = source;
+  const captions = startCaptions(context.sampleRate);
+  const blocks = [];
+  try {
+    await context.audioWorklet.addModule("static/capture.js");
+    const capture = new AudioWorkletNode(context, "capture", { channelCount: 1, channelCountMode: "explicit" });
+    capture.port.onmessage = ({ data: block }) => {
+      blocks.push(block);
+      captions.send(block);
+      showLevel(block, (blocks.length * block.length) / context.sampleRate);
+    };
+    source.connect(capture).connect(context.destination); // it gives silence, but must lead somewhere to run
+    byId("live").hidden = false;
+    onStart();
+    byId("stop-recording").focus();
+    await new Promise((resolve) => (byId("stop-recording").onclick = stream.getTracks()[0].onended = resolve));
+  } finally {
+    for (const track of stream.getTracks()) track.stop();
+    await context.close();
+    captions.stop();
+    byId("live").hidden = true;
+  }
+  // Swedish dates read as year-month-day, and so sort well.
+  const name = `Recording ${began.toLocaleString("sv").replaceAll(":", ".")}.wav`;
+  return new File([wavHeader(blocks, context.sampleRate), ...blocks], name, { type: "audio/wav" });
+}
+
+function sourceOf(stream) {
+  const context = new AudioContext({ sampleRate: RATE });
+  try {
+    return context.createMediaStreamSource(stream);
+  } catch {
+    context.close(); // Firefox takes a microphone only at its own rate
+    return new AudioContext().createMediaStreamSource(stream);
+  }
+}
+
+function showLevel(block, seconds) {
+  const peak = block.reduce((most, sample) => Math.max(most, Math.abs(sample)), 1) / 0x7fff;
+  byId("level").value = 1 + (20 * Math.log10(peak)) / LEVEL_RANGE_DB;
+  byId("live-clock").textContent = clock(seconds);
+}
+
+function startCaptions(rate) {
+  const [said, guess, note] = ["said", "guess", "live-note"].map(byId);
+  for (const element of [said, guess, note]) element.textContent = "";
+  const socket = openRealtime();
+  const input = { format: { type: "audio/pcm", rate }, transcription: choices() };
+  const session = { type: "transcription", audio: { input }, include: ["stapes.provisional"] };
+  const unsent = [{ type: "session.update", session }];
+  const sendAll = () => {
+    if (socket.readyState === WebSocket.CONNECTING) return;
+    for (const event of unsent.splice(0)) {
+      if (socket.readyState === WebSocket.OPEN) socket.send(JSON.stringify(event));
+    }
+  };
+  socket.onopen = sendAll;
+  socket.onclose = () => (note.textContent = "There are no live captions now, but the recording goes on.");
+  socket.onmessage = ({ data }) => {
+    const event = JSON.parse(data);
+    if (event.type === "error") note.textContent = event.error.message;
+    if (event.type === "stapes.provisional") guess.textContent = event.text;
+    if (event.type.startsWith(TRANSCRIPTION)) {
+      said.append(event.delta ?? " ");
+      guess.textContent = "";
+    }
+  };
+  return {
+    send(block) {
+      const audio = btoa(String.fromCharCode(...new Uint8Array(block.buffer)));
+      unsent.push({ type: "input_audio_buffer.append", audio });
+      sendAll();
+    },
+    stop() {
+      socket.onclose = null;
+      socket.close();
+    },
+  };
+}
+
+function wavHeader(blocks, rate) {
+  const bytes = blocks.reduce((sum, block) => sum + block.byteLength, 0);
+  const [pcm, mono, frameBytes, bits] = [1, 1, 2, 16];
+  return new Blob([
+    "RIFF", Uint32Array.of(36 + bytes), "WAVE",
+    "fmt ", Uint32Array.of(16), Uint16Array.of(pcm, mono), Uint32Array.of(rate, rate * frameBytes),
+    Uint16Array.of(frameBytes, bits),
+    "data", Uint32Array.of(bytes),
+  ]);
+}

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stapes.checkpoints.folders import companion_files, usual_weights
-from stapes.checkpoints.sources import Source, _fingerprint
+from stapes.checkpoints.sources import Source, fingerprint
 from stapes.checkpoints.table import Checkpoint, StoredTensor
 from stapes.errors import ModelError
 
@@ -38,7 +38,7 @@ def find(model: str | os.PathLike[str]) -> Source | None:
         if not (graphs := _graphs(path)):
             return None
         files = [*graphs, *companion_files(_home(graphs[0]))]
-        return Source(os.fspath(model), path.absolute(), _fingerprint(files))
+        return Source(os.fspath(model), path.absolute(), fingerprint(files))
     except (OSError, ValueError):
         return None  # locating it in the usual way will name the cause
 

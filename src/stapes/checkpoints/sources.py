@@ -49,7 +49,7 @@ def locate(model: str | os.PathLike[str], adapter: str | os.PathLike[str] | None
                 f"{source.name}: its base, {base.name}, is an adapter too: convert that one first"
             )
         return replace(
-            source, base=base, fingerprint=_fingerprint(model_files(source.path)) + base.fingerprint
+            source, base=base, fingerprint=fingerprint(model_files(source.path)) + base.fingerprint
         )
 
 
@@ -88,7 +88,7 @@ def _locate(model: str | os.PathLike[str]) -> Source:
             path = hub.model_folder(repository)
         elif not path.exists():
             raise _not_found(name, may_be_name=isinstance(model, str))
-        return Source(name, path.absolute(), _fingerprint(model_files(path)))
+        return Source(name, path.absolute(), fingerprint(model_files(path)))
 
 
 def weights_of(path: Path) -> list[Path]:
@@ -130,7 +130,7 @@ def _not_found(name: str, may_be_name: bool) -> ModelError:
     return ModelError(f"{name}: no such model, file or folder: {advice}")
 
 
-def _fingerprint(files: list[Path]) -> str:
+def fingerprint(files: list[Path]) -> str:
     facts = []
     for file in files:
         status = file.stat()

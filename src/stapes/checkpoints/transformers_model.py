@@ -51,6 +51,12 @@ _TORCH_TYPES = {"f32": "float32", "f16": "float16", "bf16": "bfloat16"}
 
 
 def read_model(name: str, path: Path, files: Sequence[Path]) -> Checkpoint:
+    pickled = identify(files[0]) is Format.PYTORCH
+    return checkpoint_of(name, path, _read_tensors(path, files), "pytorch" if pickled else "safetensors")
+
+
+def checkpoint_of(name: str, path: Path, stored: dict[str, StoredTensor], format: str) -> Checkpoint:
+    """From tensors under Transformers' names, and the files beside them."""
     folder = path if path.is_dir() else path.parent
     config = read_json(folder / CONFIG) if (folder / CONFIG).is_file() else {}
     if path != folder and "d_model" not in config:
@@ -61,7 +67,8 @@ def read_model(name: str, path: Path, files: Sequence[Path]) -> Checkpoint:
         folder / CONFIG, config.get("activation_function", "gelu"), config.get("scale_embedding")
     )
 
-    stored = _read_tensors(path, files)
+    if not {"encoder.conv1.weight", "decoder.embed_positions.weight"} <= stored.keys():
+        raise ModelError(f"{path}: these are not the tensors of a whole Whisper in Transformers' layout")
     tie_projection(stored, _EMBEDDING, _PROJECTION)
     # Old versions of Transformers left out the values that equalled their defaults.
     measured = {_CONFIG_KEYS[field]: size for field, size in measure(stored, stored_name).items()}
@@ -71,8 +78,7 @@ def read_model(name: str, path: Path, files: Sequence[Path]) -> Checkpoint:
         _warn(f"{path}: no {CONFIG} gives the number of heads: assuming {dims.n_audio_head}, as in Whisper")
     tokenizer = find_tokenizer(path, folder, dims.n_vocab)
     settings = _read_settings(folder, config, dims, tokenizer)
-    pickled = identify(files[0]) is Format.PYTORCH
-    return Checkpoint(name, dims, tensors, tokenizer, settings, "pytorch" if pickled else "safetensors")
+    return Checkpoint(name, dims, tensors, tokenizer, settings, format)
 
 
 def write_model(checkpoint: Checkpoint, folder: Path, dtype: str) -> None:
@@ -121,8 +127,6 @@ def _read_tensors(path: Path, files: Sequence[Path]) -> dict[str, StoredTensor]:
             # A bare WhisperModel has no prefix.
             if stored.setdefault(name.removeprefix("model."), tensor) is not tensor:
                 raise ModelError(f"{file}: {name!r:.80} is stored twice")
-    if not {"encoder.conv1.weight", "decoder.embed_positions.weight"} <= stored.keys():
-        raise ModelError(f"{path}: these are not the tensors of a whole Whisper in Transformers' layout")
     return stored
 
 

@@ -1,11 +1,12 @@
 """Following one utterance: what the model hears next, and which of its words can be committed."""
 
+from collections.abc import Sequence
 from itertools import zip_longest
 from typing import NamedTuple
 
 from stapes.dims import SAMPLE_RATE, SAMPLES_PER_POSITION
 from stapes.live.gate import Utterance
-from stapes.live.look import Context
+from stapes.live.look import Context, Phrasing
 from stapes.live.transcript import Heard
 from stapes.pipeline.windows import Window, quietest
 from stapes.pipeline.words import SENTENCE_ENDS
@@ -13,7 +14,8 @@ from stapes.results import Segment
 
 _STEP_S = 0.5  # of new sound between two looks
 # A word is committed once two looks agree on it and this much sound follows it, or else after that much.
-_HOLD_S, _LONGEST_HOLD_S = 0.7, 2.0
+_HOLD_S, _LONGEST_HOLD_S = 0.6, 2.0
+_DOUBT_S, _LAST_S = 1.2, 0.4  # more for an improbable word, and for the last
 # Committed words stay in the window as context. Once there is too much, it is cut at its best pause.
 _LEAST_CONTEXT_S, _MOST_CONTEXT_S = 2.0, 6.0
 _SENTENCE_BONUS_S = 0.3
@@ -54,7 +56,7 @@ class Follower:
         guessed = self._guess_is_whole and self.looked_to == utterance.end
         return utterance.closed and (guessed or utterance.end - self.settled < SAMPLES_PER_POSITION)
 
-    def plan(self) -> Plan | None:
+    def plan(self, before: Sequence[Phrasing]) -> Plan | None:
         """The next look, if one is due."""
         utterance, new = self.utterance, self.utterance.end - self.looked_to
         whole = utterance.closed or utterance.paused
@@ -63,12 +65,23 @@ class Follower:
         longest = _samples(_LONGEST_UNTRANSLATED_S if self._translating else _LONGEST_OPEN_S)
         if utterance.end - self.settled > longest or utterance.end - utterance.first > self._window_samples:
             return self._catch_up(whole)
-        context = Context()
-        if self._context:
-            text = "".join(one.word.word for one in self._context)
-            positions = (self.settled - utterance.first) // SAMPLES_PER_POSITION
-            context = Context(text, self._context[-1].source.language, positions)
+        context = Context(
+            text="".join(one.word.word for one in self._context),
+            positions=(self.settled - utterance.first) // SAMPLES_PER_POSITION,
+            language=self._context[-1].source.language if self._context else None,
+            before=self._fitting(before),
+        )
         return Plan(utterance.window(utterance.first, utterance.end), context, whole)
+
+    def conclude(self, before: Sequence[Phrasing]) -> list[Phrasing]:
+        """Once the guess is committed: what the next utterance may follow."""
+        self._context += self.guess
+        if not self._context or self._translating:
+            return list(before)
+        self.settled = self.utterance.end
+        self._trim(_MOST_CONTEXT_S - _LEAST_CONTEXT_S)
+        samples = self.utterance.read(self.utterance.first, self.utterance.end)
+        return [*self._fitting(before), Phrasing(samples, "".join(one.word.word for one in self._context))]
 
     def take(self, plan: Plan, segments: list[Segment]) -> list[Heard]:
         """Given what a look gave: the words to commit."""
@@ -81,7 +94,7 @@ class Follower:
         if count:
             self._context += words[:count]
             self.settled = max(self.settled, _samples(words[count - 1].word.end))
-            self._trim()
+            self._trim(_MOST_CONTEXT_S)
         return words[:count]
 
     def skip_to(self, sample: int) -> None:
@@ -89,6 +102,19 @@ class Follower:
         self.utterance.forget(sample)
         self.settled = self.looked_to = sample
         self.guess, self._context, self._guess_is_whole = [], [], True
+
+    def _fitting(self, before: Sequence[Phrasing]) -> Sequence[Phrasing]:
+        utterance = self.utterance
+        # A slow machine has no time for them, and they must lead right up to the window.
+        if (utterance.closed and self.looked_to == utterance.begin) or utterance.first > utterance.begin:
+            return ()
+        room = min(
+            _samples(_MOST_CONTEXT_S) - (self.settled - utterance.first),
+            self._window_samples - (utterance.end - utterance.first),
+        )
+        while before and sum(len(one.samples) for one in before) > room:
+            before = before[1:]
+        return before
 
     def _catch_up(self, whole: bool) -> Plan:
         end = min(self.utterance.end, self.settled + self._window_samples)
@@ -105,14 +131,15 @@ class Follower:
         for count, (heard, before) in enumerate(zip_longest(words, self.guess[: len(words)])):
             age_s = plan.end / SAMPLE_RATE - heard.word.end
             agreed = agreed and before is not None and before.letters == heard.letters
-            # What follows a word decides its punctuation, so the last one waits.
-            firm = age_s >= _LONGEST_HOLD_S or (agreed and age_s >= _HOLD_S and count + 1 < len(words))
+            # What follows a word decides its punctuation, so the last one waits longer.
+            hold_s = _HOLD_S + _DOUBT_S * (1 - heard.word.probability) + _LAST_S * (count + 1 == len(words))
+            firm = age_s >= _LONGEST_HOLD_S or (agreed and age_s >= hold_s)
             if heard.source.doubtful or not firm:
                 return count
         return len(words)
 
-    def _trim(self) -> None:
-        if self.settled - self.utterance.first <= _samples(_MOST_CONTEXT_S):
+    def _trim(self, most_s: float) -> None:
+        if self.settled - self.utterance.first <= _samples(most_s):
             return
         words, settled_s = [one.word for one in self._context], self.settled / SAMPLE_RATE
 
@@ -120,7 +147,7 @@ class Follower:
             before, after = words[index - 1], words[index]
             pause_s = after.start - before.end + _SENTENCE_BONUS_S * before.word.endswith(SENTENCE_ENDS)
             kept_s = settled_s - after.start
-            return kept_s < _MOST_CONTEXT_S - _LEAST_CONTEXT_S / 2, kept_s >= _LEAST_CONTEXT_S, pause_s
+            return kept_s < most_s - _LEAST_CONTEXT_S / 2, kept_s >= _LEAST_CONTEXT_S, pause_s
 
         if len(words) > 1:
             index = max(range(1, len(words)), key=merit)

@@ -1,10 +1,13 @@
 """One pass of the model over the newest sound. It runs on the scheduler's thread."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from stapes.engines import Alignment
+import numpy as np
+
+from stapes.engines import Alignment, Attempt, Decoded
+from stapes.ops import Floats
 from stapes.pipeline.fallback import Fallback, Verdict
 from stapes.pipeline.gaps import unheard_speech
 from stapes.pipeline.language import LanguageFinder
@@ -21,12 +24,22 @@ _TRUSTED_REPEATS = 4
 _LEAST_TO_DETECT_S, _CERTAIN = 2.5, 0.95
 
 
+class Phrasing(NamedTuple):
+    """Sound, and the words that were committed for it."""
+
+    samples: Floats
+    text: str
+
+
 class Context(NamedTuple):
-    """The committed words at the start of a window."""
+    """What the model is told of a window, so that it decodes only the rest."""
 
     text: str = ""
-    language: str | None = None
+    """Committed for the window's first `positions`."""
     positions: int = 0
+    language: str | None = None
+    before: Sequence[Phrasing] = ()
+    """The last utterances, without the silence between them."""
 
 
 class Look:
@@ -35,56 +48,70 @@ class Look:
     sequential = False
 
     def __init__(self, order: Order, finder: LanguageFinder, context: Context, whole: bool) -> None:
-        self.options = replace(order.options, word_timestamps=True, condition_on_previous_text=False)
-        self._engine, self._finder, self._context, self._whole = (
-            order.scheduler.engine,
-            finder,
-            context,
-            whole,
-        )
+        self.options = replace(order.options, word_timestamps=True)
+        self._engine, self._finder = order.scheduler.engine, finder
+        self._context, self._whole = context, whole
         self._tokenizer = self._engine.card.tokenizer
         self._afresh = Transcriber(self._engine, self.options, order.prompt, order.glossary, finder)
         untimed = replace(self.options, timestamps=False)
         self._fallback = Fallback(self._engine.card, untimed, order.prompt, order.glossary)
 
     def transcribe(self, window: Window, slot: int, between_layers: Callable[[], None]) -> Steps:
-        context = self._context
-        if self._whole and not context.text:
-            return (yield from self._afresh.transcribe(window, slot, between_layers))
-        seat = Seat(self._engine, slot, self.options, between_layers)
-        heard = None if context.language else self._finder.choose(window, seat)
-        language = heard.language if heard else context.language or ""
-        begun = self._tokenizer.encode(context.text) if context.text else []
-        verdict = yield from self._fallback.decode(window, language, seat, True, _TRUSTED_REPEATS, begun)
-        segments: list[Segment] = []
-        spans = [(0, context.positions)]
-        if verdict.decoded.tokens and not verdict.repeats and (begun or not verdict.silent):
-            alignment = self._align(seat, language, begun, verdict.decoded.tokens, window)
-            spans.append((0, alignment.spans[-1][1]))
-            doubtful = not begun and verdict.improbable
-            if heard and heard.odds and not doubtful:
-                doubtful = window.duration_s < _LEAST_TO_DETECT_S and heard.odds[language] < _CERTAIN
-                if not doubtful:
-                    self._finder.count(heard)
-            segments = self._segments(verdict, alignment, window, language, doubtful)
+        context, seat = self._context, Seat(self._engine, slot, self.options, between_layers)
+        alone: list[Segment] = []
+        if not context.text:
+            # After real speech the model believes any sound, so a new one is first judged by itself.
+            alone = yield from (
+                self._afresh.transcribe(window, slot, between_layers)
+                if self._whole
+                else self._begin(window, seat)
+            )
+            if not (alone and context.before):
+                return alone
+        segments, heard_to = yield from self._go_on(window, seat)
+        if not context.text and (not segments or (alone[0].doubtful and not self._whole)):
+            return alone
         if self._whole:  # after a full stop, the model may take the text for finished
-            for span in unheard_speech(window, spans):
+            for span in unheard_speech(window, [(0, max(heard_to, context.positions))]):
                 segments += yield from self._afresh.transcribe(window.part(*span), slot, between_layers)
         return segments
 
-    def _align(
-        self, seat: Seat, language: str, begun: Sequence[int], new: Sequence[int], window: Window
-    ) -> Alignment:
-        opening = [*self._fallback.task_tokens(language), self._tokenizer.no_timestamps]
-        spans, probability = seat.align(opening, [*begun, *new], window.positions)
-        return Alignment(spans[len(begun) :], lambda index: probability(len(begun) + index))
+    def _begin(self, window: Window, seat: Seat) -> Steps:
+        heard = self._finder.choose(window, seat)
+        verdict = yield from self._fallback.decode(window, heard.language, seat, True, _TRUSTED_REPEATS)
+        text = self._tokenizer.decode(verdict.decoded.tokens)
+        if verdict.silent or verdict.repeats or not any(map(str.isalnum, text)):
+            return []
+        unsure = window.duration_s < _LEAST_TO_DETECT_S and heard.odds.get(heard.language, 1.0) < _CERTAIN
+        if not (doubtful := unsure or verdict.improbable):
+            self._finder.count(heard)
+        alignment = seat.align(self._opening(heard.language), verdict.decoded.tokens, window.positions)
+        segments = self._segments(verdict, alignment, window, heard.language)
+        return [replace(one, doubtful=doubtful) for one in segments]
+
+    def _go_on(self, window: Window, seat: Seat) -> Generator[Attempt, Decoded, tuple[list[Segment], int]]:
+        """Also gives the position at which the words end."""
+        text, _, language, before = self._context
+        language = language or self._finder.choose(window, seat).language
+        joined = window._replace(samples=np.concatenate([*(one.samples for one in before), window.samples]))
+        begun = self._tokenizer.encode("".join(one.text for one in before) + text)
+        verdict = yield from self._fallback.decode(joined, language, seat, True, _TRUSTED_REPEATS, begun)
+        if verdict.repeats or not self._tokenizer.decode(new := verdict.decoded.tokens).strip():
+            return [], 0
+        spans, probability = seat.align(self._opening(language), [*begun, *new], joined.positions)
+        lead = joined.positions - window.positions
+        spans = [(max(0, begin - lead), max(1, end - lead)) for begin, end in spans[len(begun) :]]
+        alignment = Alignment(spans, lambda index: probability(len(begun) + index))
+        segments = self._segments(verdict, alignment, window, language)
+        return [replace(one, doubtful=False) for one in segments], spans[-1][1]
+
+    def _opening(self, language: str) -> list[int]:
+        return [*self._fallback.task_tokens(language), self._tokenizer.no_timestamps]
 
     def _segments(
-        self, verdict: Verdict, alignment: Alignment, window: Window, language: str, doubtful: bool
+        self, verdict: Verdict, alignment: Alignment, window: Window, language: str
     ) -> list[Segment]:
         tokens = verdict.decoded.tokens
         phrase = Phrase(0.0, window.duration_s, self._tokenizer.decode(tokens), tokens)
-        if not any(map(str.isalnum, self._context.text + phrase.text)) or not phrase.text.strip():
-            return []
         timed = time_by_words([phrase], window, alignment, self._tokenizer)
-        return [replace(one, doubtful=doubtful) for one in self._afresh.segments(timed, verdict, language)]
+        return self._afresh.segments(timed, verdict, language)

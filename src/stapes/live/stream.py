@@ -15,7 +15,7 @@ from stapes.live.events import Event, Kind
 from stapes.live.follower import Follower, Plan
 from stapes.live.gate import LONGEST_BLOCK, LONGEST_PAUSE_S, Gate, Utterance
 from stapes.live.intake import Intake
-from stapes.live.look import Look
+from stapes.live.look import Look, Phrasing
 from stapes.live.transcript import Heard, Transcript
 from stapes.ops import Floats
 from stapes.pipeline.language import LanguageFinder
@@ -49,7 +49,9 @@ class Live:
         self._queue: deque[Follower | Event] = deque()
         """The utterances that have not ended, and among them the events that must wait for their turn."""
         self._events: deque[Event] = deque()
+        self._before: list[Phrasing] = []
         self._task: Task | None = None
+        self._plan: Plan | None = None
         self._failure: BaseException | None = None
         self._finished = self._closed = False
         self._buffer_s = 120.0
@@ -78,6 +80,12 @@ class Live:
         with self._changed:
             return sum(one.utterance.end - one.looked_to for one in self._followers()) / SAMPLE_RATE
 
+    @property
+    def done(self) -> bool:
+        """Whether the last event has been made."""
+        with self._changed:
+            return self._closed or (self._finished and not self._queue)
+
     def feed(self, samples: ArrayLike | bytes) -> None:
         """Add an array, or bytes of 16-bit little-endian mono PCM. This never waits for the model."""
         with self._feeding:
@@ -103,6 +111,7 @@ class Live:
             self._closed = True
             self._abandon_look()
             self._queue.clear()
+            self._transcript.end_utterance()
             self._changed.notify_all()
 
     def catch_up(self, within_s: float = 0.0) -> None:
@@ -124,19 +133,23 @@ class Live:
         while (event := self._next_event()) is not None:
             yield event
 
-    def result(self) -> Result:
-        """Finish, and give the whole transcript. After `close`, the words that were committed."""
-        self.finish()
-        self.catch_up()
+    def so_far(self) -> Result:
+        """The sentences that are complete, without waiting. After `close`, all the committed words."""
         with self._changed:
-            if self._failure is not None and not self._closed:
-                raise self._failure
             return Result(
-                segments=self._transcript.segments,
+                segments=tuple(self._transcript.segments),
                 language=self._finder.language,
                 language_probability=self._finder.probability,
                 duration=self._gate.now / SAMPLE_RATE,
             )
+
+    def result(self) -> Result:
+        """Finish, wait for the last words, and give the whole transcript."""
+        self.finish()
+        self.catch_up()
+        if self._failure is not None:
+            raise self._failure
+        return self.so_far()
 
     def __enter__(self) -> Self:
         return self
@@ -155,7 +168,7 @@ class Live:
             while not self._events:
                 if self._failure is not None:
                     raise self._failure
-                if self._closed or (self._finished and not self._queue):
+                if self.done:
                     return None
                 self._changed.wait(_WAKE_EVERY_S)
             return self._events.popleft()
@@ -174,6 +187,12 @@ class Live:
         with self._changed:
             self._gate.feed(rest)
             self._gate.flush()
+            if (
+                self._plan
+                and not self._plan.last_word
+                and self._plan.end < self._followers()[0].utterance.end
+            ):
+                self._abandon_look()  # the last look need not wait for a guess
             if not finish:
                 now_s = self._gate.now / SAMPLE_RATE
                 self._queue.append(Event(kind="flushed", utterance=self._gate.count, start=now_s, end=now_s))
@@ -205,7 +224,8 @@ class Live:
 
     def _abandon_look(self) -> None:
         if self._task is not None:
-            self._task.cancelled, self._task = True, None
+            self._task.cancelled = True
+        self._task = self._plan = None
 
     def _advance(self) -> None:
         while self._queue and self._task is None and self._failure is None and not self._closed:
@@ -214,13 +234,15 @@ class Live:
                 self._events.append(first)
             elif first.done:
                 self._commit(first, first.guess)
+                self._before = first.conclude(self._before)
                 utterance, words = first.utterance, self._transcript.end_utterance()
                 self._tell("ended", utterance, utterance.begin, utterance.end, words)
             else:
-                if (plan := first.plan()) is not None:
+                if (plan := first.plan(self._before if self._finder.fixed else ())) is not None:
                     look = Look(self._order, self._finder, plan.context, plan.whole)
                     on_end = partial(self._looked, first, plan)
-                    self._task = Task(look, plan.window, plan.end / SAMPLE_RATE, on_end=on_end)
+                    self._task = Task(look, plan.window, plan.end / SAMPLE_RATE, urgent=True, on_end=on_end)
+                    self._plan = plan
                     self._order.scheduler.submit(self._task)
                 break
             self._queue.popleft()
@@ -231,7 +253,7 @@ class Live:
         with self._changed:
             if task is not self._task:
                 return
-            self._task = None
+            self._task = self._plan = None
             try:
                 if isinstance(task.outcome, BaseException):
                     raise task.outcome

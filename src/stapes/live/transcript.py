@@ -24,14 +24,10 @@ class Heard(NamedTuple):
 class Transcript:
     def __init__(self, encode: Callable[[str], list[int]]) -> None:
         self._encode = encode
-        self._segments: list[Segment] = []
+        self.segments: list[Segment] = []
         self._sentence: list[Heard] = []
         self._utterance_begins = 0
         self._latest_s = 0.0
-
-    @property
-    def segments(self) -> tuple[Segment, ...]:
-        return (*self._segments, self._joined()) if self._sentence else tuple(self._segments)
 
     def add(self, words: Sequence[Heard]) -> tuple[Word, ...]:
         """Give the words with times that never run backwards, as those of different looks may."""
@@ -48,7 +44,7 @@ class Transcript:
     def end_utterance(self) -> tuple[Word, ...]:
         """Give all of its words."""
         self._end_sentence()
-        segments, self._utterance_begins = self._segments[self._utterance_begins :], len(self._segments)
+        segments, self._utterance_begins = self.segments[self._utterance_begins :], len(self.segments)
         return tuple(word for segment in segments for word in segment.words or ())
 
     def _ends_before(self, word: Word, source: Segment) -> bool:
@@ -60,7 +56,7 @@ class Transcript:
 
     def _end_sentence(self) -> None:
         if self._sentence:
-            self._segments.append(self._joined())
+            self.segments.append(self._joined())
             self._sentence = []
 
     def _joined(self) -> Segment:
@@ -68,7 +64,7 @@ class Transcript:
         text = "".join(word.word for word in words)
         return replace(
             sources[-1],
-            id=len(self._segments),
+            id=len(self.segments),
             start=words[0].start,
             end=words[-1].end,
             text=text,

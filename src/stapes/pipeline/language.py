@@ -46,6 +46,10 @@ class LanguageFinder:
         self.probability: float | None = None
 
     @property
+    def fixed(self) -> bool:
+        return self._fixed
+
+    @property
     def undecided(self) -> bool:
         return not (self._fixed or self._choices)
 

@@ -66,6 +66,8 @@ class Reading(ABC):
         self.name, self.options = name, order.options
         self.tasks: deque[Task] = deque()
         self.finished = False
+        self.urgent = False
+        """Whether the caller has nothing to read until the next window is done."""
         self.error: Exception | None = None
         self.duration_s: float | None = None
         self.speakers: tuple[str, ...] = ()
@@ -84,6 +86,7 @@ class Reading(ABC):
                 self.duration_s = self._next_sample / SAMPLE_RATE
                 self._close()
         for task in tasks:
+            task.urgent, self.urgent = self.urgent, False
             self.tasks.append(task)
             self._order.scheduler.submit(task)
 
@@ -159,10 +162,12 @@ class ReadAhead:
         self._readings: Iterator[Reading] | None = readings
         self._upcoming: deque[Reading] = deque()
         self._failure: Exception | None = None
+        self._begun = False
         self._limit = 2 * order.scheduler.engine.capacity
 
     def next_reading(self) -> Reading | None:
         if self._upcoming or self._add_reading():
+            self._upcoming[0].urgent, self._begun = not self._begun, True
             return self._upcoming.popleft()
         if self._failure is not None:
             raise self._failure

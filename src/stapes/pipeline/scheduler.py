@@ -1,9 +1,13 @@
 """The one owner of an engine. Windows from every recording and thread share its batches."""
 
+import itertools
+import math
 import threading
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
+from weakref import WeakKeyDictionary
 
 from stapes.engines import Decoded, Engine
 from stapes.errors import CancelledError
@@ -34,6 +38,8 @@ class Task:
     end_s: float
     outcome: list[Segment] | BaseException | None = None
     cancelled: bool = False
+    urgent: bool = False
+    """Somebody waits for this very window, so it goes before the bulk of other callers' work."""
     on_end: Callable[["Task"], None] | None = None
     """Called on the scheduler's thread once there is an outcome. It may submit, and must not raise."""
 
@@ -53,6 +59,7 @@ def _anyone_left() -> bool:
 
 
 _THREAD_NAME = "stapes scheduler"
+_RESERVED_S = 10.0  # for this long after an urgent window has met other work, a slot is kept for the next
 
 
 class Scheduler:
@@ -67,9 +74,18 @@ class Scheduler:
         self._waiting: list[Task] = []
         self._running: dict[int, tuple[Task, Steps]] = {}
         self._working = False
+        self._tickets = itertools.count()
+        self._places: WeakKeyDictionary[Hearer, int] = WeakKeyDictionary()
+        """In the round of those who want a slot."""
+        self._reserved_until = -math.inf
+        self._bulk_is_due = False
 
     def submit(self, task: Task) -> None:
         with self._changed:
+            task.urgent = task.urgent and bool(self._running or self._waiting)
+            if task.urgent:
+                self._reserved_until = time.monotonic() + _RESERVED_S
+            self._places.setdefault(task.transcriber, next(self._tickets))
             self._waiting.append(task)
             if not self._working:
                 threading.Thread(target=self._work, name=_THREAD_NAME, daemon=False).start()
@@ -116,18 +132,35 @@ class Scheduler:
                 for task in self._waiting
                 if not (task.transcriber.sequential and task.transcriber in busy)
             ]
-            if not ready:
+            if (task := self._choose(ready, busy)) is None:
                 return False
-            # The recording with the fewest windows in flight, so that a clip never waits behind an archive.
-            task = min(ready, key=lambda task: busy.count(task.transcriber))
             slot = self.engine.admit(task.transcriber.options)
             if slot is None:
                 return False
             self._waiting.remove(task)
+            self._places[task.transcriber] = next(self._tickets)
+            self._bulk_is_due = self._bulk_is_due and task.urgent
         assert task.window is not None
         self._running[slot] = task, task.transcriber.transcribe(task.window, slot, task.stop_if_cancelled)
         self._resume(slot, None)
         return True
+
+    def _choose(self, ready: list[Task], busy: list[Hearer]) -> Task | None:
+        """Urgent windows first, but one of the others for each of those, so that nobody starves."""
+        urgent, bulk = [task for task in ready if task.urgent], [task for task in ready if not task.urgent]
+        hurried = sum(task.urgent for task, _ in self._running.values())
+        if time.monotonic() < self._reserved_until and len(busy) - hurried >= max(
+            1, self.engine.capacity - 1
+        ):
+            bulk = []
+        # Encoding holds up every window in flight.
+        candidates = (bulk or urgent) if self._bulk_is_due else urgent if urgent or hurried else bulk
+        # The recording with the fewest windows in flight, so that a clip never waits behind an archive.
+        return min(
+            candidates,
+            key=lambda task: (busy.count(task.transcriber), self._places[task.transcriber]),
+            default=None,
+        )
 
     def _resume(self, slot: int, decoded: Decoded | None) -> None:
         steps = self._running[slot][1]
@@ -144,6 +177,7 @@ class Scheduler:
         self.engine.release(slot)
         with self._changed:
             task.window, task.outcome = None, outcome
+            self._bulk_is_due = self._bulk_is_due or task.urgent
             self._changed.notify_all()
         if task.on_end is not None:
             task.on_end(task)

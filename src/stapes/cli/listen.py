@@ -1,0 +1,182 @@
+"""`stapes listen`: caption microphones, the system's audio or a pipe."""
+
+import argparse
+import os
+import sys
+import threading
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack
+from typing import TYPE_CHECKING
+
+from stapes.cli import console, inputs
+from stapes.cli.flags import Parser, as_path
+from stapes.cli.live_flags import add_microphone_flags, add_model_flags, list_microphones
+from stapes.cli.plan import make_plan
+from stapes.cli.request import request_from
+from stapes.cli.stopping import ending_on_signal
+from stapes.cli.transcribe import load_model
+from stapes.desktop.devices import SYSTEM, find_device
+from stapes.desktop.microphone import Microphone
+from stapes.dims import SAMPLE_RATE
+from stapes.errors import AudioError, CancelledError, OptionError
+from stapes.options import MAX_SPEAKERS, Options
+from stapes.writers import FORMATS, CueLimits
+
+if TYPE_CHECKING:
+    from stapes.cli.piped_audio import PipedAudio
+    from stapes.live import Live
+
+_EXAMPLES = """\
+stapes listen                                        caption the microphone
+       stapes listen --system-audio --output call.srt       both sides of a call
+       arecord -f S16_LE -r 16000 | stapes listen           PCM or WAV from a pipe"""
+_PIPE_LEAD_S = 40.0  # a pipe that is faster than speech waits, with enough in hand to fill a window
+_POLL_S = 0.02
+
+
+def main(argv: list[str]) -> int:
+    values, words = _parser().parse(argv)
+    if values.list_microphones:
+        return list_microphones()
+    from stapes.cli.conversation import Conversation, Speaker
+    from stapes.cli.live_output import LiveOutput
+    from stapes.cli.piped_audio import PipedAudio
+
+    piped = _is_piped(values, words)
+    request = request_from(values, [inputs.STDIN if piped else os.devnull])
+    plan = make_plan(request)
+    for error in plan.refused:
+        raise error
+    with ExitStack() as stack:
+        if piped:
+            pipe = PipedAudio(values.sample_rate or SAMPLE_RATE, values.channels or 1)
+            names = _names(values.names, [None] * (pipe.channels if values.names else 1), "channels")
+            sources: list[tuple[int, bool]] = [(pipe.rate, False)] * len(names)
+        else:
+            wanted = (values.microphone or [None]) + [SYSTEM] * values.system_audio
+            devices = list(map(find_device, wanted))
+            if len(set(devices)) < len(devices):
+                raise AudioError(f"{max(devices, key=devices.count).name}: cannot be two speakers")
+            usual = (
+                ["Me", "Others"]
+                if values.system_audio and len(devices) == 2
+                else [one.name for one in devices]
+            )
+            names = _names(values.names, usual if len(devices) > 1 else [None], "microphones")
+            microphones = [Microphone(device) for device in devices]
+            sources = [(one.rate, device.loopback) for one, device in zip(microphones, devices, strict=True)]
+            for microphone in microphones:  # before the model loads, so that the first words are not lost
+                stack.enter_context(microphone)
+            console.say(f"listening to {' and '.join(one.name for one in devices)}; Ctrl-C ends")
+        model, speakers = load_model(request), []
+        for name, (rate, played) in zip(names, sources, strict=True):
+            live = stack.enter_context(model.listen(sample_rate=rate, **request.options))
+            live.pause_s = live.pause_s if values.pause is None else values.pause
+            speakers.append(Speaker(name, live, played))
+        lives = [speaker.live for speaker in speakers]
+        if piped:
+            feeders = [_Feeder(pipe, lives)]
+        else:
+            feeders = [_Feeder(one, [live]) for one, live in zip(microphones, lives, strict=True)]
+        with (
+            LiveOutput(plan, Conversation(speakers)) as output,
+            ending_on_signal(lambda: _stop(feeders)),
+        ):
+            for feeder in feeders:
+                feeder.start()
+            while not output.update():
+                time.sleep(_POLL_S)
+    return int(output.failed or any(feeder.failed for feeder in feeders))
+
+
+class _Feeder(threading.Thread):
+    """Carries a source's blocks to its stream, or each of its channels to one."""
+
+    def __init__(self, source: "Microphone | PipedAudio", lives: Sequence["Live"]) -> None:
+        super().__init__(name="stapes feeder", daemon=True)
+        self.failed = False
+        self._source, self._lives = source, lives
+
+    def run(self) -> None:
+        try:
+            for block in self._source:
+                for channel, live in enumerate(self._lives):
+                    if isinstance(block, bytes):
+                        live.feed(block)
+                    else:
+                        live.feed(block[:, channel] if len(self._lives) > 1 else block)
+                        live.catch_up(_PIPE_LEAD_S)
+        except (AudioError, OSError) as error:
+            self.failed = True
+            console.error(str(error))
+        except Exception as error:  # the model's, which the reader of the stream gets too
+            self.failed = not isinstance(error, CancelledError)
+        finally:
+            self._finish()
+
+    def stop(self) -> None:
+        if isinstance(self._source, Microphone):
+            self._source.stop()
+        else:  # a read cannot be interrupted
+            self._finish()
+
+    def _finish(self) -> None:
+        for live in self._lives:
+            live.finish()
+
+
+def _stop(feeders: Sequence[_Feeder]) -> None:
+    for feeder in feeders:
+        feeder.stop()
+
+
+def _is_piped(values: argparse.Namespace, words: list[str]) -> bool:
+    from stapes.cli.piped_audio import is_piped
+
+    if words not in ([], [inputs.STDIN]):
+        raise OptionError(f"listen takes no file, only - for standard input; try stapes {words[0]}")
+    devices, layout = values.microphone or values.system_audio, (values.sample_rate, values.channels)
+    if devices and (words or layout != (None, None)):
+        raise OptionError("-, --sample-rate and --channels are for standard input, and not for a microphone")
+    if values.channels is not None and not 1 <= values.channels <= MAX_SPEAKERS:
+        raise OptionError(f"--channels must be from 1 to {MAX_SPEAKERS}, not {values.channels}")
+    return not devices and (bool(words) or layout != (None, None) or (sys.stdin is not None and is_piped()))
+
+
+def _names(given: str | None, usual: Sequence[str | None], what: str) -> Sequence[str | None]:
+    if given is None:
+        return usual
+    names = Options(dialogue=True, speakers=given.split(",")).speakers
+    if len(names) != len(usual):
+        raise OptionError(f"--speakers has {len(names)} names, and the number of {what} is {len(usual)}")
+    return names
+
+
+def _parser() -> Parser:
+    parser = Parser(
+        prog="stapes listen",
+        usage=_EXAMPLES,
+        description="stapes listen [-] [options]\n\nOnly committed words go to a pipe. Ctrl-C ends.",
+    )
+    add = parser.add_argument
+    add_microphone_flags(parser, several=True)
+    add("--system-audio", action="store_true", help="add what the computer plays, as a second speaker")
+    add("--speakers", dest="names", metavar="NAME,NAME...", help="for the microphones, or a pipe's channels")
+    add("--sample-rate", type=int, metavar="HZ", help=f"of 16-bit PCM in a pipe (default: {SAMPLE_RATE})")
+    add("--channels", type=int, metavar="N", help="of that PCM (default: 1)")
+    add("--pause", type=float, metavar="SECONDS", help="the quiet that ends a line (default: 0.7)")
+    add("--output", type=as_path, metavar="FILE", help="also keep the transcript in this file")
+    add(
+        "-f",
+        "--format",
+        choices=FORMATS,
+        action="append",
+        default=[],
+        help="of --output, or else of standard output (default: the extension, or txt)",
+    )
+    add("-v", "--verbose", action="store_true", help="show the engine")
+    add_model_flags(parser, "base")
+    parser.add_options("subtitles (srt and vtt)", CueLimits)
+    parser.set_defaults(audio=[], save=None, load=None, model_path=None, output_dir=None)
+    return parser

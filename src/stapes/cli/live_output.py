@@ -1,0 +1,101 @@
+"""Where the words of `stapes listen` go: to standard output at once, and to a file every few seconds."""
+
+import sys
+import time
+from contextlib import ExitStack, suppress
+from typing import Self
+
+from stapes.cli import console
+from stapes.cli.captions import Captions
+from stapes.cli.conversation import Conversation
+from stapes.cli.delivery import Delivery
+from stapes.cli.plan import STDOUT, Plan
+from stapes.errors import OutputError
+from stapes.writers import new_writer, write
+
+_SAVE_EVERY_S = 5.0
+_SAVING_SHARE = 0.02  # of the time, at most, however long the transcript grows
+
+
+class LiveOutput:
+    def __init__(self, plan: Plan, conversation: Conversation) -> None:
+        self.failed = False
+        self._plan, self._conversation = plan, conversation
+        (self._job,), (format,) = plan.jobs, plan.formats
+        self._kept = plan.stream != STDOUT
+        format = "txt" if self._kept else format
+        self._writer = new_writer(format, **({} if self._kept else plan.limits))
+        # Words can be shown one by one, but several speakers' would be mixed, and a cue needs its end.
+        self._by_word = format == "txt" and len(conversation.speakers) == 1
+        self._captions = Captions(self._print)
+        self._stack = ExitStack()
+        self._save_at_s, self._unsaved, self._printing = 0.0, False, sys.stdout is not None
+
+    def __enter__(self) -> Self:
+        self._delivery = self._stack.enter_context(Delivery(self._plan, verbose=False))
+        self._stack.callback(self._deliver)
+        self._stack.enter_context(self._captions)
+        self._captions.add_lines(self._writer.begin())
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        """However the listening ended, the words so far are kept."""
+        with self._stack:
+            for speaker in self._conversation.speakers:
+                speaker.live.close()
+            self._add_sentences()
+            self._captions.add_lines(self._writer.end(self._conversation.result()))
+
+    def update(self) -> bool:
+        """Pass on what is new, and say whether that was the last."""
+        speakers = self._conversation.speakers
+        over, events = all(speaker.live.done for speaker in speakers), []
+        for speaker in speakers:
+            events += speaker.poll()
+        for event in events:
+            if event.kind == "dropped":
+                self.failed = True
+                times = f"{console.clock(event.start)} to {console.clock(event.end)}"
+                console.say(f"stapes: warning: skipped {times} to keep up; try a smaller --model")
+            elif self._by_word and event.kind == "committed":
+                self._captions.add_words([word.word for word in event.words])
+            elif self._by_word and event.kind == "ended":
+                self._captions.end_line()
+        if events:
+            self._add_sentences()
+            guess = "".join(word.word for word in speakers[0].guess)
+            self._captions.show_guess(guess if self._by_word else self._conversation.guess)
+        if self._unsaved and time.monotonic() >= self._save_at_s:
+            self._save()
+        return over
+
+    def _add_sentences(self) -> None:
+        for segment in self._conversation.take_sentences():
+            self._unsaved = True
+            if not self._by_word:
+                self._captions.add_lines(self._writer.add(segment))
+
+    def _save(self) -> None:
+        began = time.monotonic()
+        for format, path in self._job.files.items():
+            with suppress(OutputError):  # the last try says so, and prints the transcript
+                write(self._conversation.result(), path, format, **self._plan.limits)
+        self._unsaved = False
+        self._save_at_s = began + max(_SAVE_EVERY_S, (time.monotonic() - began) / _SAVING_SHARE)
+
+    def _deliver(self) -> None:
+        if self._job.files:
+            self._delivery.write_files(self._job, self._conversation.result())
+        elif self._kept:
+            self._delivery.print_whole(self._conversation.result())
+        self.failed |= self._delivery.failed
+
+    def _print(self, text: str) -> None:
+        try:
+            if self._printing:
+                sys.stdout.write(text)
+                sys.stdout.flush()
+        except OSError:
+            self._printing = False
+            if not self._kept:
+                raise

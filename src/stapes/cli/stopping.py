@@ -1,0 +1,34 @@
+"""For commands in which Ctrl-C means "that is all": the first ends the input, and only a second the work."""
+
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+
+@contextmanager
+def ending_on_signal(end: Callable[[], None]) -> Iterator[None]:
+    numbers = [
+        getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK") if hasattr(signal, name)
+    ]
+    handlers = {number: signal.getsignal(number) for number in numbers}
+    handlers = {number: handler for number, handler in handlers.items() if handler != signal.SIG_IGN}
+    if threading.current_thread() is not threading.main_thread():
+        handlers = {}
+
+    def restore() -> None:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+
+    def ended(*_: object) -> None:
+        restore()
+        threading.Thread(
+            target=end, daemon=True
+        ).start()  # the interrupted code may hold a lock that it needs
+
+    for number in handlers:
+        signal.signal(number, ended)
+    try:
+        yield
+    finally:
+        restore()

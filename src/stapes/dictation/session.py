@@ -1,0 +1,99 @@
+"""One dictation, from the microphone to its text."""
+
+import threading
+import warnings
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from stapes.desktop.microphone import BLOCK_S, Microphone
+from stapes.dictation import link
+from stapes.dictation.turn import Turn
+from stapes.errors import AudioError, ModelError, StapesError, StapesWarning
+
+LONGEST_S = 3600
+_TRIES = 3
+_POLL_S = 0.004
+
+
+class Settings(NamedTuple):
+    loading: dict[str, Any]
+    """The keywords of `load`."""
+    options: dict[str, Any]
+    pause_s: float | None
+    idle_s: float
+
+
+class Session:
+    """Whatever goes wrong, `text` and `blocks` hold all that there was until then."""
+
+    def __init__(self, microphone: Microphone, turn: Turn, folder: Path, settings: Settings) -> None:
+        self.text = ""
+        self.blocks: list[bytes] = []
+        self.problem: StapesError | None = None
+        self.transcribed = False
+        """Whether the text is that of all the blocks."""
+        self._microphone, self._turn, self._folder, self._settings = microphone, turn, folder, settings
+        self._fresh = self._record()
+        self._ending = threading.Event()
+
+    def run(self) -> None:
+        watcher = threading.Thread(target=self._watch, name="stapes hotkey", daemon=True)
+        watcher.start()
+        try:
+            self._transcribe_anyhow()
+        except StapesError as error:
+            self.problem = error
+        finally:
+            self.end()
+            watcher.join()
+        for _ in self._fresh:
+            pass
+
+    def end(self) -> None:
+        """Stop recording, and let the rest be transcribed."""
+        self._ending.set()
+
+    def _watch(self) -> None:
+        while not (self._turn.over or self._ending.wait(_POLL_S)):
+            pass
+        self._microphone.stop()
+        self._turn.release()
+
+    def _record(self) -> Iterator[bytes]:
+        try:
+            for block in self._microphone:
+                self.blocks.append(block)
+                if len(self.blocks) == round(LONGEST_S / BLOCK_S):
+                    warnings.warn("the dictation was ended after an hour", StapesWarning, stacklevel=1)
+                    self.end()
+                yield block
+        except AudioError as error:
+            self.problem = self.problem or error
+            self.end()
+
+    def _transcribe_anyhow(self) -> None:
+        for _ in range(_TRIES):
+            with suppress(*link.BROKEN), link.connect(self._folder, self._settings.loading) as connection:
+                return self._transcribe(connection)
+        raise ModelError(f"the background process ended {_TRIES} times; there may be too little memory")
+
+    def _transcribe(self, connection: link.Connection) -> None:
+        _, options, pause_s, idle_s = self._settings
+        options = options | {"sample_rate": self._microphone.rate}
+        link.send(connection, request="dictate", options=options, pause_s=pause_s, idle_s=idle_s)
+        link.receive(connection)
+        text = ""
+        earlier = [b"".join(self.blocks)] if self.blocks else []  # which a process that has ended was given
+        for blocks in (earlier, self._fresh, [b""]):
+            for block in blocks:
+                connection.send_bytes(block)
+                answer = link.receive(connection)
+                text += answer["text"]
+                self.text = max(self.text, text.strip(), key=len)
+                for message in answer["warnings"]:
+                    warnings.warn(message, StapesWarning, stacklevel=1)
+                if answer["over"]:
+                    self.end()
+        self.text, self.transcribed = text.strip(), True

@@ -25,10 +25,10 @@ def _versions(*packages: str) -> dict[str, str]:
     return {package: version(package) for package in packages}
 
 
-def _stapes(name: str, threads: int) -> Loaded:
+def _stapes(name: str, threads: int, engine: str = "native") -> Loaded:
     import stapes
 
-    model = stapes.load(name, threads=threads)
+    model = stapes.load(name, threads=threads, engine=engine, device="cpu")
 
     def transcribe(samples: Samples, language: str, beam_size: int, _: bool | None) -> list[str]:
         # stapes is measured with its defaults, so it times its segments even where the peers need not.
@@ -97,10 +97,49 @@ def _whisper_cpp(file: str, threads: int) -> Loaded:
     return Loaded(transcribe, lambda: _versions("pywhispercpp") | {"build": Model.system_info()})
 
 
+def _pipeline(folder: str, threads: int, onnx: bool, chunked: bool) -> Loaded:
+    """Transformers' pipeline in float32, over its own model or Optimum's."""
+    import torch
+    from transformers import AutoProcessor, WhisperForConditionalGeneration, pipeline
+
+    torch.set_num_threads(threads)
+    if onnx:
+        from onnxruntime import SessionOptions
+        from optimum.onnxruntime import ORTModelForSpeechSeq2Seq
+
+        options = SessionOptions()
+        options.intra_op_num_threads = threads
+        # Its threads would otherwise spin against PyTorch's.
+        options.add_session_config_entry("session.force_spinning_stop", "1")
+        model = ORTModelForSpeechSeq2Seq.from_pretrained(folder, session_options=options)
+    else:
+        model = WhisperForConditionalGeneration.from_pretrained(folder, dtype=torch.float32)
+    processor = AutoProcessor.from_pretrained(folder)
+    parts = {"tokenizer": processor.tokenizer, "feature_extractor": processor.feature_extractor}
+    batching = {"chunk_length_s": 30, "batch_size": 8} if chunked else {}
+    recognise = pipeline("automatic-speech-recognition", model=model, device="cpu", **parts, **batching)
+
+    def transcribe(samples: Samples, language: str, beam_size: int, _: bool | None) -> list[str]:
+        settings = {"language": language, "num_beams": beam_size}
+        result = recognise(samples, return_timestamps=True, generate_kwargs=settings)
+        return [chunk["text"] for chunk in result["chunks"]]
+
+    packages = ("optimum-onnx", "onnxruntime") if onnx else ()
+    return Loaded(transcribe, partial(_versions, "transformers", "torch", *packages))
+
+
 LOADERS: dict[str, Callable[[str, int], Loaded]] = {
     "stapes": _stapes,
     "openvino": _openvino,
     "faster-whisper": _faster_whisper,
     "faster-whisper-batched": partial(_faster_whisper, batched=True),
     "whisper.cpp": _whisper_cpp,
+    **{
+        f"stapes-{engine}": partial(_stapes, engine=engine)
+        for engine in ("onnx", "torch", "ctranslate2", "litert")
+    },
+    "optimum": partial(_pipeline, onnx=True, chunked=False),
+    "optimum-chunked": partial(_pipeline, onnx=True, chunked=True),
+    "transformers": partial(_pipeline, onnx=False, chunked=False),
+    "transformers-chunked": partial(_pipeline, onnx=False, chunked=True),
 }

@@ -14,6 +14,7 @@ from common import checkpoint, note
 # Pinned so that results can be repeated. OpenVINO's exporter must match its runtime.
 FASTER_WHISPER = ("faster-whisper==1.2.1", "ctranslate2==4.9.4")
 OPENVINO = ("openvino-genai==2026.4.1.0",)
+OPTIMUM = ("torch==2.13.0", "optimum-onnx[onnxruntime]==0.1.0")
 WHISPER_CPP = "pywhispercpp==1.5.1"
 CONVERTERS = ("torch==2.13.0", "optimum-intel[openvino]==2.2.0", "openvino==2026.4.1", "ctranslate2==4.9.4")
 
@@ -41,8 +42,13 @@ class Engine:
 
 
 def prepare(name: str, model: str, cache: Path) -> Engine:
-    if name == "stapes":
+    if name.startswith("stapes"):
         return Engine(name, Path(sys.executable), model)
+    if name.startswith("transformers"):  # on the same PyTorch as our engine
+        return Engine(name, Path(sys.executable), str(checkpoint(model)))
+    if name.startswith("optimum"):
+        python = _environment(cache, "optimum", *OPTIMUM)
+        return Engine(name, python, str(_optimum_model(model, python, cache)), NO_TELEMETRY)
     if name == "openvino":
         python = _environment(cache, "openvino", *OPENVINO)
         return Engine(name, python, str(_openvino_model(model, cache)), NO_TELEMETRY)
@@ -63,6 +69,14 @@ def _openvino_model(model: str, cache: Path) -> Path:
         _run(tool, "export", "openvino", "--model", checkpoint(model), *task, folder)
 
     return _once(cache / "models" / "openvino" / model, OPENVINO + CONVERTERS, convert)
+
+
+def _optimum_model(model: str, python: Path, cache: Path) -> Path:
+    def convert(folder: Path) -> None:
+        task = ("--task", "automatic-speech-recognition-with-past")
+        _run(python.with_name("optimum-cli"), "export", "onnx", "--model", checkpoint(model), *task, folder)
+
+    return _once(cache / "models" / "optimum" / model, OPTIMUM, convert)
 
 
 def _ctranslate2_model(model: str, cache: Path) -> Path:

@@ -41,7 +41,7 @@ def _half_the_clips(speech: Path, count: int) -> list[Recording]:
     return _clips(speech, count)[::2]
 
 
-def _long_recording(speech: Path, _: int) -> list[Recording]:
+def long_recording(speech: Path, _: int) -> list[Recording]:
     parts: list[Recording] = []
     for clip in corpora.librispeech(speech):
         if sum(part.duration_s for part in parts) >= 60 * LONG_MINUTES:
@@ -76,13 +76,13 @@ ROWS = {
     "clips": Row("A clip of 2-20 s, model loaded", _clips, (STAPES, OPENVINO, SEQUENTIAL, WHISPER_CPP)),
     "long": Row(
         f"A {LONG_MINUTES}-minute recording",
-        _long_recording,
+        long_recording,
         (STAPES, OPENVINO, BATCHED, SEQUENTIAL, WHISPER_CPP),
         long=True,
     ),
     "beam": Row(
         f"A {LONG_MINUTES}-minute recording, beam 5",
-        _long_recording,
+        long_recording,
         (STAPES, BATCHED, OPENVINO, SEQUENTIAL, WHISPER_CPP),
         beam_size=5,
         long=True,

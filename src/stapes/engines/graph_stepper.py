@@ -21,7 +21,7 @@ from stapes.engines.logged import (
 from stapes.graphs.recording import NEVER, DecoderShape
 from stapes.ops import Floats, Tensor
 
-_READ_AT_ONCE = 8  # tokens; a step waits on memory, so these cost little more than one
+_READ_AT_ONCE = 4  # tokens; a step waits on memory, so these cost little more than one
 
 
 def lone_shape(dims: Dims, width: int) -> DecoderShape:

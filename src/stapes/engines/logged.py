@@ -112,7 +112,7 @@ class LoggedStepper(ABC):
 
     @abstractmethod
     def _read(self, feed: Feed, wanted: Sequence[int], width: int, attend: bool) -> tuple[Tensor, Attention]:
-        """Begin a log for `width` hypotheses. Give the logits at `wanted`, and if asked the attention there."""
+        """Begin a log for `width` hypotheses. Give the logits at `wanted`, and if asked its attention."""
 
     @abstractmethod
     def _step(self, feeds: Sequence[Feed]) -> Tensor:

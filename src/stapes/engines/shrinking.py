@@ -27,7 +27,7 @@ class _Guest:
 
 
 class Shrinking:
-    """Windows that no longer fit wait their turn. An attempt is seeded, so beginning again changes nothing."""
+    """Windows that no longer fit wait their turn. Attempts are seeded, so redoing one changes nothing."""
 
     def __init__(
         self,

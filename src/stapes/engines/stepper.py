@@ -18,7 +18,7 @@ class Study(NamedTuple):
 
 
 class Stepper(Protocol):
-    """It holds the audio of some windows, and a text in each of its slots. Logits last until the next call."""
+    """It holds some windows' audio, and a text in each of its slots. Logits last until the next call."""
 
     windows: int
     slots: int

@@ -122,15 +122,22 @@ class Lowering:
             case "dense":
                 return self._dense(node, *inputs)
             case "gather" if self._is_quantised(node.inputs[0]):
-                scales = self._reshape(op("Gather", f"{inputs[0]}.scales", inputs[1]), (*node.shape[:-1], 1))
-                return op("Mul", op("Cast", op("Gather", *inputs), to=self._types["float"]), scales)
+                # Second names for the same bytes, as a table with two uses is never packed for its product.
+                (table, rows), steps = inputs, f"{inputs[0]}.scales"
+                self.weights |= {f"{name}.again": self.weights[name] for name in (table, steps)}
+                levels = op("Cast", op("Gather", f"{table}.again", rows), to=self._types["float"])
+                scales = self._reshape(op("Gather", f"{steps}.again", rows), (*node.shape[:-1], 1))
+                return op("Mul", levels, scales)
             case "gather":
                 return op("Gather", *inputs)
         return op(_PLAIN[node.kind], *inputs)
 
     def _dense(self, node: Node, x: str, matrix: str, *bias: str) -> str:
         if self._is_quantised(node.inputs[1]):
-            matrix = self._op("DequantizeLinear", matrix, f"{matrix}.scales", axis=0)
+            # Only in this order does ONNX Runtime multiply the bytes as they are.
+            turned = self._op("DequantizeLinear", self._op("Transpose", matrix), f"{matrix}.scales", axis=1)
+            y = self._op("MatMul", x, turned)
+            return self._op("Add", y, *bias) if bias else y
         x = self._reshape(x, (math.prod(node.shape[:-1]), node.inputs[0].shape[-1]))
         return self._reshape(self._op("Gemm", x, matrix, *bias, transB=1), node.shape)
 

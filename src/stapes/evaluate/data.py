@@ -3,7 +3,7 @@
 import hashlib
 import os
 import warnings
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
@@ -48,7 +48,7 @@ def read_rows(
         found = _in_languages(path, found, languages)
     rows, problems, misfits = [], [], []
     measure = lru_cache(maxsize=1024)(_measure)
-    for done, row in enumerate(found, 1):
+    for done, row in enumerate(_with_first_parts(found), 1):
         checked = _checked(row, measure) if isinstance(row, Row) else row
         if isinstance(checked, Problem):
             problems.append(checked)
@@ -60,7 +60,7 @@ def read_rows(
         if progress:
             progress(Progress(done_s=done, total_s=len(found)))
     warn_of(misfits)
-    _settle(path, problems, len(rows), skip_bad)
+    settle(path, problems, len(rows), skip_bad)
     if silent := [row for row in rows if not row.text]:
         message = f"rows with no text are taken for silence: {len(silent)}, such as {silent[0].origin}"
         warnings.warn(message, StapesWarning, stacklevel=2)
@@ -88,10 +88,20 @@ def _in_languages(path: Path, found: list[Row | Problem], languages: Sequence[st
     return [replace(row, language=languages[0]) if isinstance(row, Row) else row for row in kept]
 
 
-def _settle(path: Path, problems: Sequence[Problem], n_good: int, skip_bad: bool) -> None:
+def _with_first_parts(found: Sequence[Row | Problem]) -> Iterator[Row | Problem]:
+    """Of a recording that is cut into rows, the first may have a duration and no offset."""
+    cut = {row.audio for row in found if isinstance(row, Row) and not row.is_whole}
+    for row in found:
+        if isinstance(row, Row) and row.is_whole and row.duration_s and row.audio in cut:
+            row = replace(row, end_s=row.duration_s)
+        yield row
+
+
+def settle(source: object, problems: Sequence[Problem], n_good: int, skip_bad: bool) -> None:
+    """Raise for the problems of the data that `source` names, or with `skip_bad` warn of them."""
     if not problems:
         return
-    share = f"{path}: {len(problems)} of {len(problems) + n_good} rows"
+    share = f"{source}: {len(problems)} of {len(problems) + n_good} rows"
     if skip_bad and n_good:
         warn_of(problems)
         warnings.warn(f"{share} are left out", StapesWarning, stacklevel=3)

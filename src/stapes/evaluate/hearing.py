@@ -88,6 +88,8 @@ def _hear(model: "Model", rows: Sequence[Row], options: dict[str, Any]) -> Itera
                 raise
             except StapesError as error:
                 outcome = error
+            except Exception as error:  # an engine's own, such as a GPU that is out of memory
+                outcome = StapesError(f"{type(error).__name__}: {error}")
             yield unread.pop(at, outcome)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from stapes.evaluate.rows import MAX_ROW_S, Cue, Row
+from stapes.evaluate.rows import MAX_ROW_S, Cue, Row, can_be_said
 from stapes.evaluate.subtitles import join_texts
 
 MAX_GAP_S = 2.0
@@ -14,6 +14,7 @@ SENTENCE_ENDS = ".?!…。？！؟।"
 
 _MARGIN_S = 0.2  # of the pause on each side, since times are seldom exact
 _SLIGHT_OVERLAP_S = 0.5
+_MISTIMED_S = 1.0
 _SENTENCE_END_AS_PAUSE_S = 0.5
 _ROOM_S = MAX_ROW_S - 3 * _MARGIN_S
 
@@ -61,14 +62,19 @@ def _cut(cues: Sequence[Cue], first: int) -> int:
     start_s = cues[first].start_s
     for stop in range(first + 1, len(cues)):
         before, cue = cues[stop - 1], cues[stop]
-        if not (before.text and cue.text) or cue.start_s - before.end_s > MAX_GAP_S:
+        if _stands_alone(before) or _stands_alone(cue):
             return stop
-        if cue.speaker != before.speaker:
+        if cue.speaker != before.speaker or cue.start_s - before.end_s > MAX_GAP_S:
             return stop
         if cue.end_s - start_s > _ROOM_S:
             late = [at for at in range(stop, first, -1) if cues[at - 1].end_s - start_s > _ROOM_S / 2]
             return max(late, key=lambda at: pause_between(cues[at - 1], cues[at]), default=stop)
     return len(cues)
+
+
+def _stands_alone(cue: Cue) -> bool:
+    """A cue with far too much text is then reported under its own line, and takes no other with it."""
+    return not cue.text or not can_be_said(cue.text, cue.end_s - cue.start_s + _MISTIMED_S)
 
 
 def _without_overlaps(phrases: Sequence[Phrase]) -> list[Phrase]:

@@ -77,7 +77,7 @@ class Search:
         """The sets of manifests that could each describe the folder, the best first."""
         named = defaultdict[str, list[Path]](list)
         for path in files:
-            if path.suffix.lower() in _MANIFEST_SUFFIXES:
+            if path.suffix.lower() in _MANIFEST_SUFFIXES and path.name != "metadata.json":  # of anything
                 named[self._split_of(path.stem) or path.stem.lower()].append(path)
         for names in (_USUAL_SPLITS, *([name] for name in _USUAL_MANIFESTS)):
             if rivals := next((named[name] for name in names if len(named[name]) > 1), None):

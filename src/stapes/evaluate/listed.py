@@ -45,6 +45,7 @@ def _row(origin: str, fields: Mapping[str, object], split: str | None, finder: F
         text=text,
         start_s=start_s,
         end_s=end_s,
+        duration_s=parse_seconds(_text(fields, "duration")) or 0.0,
         language=None if language.lower() in _NO_LANGUAGE else language_code(language),
         speaker=_text(fields, "speaker") or None,
         split=split,

@@ -27,8 +27,8 @@ def normalise(text: str, language: str | None, like: str = "") -> str:
     Where a number can be said in several ways, it is spelled as in the normalised text `like`.
     """
     text = "".join(one for one in text if unicodedata.category(one) != "Cf")
-    if language == "en":
-        return " ".join(_english()(text).split())
+    if language == "en":  # its rules for contractions know only the straight apostrophe
+        return " ".join(_english()(text.replace("’", "'")).split())
     text = unicodedata.normalize("NFKC", text)
     if language in ("tr", "az"):
         text = text.replace("İ", "i").replace("I", "ı")
@@ -62,19 +62,27 @@ def _plain(text: str) -> str:
 
 
 def _spelled(number: re.Match[str], language: str | None, like: str) -> str:
-    if not (forms := [_plain(form) for form in spellings(number, language)]):
+    if not (forms := [form for form in map(_plain, spellings(number, language)) if form]):
         return number[0]
     ending = (number["ending"] or "").lstrip("-").lower()
-    place, reach = len(like) * number.start() // len(number.string), _REACH + len(like) // 20
-    found = []
-    for form in filter(None, forms) if like else ():
-        # Writers differ on the spaces within a number.
-        pattern = " ?".join(map(re.escape, form.replace(" ", "")))
-        pattern = pattern if is_unspaced(form[0]) else rf"(?<!\S){pattern}(?!\S)"
-        for match in re.compile(pattern).finditer(like, max(0, place - reach), place + reach):
-            found.append((abs(match.start() - place), -len(match[0]), match[0]))
-    if not found:
-        return f" {forms[0]} {ending} "
-    form = min(found)[2]
-    # An ordinal has its ending already, as "premier" has that of "1er".
-    return f" {form} {'' if form != forms[0] and form.endswith(ending) else ending} "
+    # Korean writes a counter and its particles straight after the number.
+    joined = language == "ko" and bool(ending or number.string[number.end() :][:1].isalpha())
+    form = _nearest(forms, like, len(like) * number.start() // len(number.string), joined) or forms[0]
+    if form != forms[0] and form.endswith(ending):  # an ordinal, as "premier" is for "1er"
+        ending = ""
+    return f" {form}{'' if joined else ' '}{ending}"
+
+
+def _nearest(forms: list[str], text: str, place: int, joined: bool) -> str | None:
+    """The form that stands nearest to that place in the text, with the spaces that it has there."""
+    if not text:
+        return None
+    pattern = "|".join(
+        " ?".join(map(re.escape, form.replace(" ", ""))) for form in sorted(forms, key=len, reverse=True)
+    )
+    if not is_unspaced(forms[0][0]):
+        pattern = rf"(?<!\S)(?:{pattern})" + ("" if joined else r"(?!\S)")
+    reach = _REACH + len(text) // 20
+    found = re.compile(pattern).finditer(text, max(0, place - reach), place + reach)
+    nearest = min(found, key=lambda match: abs(match.start() - place), default=None)
+    return nearest[0] if nearest else None

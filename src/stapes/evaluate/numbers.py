@@ -1,10 +1,11 @@
-"""Digits spelled out by Unicode's rules for each language, so that "23" and "ventitré" are one word."""
+"""Digits spelled out by the rules of each language, so that "23" and "ventitré" are one word."""
 
 import re
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache, lru_cache
 
+import indic_numtowords  # type: ignore[import-untyped]
 from unicode_rbnf import FormatPurpose, RbnfEngine
 from unicode_rbnf.engine import RbnfError
 
@@ -13,14 +14,15 @@ NUMBER = re.compile(
 )
 
 _LOCALES = {"tl": "fil", "no": "nb"}
+_INDIC = ("as", "bn", "gu", "kn", "ml", "mr", "pa", "te", "ur")  # which Unicode's rules lack
 _MOST_DIGITS = 15
 # CLDR's own forms here are for print, and nobody writes them for speech.
 _RESPELLED = {"zh": {"〇": "零"}, "yue": {"〇": "零"}, "ja": {"・": "点"}}
 
 
 def spellings(number: re.Match[str], language: str | None) -> list[str]:
-    """The ways to say a match of `NUMBER`, the plainest first. None if the language has no rules."""
-    if language is None or _engine(language) is None:
+    """The ways to say a match of `NUMBER`, the plainest first. Empty if the language has no rules."""
+    if language is None or not (language in _INDIC or _engine(language)):
         return []
     whole, part = re.sub(r"\D", "", number["whole"]), number["part"]
     forms = _forms(whole, language)
@@ -53,8 +55,10 @@ def _forms(digits: str, language: str) -> tuple[str, ...]:
 
 
 def _by_rules(number: int, language: str) -> Iterator[str]:
-    engine = _engine(language)
-    assert engine is not None
+    if (engine := _engine(language)) is None:
+        yield indic_numtowords.num2words(str(number), lang=language)
+        yield from sorted(indic_numtowords.num2words(str(number), lang=language, variations=True))
+        return
     for purpose in (FormatPurpose.CARDINAL, FormatPurpose.YEAR, FormatPurpose.ORDINAL):
         with suppress(RbnfError, ValueError, RecursionError):  # few languages have every kind
             result = engine.format_number(number, purpose)
@@ -74,8 +78,9 @@ def _digit_names(language: str) -> list[str]:
 def _decimal_word(language: str) -> str:
     """What stands between the names of the digits in 3.5. Only there are the package's fractions right."""
     engine, names = _engine(language), _digit_names(language)
-    assert engine is not None
     with suppress(RbnfError, ValueError, RecursionError):
-        if between := re.fullmatch(f"{names[3]}(.+){names[5]}", engine.format_number("3.5").text):
+        if engine and (
+            between := re.fullmatch(f"{names[3]}(.+){names[5]}", engine.format_number("3.5").text)
+        ):
             return between[1].strip()
     return ""

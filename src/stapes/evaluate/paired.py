@@ -10,7 +10,7 @@ from typing import NamedTuple
 from stapes.errors import OptionError
 from stapes.evaluate.finding import folded, is_media
 from stapes.evaluate.joining import Phrase, join_phrases
-from stapes.evaluate.rows import Problem, Row
+from stapes.evaluate.rows import Cue, Problem, Row
 from stapes.evaluate.subtitles import has_cues, join_texts, parse_subtitles, without_labels
 from stapes.languages import language_code
 from stapes.text_files import read_text, split_lines
@@ -48,7 +48,7 @@ def pair_up(files: Sequence[Path]) -> dict[Path, list[Text]]:
 def paired_rows(audio: Path, text: Text, split: str | None) -> Iterator[Row | Problem]:
     path = text.path
     try:
-        content = read_text(path, "the text", "save it as UTF-8 text", MAX_BYTES)
+        content = read_text(path, "the file", "save it as UTF-8 text", MAX_BYTES)
     except OptionError as error:
         yield Problem(str(path), str(error).removeprefix(f"{path}: "))
         return
@@ -59,12 +59,12 @@ def paired_rows(audio: Path, text: Text, split: str | None) -> Iterator[Row | Pr
         return
     if not (subtitles := parse_subtitles(content)):
         yield Problem(str(path), "it has no cues with words")
-    phrases = []
+    phrases: list[Phrase] = []
     for line, cue in subtitles:
+        origin = f"{path}: line {line}"
         if cue is None:
-            yield Problem(
-                f"{path}: line {line}", "its times must run forward, as in 00:01:02,500 --> 00:01:04,000"
-            )
-        else:
-            phrases.append(Phrase(f"{path}: line {line}", cue))
+            yield Problem(origin, "its times must run forward, as in 00:01:02,500 --> 00:01:04,000")
+            hole_s = phrases[-1].cue.end_s if phrases else 0.0
+            cue = Cue(hole_s, hole_s, "")
+        phrases.append(Phrase(origin, cue))
     yield from join_phrases(whole, phrases)

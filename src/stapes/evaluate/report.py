@@ -110,7 +110,7 @@ def _article(scored: Scored, passages: Sequence[Passage], names: Sequence[str], 
     said = f'<dd dir="auto" lang="{scored.language or ""}">'
     lines = [f"<dt>text</dt>{said}{_text(characters_of(best.truth) if is_part else row.text)}</dd>"]
     for name, passage in zip(names, passages, strict=True):
-        count = f"<small>{passage.errors.wrong_words} wrong, of {passage.errors.words} words</small>"
+        count = f"<small>wrong words: {passage.errors.wrong_words} of {passage.errors.words}</small>"
         lines.append(f"<dt>{_text(name)}{count}</dt>{said}{_marked(passage)}</dd>")
     return f"<article><h3>{_text(facts)}</h3>\n{player}\n<dl>{''.join(lines)}</dl></article>\n"
 

@@ -13,7 +13,7 @@ MAX_ROW_S = 30.0
 _MOST_LETTERS_PER_S = 35
 _FREE_LETTERS = 10
 _LETTERS_PER_WIDE_CHARACTER = 2  # Chinese, Japanese and Korean write a syllable with each
-_TIME = re.compile(r"(?:(?:(\d+):)?(\d+):)?(\d+(?:[.,]\d*)?(?:e-\d+)?|[.,]\d+)", re.IGNORECASE)
+_TIME = re.compile(r"(?:(?:(\d+):)?(\d+):)?(\d+(?:[.,]\d*)?(?:e[-+]?\d\d?)?|[.,]\d+)", re.IGNORECASE)
 _SPLIT_NAMES = {
     "training": "train",
     "testing": "test",
@@ -44,7 +44,7 @@ class Row:
     cues: tuple[Cue, ...] = ()
     """The phrases of the text, timed from the row's start, where that is known."""
     duration_s: float = 0.0
-    """This and the fingerprint are filled in when the row is checked."""
+    """Only what the manifest states, until the row is checked and gains its fingerprint."""
     fingerprint: str = ""
     """Of the audio file's content."""
 
@@ -81,11 +81,15 @@ def parse_seconds(text: str) -> float | None:
     return 3600 * hours + 60 * minutes + seconds
 
 
-def misfit(row: Row) -> str | None:
-    """Why nobody could say the row's text in its time, if that is so."""
-    letters = [one for one in row.text if one.isalnum()]
+def can_be_said(text: str, seconds: float) -> bool:
+    letters = [one for one in text if one.isalnum()]
     wide = sum(unicodedata.east_asian_width(one) == "W" for one in letters)
     weight = len(letters) + wide * (_LETTERS_PER_WIDE_CHARACTER - 1)
-    if weight <= _MOST_LETTERS_PER_S * row.duration_s + _FREE_LETTERS:
+    return weight <= _MOST_LETTERS_PER_S * seconds + _FREE_LETTERS
+
+
+def misfit(row: Row) -> str | None:
+    """Why nobody could say the row's text in its time, if that is so."""
+    if can_be_said(row.text, row.duration_s):
         return None
     return f"a text of {len(row.text)} characters cannot fit in {row.duration_s:.1f} s of audio"

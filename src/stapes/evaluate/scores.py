@@ -1,6 +1,7 @@
 """Word and character error, and how sure they are."""
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import groupby
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -65,10 +66,14 @@ def wrong_characters(truth: str, heard: str) -> int:
 
 
 def differences(truth: list[str], heard: list[str]) -> Iterator[tuple[list[str], list[str]]]:
-    """Both texts in pieces, side by side. A piece is equal, replaced word for word, or on one side only."""
+    """Both texts in pieces, side by side. The pieces are in turn the same and different."""
     (chunks,) = jiwer.process_words(" ".join(truth), " ".join(heard)).alignments
-    for chunk in chunks:
-        yield truth[chunk.ref_start_idx : chunk.ref_end_idx], heard[chunk.hyp_start_idx : chunk.hyp_end_idx]
+    for _, members in groupby(chunks, lambda chunk: chunk.type == "equal"):
+        run = list(members)
+        yield (
+            truth[run[0].ref_start_idx : run[-1].ref_end_idx],
+            heard[run[0].hyp_start_idx : run[-1].hyp_end_idx],
+        )
 
 
 def _edits(output: jiwer.WordOutput | jiwer.CharacterOutput) -> int:

@@ -83,6 +83,8 @@ def without_labels(passages: Sequence[Sequence[str]]) -> Iterator[tuple[str, str
 def _names(passages: Sequence[Sequence[str]]) -> set[str]:
     """Not every word before a colon is a name, as in "Remember: ..."."""
     uses = Counter(label[1] for lines in passages for line in lines if (label := _LABEL.match(line)))
+    if len(passages) < 2:
+        return set()
     if uses.total() >= max(2, 0.8 * sum(map(bool, passages))):
         return set(uses)
     return {

@@ -5,6 +5,7 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include <cmath>
 #include <cstring>
 #include <functional>
 #include <optional>
@@ -119,7 +120,7 @@ class Kernels {
             : precision == "bf16" ? &set_->bf16
             : precision == "int8" ? &set_->int8
                                   : nullptr;
-    require(math_ && math_->linear, "this kernel set lacks that precision");
+    require(math_ && math_->pack, "this kernel set lacks that precision");
   }
 
   void start_recording() { recording_.emplace(); }
@@ -131,28 +132,44 @@ class Kernels {
     return program;
   }
 
-  size_t packed_bytes(int64_t outputs, int64_t depth, int64_t group) const {
-    require(group == 32 || (group > 0 && group % kRun == 0), "a group is 32 or a multiple of 64");
-    return math_->packed_bytes(within(outputs, 1, kMaxCount, "the number of outputs"),
-                               within(depth, 1, kMaxDepth, "the depth"), within(group, 1, kMaxDepth, "the group"));
+  // `bits` is 4 or 5 for a matrix from pack_blocks, and 0 for one from pack.
+  size_t packed_bytes(int64_t outputs, int64_t depth, int64_t group, int bits) const {
+    require(group == kBlock || (group > 0 && group % kRun == 0), "a group is 32 or a multiple of 64");
+    require(!bits || (group == kBlock && depth % kBlock == 0), "weights of 4 or 5 bits come in whole blocks of 32");
+    return matrix_kernels(bits).packed_bytes(within(outputs, 1, kMaxCount, "the number of outputs"),
+                                             within(depth, 1, kMaxDepth, "the depth"),
+                                             within(group, 1, kMaxDepth, "the group"));
   }
 
   void pack(Dense<const float, 2> matrix, int group, Dense<uint8_t, 1> packed) {
-    const Packed p = packed_of(packed.data(), packed.size(), matrix.shape(0), matrix.shape(1), group);
+    const Packed p = packed_of(packed.data(), packed.size(), matrix.shape(0), matrix.shape(1), group, 0);
     submit([p, math = math_, source = matrix.data(), target = packed.data()](Pool& pool) {
       math->pack(pool, source, p.outputs, p.depth, p.group, target);
     });
   }
 
+  void pack_blocks(Dense<const uint8_t, 2> levels, Dense<const float, 2> scales, Dense<const float, 2> floors, int bits,
+                   Dense<uint8_t, 1> packed) {
+    const BlockKernels& kernels = block_kernels(bits);
+    const Packed p = packed_of(packed.data(), packed.size(), levels.shape(0), levels.shape(1), kBlock, bits);
+    require_shape(scales, p.outputs, p.depth / kBlock, "the scales");
+    require_shape(floors, p.outputs, p.depth / kBlock, "the floors");
+    for (size_t i = 0; i < scales.size(); ++i)
+      require(std::isfinite(scales.data()[i]) && std::isfinite(floors.data()[i]), "a scale or a floor is not finite");
+    submit(kernels.pack, PackBlocksJob{levels.data(), scales.data(), floors.data(), p.outputs, p.depth, packed.data()});
+  }
+
   void linear(Rows x, Bytes weight, int group, std::optional<Floats> bias, std::optional<Floats> norm_gain,
-              std::optional<Floats> norm_bias, bool gelu, std::optional<Dense<const float, 2>> residual, Output out) {
+              std::optional<Floats> norm_bias, bool gelu, std::optional<Dense<const float, 2>> residual, Output out,
+              int bits) {
     const int rows = count_of(x.shape(0), "the number of rows");
     require_size(out.shape(0), rows, "the height of the output");
     if (residual) require_shape(*residual, rows, out.shape(1), "the residual");
-    submit(math_->linear, LinearJob{x.data(), stride_of(x), rows, norm_of(norm_gain, norm_bias, x.shape(1)),
-                                    packed_of(weight.data(), weight.size(), out.shape(1), x.shape(1), group),
-                                    vector_of(bias, out.shape(1), "the size of the bias"), gelu,
-                                    residual ? residual->data() : nullptr, out.data()});
+    submit(matrix_kernels(bits).linear,
+           LinearJob{x.data(), stride_of(x), rows, norm_of(norm_gain, norm_bias, x.shape(1)),
+                     packed_of(weight.data(), weight.size(), out.shape(1), x.shape(1), group, bits),
+                     vector_of(bias, out.shape(1), "the size of the bias"), gelu, residual ? residual->data() : nullptr,
+                     out.data()});
   }
 
   void norm(Dense<const float, 2> x, Floats gain, Floats bias, Output out) {
@@ -162,17 +179,17 @@ class Kernels {
   }
 
   void embed(Indices ids, Bytes table, int entries, int group, Dense<const float, 2> positional, Indices positions,
-             Output out) {
+             Output out, int bits) {
     const int rows = count_of(ids.size(), "the number of ids"), context = count_of(positional.shape(0), "the context");
     require_shape(out, rows, positional.shape(1), "the output");
-    const EmbedJob job{packed_of(table.data(), table.size(), entries, out.shape(1), group),
+    const EmbedJob job{packed_of(table.data(), table.size(), entries, out.shape(1), group, bits),
                        ids.data(),
                        positional.data(),
                        positions.data(),
                        rows,
                        rows_each(rows, positions.size()),
                        out.data()};
-    submit([job, context, kernel = math_->embed](Pool& pool) {
+    submit([job, context, kernel = matrix_kernels(bits).embed](Pool& pool) {
       require_all_within(job.ids, job.rows, 0, job.table.outputs - 1, "an id");
       require_all_within(job.positions, job.rows / job.count, 0, context - job.count, "a position");
       kernel(pool, job);
@@ -294,8 +311,14 @@ class Kernels {
   }
 
  private:
-  Packed packed_of(const uint8_t* data, size_t size, size_t outputs, size_t depth, int group) const {
-    require_size(size, packed_bytes(int64_t(outputs), int64_t(depth), group), "the size of the packed matrix");
+  const BlockKernels& block_kernels(int bits) const {
+    return within(bits, 4, 5, "the number of bits") == 4 ? set_->four_bits : set_->five_bits;
+  }
+
+  const MatrixKernels& matrix_kernels(int bits) const { return bits ? block_kernels(bits).matrix : math_->matrix; }
+
+  Packed packed_of(const uint8_t* data, size_t size, size_t outputs, size_t depth, int group, int bits) const {
+    require_size(size, packed_bytes(int64_t(outputs), int64_t(depth), group, bits), "the size of the packed matrix");
     require_aligned(data);
     return {data, int(outputs), int(depth), group};
   }
@@ -330,7 +353,7 @@ NB_MODULE(_kernels, module) {
   module.def("usable_sets", [] {
     nb::dict sets;
     for (const KernelSet* set : usable_sets())
-      sets[set->name] = set->bf16.linear ? nb::make_tuple("int8", "bf16", "f32") : nb::make_tuple("int8", "f32");
+      sets[set->name] = set->bf16.pack ? nb::make_tuple("int8", "bf16", "f32") : nb::make_tuple("int8", "f32");
     return sets;
   });
 
@@ -340,13 +363,16 @@ NB_MODULE(_kernels, module) {
       .def(nb::init<const std::string&, const std::string&, int>(), "name"_a, "precision"_a, "threads"_a)
       .def("start_recording", &Kernels::start_recording)
       .def("stop_recording", &Kernels::stop_recording)
-      .def("packed_bytes", &Kernels::packed_bytes, "outputs"_a, "depth"_a, "group"_a)
+      .def("packed_bytes", &Kernels::packed_bytes, "outputs"_a, "depth"_a, "group"_a, "bits"_a = 0)
       .def("pack", &Kernels::pack, as_is("matrix"), "group"_a, as_is("packed"))
+      .def("pack_blocks", &Kernels::pack_blocks, as_is("levels"), as_is("scales"), as_is("floors"), "bits"_a,
+           as_is("packed"))
       .def("linear", &Kernels::linear, as_is("x"), as_is("weight"), "group"_a, as_is("bias").none(),
-           as_is("norm_gain").none(), as_is("norm_bias").none(), "gelu"_a, as_is("residual").none(), as_is("out"))
+           as_is("norm_gain").none(), as_is("norm_bias").none(), "gelu"_a, as_is("residual").none(), as_is("out"),
+           "bits"_a = 0)
       .def("norm", &Kernels::norm, as_is("x"), as_is("gain"), as_is("bias"), as_is("out"))
       .def("embed", &Kernels::embed, as_is("ids"), as_is("table"), "entries"_a, "group"_a, as_is("positional"),
-           as_is("positions"), as_is("out"))
+           as_is("positions"), as_is("out"), "bits"_a = 0)
       .def("memory_bytes", &Kernels::memory_bytes, "length"_a, "width"_a, "heads"_a)
       .def("memorise", &Kernels::memorise, as_is("keys"), as_is("values"), as_is("bias").none(), "heads"_a,
            as_is("memory"))

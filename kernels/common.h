@@ -70,6 +70,15 @@ STAPES_INLINE void prefetch(uintptr_t address) {
   __prefetch(reinterpret_cast<const void*>(address));
 #else
   __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);
+  // Without this, GCC finds that a lambda which only prefetches has no effect, and drops the call.
+  asm volatile("");
+#endif
+}
+
+// Makes the compiler load a value again, where keeping it would spill a tile's sums.
+STAPES_INLINE void forget_loads() {
+#ifndef _MSC_VER
+  asm volatile("" ::: "memory");
 #endif
 }
 

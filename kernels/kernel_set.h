@@ -11,12 +11,23 @@ class Pool;
 
 // Depths are padded to this, int8 values are rotated in runs of it, and every panel width divides it.
 constexpr int kRun = 64;
+// So many weights of 4 or 5 bits share a scale and a floor.
+constexpr int kBlock = 32;
 
 // A weight matrix cut into panels of output columns. Along its depth each panel is a series of groups,
 // and in int8 each group has one scale a column. In float a group is only a cache block.
 struct Packed {
   const uint8_t* data;
   int outputs, depth, group;
+};
+
+// Weight (output, i) is levels[output][i] * scales[output][i / kBlock] + floors[output][i / kBlock].
+struct PackBlocksJob {
+  const uint8_t* levels;
+  const float* scales;
+  const float* floors;
+  int outputs, depth;
+  uint8_t* packed;
 };
 
 struct Norm {
@@ -120,12 +131,22 @@ struct NormJob {
   float* out;
 };
 
-// The kernels of one precision. All are null where the set lacks it.
-struct Arithmetic {
+// The kernels that read one layout of weights.
+struct MatrixKernels {
   size_t (*packed_bytes)(int outputs, int depth, int group);
-  void (*pack)(Pool&, const float* matrix, int outputs, int depth, int group, uint8_t* packed);
   void (*linear)(Pool&, const LinearJob&);
   void (*embed)(Pool&, const EmbedJob&);
+};
+
+struct BlockKernels {
+  MatrixKernels matrix;
+  void (*pack)(Pool&, const PackBlocksJob&);
+};
+
+// The kernels of one precision. All are null where the set lacks it.
+struct Arithmetic {
+  MatrixKernels matrix;
+  void (*pack)(Pool&, const float* matrix, int outputs, int depth, int group, uint8_t* packed);
   size_t (*memory_bytes)(int length, Heads);
   void (*memorise)(Pool&, const MemoriseJob&);
   void (*attend)(Pool&, const AttendJob&);
@@ -138,6 +159,7 @@ struct Arithmetic {
 struct KernelSet {
   const char* name;
   Arithmetic f32, bf16, int8;
+  BlockKernels four_bits, five_bits;
   void (*norm)(Pool&, const NormJob&);
   void (*summarise)(Pool&, const SummariseJob&);
   double (*add_up)(Pool&, const float* values, size_t count);

@@ -1,12 +1,13 @@
 // The matrix product, with its norm before and its bias, GELU and residual after.
 #pragma once
 
+#include "blocks.h"
 #include "packed.h"
 
 namespace stapes {
 namespace {
 
-template <class V, class Product>
+template <class V, class Product, class Layout>
 class Linear {
   using P = Panel<V, Product>;
   // A block of rows stays in the second-level cache while the panels pass by.
@@ -28,7 +29,7 @@ class Linear {
         const int begin = linear.first_row(tasks, task), end = linear.first_row(tasks, task + 1);
         const Narrowed rows = linear.lay_out(scratch + linear.work_bytes(), begin, end - begin);
         linear.narrow(rows, begin, end, scratch);
-        linear.multiply(rows, begin, end, 0, panels, scratch);
+        linear.multiply(linear.weights_, rows, begin, end, 0, panels, scratch);
       });
       return;
     }
@@ -44,7 +45,7 @@ class Linear {
     const int strips = lesser(round_up(wanted, threads), panels);
     parallel(pool, blocks * strips, linear.work_bytes(), [&](int task, uint8_t* scratch) {
       const int block = task / strips, strip = task % strips;
-      linear.multiply(rows, linear.first_row(blocks, block), linear.first_row(blocks, block + 1),
+      linear.multiply(linear.weights_, rows, linear.first_row(blocks, block), linear.first_row(blocks, block + 1),
                       cut(panels, strips, strip), cut(panels, strips, strip + 1), scratch);
     });
   }
@@ -94,31 +95,45 @@ class Linear {
     }
   }
 
-  void multiply(const Narrowed& rows, int begin, int end, int first_panel, int end_panel, uint8_t* scratch) const {
-    const int tiles = divide_up(end - begin, Product::rows), group_spans = weights_.group / span();
+  void multiply(const Weights<V, Product>& weights, const Narrowed& rows, int begin, int end, int first_panel,
+                int end_panel, uint8_t* scratch) const {
+    const int tiles = divide_up(end - begin, Product::rows), group_spans = weights.group / span();
     const size_t row_spans = spans();
     for (int panel = first_panel; panel < end_panel; ++panel) {
-      for (int g = 0; g < weights_.groups; ++g) {
-        const uint8_t* const items = job_.weight.data + weights_.items_at(panel, g);
-        const uint8_t* const scales = job_.weight.data + weights_.scales_at(panel, g);
-        const int depth = weights_.group_depth(g);
+      for (int g = 0; g < weights.groups; ++g) {
+        const uint8_t* const items = job_.weight.data + weights.items_at(panel, g);
+        const uint8_t* const scales = job_.weight.data + weights.scales_at(panel, g);
+        const int depth = weights.group_depth(g);
         const int32_t* const row_sums = rows.sums + g * group_spans;
-        const bool last = g + 1 == weights_.groups;
+        const bool last = g + 1 == weights.groups;
         for (int tile = 0; tile < tiles; ++tile) {
           const int row = begin + tile * Product::rows, count = lesser(Product::rows, end - row);
           const int at = row - rows.first;
           const size_t facts = size_t(g) * rows.count + at;
-          float* const sums = reinterpret_cast<float*>(scratch) + (weights_.groups == 1 ? 0 : row - begin) * P::columns;
+          float* const sums = reinterpret_cast<float*>(scratch) + (weights.groups == 1 ? 0 : row - begin) * P::columns;
           if (last) prefetch_result(row, count, panel);
           with_constant<Product::rows>(count, [&](auto height) {
             add_group<decltype(height)::value>(
-                rows.items + at * row_bytes_ + g * weights_.group * P::item_bytes, row_bytes_, rows.scales + facts,
+                rows.items + at * row_bytes_ + g * weights.group * P::item_bytes, row_bytes_, rows.scales + facts,
                 {row_sums + at * row_spans, row_spans, span()}, items, reinterpret_cast<const float*>(scales), depth,
-                Lookahead::shared<P>(items, depth, scales + weights_.kScaleBytes, tile, tiles), g == 0, sums);
+                Lookahead::shared<P>(items, P::bytes(depth), scales + weights.kScaleBytes, tile, tiles), g == 0, sums);
           });
           if (last) write_result(sums, row, count, panel);
         }
       }
+    }
+  }
+
+  template <class Bytes, int Bits>
+  void multiply(const Blocks<V, Bytes, Bits>& weights, const Narrowed& rows, int begin, int end, int first_panel,
+                int end_panel, uint8_t* scratch) const {
+    const BlockRows all{rows.items, row_bytes_, rows.scales, size_t(rows.count), rows.sums, spans()};
+    float* const sums = reinterpret_cast<float*>(scratch);
+    for (int panel = first_panel; panel < end_panel; ++panel) {
+      prefetch_result(begin, end - begin, panel);
+      weights.multiply(all.from(begin - rows.first, 0), end - begin, job_.weight.data + panel * weights.panel_bytes,
+                       sums);
+      write_result(sums, begin, end - begin, panel);
     }
   }
 
@@ -167,7 +182,7 @@ class Linear {
   }
 
   const LinearJob& job_;
-  const Weights<V, Product> weights_;
+  const Layout weights_;
   const size_t row_bytes_;
 };
 

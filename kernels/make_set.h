@@ -12,13 +12,21 @@
 namespace stapes {
 namespace {
 
+template <class V, class Product, class Layout>
+constexpr MatrixKernels make_matrix_kernels() {
+  return {Layout::packed_bytes, Linear<V, Product, Layout>::run, embed<Layout>};
+}
+
+template <class V, class Bytes, int Bits>
+constexpr BlockKernels make_block_kernels() {
+  return {make_matrix_kernels<V, LevelProduct<Bytes>, Blocks<V, Bytes, Bits>>(), Blocks<V, Bytes, Bits>::pack};
+}
+
 template <class V, class Product, class Mixing, class Cached>
 constexpr Arithmetic make_arithmetic() {
   using Keys = Memory<V, Product, Mixing>;
-  return {Weights<V, Product>::packed_bytes,
+  return {make_matrix_kernels<V, Product, Weights<V, Product>>(),
           Weights<V, Product>::pack,
-          Linear<V, Product>::run,
-          Weights<V, Product>::embed,
           Keys::bytes,
           Keys::memorise,
           Attention<V, Product, Mixing>::run,
@@ -31,9 +39,14 @@ template <class V, template <bool Signed> class Bytes, class Bf16 = void>
 constexpr KernelSet make_set(const char* name) {
   Arithmetic bf16{};
   if constexpr (!std::is_void_v<Bf16>) bf16 = make_arithmetic<V, Bf16, Bf16, uint16_t>();
-  return {name,         make_arithmetic<V, FloatProduct<V>, FloatProduct<V>, float>(),
-          bf16,         make_arithmetic<V, Bytes<true>, Bytes<false>, uint16_t>(),
-          normalise<V>, summarise<V>,
+  return {name,
+          make_arithmetic<V, FloatProduct<V>, FloatProduct<V>, float>(),
+          bf16,
+          make_arithmetic<V, Bytes<true>, Bytes<false>, uint16_t>(),
+          make_block_kernels<V, Bytes<true>, 4>(),
+          make_block_kernels<V, Bytes<true>, 5>(),
+          normalise<V>,
+          summarise<V>,
           add_up<V>};
 }
 

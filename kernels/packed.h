@@ -65,21 +65,22 @@ struct Weights {
     if (P::quantised && is_rotated(group))
       for (int i = 0; i < depth; i += kRun) rotate_run<true, V>(row + i, row + i);
   }
-
-  static void embed(Pool& pool, const EmbedJob& job) {
-    constexpr int kRowsPerTask = 4;
-    const int width = job.table.depth;
-    const Weights layout(width, job.table.group);
-    parallel(pool, divide_up(job.rows, kRowsPerTask), layout.depth * sizeof(float), [&](int task, uint8_t* scratch) {
-      float* const found = reinterpret_cast<float*>(scratch);
-      for (int row = task * kRowsPerTask; row < lesser(job.rows, (task + 1) * kRowsPerTask); ++row) {
-        layout.unpack_row(job.table.data, job.ids[row], found);
-        const float* const place = job.positional + size_t(job.positions[row / job.count] + row % job.count) * width;
-        for (int i = 0; i < width; ++i) job.out[size_t(row) * width + i] = found[i] + place[i];
-      }
-    });
-  }
 };
+
+template <class Layout>
+void embed(Pool& pool, const EmbedJob& job) {
+  constexpr int kRowsPerTask = 4;
+  const int width = job.table.depth;
+  const Layout layout(width, job.table.group);
+  parallel(pool, divide_up(job.rows, kRowsPerTask), layout.depth * sizeof(float), [&](int task, uint8_t* scratch) {
+    float* const found = reinterpret_cast<float*>(scratch);
+    for (int row = task * kRowsPerTask; row < lesser(job.rows, (task + 1) * kRowsPerTask); ++row) {
+      layout.unpack_row(job.table.data, job.ids[row], found);
+      const float* const place = job.positional + size_t(job.positions[row / job.count] + row % job.count) * width;
+      for (int i = 0; i < width; ++i) job.out[size_t(row) * width + i] = found[i] + place[i];
+    }
+  });
+}
 
 }  // namespace
 }  // namespace stapes

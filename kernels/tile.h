@@ -52,9 +52,15 @@ struct Lookahead {
 
   // For a panel that `tiles` tiles read in turn: together they fetch the next one.
   template <class P>
-  static STAPES_INLINE Lookahead shared(const uint8_t* panel, int depth, const uint8_t* next, int tile, int tiles) {
+  static STAPES_INLINE Lookahead shared(const uint8_t* panel, size_t bytes, const uint8_t* next, int tile, int tiles) {
     if (tiles == 1) return streaming<P>(panel);
-    return {reinterpret_cast<uintptr_t>(next) + P::bytes(depth) * tile / tiles, divide_up(P::step_bytes, tiles)};
+    return {reinterpret_cast<uintptr_t>(next) + bytes * tile / tiles, divide_up(P::step_bytes, tiles)};
+  }
+
+  template <class P>
+  STAPES_INLINE void step() {
+    unroll<divide_up(P::step_bytes, kCacheLine)>([&](int line) { prefetch(address + line * kCacheLine); });
+    address += stride;
   }
 };
 
@@ -79,14 +85,13 @@ STAPES_INLINE void add_steps(Sums& sums, const uint8_t*& rows, const uint8_t* en
   using P = Panel<V, Product>;
   constexpr int kVectors = V::tile_vectors;
   do {
-    unroll<divide_up(P::step_bytes, kCacheLine)>([&](int line) { prefetch(ahead.address + line * kCacheLine); });
+    ahead.step<P>();
     decltype(Product::weights(panel)) weights[kVectors];
     unroll<kVectors>([&](int v) { weights[v] = Product::weights(panel + 4 * V::lanes * v); });
     unroll<Rows>([&](int r) {
       const auto activations = Product::activations(rows + r * row_bytes);
       unroll<kVectors>([&](int v) { sums[r][v] = Product::add(sums[r][v], activations, weights[v]); });
     });
-    ahead.address += ahead.stride;
     panel += P::step_bytes;
     rows += 4;
   } while (rows != end);

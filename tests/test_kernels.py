@@ -1,5 +1,6 @@
 """Every kernel set against the NumPy operations in float64."""
 
+import itertools
 import math
 
 import numpy as np
@@ -15,6 +16,7 @@ VARIANTS = [(name, precision) for name, precisions in kernel_sets().items() for 
 # its step is a 127th of the peak, and rounding errs by a step over the root of 12.
 ROUNDING = {"f32": 2.0**-22, "bf16": 2.0**-8, "int8": 4 / 127 / math.sqrt(12)}
 REFERENCE = NumpyOps()
+block_cases = pytest.mark.parametrize(("kernels", "bits"), list(itertools.product(kernel_sets(), (4, 5))))
 
 
 @pytest.fixture(params=VARIANTS, ids="-".join)
@@ -122,6 +124,69 @@ def test_rows_that_rotate_into_extreme_values_do_not_overflow(ops):
     lone = np.eye(128, dtype=np.float32) * np.where(np.arange(128) % 3, 1, -1).astype(np.float32)
     found = ops.linear(lone[None], Linear(ops.pack(np.abs(lone)), None))
     np.testing.assert_allclose(found[0], lone, atol=0.02)
+
+
+def random_blocks(outputs, depth, bits):
+    """Levels, scales of either sign and of many sizes, floors, and the matrix that they stand for."""
+    random, blocks = np.random.default_rng(1), (outputs, depth // 32)
+    levels = random.integers(0, 1 << bits, (outputs, depth), np.uint8)
+    scales = (random.choice([-1, 1], blocks) * random.uniform(0.2, 2, blocks) / (1 << bits)).astype(
+        np.float32
+    )
+    floors = (-scales * random.uniform(0, 1 << bits, blocks)).astype(np.float32)
+    return (levels, scales, floors, bits), levels * wide(scales).repeat(32, 1) + floors.repeat(32, 1)
+
+
+@block_cases
+@pytest.mark.parametrize("depth", [32, 96, 256, 416])
+def test_blocks_multiply_as_they_are(kernels, bits, depth):
+    ops, random = NativeOps(kernels, "int8", 2), np.random.default_rng(0)
+    for outputs in (1, 17, 131):
+        blocks, matrix = random_blocks(outputs, depth, bits)
+        layer = Linear(ops.pack_blocks(*blocks), None)
+        for count in (1, 2, 3, 4, 5, 6, 7, 13, 100):
+            # Activations that need no rounding leave only the error of the 16-bit factors.
+            x = random.integers(-127, 128, (1, count, depth)).astype(np.float32)
+            x[..., ::32] = 127
+            x *= 2.0 ** random.integers(-3, 4, (1, count, depth // 32)).repeat(32, -1)
+            sigma = 2.0**-14 * np.sqrt(np.square(wide(x)).sum(-1, keepdims=True))
+            assert_near(ops.linear(x, layer), wide(x) @ matrix.T, sigma)
+
+
+@block_cases
+def test_blocks_with_all_that_is_fused_and_as_an_embedding(kernels, bits, normal):
+    ops, (blocks, matrix) = NativeOps(kernels, "int8", 2), random_blocks(77, 224, bits)
+    x, bias, residual = normal(1, 9, 224) * 3 + 1, normal(77), normal(1, 9, 77)
+    norm, packed = Norm(normal(224), normal(224)), ops.pack_blocks(*blocks)
+    found = ops.linear(x, Linear(packed, bias), norm=norm, gelu=True, residual=residual)
+    wanted = REFERENCE.linear(
+        wide(x), Linear(matrix, wide(bias)), norm=wide(norm), gelu=True, residual=residual
+    )
+    assert_near(found, wanted, product_sigma(REFERENCE.norm(x, norm), matrix, ROUNDING["int8"] / 2))
+    tokens, rows, positional = indices([0, 76, 64]), Rows(indices(1), None, None, None), normal(4, 224)
+    wanted = REFERENCE.embed(tokens, matrix, wide(positional), rows)
+    assert_near(ops.embed(tokens, packed, positional, rows), wanted, 2.0**-14)
+    x[0, 1, 9] = np.nan
+    assert np.isnan(ops.linear(x, Linear(packed, None))[0]).all(axis=1).tolist() == [n == 1 for n in range(9)]
+
+
+@block_cases
+def test_the_greatest_levels_do_not_overflow(kernels, bits):
+    ops, top, ones = NativeOps(kernels, "int8", 2), (1 << bits) - 1, np.ones((1, 8), np.float32)
+    layer = Linear(ops.pack_blocks(np.full((1, 256), top, np.uint8), ones, 0 * ones, bits), None)
+    for count in (2, 14):
+        signs = np.resize(np.float32([1, -1]), (1, count, 1))
+        np.testing.assert_allclose(ops.linear(signs.repeat(256, -1), layer), signs * 256 * top, rtol=1e-5)
+
+
+@block_cases
+def test_blocks_give_a_row_the_same_bits_in_any_batch_on_any_threads(kernels, bits, normal):
+    x, (blocks, _), results = normal(1, 700, 160), random_blocks(70, 160, bits), []
+    for threads, count in ((1, 700), (2, 700), (5, 700), (2, 100), (3, 7), (2, 4), (1, 1)):
+        ops = NativeOps(kernels, "int8", threads)
+        results.append(ops.linear(x[:, -count:], Linear(ops.pack_blocks(*blocks), None)).copy())
+    for result in results[1:]:
+        np.testing.assert_array_equal(result, results[0][:, -result.shape[1] :])
 
 
 def test_gelu_is_the_erf_form(ops, variant):
@@ -288,7 +353,13 @@ def test_recordings_read_their_inputs_anew(ops, normal):
 def test_sizes_and_indices_are_checked_before_a_kernel_runs(ops, normal):
     matrix, x, ancestry = ops.pack(normal(10, 64)), normal(1, 1, 64), np.zeros((2, 4), np.int32)
     audio, text, zero = ops.audio_cache(2, 10, 64, 1), ops.text_cache(2, 4, 64), indices(0)
+    (levels, scales, floors, _), _ = random_blocks(10, 64, 4)
     refusals = {
+        "number of bits is 6": lambda: ops.pack_blocks(levels, scales, floors, 6),
+        "whole blocks of 32": lambda: ops.pack_blocks(levels[:, :40].copy(), scales, floors, 4),
+        "height of the floors": lambda: ops.pack_blocks(levels, scales, floors[1:], 4),
+        "a floor is not finite": lambda: ops.pack_blocks(levels, scales, floors + np.inf, 4),
+        "packed matrix is": lambda: ops.linear(x, Linear(matrix._replace(group=32, bits=5), None)),
         "size of the packed matrix": lambda: ops.linear(
             x, Linear(matrix._replace(data=matrix.data[:-4]), None)
         ),

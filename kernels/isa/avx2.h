@@ -83,6 +83,14 @@ struct ByteLanes {
     return accumulate(sum, _mm256_madd_epi16(halves, _mm256_set1_epi16(1)));
   }
   static STAPES_INLINE Vec finish(Sum sum) { return {_mm256_cvtepi32_ps(sum)}; }
+
+  static STAPES_INLINE Sum lanes(const uint8_t* p) { return weights(p); }
+  static STAPES_INLINE Sum shifted(Sum x, int left) {
+    return left > 0 ? _mm256_slli_epi32(x, left) : left < 0 ? _mm256_srai_epi32(x, -left) : x;
+  }
+  static STAPES_INLINE Sum masked(Sum x, int32_t mask) { return _mm256_and_si256(x, start(mask)); }
+  static STAPES_INLINE Sum merged(Sum x, Sum y) { return _mm256_or_si256(x, y); }
+  static STAPES_INLINE __m256i bytes(Sum x) { return x; }
 };
 
 template <bool Signed>

@@ -61,6 +61,14 @@ struct ByteLanes {
   static STAPES_INLINE __m512i activations(const uint8_t* p) { return _mm512_set1_epi32(read<int32_t>(p)); }
   static STAPES_INLINE __m512i weights(const uint8_t* p) { return _mm512_loadu_si512(p); }
   static STAPES_INLINE Vec finish(Sum sum) { return {_mm512_cvtepi32_ps(sum)}; }
+
+  static STAPES_INLINE Sum lanes(const uint8_t* p) { return weights(p); }
+  static STAPES_INLINE Sum shifted(Sum x, int left) {
+    return left > 0 ? _mm512_slli_epi32(x, left) : left < 0 ? _mm512_srai_epi32(x, -left) : x;
+  }
+  static STAPES_INLINE Sum masked(Sum x, int32_t mask) { return _mm512_and_si512(x, start(mask)); }
+  static STAPES_INLINE Sum merged(Sum x, Sum y) { return _mm512_or_si512(x, y); }
+  static STAPES_INLINE __m512i bytes(Sum x) { return x; }
 };
 
 }  // namespace

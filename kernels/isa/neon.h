@@ -61,6 +61,12 @@ struct ByteLanes {
   }
   static STAPES_INLINE uint8x16_t weights(const uint8_t* p) { return vld1q_u8(p); }
   static STAPES_INLINE Vec finish(Sum sum) { return {vcvtq_f32_s32(sum)}; }
+
+  static STAPES_INLINE Sum lanes(const uint8_t* p) { return vreinterpretq_s32_u8(weights(p)); }
+  static STAPES_INLINE Sum shifted(Sum x, int left) { return left ? vshlq_s32(x, start(left)) : x; }
+  static STAPES_INLINE Sum masked(Sum x, int32_t mask) { return vandq_s32(x, start(mask)); }
+  static STAPES_INLINE Sum merged(Sum x, Sum y) { return vorrq_s32(x, y); }
+  static STAPES_INLINE uint8x16_t bytes(Sum x) { return vreinterpretq_u8_s32(x); }
 };
 
 }  // namespace

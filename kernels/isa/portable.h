@@ -99,6 +99,23 @@ struct ByteProduct {
   static STAPES_INLINE Vec finish(Sum sum) {
     return Vec::of([&](int i) { return float(sum.lane[i]); });
   }
+
+  // Weights of fewer bits are loaded as whole lanes, taken apart, and then given to `add` as bytes.
+  static STAPES_INLINE Sum lanes(const uint8_t* p) { return read<Sum>(p); }
+  // A shift to the right keeps the sign.
+  static STAPES_INLINE Sum shifted(Sum x, int left) {
+    for (int32_t& lane : x.lane) lane = left > 0 ? int32_t(uint32_t(lane) << left) : lane >> -left;
+    return x;
+  }
+  static STAPES_INLINE Sum masked(Sum x, int32_t mask) {
+    for (int32_t& lane : x.lane) lane &= mask;
+    return x;
+  }
+  static STAPES_INLINE Sum merged(Sum x, Sum y) {
+    for (int i = 0; i < Vec::lanes; ++i) x.lane[i] |= y.lane[i];
+    return x;
+  }
+  static STAPES_INLINE const uint8_t* bytes(const Sum& x) { return reinterpret_cast<const uint8_t*>(x.lane); }
 };
 
 }  // namespace

@@ -38,27 +38,47 @@ _RUNS = {"q4_0": (16, 0), "q4_1": (16, 0), "q5_0": (16, 1), "q5_1": (16, 1)}
 _RUNS |= {"q4_k": (32, 0), "q5_k": (32, 32), "q6_k": (64, 32)}
 
 
+class Levels(NamedTuple):
+    """Values of `levels * scales + floors`, where each 32 levels share a scale and a floor."""
+
+    levels: Bytes
+    scales: NDArray[np.float32]
+    floors: NDArray[np.float32]
+
+
 def dequantise(dtype: str, blocks: NDArray[Any]) -> NDArray[np.float32]:
     """(blocks, values)."""
-    kind, scale = BLOCK_TYPES[dtype], blocks["scale"].astype(np.float32)[:, None]
+    scale = blocks["scale"].astype(np.float32)[:, None]
     if dtype == "q8_0":
-        return np.asarray(scale * blocks["low"].view(np.int8), np.float32)
+        values = scale * blocks["low"].view(np.int8)
+    elif dtype == "q6_k":
+        levels = _levels(dtype, blocks).astype(np.float32).reshape(len(blocks), 16, 16)
+        values = (levels - 32) * (scale * blocks["factors"])[..., None]
+    else:
+        parts = take_apart(dtype, blocks)
+        values = parts.levels.reshape(-1, 32) * parts.scales.reshape(-1, 1) + parts.floors.reshape(-1, 1)
+    return np.asarray(values, np.float32).reshape(len(blocks), BLOCK_TYPES[dtype].values)
+
+
+def take_apart(dtype: str, blocks: NDArray[Any]) -> Levels:
+    """Blocks of a 4- or 5-bit type, with a row for each in all three arrays."""
+    scales = blocks["scale"].astype(np.float32)[:, None]
+    if dtype.endswith("_k"):
+        factors, depths = unpack_factors(blocks["factors"])
+        scales, floors = scales * factors, -blocks["depth"].astype(np.float32)[:, None] * depths
+    elif dtype.endswith("_1"):
+        floors = blocks["offset"].astype(np.float32)[:, None]
+    else:
+        floors = scales * -(1 << BLOCK_TYPES[dtype].bits - 1)
+    return Levels(_levels(dtype, blocks), scales, floors)
+
+
+def _levels(dtype: str, blocks: NDArray[Any]) -> Bytes:
     low_run, high_run = _RUNS[dtype]
     levels = _split(blocks["low"], 4, low_run)
     if high_run:
-        levels |= _split(blocks["high"], kind.bits - 4, high_run) << 4
-    values = levels.astype(np.float32)
-    if dtype in ("q4_k", "q5_k"):
-        factors, depths = unpack_factors(blocks["factors"])
-        floors = blocks["depth"].astype(np.float32)[:, None] * depths
-        values = values.reshape(len(blocks), 8, 32) * (scale * factors)[..., None] - floors[..., None]
-    elif dtype == "q6_k":
-        values = (values.reshape(len(blocks), 16, 16) - 32) * (scale * blocks["factors"])[..., None]
-    elif dtype.endswith("_1"):
-        values = values * scale + blocks["offset"][:, None]
-    else:
-        values = (values - (1 << kind.bits - 1)) * scale
-    return values.reshape(len(blocks), kind.values)
+        levels |= _split(blocks["high"], BLOCK_TYPES[dtype].bits - 4, high_run) << 4
+    return levels
 
 
 def pack_levels(dtype: str, levels: Bytes) -> NDArray[Any]:

@@ -9,7 +9,6 @@ from typing import BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
-from stapes.checkpoints.blocks import BLOCK_TYPES
 from stapes.checkpoints.checks import check_arithmetic, checked_dims, checked_tensors
 from stapes.checkpoints.gguf_file import ALIGNMENT, Header, Value, pack_entry, pack_keys
 from stapes.checkpoints.quantise import NEAREST_PLAIN_TYPE, encode_tensor, fits
@@ -145,7 +144,7 @@ def _type_of(name: str, tensor: StoredTensor, wanted: str) -> str:
     if len(tensor.shape) == 1 or ".pos_emb." in name or wanted == "f32":
         return "f32"
     if wanted == LOSSLESS:
-        if tensor.dtype in BLOCK_TYPES and type(tensor) is StoredTensor:
+        if tensor.block_bits:
             return tensor.dtype
         narrow = ("f16", "bf16") if len(tensor.shape) == 2 else ("f16",)
         return next((kind for kind in narrow if _holds_exactly(kind, tensor)), "f32")

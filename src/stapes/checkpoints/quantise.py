@@ -27,7 +27,7 @@ def fits(dtype: str, width: int) -> bool:
 def encode_tensor(tensor: StoredTensor, dtype: str) -> Iterator[memoryview]:
     """The tensor's bytes in a type, a few rows at a time."""
     for start, stop in tensor.row_spans():
-        if dtype in BLOCK_TYPES and tensor.dtype == dtype and type(tensor) is StoredTensor:
+        if tensor.dtype == dtype and tensor.block_bits:
             stored = tensor.stored_rows(start, stop)  # rounding it again could only lose more
         else:
             values = tensor.read_rows(start, stop)

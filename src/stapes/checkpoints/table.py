@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from stapes.checkpoints.blocks import BLOCK_TYPES, dequantise
+from stapes.checkpoints.blocks import BLOCK_TYPES, Levels, dequantise, take_apart
 from stapes.checkpoints.formats import reading
 from stapes.dims import Dims, Shape
 from stapes.errors import ModelError
@@ -54,6 +54,12 @@ class StoredTensor:
     def n_bytes(self) -> int:
         return stored_bytes(self.shape, self.dtype)
 
+    @property
+    def block_bits(self) -> int | None:
+        """The bits of a value, if the values are just those of the file's blocks: an adapter adds to them."""
+        is_blocks = self.dtype in BLOCK_TYPES and type(self) is StoredTensor
+        return BLOCK_TYPES[self.dtype].bits if is_blocks else None
+
     def read(self) -> NDArray[np.float32]:
         return self.read_rows(0, self.shape[0])
 
@@ -70,6 +76,13 @@ class StoredTensor:
             elif self.dtype == "bf16":
                 stored = np.left_shift(stored, 16, dtype=np.uint32).view(np.float32)
             return self.checked(stored.astype(np.float32, copy=False).reshape(-1, *self.shape[1:]))
+
+    def read_levels(self, start: int, stop: int) -> Levels:
+        """The same rows of a 4- or 5-bit matrix, as they were quantised."""
+        with np.errstate(invalid="ignore"):
+            levels, scales, floors = take_apart(self.dtype, self.stored_rows(start, stop))
+        scales, floors = (self.checked(part).reshape(stop - start, -1) for part in (scales, floors))
+        return Levels(levels.reshape(stop - start, -1), scales, floors)
 
     def stored_rows(self, start: int, stop: int) -> NDArray[Any]:
         rows, row_bytes = range(self.shape[0])[start:stop], stored_bytes(self.shape[1:], self.dtype)

@@ -1,12 +1,12 @@
 """A model as one kernel set takes it at one precision, made once and then mapped from the cache."""
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from stapes.checkpoints import Checkpoint, GenerationSettings, Source, read_checkpoint
+from stapes.checkpoints import Checkpoint, GenerationSettings, Source, StoredTensor, read_checkpoint
 from stapes.dims import Dims
 from stapes.engines import ModelCard
 from stapes.engines.array_cache import ArrayReader, ArrayWriter, cached
@@ -15,6 +15,7 @@ from stapes.model.layout import Padding
 from stapes.model.weights import FloatStore, Weights, assemble
 from stapes.ops import Floats
 from stapes.ops.native import PACKING_ROWS, NativeOps, PackedMatrix
+from stapes.options import Precision
 from stapes.tokenizer import Tokenizer
 
 _ROWS_AT_ONCE = 32 * PACKING_ROWS
@@ -57,6 +58,20 @@ def load_padding(source: Source, ops: NativeOps, card: ModelCard, weights: Weigh
     return cached(source, f"{ops.variant}-padding", write, read)
 
 
+def kept_bits(tensors: Mapping[str, StoredTensor], names: Sequence[str], precision: Precision) -> int:
+    """4 or 5 if these matrices, joined, are multiplied as they were quantised, and otherwise 0.
+
+    That pays where a few rows wait for memory: in a decoder's step. Over the hundreds of rows of audio, the
+    scales of so many blocks cost more time than the bytes save.
+    """
+    hears_audio = names[0].startswith("encoder.") or ".cross_attn.key." in names[0]
+    joins = all(tensors[name].shape[0] % PACKING_ROWS == 0 for name in names[:-1])
+    bits = {tensors[name].block_bits for name in names}
+    if precision != "int8" or hears_audio or not joins:
+        return 0
+    return next((kept for kept in (4, 5) if bits == {kept}), 0)
+
+
 def _add_floats(file: ArrayWriter, name: str, values: Floats) -> None:
     file.add(name, [values.tobytes()])
     file.facts[name] = values.shape
@@ -79,12 +94,21 @@ class _Packer:
     def matrix(self, *names: str) -> None:
         def pieces() -> Iterator[memoryview]:
             outputs = 0
-            for packed in map(self._ops.pack, self._rows(names)):
+            for packed in self._pack(names):
                 outputs += packed.outputs
-                self._file.facts[names[0]] = outputs, packed.inputs, packed.group
+                self._file.facts[names[0]] = packed._replace(outputs=outputs)[1:]
                 yield packed.data.data
 
         self._file.add(names[0], pieces())
+
+    def _pack(self, names: Sequence[str]) -> Iterator[PackedMatrix]:
+        bits = kept_bits(self._tensors, names, self._ops.precision)
+        if not bits:
+            yield from map(self._ops.pack, self._rows(names))
+            return
+        for stored in (self._tensors[name] for name in names):
+            for span in _spans(stored):
+                yield self._ops.pack_blocks(*stored.read_levels(*span), bits)
 
     def _rows(self, names: Sequence[str]) -> Iterator[Floats]:
         """A plain matrix comes in pieces, as the embedding in floats would dwarf all else in memory."""
@@ -92,8 +116,13 @@ class _Packer:
         if len(names) > 1 or len(stored.shape) > 2:
             yield self._floats.matrix(*names)
             return
-        for first in range(0, stored.shape[0], _ROWS_AT_ONCE):
-            yield stored.read_rows(first, min(first + _ROWS_AT_ONCE, stored.shape[0]))
+        for span in _spans(stored):
+            yield stored.read_rows(*span)
+
+
+def _spans(matrix: StoredTensor) -> Iterator[tuple[int, int]]:
+    rows = matrix.shape[0]
+    return ((first, min(first + _ROWS_AT_ONCE, rows)) for first in range(0, rows, _ROWS_AT_ONCE))
 
 
 class _Mapped:

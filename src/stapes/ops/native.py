@@ -15,6 +15,7 @@ PACKING_ROWS = 64
 """Pieces of a matrix with multiples of this many rows can be packed apart and joined."""
 
 _RUN = 64
+_BLOCK = 32
 # In float a group is a cache block: 128 kB of the widest panel.
 _FLOAT_GROUPS = {"f32": 512, "bf16": 1024}
 
@@ -25,6 +26,8 @@ class PackedMatrix(NamedTuple):
     inputs: int
     group: int
     """How many consecutive inputs share a scale."""
+    bits: int = 0
+    """4 or 5 if the weights are as they were quantised, and 0 if they have the precision's own type."""
 
 
 class AudioCache(NamedTuple):
@@ -37,16 +40,23 @@ class NativeOps:
     def __init__(self, kernel_set: str, precision: Precision, threads: int) -> None:
         self.kernels = _kernels.Kernels(kernel_set, precision, threads)
         self.variant = f"{kernel_set}-{precision}"
-        self._precision = precision
+        self.precision = precision
         self._arena = Arena()
         self._recorded_arena = Arena()
 
     def pack(self, matrix: Floats, group: int | None = None) -> PackedMatrix:
         outputs, inputs = matrix.shape
-        group = group or _FLOAT_GROUPS.get(self._precision, -(-inputs // _RUN) * _RUN)
+        group = group or _FLOAT_GROUPS.get(self.precision, -(-inputs // _RUN) * _RUN)
         data = reserve(self.kernels.packed_bytes(outputs, inputs, group), huge_pages=False)
         self.kernels.pack(matrix, group, data)
         return PackedMatrix(data, outputs, inputs, group)
+
+    def pack_blocks(self, levels: Block, scales: Floats, floors: Floats, bits: int) -> PackedMatrix:
+        """The matrix of `levels * scales + floors`, where each 32 levels in a row share the other two."""
+        outputs, inputs = levels.shape
+        data = reserve(self.kernels.packed_bytes(outputs, inputs, _BLOCK, bits), huge_pages=False)
+        self.kernels.pack_blocks(levels, scales, floors, bits, data)
+        return PackedMatrix(data, outputs, inputs, _BLOCK, bits)
 
     def linear(
         self,
@@ -81,7 +91,9 @@ class NativeOps:
         if x.shape[1] != matrix.inputs:
             raise ValueError(f"the input's width is {x.shape[1]}, not {matrix.inputs}")
         gain, bias = norm or (None, None)
-        self.kernels.linear(x, matrix.data, matrix.group, layer.bias, gain, bias, gelu, residual, out)
+        self.kernels.linear(
+            x, matrix.data, matrix.group, layer.bias, gain, bias, gelu, residual, out, matrix.bits
+        )
 
     def norm(self, x: Floats, norm: Norm) -> Floats:
         out = self._arena.empty(x.shape)
@@ -98,8 +110,9 @@ class NativeOps:
 
     def embed(self, tokens: Indices, table: PackedMatrix, positional: Floats, rows: Rows) -> Floats:
         out = self._arena.empty((*tokens.shape, table.inputs))
+        data, entries, _, group, bits = table
         self.kernels.embed(
-            tokens.reshape(-1), table.data, table.outputs, table.group, positional, rows.positions, _flat(out)
+            tokens.reshape(-1), data, entries, group, positional, rows.positions, _flat(out), bits
         )
         return out
 
@@ -154,7 +167,7 @@ class NativeOps:
         return out
 
     def text_cache(self, slots: int, context: int, width: int) -> Block:
-        entry_bytes = 2 * width * (4 if self._precision == "f32" else 2)
+        entry_bytes = 2 * width * (4 if self.precision == "f32" else 2)
         return reserve(slots * context * entry_bytes, huge_pages=False).reshape(slots, context, entry_bytes)
 
     def audio_cache(self, slots: int, length: int, width: int, heads: int) -> AudioCache:

@@ -68,7 +68,7 @@ function drawSpeakers() {
   drawnSpeakers = JSON.stringify(speakers);
   const inputs = speakers.map((speaker) => {
     const input = Object.assign(document.createElement("input"), { type: "text", dir: "auto", maxLength: 100 });
-    Object.assign(input, { value: nameOf(transcript, speaker), placeholder: speaker, title: "Type a name" });
+    Object.assign(input, { value: nameOf(transcript, speaker), placeholder: speaker });
     input.setAttribute("aria-label", `Name of ${speaker}`);
     input.dataset.voice = voiceOf(speakers, speaker);
     input.oninput = () => {

@@ -16,17 +16,19 @@ from typing import NamedTuple
 import corpora
 import numpy as np
 import rooms
-from common import argument_parser, note, positive
+from common import HERE, argument_parser, note, positive
 from corpora import SAMPLE_RATE, spread
 from rooms import Samples
 from scoring import compare, error_percent, word_score
 
 import stapes
+from stapes.audio import read_audio
 from stapes.live import Event, Live
 
 MOST_DELAY_S, MOST_EXTRA_POINTS = 1.5, 2.0
 BLOCK_S = 0.06
 STRETCH_S = 300
+SAMPLE = HERE.parent / "samples" / "hello.wav"
 
 
 class Said(NamedTuple):
@@ -199,15 +201,22 @@ def _an_hour(speech: Path) -> list[Said]:
 
 
 def _invented(model: stapes.Model, speech: Path, count: int) -> None:
-    sounds, counts = spread(corpora.clips(speech, "nonspeech"), count), [0, 0]
-    for sound in sounds:
-        samples = sound.samples()
-        committed = simulated(model.listen(language="en"), [Said(samples, "")])
-        texts = model.transcribe(samples, language="en").text, "".join(word.word for word, _ in committed)
-        counts = [before + bool(text) for before, text in zip(counts, texts, strict=True)]
-        if any(texts):
-            note(f"{sound.name}: file {texts[0]!r}, live {texts[1]!r}")
-    print(f"Of {len(sounds)} sounds with no speech, {counts[0]} got text as a file and {counts[1]} live.")
+    """Ten seconds at most of each sound: by itself, and soon after a sentence."""
+    sounds, sentence = spread(corpora.clips(speech, "nonspeech"), count), read_audio(SAMPLE)
+    for title, lead in (("alone", sentence[:0]), ("after speech", sentence)):
+        counts, after_s = [0, 0], len(lead) / SAMPLE_RATE
+        for sound in sounds:
+            samples = np.concatenate([lead, sound.samples()[: _at(10)]])
+            file = model.transcribe(samples, language="en", word_timestamps=True)
+            both = (
+                [word for segment in file.segments for word in segment.words or ()],
+                [word for word, _ in simulated(model.listen(language="en"), [Said(samples, "")])],
+            )
+            texts = ["".join(word.word for word in words if word.start >= after_s) for words in both]
+            counts = [before + bool(text) for before, text in zip(counts, texts, strict=True)]
+            if any(texts):
+                note(f"{sound.name} {title}: file {texts[0]!r}, live {texts[1]!r}")
+        print(f"Of {len(sounds)} sounds {title}, {counts[0]} got words as a file, and {counts[1]} live.")
 
 
 def _resident_mb() -> float:

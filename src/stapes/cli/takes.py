@@ -17,8 +17,9 @@ from stapes.files import write_atomically
 from stapes.ops import Floats
 from stapes.text_files import read_text, split_lines
 from stapes.vad.energy import FRAME, EnergyDetector, levels_db
+from stapes.vad.regions import kept
 
-_LONGEST_S = 30
+_SHORTEST_S, _LONGEST_S = 0.2, 30
 # A sound server's resampling rounds off a clipped wave, so near the top counts too.
 _FULL_SCALE, _MOST_CLIPPED = 32000, 0.0005
 _SILENT_DB, _QUIET_DB = -55.0, -38.0  # of the loudest tenth of a second or so
@@ -35,14 +36,15 @@ class Take(NamedTuple):
 
 def judge(pcm: bytes, rate: int, sentence: str) -> Take:
     recorded = np.frombuffer(pcm, "<i2")
-    samples, detector = read_audio(recorded, sample_rate=rate), EnergyDetector(0)
-    if not (stretches := detector.feed(samples) + detector.finish()):
-        return Take(None, "that take is silent")
-    levels = np.sort(levels_db(samples, FRAME))
-    peak_db = levels[max(0, len(levels) - 4)]  # a key's click is shorter
-    if peak_db < _SILENT_DB or peak_db - levels[len(levels) // 20] < _LEAST_RANGE_DB:
+    if len(recorded) < _SHORTEST_S * rate:
+        return Take(None, "that take was ended at once")
+    samples = read_audio(recorded, sample_rate=rate)
+    levels = levels_db(samples, FRAME)
+    speech, ranked = np.flatnonzero(kept(EnergyDetector(0).sounding_live(levels))), np.sort(levels)
+    peak_db = ranked[max(0, len(ranked) - 4)]  # a key's click is shorter
+    if not len(speech) or peak_db < _SILENT_DB or peak_db - ranked[len(ranked) // 20] < _LEAST_RANGE_DB:
         return Take(None, "that take is silent, or only noise")
-    samples = samples[stretches[0].first_sample : stretches[-1].first_sample + len(stretches[-1].samples)]
+    samples = samples[speech[0] * FRAME : (speech[-1] + 1) * FRAME]
     seconds = len(samples) / SAMPLE_RATE
     if seconds > _LONGEST_S:
         return Take(

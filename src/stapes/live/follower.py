@@ -17,7 +17,9 @@ _STEP_S = 0.5  # of new sound between two looks
 _HOLD_S, _LONGEST_HOLD_S = 0.6, 2.0
 _DOUBT_S, _LAST_S = 1.2, 0.4  # more for an improbable word, and for the last
 # Committed words stay in the window as context. Once there is too much, it is cut at its best pause.
-_LEAST_CONTEXT_S, _MOST_CONTEXT_S = 2.0, 6.0
+# Less is kept of an utterance that is over, and least for a last look, as somebody is waiting for that.
+_CONTEXT_S, _EARLIER_CONTEXT_S, _LAST_CONTEXT_S = 6.0, 4.0, 3.0
+_LEAST_KEPT, _MOST_KEPT = 0.33, 0.83
 _SENTENCE_BONUS_S = 0.3
 # With more than this uncommitted, the model is stuck or the machine is slow. It is then heard as a file is.
 _LONGEST_OPEN_S = 6.0
@@ -62,14 +64,16 @@ class Follower:
         whole = utterance.closed or utterance.paused
         if not (new >= _samples(_STEP_S) or (whole and (new or not self._guess_is_whole))):
             return None
+        context_s = _LAST_CONTEXT_S if utterance.closed else _CONTEXT_S
+        self._trim(context_s)
         longest = _samples(_LONGEST_UNTRANSLATED_S if self._translating else _LONGEST_OPEN_S)
         if utterance.end - self.settled > longest or utterance.end - utterance.first > self._window_samples:
             return self._catch_up(whole)
         context = Context(
-            text="".join(one.word.word for one in self._context),
+            text=self._context_text,
             positions=(self.settled - utterance.first) // SAMPLES_PER_POSITION,
             language=self._context[-1].source.language if self._context else None,
-            before=self._fitting(before),
+            before=self._fitting(before, context_s),
         )
         return Plan(utterance.window(utterance.first, utterance.end), context, whole)
 
@@ -79,9 +83,13 @@ class Follower:
         if not self._context or self._translating:
             return list(before)
         self.settled = self.utterance.end
-        self._trim(_MOST_CONTEXT_S - _LEAST_CONTEXT_S)
+        self._trim(_EARLIER_CONTEXT_S)
         samples = self.utterance.read(self.utterance.first, self.utterance.end)
-        return [*self._fitting(before), Phrasing(samples, "".join(one.word.word for one in self._context))]
+        return [*self._fitting(before, _CONTEXT_S), Phrasing(samples, self._context_text)]
+
+    def is_concluded_by(self, plan: Plan) -> bool:
+        """Whether all that the look gives will be committed, now that the utterance is closed."""
+        return plan.last_word or (plan.whole and plan.end == self.utterance.end)
 
     def take(self, plan: Plan, segments: list[Segment]) -> list[Heard]:
         """Given what a look gave: the words to commit."""
@@ -94,7 +102,6 @@ class Follower:
         if count:
             self._context += words[:count]
             self.settled = max(self.settled, _samples(words[count - 1].word.end))
-            self._trim(_MOST_CONTEXT_S)
         return words[:count]
 
     def skip_to(self, sample: int) -> None:
@@ -103,13 +110,17 @@ class Follower:
         self.settled = self.looked_to = sample
         self.guess, self._context, self._guess_is_whole = [], [], True
 
-    def _fitting(self, before: Sequence[Phrasing]) -> Sequence[Phrasing]:
+    @property
+    def _context_text(self) -> str:
+        return "".join(one.word.word for one in self._context)
+
+    def _fitting(self, before: Sequence[Phrasing], context_s: float) -> Sequence[Phrasing]:
         utterance = self.utterance
         # A slow machine has no time for them, and they must lead right up to the window.
         if (utterance.closed and self.looked_to == utterance.begin) or utterance.first > utterance.begin:
             return ()
         room = min(
-            _samples(_MOST_CONTEXT_S) - (self.settled - utterance.first),
+            _samples(context_s) - (self.settled - utterance.first),
             self._window_samples - (utterance.end - utterance.first),
         )
         while before and sum(len(one.samples) for one in before) > room:
@@ -147,7 +158,7 @@ class Follower:
             before, after = words[index - 1], words[index]
             pause_s = after.start - before.end + _SENTENCE_BONUS_S * before.word.endswith(SENTENCE_ENDS)
             kept_s = settled_s - after.start
-            return kept_s < most_s - _LEAST_CONTEXT_S / 2, kept_s >= _LEAST_CONTEXT_S, pause_s
+            return kept_s < _MOST_KEPT * most_s, kept_s >= _LEAST_KEPT * most_s, pause_s
 
         if len(words) > 1:
             index = max(range(1, len(words)), key=merit)

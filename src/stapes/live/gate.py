@@ -116,7 +116,7 @@ class Gate:
             self._scores, self._scored = np.append(self._scores, scores)[-_MEMORY // frame :], upto
         if not len(self._scores):
             return []
-        frames = runs(bridge(self._detector.sounding(self._scores), _CLOSURE_FRAMES))
+        frames = runs(bridge(self._detector.sounding_live(self._scores), _CLOSURE_FRAMES))
         sounds: list[list[int]] = (self._scored + (frames - len(self._scores)) * frame).tolist()
         return sounds
 

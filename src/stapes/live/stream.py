@@ -187,11 +187,7 @@ class Live:
         with self._changed:
             self._gate.feed(rest)
             self._gate.flush()
-            if (
-                self._plan
-                and not self._plan.last_word
-                and self._plan.end < self._followers()[0].utterance.end
-            ):
+            if self._plan is not None and not self._followers()[0].is_concluded_by(self._plan):
                 self._abandon_look()  # the last look need not wait for a guess
             if not finish:
                 now_s = self._gate.now / SAMPLE_RATE

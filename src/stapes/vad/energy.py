@@ -31,6 +31,13 @@ class EnergyDetector(Detector):
     def sounding(self, scores: Floats) -> Mask:
         return _above_the_noise(scores) if self._fixed_db is None else scores > self._fixed_db
 
+    def sounding_live(self, scores: Floats) -> Mask:
+        # A device gives digital silence as it starts, or while it is muted. That is not the room's floor.
+        room = np.sort(scores[scores > _SILENCE_DB])
+        if self._fixed_db is None and 0 < len(room) < len(scores):
+            scores = np.maximum(scores, room[len(room) // 20])
+        return self.sounding(scores)
+
 
 def loud_positions(samples: Floats) -> Mask:
     """For each of the encoder's positions in a window, whether it is more than a pause."""

@@ -47,6 +47,10 @@ class Detector:
     def sounding(self, scores: Floats) -> Mask:
         raise NotImplementedError
 
+    def sounding_live(self, scores: Floats) -> Mask:
+        """For a stream, in which a noise that passes for sound keeps somebody waiting."""
+        return self.sounding(scores)
+
     def feed(self, block: Floats) -> list[Stretch]:
         self._blocks.append(block)
         self._held += len(block)
@@ -65,7 +69,7 @@ class Detector:
             self._scores = np.concatenate([self._scores, self.score(unscored)])
         stretches = [
             Stretch(self._first_sample + begin * frame, samples[begin * frame : end * frame])
-            for begin, end in runs(_kept(self.sounding(self._scores))[earlier : earlier + settled]).tolist()
+            for begin, end in runs(kept(self.sounding(self._scores))[earlier : earlier + settled]).tolist()
         ]
         self._earlier = min(earlier + settled, self._context)
         self._scores = self._scores[earlier + settled - self._earlier :]
@@ -75,7 +79,7 @@ class Detector:
         return stretches
 
 
-def _kept(sounding: Mask) -> Mask:
+def kept(sounding: Mask) -> Mask:
     sounds = bridge(sounding, _ENDING_QUIET - 1)
     speech = without_short(sounds, _SHORTEST_WORD if len(sounds) <= _SHORT_RECORDING else _SHORTEST_SPEECH)
     near = sounds & widen(speech, _KEPT_PAUSE)

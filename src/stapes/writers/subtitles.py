@@ -48,7 +48,8 @@ class VttWriter(_SubtitleWriter):
 
 
 def _times(cue: Cue, decimal_mark: str) -> str:
-    return " --> ".join(
-        f"{ms // 3_600_000:02}:{ms // 60_000 % 60:02}:{ms // 1000 % 60:02}{decimal_mark}{ms % 1000:03}"
-        for ms in (cue.start_ms, cue.end_ms)
-    )
+    return f"{timestamp(cue.start_ms, decimal_mark)} --> {timestamp(cue.end_ms, decimal_mark)}"
+
+
+def timestamp(ms: int, decimal_mark: str) -> str:
+    return f"{ms // 3_600_000:02}:{ms // 60_000 % 60:02}:{ms // 1000 % 60:02}{decimal_mark}{ms % 1000:03}"

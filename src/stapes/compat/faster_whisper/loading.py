@@ -1,0 +1,51 @@
+"""From CTranslate2's devices, types and files to a loaded model."""
+
+import tempfile
+import weakref
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from shutil import rmtree
+from typing import BinaryIO
+
+from stapes.compat.arguments import warn_ignored
+from stapes.errors import OptionError
+from stapes.options import Precision
+
+COMPUTE_TYPES: dict[Precision, str] = {"int8": "int8", "f16": "float16", "bf16": "bfloat16", "f32": "float32"}
+_PRECISIONS: dict[str, Precision | None] = {
+    "default": None,
+    "auto": None,
+    **{name: precision for precision, name in COMPUTE_TYPES.items()},
+    **{f"int8_{rest}": "int8" for rest in ("float32", "float16", "bfloat16")},
+}
+
+
+def precision_of(compute_type: str) -> Precision | None:
+    if compute_type == "int16":
+        warn_ignored("compute_type", compute_type, "stapes has no such precision")
+        return None
+    if compute_type not in _PRECISIONS:
+        raise OptionError(f"compute_type must be one of {', '.join(_PRECISIONS)}, not {compute_type!r}")
+    return _PRECISIONS[compute_type]
+
+
+def device_of(device: str, device_index: int | Sequence[int]) -> str:
+    indexes = list(device_index) if isinstance(device_index, Sequence) else [device_index]
+    if len(indexes) > 1:
+        warn_ignored("device_index", device_index, "a model runs on one device, and takes the first of these")
+    if not indexes or not indexes[0]:
+        return device
+    if device == "cpu":
+        warn_ignored("device_index", device_index, "the device is the CPU")
+        return device
+    return f"{'gpu' if device == 'auto' else device}:{indexes[0]}"
+
+
+def folder_of(files: Mapping[str, bytes | BinaryIO], owner: object) -> Path:
+    """Files from memory, on disk for as long as `owner` lives."""
+    folder = Path(tempfile.mkdtemp(prefix="stapes-"))
+    weakref.finalize(owner, rmtree, folder, ignore_errors=True)
+    for name, content in files.items():
+        data = content.read() if hasattr(content, "read") else content
+        (folder / Path(name).name).write_bytes(data)
+    return folder

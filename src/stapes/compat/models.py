@@ -1,0 +1,99 @@
+"""Finding and loading a model by either library's name for it, without a second download of its weights."""
+
+import os
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from stapes.api import Model, load
+from stapes.checkpoints import hub
+from stapes.checkpoints.folders import CONFIG, CTRANSLATE2_WEIGHTS, GENERATION_CONFIG, VOCABULARIES, WEIGHTS
+from stapes.compat.arguments import warn_ignored
+from stapes.compat.errors import familiar_errors
+from stapes.errors import ModelError, OptionError
+from stapes.options import Precision
+
+_FILES = [CONFIG, GENERATION_CONFIG, *VOCABULARIES, WEIGHTS, CTRANSLATE2_WEIGHTS]
+
+
+def _converted_repository(name: str) -> str:
+    if name.endswith("turbo"):
+        return "mobiuslabsgmbh/faster-whisper-large-v3-turbo"
+    if name == "distil-large-v3.5":
+        return "distil-whisper/distil-large-v3.5-ct2"
+    if name.startswith("distil-"):
+        return f"Systran/faster-distil-whisper-{name.removeprefix('distil-')}"
+    return f"Systran/faster-whisper-{'large-v3' if name == 'large' else name}"
+
+
+CONVERTED = {name: _converted_repository(name) for name in hub.REPOSITORIES}
+"""Where faster-whisper gets each named model."""
+_ORIGINALS = {CONVERTED[name]: repository for name, repository in hub.REPOSITORIES.items()}
+
+
+class Download(NamedTuple):
+    """huggingface_hub's settings."""
+
+    cache_dir: str | os.PathLike[str] | None = None
+    local_files_only: bool = False
+    revision: str | None = None
+    token: str | bool | None = None
+    local_dir: str | os.PathLike[str] | None = None
+
+
+def model_folder(name: str, how: Download) -> Path:
+    """The files of a name or a hub id: any copy that is on this machine, or else a download."""
+    asked = CONVERTED.get(name, name)
+    if "/" not in asked:
+        raise ModelError(f"{name}: no such model, file or folder: the names are {', '.join(CONVERTED)}")
+    # A revision is one of the repository that was asked for.
+    source = asked if how.revision else _ORIGINALS.get(asked, asked)
+    if how.local_dir is None:
+        caches = [hub.cache_folder()] if how.cache_dir is None else [how.cache_dir, hub.cache_folder()]
+        for cache in caches:
+            for repository in (source, asked):
+                if folder := _stored(Path(cache).expanduser(), repository, how.revision):
+                    return folder
+        if how.local_files_only:
+            raise ModelError(f"{name}: the model is not downloaded yet, and local_files_only is set")
+    return hub.model_folder(source) if how == Download() else _download(source, how)
+
+
+def _stored(cache: Path, repository: str, revision: str | None) -> Path | None:
+    folder = cache / hub.repository_folder(repository).name
+    reference = folder / "refs" / (revision or "main")
+    commit = reference.read_text().strip() if reference.is_file() else revision
+    if not commit:
+        return None
+    snapshot = folder / "snapshots" / commit
+    # An interrupted download leaves only some of these.
+    needs = (
+        [(CONFIG,), VOCABULARIES, (CTRANSLATE2_WEIGHTS,)],
+        [(CONFIG,), VOCABULARIES, (WEIGHTS,), (GENERATION_CONFIG,)],
+    )
+    whole = any(all(any((snapshot / name).is_file() for name in one) for one in need) for need in needs)
+    return snapshot if whole else None
+
+
+def _download(repository: str, how: Download) -> Path:
+    from huggingface_hub import snapshot_download
+
+    try:
+        return Path(str(snapshot_download(repository, allow_patterns=_FILES, **how._asdict())))
+    except Exception as error:  # the hub passes on the errors of whichever HTTP library it uses
+        cause = str(error).strip().partition("\n")[0]
+        raise ModelError(f"{repository}: cannot download it: {cause:.200}") from error
+
+
+def load_as_asked(
+    model: str | Path, precision: Precision | None, argument: tuple[str, object], **settings: Any
+) -> Model:
+    """`argument` is the caller's name and value for the precision, which this device may lack."""
+    with familiar_errors():
+        try:
+            return load(model, precision=precision, **settings)
+        except OptionError as error:
+            if precision is None:
+                raise
+            loaded = load(model, **settings)  # fails too if the precision was not the cause
+            warn_ignored(*argument, f"{error}; running in {loaded.precision}")
+            return loaded

@@ -1,0 +1,59 @@
+"""Reading audio, and spectrograms that remember it."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stapes.audio import Audio
+from stapes.audio.mel import log_mel
+from stapes.audio.pieces import Samples
+from stapes.compat import hearing
+from stapes.compat.samples import read_mono, with_length
+from stapes.dims import FRAME_WIDTH, SAMPLES_PER_FRAME, SAMPLES_PER_POSITION
+from stapes.dims import SAMPLE_RATE as SAMPLE_RATE
+
+N_FFT = FRAME_WIDTH
+HOP_LENGTH = SAMPLES_PER_FRAME
+CHUNK_LENGTH = hearing.WINDOW_S
+N_SAMPLES = hearing.WINDOW_SAMPLES
+N_FRAMES = hearing.WINDOW_FRAMES
+N_SAMPLES_PER_TOKEN = SAMPLES_PER_POSITION
+FRAMES_PER_SECOND = hearing.FRAMES_PER_S
+TOKENS_PER_SECOND = SAMPLE_RATE // SAMPLES_PER_POSITION
+
+
+class Spectrogram(NDArray[np.float32]):
+    """Our engines take samples, so these travel with the values. An array derived from it has none."""
+
+    samples: Samples | None = None
+
+    def to(self, *_: object, **__: object) -> Self:
+        """The engine moves its input to the device itself."""
+        return self
+
+
+def load_audio(file: Audio, sr: int = SAMPLE_RATE) -> Samples:
+    return read_mono(file, sr)
+
+
+def pad_or_trim(array: Any, length: int = N_SAMPLES, *, axis: int = -1) -> NDArray[Any]:
+    values = with_length(array, length, axis)
+    if isinstance(array, Spectrogram) and array.samples is not None and axis in (-1, 1):
+        return _spectrogram(values, array.samples[: length * HOP_LENGTH])
+    return values
+
+
+def log_mel_spectrogram(
+    audio: Audio, n_mels: int = 80, padding: int = 0, device: object = None
+) -> Spectrogram:
+    """(n_mels, frames), as a NumPy array that `decode` and `detect_language` take."""
+    samples = np.pad(read_mono(audio), (0, padding))
+    frames = len(samples) // HOP_LENGTH
+    return _spectrogram(log_mel(samples[: frames * HOP_LENGTH], n_mels, frames).T, samples)
+
+
+def _spectrogram(values: NDArray[Any], samples: Samples) -> Spectrogram:
+    spectrogram = values.view(Spectrogram)
+    spectrogram.samples = samples
+    return spectrogram

@@ -52,6 +52,8 @@ class FakeStream:
 
 
 class FakeModel:
+    engine, placement = "native", "a fake"
+
     def __init__(self):
         self.calls, self.on_window = [], lambda *_: None
 

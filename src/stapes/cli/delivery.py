@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, BinaryIO, Self
 
 from stapes.cli import console, inputs
 from stapes.cli.plan import STDOUT, Job, Plan
+from stapes.cluster.storage import Url
 from stapes.errors import OutputError
 from stapes.results import Result
-from stapes.writers import new_writer, render, write
-from stapes.writers.destination import open_stream
+from stapes.writers import new_writer, render
+from stapes.writers.destination import open_stream, put
 from stapes.writers.formats import JsonWriter
 
 if TYPE_CHECKING:
@@ -75,14 +76,18 @@ class Delivery:
         self._print(writer.end(result))
         return result
 
-    def _write_file(self, job: Job, result: Result, format: str, path: Path) -> bool:
+    def _write_file(self, job: Job, result: Result, format: str, path: Path | Url) -> bool:
+        text = render(result, format, **self._plan.limits)
         try:
-            write(result, path, format, **self._plan.limits)
-        except OutputError as error:
-            self._report(str(error))
+            if isinstance(path, Url):
+                path.write_bytes(text.encode())
+            else:
+                put(path, text.encode())
+        except OSError as error:
+            self._report(f"{path}: cannot write: {error.strerror or error}")
             if self._plan.several or len(job.files) > 1:
                 self._print_heading(console.printable(str(path)))
-            self._print(render(result, format, **self._plan.limits))
+            self._print(text)
             return False
         renamed = self._plan.several and path.stem != inputs.stem(job.audio)
         if self._verbose or renamed:

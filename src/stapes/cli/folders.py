@@ -6,6 +6,7 @@ from collections import deque
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from stapes.cluster.storage import Url
 from stapes.errors import AudioError
 from stapes.writers import format_of
 
@@ -23,13 +24,35 @@ MEDIA_SUFFIXES = frozenset("." + extension for extension in f"{_AUDIO} {_VIDEO}"
 
 @dataclass
 class Contents:
-    recordings: list[Path] = field(default_factory=list)
+    recordings: dict[str, Path] = field(default_factory=dict)
+    """By name, each one's path within the folder."""
     others: list[Path] = field(default_factory=list)
-    """The files that are not recordings, transcripts or hidden."""
+    """The paths within it of the files that are not recordings, transcripts or hidden."""
     errors: list[AudioError] = field(default_factory=list)
 
 
-def search(root: Path) -> Contents:
+def search(root: str) -> Contents:
+    found = _search_store(root) if isinstance(root, Url) else _search_disk(Path(root))
+    found.recordings = dict(sorted(found.recordings.items(), key=lambda item: item[1]))
+    return found
+
+
+def _search_store(root: Url) -> Contents:
+    try:
+        files = root.files()
+    except OSError as error:
+        return Contents(errors=[AudioError(f"{root}: {error.strerror}")])
+    return Contents(
+        {name: path for name, path in files.items() if path.suffix.lower() in MEDIA_SUFFIXES},
+        [
+            path
+            for path in files.values()
+            if path.suffix.lower() not in MEDIA_SUFFIXES and not format_of(path)
+        ],
+    )
+
+
+def _search_disk(root: Path) -> Contents:
     """Links are followed, but no folder is read twice, and none above the root at all."""
     found = Contents()
     real = Path(os.path.realpath(root))
@@ -50,10 +73,9 @@ def search(root: Path) -> Contents:
                 # Links wait until last, so that a folder with two names goes by its own.
                 (waiting.append if path.is_symlink() else waiting.appendleft)(path)
             elif path.suffix.lower() in MEDIA_SUFFIXES and (os.path.isfile(path) or not os.path.exists(path)):  # noqa: PTH110, PTH113
-                found.recordings.append(path)
+                found.recordings[str(path)] = path.relative_to(root)
             elif not format_of(path):
-                found.others.append(path)
-    found.recordings.sort()
+                found.others.append(path.relative_to(root))
     return found
 
 

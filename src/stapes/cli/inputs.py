@@ -1,13 +1,16 @@
 """The recordings that a command line names, and what their transcripts are called."""
 
 import os
+import re
 import stat
 import sys
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from pathlib import Path
+from contextlib import suppress
+from pathlib import Path, PurePath
 from typing import NamedTuple
 
+from stapes.cluster.storage import Stamp, Url, as_audio, url_or_path
 from stapes.errors import AudioError, OptionError
 
 STDIN = "-"
@@ -23,22 +26,22 @@ class Found(NamedTuple):
     has_folders: bool = False
 
 
-def find(words: Sequence[str], output_dir: Path | None) -> Found:
+def find(words: Sequence[str], output_dir: Path | Url | None) -> Found:
     """The recordings that these files, patterns and folders stand for."""
-    names = expand(words)
-    roots = [name for name in names if name != STDIN and os.path.isdir(name)]  # noqa: PTH112 (Path("") is ".")
+    names = expand([*map(url_or_path, words)])
+    roots = [name for name in names if _is_folder(name)]
     if not roots:
         return Found(names, [Path()] * len(names), [], [])
     from stapes.cli import folders
 
-    contents = {root: folders.search(Path(root)) for root in roots}
+    contents = {root: folders.search(root) for root in roots}
     # The second time, the * of `stapes * -o out` takes in the output folder too.
     home = output_dir and os.path.realpath(output_dir)
     spare = [root for root in contents if os.path.realpath(root) == home and not contents[root].recordings]
     names = [name for name in names if name not in spare] or names
     roots = [root for root in contents if root in names]
     # The suffix is there to be taken off, so that a folder called 2024.01 keeps its whole name.
-    tops = distinct_stems([os.path.abspath(root) + ".d" for root in roots])  # noqa: PTH100 (links keep their names)
+    tops = distinct_stems([f"{_whole_path(root)}.d" for root in roots])
     top_of = dict(zip(roots, tops, strict=True))
     found = Found([], [], [], [], bool(roots))
     for name in names:
@@ -47,36 +50,60 @@ def find(words: Sequence[str], output_dir: Path | None) -> Found:
             found.places.append(Path())
             continue
         inside, top = contents[name], Path(top_of[name] if len(names) > 1 else "")
-        found.names.extend(map(str, inside.recordings))
-        found.places.extend(top / path.parent.relative_to(name) for path in inside.recordings)
+        found.names.extend(inside.recordings)
+        found.places.extend(top / path.parent for path in inside.recordings.values())
         found.errors.extend(inside.errors)
         if inside.others:
             count = "1 file" if len(inside.others) == 1 else f"{len(inside.others)} files"
-            example = inside.others[0].relative_to(name)
+            example = inside.others[0]
             found.notes.append(f"{name}: passed over {count} not named as audio or video, such as {example}")
         if not inside.recordings and not inside.errors:
             found.errors.append(AudioError(f"{name}: the folder holds no recordings"))
     return found
 
 
+def _is_folder(name: str) -> bool:
+    if not isinstance(name, Url):
+        return name != STDIN and os.path.isdir(name)  # noqa: PTH112 (Path("") is ".")
+    try:
+        return name.is_dir()
+    except OSError:  # reported in its turn
+        return False
+
+
 def expand(words: Sequence[str]) -> list[str]:
     """Expand patterns, which Windows shells leave to the program. A file of that very name comes first."""
     inputs: list[str] = []
     for word in words:
-        if _is_pattern(word):
-            import glob
-
-            matches = glob.glob(word, recursive=True)  # noqa: PTH207 (Path.glob takes no absolute pattern)
-            inputs += sorted(match for match in matches if not Path(match).is_dir()) or [word]
-        else:
-            inputs.append(word)
+        inputs += (sorted(_matches(word)) if _is_pattern(word) else []) or [word]
     if inputs.count(STDIN) > 1:
         raise OptionError("standard input (-) can be read only once")
     return inputs
 
 
 def _is_pattern(word: str) -> bool:
-    return any(mark in word for mark in "*?[") and not os.path.lexists(word)
+    if not any(mark in word for mark in "*?["):
+        return False
+    if not isinstance(word, Url):
+        return not os.path.lexists(word)
+    with suppress(OSError):
+        return not (word.is_web or word.stamp())
+    return True
+
+
+def _matches(pattern: str) -> list[str]:
+    if not isinstance(pattern, Url):
+        import glob
+
+        matches = glob.glob(pattern, recursive=True)  # noqa: PTH207 (Path.glob takes no absolute pattern)
+        return [match for match in matches if not Path(match).is_dir()]
+    folder = Url(re.split(r"[*?[]", pattern)[0].rpartition("/")[0])
+    if folder.endswith("/"):
+        raise OptionError(f"{pattern}: a bucket's or a host's name cannot be a pattern")
+    try:
+        return list(folder.files(pattern.removeprefix(f"{folder}/")))
+    except OSError as error:
+        raise AudioError(f"{pattern}: {error.strerror}") from error
 
 
 def check(name: str) -> None:
@@ -88,13 +115,22 @@ def check(name: str) -> None:
     if not name:
         raise AudioError("a recording's name is empty")
     try:
-        status = Path(name).stat()
+        status = name.stamp() if isinstance(name, Url) else Path(name).stat()
     except OSError as error:
         raise AudioError(f"{name}: {'no file matches' if _is_pattern(name) else error.strerror}") from error
-    if stat.S_ISREG(status.st_mode) and status.st_size == 0:
+    if isinstance(status, Stamp):
+        empty, readable = status.size == 0, True
+    else:
+        empty, readable = stat.S_ISREG(status.st_mode) and status.st_size == 0, os.access(name, os.R_OK)
+    if empty:
         raise AudioError(f"{name}: the file is empty")
-    if not os.access(name, os.R_OK):
+    if not readable:
         raise AudioError(f"{name}: Permission denied")
+
+
+def is_file(name: str) -> bool:
+    """Whether it can be read more than once, as a pipe cannot."""
+    return isinstance(name, Url) or (name != STDIN and Path(name).is_file())
 
 
 def is_mono(name: str) -> bool:
@@ -102,8 +138,7 @@ def is_mono(name: str) -> bool:
     from stapes.audio import describe_audio
 
     try:
-        regular = name != STDIN and Path(name).is_file()
-        return regular and [track.channels for track in describe_audio(name).tracks] == [1]
+        return is_file(name) and [track.channels for track in describe_audio(as_audio(name)).tracks] == [1]
     except AudioError:  # reported in its turn
         return False
 
@@ -115,7 +150,16 @@ def joint_name(names: Sequence[str]) -> Path:
 
 
 def stem(name: str) -> str:
-    return "stdin" if name == STDIN else Path(name).stem
+    return "stdin" if name == STDIN else path_of(name).stem
+
+
+def path_of(name: str) -> PurePath:
+    return name.path if isinstance(name, Url) else Path(name)
+
+
+def _whole_path(name: str) -> PurePath:
+    # resolve() would follow a link to another name.
+    return name.path if isinstance(name, Url) else Path(os.path.abspath(name))  # noqa: PTH100
 
 
 def transcript_names(found: Found) -> list[Path]:
@@ -161,7 +205,7 @@ def distinct_stems(inputs: Sequence[str]) -> list[str]:
 def _longer_and_longer(name: str) -> list[str]:
     if name == STDIN:
         return [stem(name)]
-    path = Path(os.path.abspath(name))  # noqa: PTH100 (resolve() would follow a link to another name)
+    path = _whole_path(name)
     folders = path.parts[1:-1]
     return [
         "-".join([*folders[len(folders) - depth :], last])

@@ -2,6 +2,7 @@
 
 Each line stands alone: it has the format's version, a digest of the input and the settings, and the span
 that it covers. So a reader can pass over a torn line, or one from another run, and no lock is needed.
+A store cannot append, so there the file is one line, written when the job is finished.
 """
 
 import dataclasses
@@ -13,6 +14,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from stapes.cluster.storage import Url
 from stapes.results import Segment, Word
 
 FORMAT_VERSION = 1
@@ -28,17 +30,18 @@ class Part(NamedTuple):
 
 
 class Journal:
-    def __init__(self, folder: Path, outputs: Iterable[Path], key: str) -> None:
+    def __init__(self, folder: Path | Url, outputs: Iterable[Path | Url], key: str) -> None:
         """`key` is everything that must be the same for earlier work to count."""
-        self._outputs = sorted(outputs)
+        self._outputs = sorted(outputs, key=str)
         # Named by the outputs alone, so that a run with other settings clears away this one's lines too.
-        names = [os.path.relpath(os.path.realpath(path), folder) for path in self._outputs]
+        names = [_relative(path, folder) for path in self._outputs]
         self._path = folder / f"{_digest(repr(names))}.jsonl"
         self._heading = {"format_version": FORMAT_VERSION, "key": _digest(key)}
 
     def add_part(self, part: Part) -> None:
-        segments = [dataclasses.asdict(segment) for segment in part.segments]
-        self._append({"part": part._asdict() | {"segments": segments}})
+        if isinstance(self._path, Path):
+            segments = [dataclasses.asdict(segment) for segment in part.segments]
+            self._append({"part": part._asdict() | {"segments": segments}})
 
     def add_finish(self) -> None:
         self._append({"finished": self._stamps()})
@@ -53,6 +56,8 @@ class Journal:
 
     def longest_part(self, from_s: float) -> Part | None:
         """As much as the parts cover without a gap from `from_s` on."""
+        if isinstance(self._path, Url):
+            return None
         by_end: dict[float, Part] = {}
         for fields in self._read("part"):
             with suppress(KeyError, TypeError):  # a damaged line is as good as a lost one
@@ -67,14 +72,23 @@ class Journal:
         return chain[0]._replace(from_s=from_s, segments=[s for part in chain[::-1] for s in part.segments])
 
     def remove(self) -> None:
-        self._path.unlink(missing_ok=True)
+        with suppress(FileNotFoundError):
+            self._path.unlink()
 
-    def _stamps(self) -> list[list[int]]:
-        return [[status.st_size, status.st_mtime_ns] for status in map(Path.stat, self._outputs)]
+    def _stamps(self) -> list[list[object]]:
+        return [
+            [*path.stamp()]
+            if isinstance(path, Url)
+            else [(status := path.stat()).st_size, status.st_mtime_ns]
+            for path in self._outputs
+        ]
 
     def _append(self, entry: dict[str, object]) -> None:
         # The line break comes first, to set this line apart from a torn one. Scores may be NumPy's numbers.
         line = "\n" + json.dumps(self._heading | entry, default=lambda number: number.item())
+        if isinstance(self._path, Url):
+            self._path.write_bytes(line.encode())
+            return
         for last_try in (False, True):
             self._path.parent.mkdir(exist_ok=True)
             try:
@@ -86,14 +100,20 @@ class Journal:
                     raise
 
     def _read(self, kind: str) -> Iterator[Any]:
-        with suppress(FileNotFoundError), self._path.open("rb") as file:
-            for line in file:
+        with suppress(FileNotFoundError):
+            for line in self._path.read_bytes().split(b"\n"):
                 try:
                     entry = json.loads(line)
                 except ValueError:
                     continue
                 if isinstance(entry, dict) and kind in entry and self._heading.items() <= entry.items():
                     yield entry[kind]
+
+
+def _relative(output: Path | Url, folder: Path | Url) -> str:
+    if isinstance(output, Url):
+        return output.removeprefix(str(folder.parent))
+    return os.path.relpath(os.path.realpath(output), folder)
 
 
 def _segment(fields: dict[str, Any]) -> Segment:

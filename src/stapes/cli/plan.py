@@ -10,6 +10,7 @@ from typing import Any
 
 from stapes.cli import inputs
 from stapes.cli.request import Request
+from stapes.cluster.storage import Url
 from stapes.errors import AudioError, OptionError, OutputError, StapesError
 from stapes.options import MAX_SPEAKERS
 from stapes.writers import SUBTITLE_FORMATS, format_of
@@ -40,7 +41,7 @@ _MODEL_FILES = (
 class Job:
     audio: str
     """The recording's name; or what messages call the files of a dialogue."""
-    files: dict[str, Path]
+    files: dict[str, Path | Url]
     """By format. Empty if the transcript goes to the plan's stream."""
     voices: tuple[str, ...] = ()
     """The files of a dialogue that has one for each speaker."""
@@ -86,17 +87,20 @@ def make_plan(request: Request) -> Plan:
             for name in job.inputs:
                 inputs.check(name)
             for path in job.files.values():
-                _check_file(path)
+                if isinstance(path, Path):
+                    _check_file(path)
         except (AudioError, OutputError) as error:
             refused.append(error)
         else:
             jobs.append(job)
     if jobs and stream is not None:
         _check_file(stream)
+    elif jobs and isinstance(url := request.output_dir or request.output, Url):
+        _check_store(url if request.output_dir else url.parent, url)
     elif jobs and request.output is not None:
-        _check_folder(Path(os.path.realpath(request.output)).parent, request.output)
+        _check_folder(Path(os.path.realpath(request.output)).parent, Path(request.output))
     elif jobs and request.output_dir is not None:
-        for folder in dict.fromkeys(path.parent for job in jobs for path in job.files.values()):
+        for folder in dict.fromkeys(Path(path).parent for job in jobs for path in job.files.values()):
             with _blaming(folder):
                 folder.mkdir(parents=True, exist_ok=True)
             _check_folder(folder, folder)
@@ -151,7 +155,7 @@ def _destinations(
     if (folder := request.output_dir) is not None:
         if str(folder) == "-" or (format_of(folder) and not folder.is_dir()):
             raise OptionError(f"-o and --output-dir take a folder; did you mean --output {folder}?")
-        if folder.exists() and not folder.is_dir():
+        if isinstance(folder, Path) and folder.exists() and not folder.is_dir():
             raise OutputError(f"{folder}: cannot write: it is not a folder")
         stems = [inputs.joint_name(voices)] if voices else inputs.transcript_names(found)
         return None, [
@@ -161,7 +165,7 @@ def _destinations(
     if len(formats) > 1:
         raise OptionError("several formats need a folder: add --output-dir DIR")
     output = STDOUT if request.output is None or str(request.output) == "-" else request.output
-    if output == STDOUT or is_stream(output):
+    if isinstance(output, Path) and (output == STDOUT or is_stream(output)):
         if len(names) > 1 and formats[0] not in _JOINABLE_FORMATS:
             raise OptionError(
                 f"several recordings cannot share one {formats[0]} output: use --output-dir DIR"
@@ -177,14 +181,14 @@ def _refuse_overwriting(request: Request, jobs: list[Job]) -> None:
     taken |= {_identity(path): role for path, role in request.sources.items()}
     for name in (name for job in jobs for name in job.inputs):
         if name != inputs.STDIN:
-            taken[_identity(Path(name))] = f"the recording {name}"
+            taken[_identity(name if isinstance(name, Url) else Path(name))] = f"the recording {name}"
         else:
             with suppress(OSError):  # standard input may be redirected from a file
                 taken[os.fstat(0).st_dev, os.fstat(0).st_ino] = "the recording on standard input"
     outputs = [path for job in jobs for path in job.files.values()]
     for path in filter(None, [request.save, *outputs]):
         identity = _identity(path)
-        if identity in taken and not is_stream(path):
+        if identity in taken and (isinstance(path, Url) or not is_stream(path)):
             raise OptionError(f"{path}: writing there would overwrite {taken[identity]}")
         taken[identity] = "the saved model" if path is request.save else f"the transcript {path}"
 
@@ -197,8 +201,10 @@ def model_files(model: str | Path) -> list[Path]:
     return [path] if path.is_file() else []
 
 
-def _identity(path: Path) -> tuple[int, int] | str:
+def _identity(path: Path | Url) -> tuple[int, int] | str:
     """Equal for two names of one file, through links and letter case."""
+    if isinstance(path, Url):
+        return path
     try:
         status = path.stat()
     except OSError:
@@ -218,7 +224,7 @@ def _check_file(path: Path) -> None:
 
 def _check_folder(folder: Path, target: Path) -> None:
     """Only trying tells: permission bits say nothing of read-only mounts, quotas and access lists."""
-    probe = folder / f".stapes-{os.urandom(6).hex()}.part"
+    probe = folder / _probe_name()
     with _blaming(target):
         if not folder.is_dir():
             raise OutputError(f"{target}: cannot write: its folder does not exist")
@@ -229,8 +235,20 @@ def _check_folder(folder: Path, target: Path) -> None:
                 probe.unlink()
 
 
+def _check_store(folder: Url, target: Url) -> None:
+    probe = folder / _probe_name()
+    with _blaming(target):
+        probe.write_bytes(b"")
+    with suppress(OSError):
+        probe.unlink()
+
+
+def _probe_name() -> str:
+    return f".stapes-{os.urandom(6).hex()}.part"
+
+
 @contextmanager
-def _blaming(path: Path) -> Iterator[None]:
+def _blaming(path: Path | Url) -> Iterator[None]:
     try:
         yield
     except OSError as error:

@@ -1,13 +1,14 @@
 """The command line of `stapes transcribe`, read into a request."""
 
 import argparse
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import stapes
 from stapes.cli.commands import COMMANDS
 from stapes.cli.flags import Parser, as_path, given, nonempty
+from stapes.cluster.storage import Url, url_or_path
 from stapes.errors import OptionError
 from stapes.options import DEFAULT_MODEL, LoadOptions, Options
 from stapes.writers import FORMATS, CueLimits
@@ -24,7 +25,8 @@ _DESCRIPTION = """\
 stapes [transcribe] FILE... [options]
 
 Speech to text with Whisper models. FILE is any audio or video, a folder, a pattern such as *.mp4,
-or - for standard input. TIME is seconds or [h:]mm:ss. "none" switches a threshold off."""
+or - for standard input. Inputs and outputs may be URLs, such as s3://bucket/calls.
+TIME is seconds or [h:]mm:ss. "none" switches a threshold off."""
 
 # openai-whisper's names, where they differ by more than _ for -.
 _ALIASES = {"--output-format": "--format", "--initial-prompt": "--prompt"}
@@ -43,15 +45,23 @@ class Request:
     """Other files that are read, and so must not be overwritten, with what to call them."""
     formats: tuple[str, ...]
     """Empty if none was asked for."""
-    output: Path | None
-    output_dir: Path | None
+    output: Path | Url | None
+    output_dir: Path | Url | None
     save: Path | None
     verbose: bool
+    ray: str | None = None
+    """The address of a cluster, or "local"."""
 
 
 def read_request(argv: list[str]) -> Request:
     """Raises OptionError for anything that the words alone show to be wrong."""
-    return request_from(*_parser().parse(argv))
+    values, files = _parser().parse(argv)
+    request = replace(request_from(values, files), ray=values.ray)
+    if request.ray is not None and request.output_dir is None:
+        raise OptionError("--ray needs a folder for the transcripts: add --output-dir DIR")
+    if request.ray is not None and ":" in request.load_options.get("device", ""):
+        raise OptionError("--device cannot have a number with --ray, as Ray gives each worker its GPU")
+    return request
 
 
 def request_from(values: argparse.Namespace, files: list[str]) -> Request:
@@ -100,12 +110,15 @@ def _parser() -> Parser:
         "--version", action="version", version=f"stapes {stapes.__version__}", help="show the version"
     )
     add_shared_flags(parser, "txt")
+    parser.add_argument_group("more than one machine").add_argument(
+        "--ray", type=nonempty, metavar="local|ADDRESS", help="spread the recordings over a Ray cluster"
+    )
     add = parser.add_argument_group(
         "one portable model file",
         "With any of these and no --model, --model-path defaults to . and --language to English.",
     ).add_argument
     add("--model-path", type=as_path, metavar="DIR", help="a folder that holds the model")
-    add("--save", type=_file, metavar="FILE", help="write the model as one GGUF file")
+    add("--save", type=_local_file, metavar="FILE", help="write the model as one GGUF file")
     add("--load", type=as_path, metavar="FILE", help="run from such a file alone")
     add("--audio", action="append", default=[], metavar="FILE", help="a recording")
     return parser
@@ -134,7 +147,11 @@ def add_shared_flags(parser: Parser, default_format: str) -> None:
     )
     add("--output", type=_file, metavar="FILE", help="write the transcript here")
     add(
-        "-o", "--output-dir", type=as_path, metavar="DIR", help="write NAME.EXT for each recording and format"
+        "-o",
+        "--output-dir",
+        type=_destination,
+        metavar="DIR",
+        help="write NAME.EXT for each recording and format",
     )
 
     parser.add_options("subtitles (srt and vtt)", CueLimits)
@@ -142,10 +159,20 @@ def add_shared_flags(parser: Parser, default_format: str) -> None:
     parser.add_options("transcribing", Options)
 
 
-def _file(text: str) -> Path:
+def _destination(text: str) -> Path | Url:
+    return name if isinstance(name := url_or_path(text), Url) else as_path(name)
+
+
+def _file(text: str) -> Path | Url:
     if text.endswith("/"):  # Path would drop the slash, and make a file of that name
         raise argparse.ArgumentTypeError(f"expected a file, not the folder {text}")
-    return as_path(text)
+    return _destination(text)
+
+
+def _local_file(text: str) -> Path:
+    if isinstance(path := _file(text), Url):
+        raise argparse.ArgumentTypeError(f"expected a local file, not {text}")
+    return path
 
 
 def _formats(text: str) -> list[str]:

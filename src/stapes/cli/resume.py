@@ -4,7 +4,7 @@ import dataclasses
 import os
 import stat
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,6 +13,7 @@ import stapes
 from stapes.cli import console, inputs
 from stapes.cli.plan import Job, Plan, model_files
 from stapes.cli.request import Request
+from stapes.cluster.storage import Url
 from stapes.options import LoadOptions, Options
 from stapes.results import Progress, Result, Segment
 
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 STATE_FOLDER = ".stapes-resume"
 _ROUNDING_S = 0.001  # of a segment's times
 _NAMED_SKIPS = 3
+_REQUESTS_AT_ONCE = 16
 
 
 class Resumption:
@@ -31,8 +33,8 @@ class Resumption:
     def __init__(self, request: Request, plan: Plan) -> None:
         self._plan = plan
         self._options = Options(**plan.options)
-        home = request.output_dir or Path(os.path.realpath(request.output or "")).parent
-        self._folder = Path(os.path.realpath(home), STATE_FOLDER)
+        self._folder = _state_folder(request)
+        self._kept = request.ray is not None
         self._keys = _keys(request, plan, self._options)
         self._earlier: dict[str, Part] = {}
         self._marks: deque[float] = deque()
@@ -40,11 +42,11 @@ class Resumption:
 
     def unfinished_jobs(self) -> list[Job]:
         """Reads what earlier runs left, and says what is skipped."""
-        if not self._keys or not self._folder.is_dir():
+        if not self._has_state():
             return self._plan.jobs
         jobs, skipped = [], []
-        for job in self._plan.jobs:
-            if self._was_finished(job):
+        for job, finished in zip(self._plan.jobs, self._for_each_job(self._was_finished), strict=True):
+            if finished:
                 skipped.append(job.audio)
             else:
                 jobs.append(job)
@@ -100,19 +102,38 @@ class Resumption:
 
     def finish(self, job: Job) -> None:
         """Note that a job's files are written. Alone in its run, it leaves nothing to be resumed."""
-        if job.audio in self._keys and (self._plan.several or self._plan.refused):
+        if job.audio in self._keys and (self._plan.several or self._plan.refused or self._kept):
             with self._warning():
                 self._journal(job).add_finish()
 
     def clear(self) -> None:
-        """Remove this run's state, and the folder unless another run still has some in it."""
-        if self._keys and self._folder.is_dir():
+        """Remove this run's state, and the folder unless another run still has some in it.
+
+        A cluster's run keeps it: that is an archive, which grows and is too costly to do twice.
+        """
+        if not self._kept and self._has_state():
             with self._warning():
-                for job in self._plan.jobs:
-                    if job.audio in self._keys:
-                        self._journal(job).remove()
-            with suppress(OSError):
-                self._folder.rmdir()
+                self._for_each_job(self._forget)
+            if isinstance(self._folder, Path):
+                with suppress(OSError):
+                    self._folder.rmdir()
+
+    def _has_state(self) -> bool:
+        with self._warning():
+            return bool(self._keys) and self._folder.is_dir()
+        return False
+
+    def _for_each_job(self, work: Callable[[Job], object]) -> list[object]:
+        if isinstance(self._folder, Path):
+            return list(map(work, self._plan.jobs))
+        from concurrent.futures import ThreadPoolExecutor
+
+        with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as requests:
+            return list(requests.map(work, self._plan.jobs))
+
+    def _forget(self, job: Job) -> None:
+        if job.audio in self._keys:
+            self._journal(job).remove()
 
     def _was_finished(self, job: Job) -> bool:
         if job.audio in self._keys:
@@ -149,6 +170,13 @@ class Resumption:
             self._usable = False
 
 
+def _state_folder(request: Request) -> Path | Url:
+    if isinstance(url := request.output_dir or request.output, Url):
+        return (url if request.output_dir else url.parent) / STATE_FOLDER
+    home = request.output_dir or Path(os.path.realpath(request.output or "")).parent
+    return Path(os.path.realpath(home), STATE_FOLDER)
+
+
 def _keys(request: Request, plan: Plan, options: Options) -> dict[str, str]:
     """For each recording that can be resumed, all that its transcripts depend on. A pipe cannot be."""
     stamps = {
@@ -168,6 +196,8 @@ def _keys(request: Request, plan: Plan, options: Options) -> dict[str, str]:
 def _stamp(path: str | Path) -> str | None:
     """Changes when a file does. None for anything but a regular file."""
     try:
+        if isinstance(path, Url):
+            return repr((path, *stamp)) if (stamp := path.stamp()).version else None
         status = Path(path).stat()
     except OSError:
         return None

@@ -8,12 +8,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import stapes
-from stapes.cli import console, process
+from stapes.cli import console, inputs, process
 from stapes.cli.delivery import Delivery
 from stapes.cli.plan import Job, Plan, make_plan
 from stapes.cli.progress import Bar
 from stapes.cli.request import Request, read_request
 from stapes.cli.resume import Resumption
+from stapes.cluster.storage import as_audio
 from stapes.errors import AudioError
 from stapes.results import Progress, Result
 
@@ -33,7 +34,14 @@ def main(argv: list[str]) -> int:
         _save(request, request.save)
     resumption = Resumption(request, plan)
     jobs = resumption.unfinished_jobs()
-    succeeded = _transcribe(load_model(request), jobs, plan, resumption, request.verbose) if jobs else True
+    if not jobs:
+        succeeded = True
+    elif request.ray is None:
+        succeeded = _transcribe(load_model(request), jobs, plan, resumption, request.verbose)
+    else:
+        from stapes.cli.spread import spread
+
+        succeeded = spread(request.ray, request, jobs, plan, resumption)
     if not succeeded or plan.refused:
         return 1
     resumption.clear()
@@ -75,7 +83,7 @@ def _transcribe(model: "Model", jobs: list[Job], plan: Plan, resumption: Resumpt
     streams = _streams(model, jobs, resumption, report)
     with Delivery(plan, verbose) as delivery, bar, closing(streams):
         for number, job in enumerate(jobs, 1):
-            name = " + ".join(Path(one).name for one in job.inputs)
+            name = " + ".join(inputs.path_of(one).name for one in job.inputs)
             bar.begin(f"{number}/{len(jobs)} {name}" if plan.several else name)
             try:
                 result = (resumption.follow if job.files else delivery.print_as_ready)(job, next(streams))
@@ -97,7 +105,7 @@ def _streams(
 ) -> Generator["Stream", None, None]:
     """A stream for each job. They share batches, but for one that continues from a start of its own."""
     for options, group in groupby(jobs, resumption.options):
-        audios = [job.voices or job.audio for job in group]
+        audios = ([*map(as_audio, job.voices)] or as_audio(job.audio) for job in list(group))
         yield from model.stream_many(audios, progress=report, cancel=process.interrupted, **options)
 
 

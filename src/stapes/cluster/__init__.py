@@ -1,0 +1,1 @@
+"""Archives: files in object stores, and recordings spread over a Ray cluster."""

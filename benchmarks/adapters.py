@@ -25,10 +25,10 @@ def _versions(*packages: str) -> dict[str, str]:
     return {package: version(package) for package in packages}
 
 
-def _stapes(name: str, threads: int, engine: str = "native") -> Loaded:
+def _stapes(name: str, threads: int, engine: str = "native", precision: str | None = None) -> Loaded:
     import stapes
 
-    model = stapes.load(name, threads=threads, engine=engine, device="cpu")
+    model = stapes.load(name, threads=threads, engine=engine, device="cpu", precision=precision)
 
     def transcribe(samples: Samples, language: str, beam_size: int, _: bool | None) -> list[str]:
         # stapes is measured with its defaults, so it times its segments even where the peers need not.
@@ -41,10 +41,10 @@ def _stapes(name: str, threads: int, engine: str = "native") -> Loaded:
     return Loaded(transcribe, describe)
 
 
-def _faster_whisper(folder: str, threads: int, batched: bool = False) -> Loaded:
+def _faster_whisper(folder: str, threads: int, batched: bool = False, compute_type: str = "int8") -> Loaded:
     from faster_whisper import BatchedInferencePipeline, WhisperModel
 
-    model = WhisperModel(folder, device="cpu", compute_type="int8", cpu_threads=threads)
+    model = WhisperModel(folder, device="cpu", compute_type=compute_type, cpu_threads=threads)
     pipeline = BatchedInferencePipeline(model) if batched else model
 
     def transcribe(samples: Samples, language: str, beam_size: int, timestamps: bool | None) -> list[str]:
@@ -133,7 +133,13 @@ LOADERS: dict[str, Callable[[str, int], Loaded]] = {
     "openvino": _openvino,
     "faster-whisper": _faster_whisper,
     "faster-whisper-batched": partial(_faster_whisper, batched=True),
+    "faster-whisper-as-stored": partial(_faster_whisper, compute_type="default"),
     "whisper.cpp": _whisper_cpp,
+    **{
+        f"stapes-{engine}-{precision}": partial(_stapes, engine=engine, precision=precision)
+        for engine in ("native", "onnx", "litert")
+        for precision in ("f32", "f16", "bf16", "int8")
+    },
     **{
         f"stapes-{engine}": partial(_stapes, engine=engine)
         for engine in ("onnx", "torch", "ctranslate2", "litert")

@@ -37,7 +37,8 @@ def listening_layers(card: ModelCard) -> list[int]:
 
 def decoder_inputs(batch: Batch) -> dict[str, Tensor]:
     mask = np.where(batch.seen, np.float32(0), np.float32(NEVER))
-    return {"tokens": batch.tokens, "positions": batch.positions, "offsets": batch.offsets, "mask": mask}
+    offsets = {f"offset.{lane}": offset for lane, offset in enumerate(batch.offsets[:, None])}
+    return {"tokens": batch.tokens, "positions": batch.positions, "mask": mask, **offsets}
 
 
 class GraphStepper(LoggedStepper):

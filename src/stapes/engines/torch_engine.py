@@ -160,7 +160,8 @@ class TorchStepper(LoggedStepper):
         lane, count = range(feed.window, feed.window + 1), len(feed.tokens)
         queries: list[Tensor] = []
         with sdpa_kernel(_ANY_LENGTH):
-            x = self._decode(lane, *self._upload(Batch.of([feed], lane, count, count, count)), queries.append)
+            numbers, seen = self._upload(Batch.of([feed], lane, count, count, count))
+            x = self._decode(lane, numbers, seen, queries.append)
         kept = torch.tensor(wanted, device=x.device)
 
         def attention(layer: int, head: int) -> Floats:

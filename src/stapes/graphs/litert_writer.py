@@ -24,7 +24,6 @@ _OPTIONS: dict[str, tuple[str, dict[str, object]]] = {
     "SUB": ("Sub", {}),
     "MUL": ("Mul", {}),
     "BATCH_MATMUL": ("BatchMatMul", {}),
-    "CONCATENATION": ("Concatenation", {"axis": 0}),
     "GATHER": ("Gather", {}),
     "GELU": ("Gelu", {}),
     "SOFTMAX": ("Softmax", {"beta": 1.0}),
@@ -117,18 +116,9 @@ class _Lowering:
             case "transpose":
                 return op("TRANSPOSE", shape, *inputs, self._integers(node.detail))
             case "slice":
-                return op(
-                    "SLICE",
-                    shape,
-                    *inputs,
-                    self._integers(node.detail),
-                    self._integers(shape),
-                    type=node.type,
-                )
+                return op("SLICE", shape, *inputs, self._integers(node.detail), self._integers(shape))
             case "cast":  # there is only one type of float
                 return inputs[0]
-            case "join":
-                return op("CONCATENATION", shape, *inputs)
             case "matmul":
                 return op("BATCH_MATMUL", shape, *inputs, adjY=node.detail)
             case "update":

@@ -64,7 +64,7 @@ def split(x: Node, parts: int, axis: int) -> list[Node]:
     size = x.shape[axis] // parts
     shape = (*x.shape[:axis], size, *x.shape[axis + 1 :])
     begins = ([part * size * (one == axis) for one in range(len(shape))] for part in range(parts))
-    return [x] if parts == 1 else [Node("slice", (x,), shape, begin, x.type) for begin in begins]
+    return [x] if parts == 1 else [Node("slice", (x,), shape, begin) for begin in begins]
 
 
 def join(parts: list[Node]) -> Node:

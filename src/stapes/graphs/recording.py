@@ -80,11 +80,13 @@ class Recorder:
         tokens, positions = (
             Node("input", (), (windows, count), name, "int") for name in ("tokens", "positions")
         )
-        offsets = Node("input", (), (windows,), "offsets", "int")
+        endings = [f".{lane}" for lane in range(windows)]
+        # Apart, since not every GPU can slice integers.
+        offsets = [Node("input", (), (1,), f"offset{ending}", "int") for ending in endings]
         mask = Node("input", (), (windows, count, length), "mask", "f32")
-        inputs, endings = [tokens, positions, offsets, mask], [f".{lane}" for lane in range(windows)]
+        inputs = [tokens, positions, mask, *offsets]
         masks = split(reshape(convert(mask, "float"), windows, 1, count, length), windows, 0)
-        places = _Places(reshape(positions, windows * count), split(offsets, windows, 0), masks)
+        places = _Places(reshape(positions, windows * count), offsets, masks)
         logits, audio, text = self._decode(shape, reshape(tokens, windows * count), places, endings, inputs)
         outputs = {"logits": convert(logits, "f32")}
         if whole_logs:

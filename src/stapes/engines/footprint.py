@@ -1,32 +1,69 @@
-"""The peak memory of a process that runs a model on the native engine, from the model's shape alone."""
+"""What the native engine keeps in memory for a model, and the peak of a process that runs it."""
 
 import math
+from collections.abc import Mapping
 
-from stapes.dims import SAMPLES_PER_POSITION, Dims, tensor_shapes
-from stapes.engines.step_model import windows_in_flight
+from stapes.checkpoints import Checkpoint, StoredTensor
+from stapes.dims import SAMPLES_PER_POSITION, Dims
 from stapes.options import Precision
 
 ITEM_BYTES: dict[Precision, int] = {"int8": 1, "bf16": 2, "f32": 4}
+USUAL_ROWS_PER_WINDOW = 5
 
-_PROGRAM_BYTES = 42e6  # Python, NumPy and stapes
-_READER_BYTES = 80e6  # what reading a long recording holds and churns, as measured
-_ACTIVATION_WIDTHS = 9  # the encoder's buffers, beside the feed-forward layer's
-_USUAL_TOKENS = 150  # in the longest window that a slot has held
-_LOGIT_COPIES = 2
+# A step reads the weights once and each window's keys once. Past this many windows the keys are nearly
+# all of that, so more would only take memory.
+_MAX_WINDOWS = 8
+_MIN_WINDOWS = 2
+_CACHE_BYTES = 512 << 20  # for the windows' keys and values, and as much again for those of their texts
+
+_PROGRAM_BYTES = 50e6  # Python, NumPy and stapes
+_ACTIVATION_WIDTHS = 8  # the encoder's buffers, beside the feed-forward layer's
+_USUAL_TOKENS = 120  # in the longest window that a slot has held
+_LOGIT_COPIES = 2  # steps of different sizes have buffers of their own
+_SAMPLE_COPIES = 3  # a window in flight, one read ahead, and what cutting them holds
 
 
-def peak_bytes(dims: Dims, precision: Precision, beam_size: int, *, long: bool) -> int:
+def windows_in_flight(dims: Dims, window_bytes: int) -> int:
+    longest_texts = USUAL_ROWS_PER_WINDOW * _text_bytes(dims, dims.n_text_ctx // 2, "bf16")
+    return max(_MIN_WINDOWS, min(_MAX_WINDOWS, _CACHE_BYTES // max(window_bytes, longest_texts)))
+
+
+def kept_bits(tensors: Mapping[str, StoredTensor], name: str, precision: Precision) -> int:
+    """4 or 5 if this matrix is multiplied as it was quantised, and otherwise 0.
+
+    That pays where a few rows wait for memory: in a decoder's step. Over the hundreds of rows of audio, the
+    scales of so many blocks cost more time than the bytes save.
+    """
+    hears_audio = name.startswith("encoder.") or ".cross_attn.key." in name or ".cross_attn.value." in name
+    bits = tensors[name].block_bits
+    return bits if bits in (4, 5) and precision == "int8" and not hears_audio else 0
+
+
+def peak_bytes(checkpoint: Checkpoint, precision: Precision, beam_size: int, *, long: bool) -> int:
     """For a recording of many windows if `long`, and otherwise for one full window."""
-    item = ITEM_BYTES[precision]
-    weights = sum(
-        math.prod(shape) * (item if len(shape) > 1 and "positional" not in name else 4)
-        for name, shape in tensor_shapes(dims).items()
-    )
+    dims, item = checkpoint.dims, ITEM_BYTES[precision]
+    weights = 0.0
+    for name, tensor in checkpoint.tensors.items():
+        if bits := kept_bits(checkpoint.tensors, name, precision):
+            weights += math.prod(tensor.shape) * (bits + 1) / 8  # a block's factors take a bit for each value
+        else:
+            weights += math.prod(tensor.shape) * (
+                item if len(tensor.shape) > 1 and "positional" not in name else 4
+            )
     # Each key has a scale and a bias for each head, and a block of values has scales too.
     window = dims.n_text_layer * dims.n_audio_ctx * (2 * dims.n_text_state * item + 10 * dims.n_text_head)
-    windows = windows_in_flight(window) if long else 1
+    row = _text_bytes(dims, _USUAL_TOKENS, precision) + _LOGIT_COPIES * 4 * dims.n_vocab
+    samples = _SAMPLE_COPIES * 4 * dims.n_audio_ctx * SAMPLES_PER_POSITION
+    windows = windows_in_flight(dims, window) if long else 1
     encoder = 4 * dims.n_audio_ctx * (_ACTIVATION_WIDTHS * dims.n_audio_state + dims.n_audio_mlp)
-    text = dims.n_text_layer * _USUAL_TOKENS * 2 * dims.n_text_state * max(item, 2)
-    rows = windows * beam_size * (text + _LOGIT_COPIES * 4 * dims.n_vocab)
-    samples = 4 * dims.n_audio_ctx * SAMPLES_PER_POSITION * 2 * windows + _READER_BYTES * long
-    return round(_PROGRAM_BYTES + weights + windows * window + encoder + rows + samples)
+    # Windows of other lengths need buffers of other sizes.
+    return round(
+        _PROGRAM_BYTES
+        + weights
+        + encoder * (1.5 if long else 1)
+        + windows * (window + beam_size * row + samples)
+    )
+
+
+def _text_bytes(dims: Dims, tokens: int, precision: Precision) -> int:
+    return dims.n_text_layer * tokens * 2 * dims.n_text_state * max(ITEM_BYTES[precision], 2)

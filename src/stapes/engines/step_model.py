@@ -8,6 +8,7 @@ import numpy as np
 
 from stapes.audio.mel import log_mel
 from stapes.dims import Dims
+from stapes.engines.footprint import USUAL_ROWS_PER_WINDOW, windows_in_flight
 from stapes.engines.stepper import Row, Study
 from stapes.model.layout import AudioLayout
 from stapes.model.weights import Weights
@@ -16,17 +17,7 @@ from stapes.ops import Floats, HostOps, Indices, Rows
 from stapes.options import MAX_BEAM_SIZE
 from stapes.search.logits import HostLogits, token_probabilities
 
-# A step reads the weights once and each window's keys once. Past this many windows the keys are nearly
-# all of that, so more would only take memory.
-_MAX_WINDOWS = 8
-_MIN_WINDOWS = 2
-_AUDIO_CACHE_BYTES = 512 << 20
-_USUAL_ROWS_PER_WINDOW = 5
 _LOGITS_AT_ONCE = 18
-
-
-def windows_in_flight(window_bytes: int) -> int:
-    return max(_MIN_WINDOWS, min(_MAX_WINDOWS, _AUDIO_CACHE_BYTES // window_bytes))
 
 
 class _RecordedStep(NamedTuple):
@@ -42,8 +33,8 @@ class StepModel:
         self.logits = HostLogits(ops.summarise)
         audio_shape = (dims.n_audio_ctx, dims.n_text_state, dims.n_text_head)
         self.window_bytes = dims.n_text_layer * ops.audio_bytes(*audio_shape)
-        self.windows = windows_in_flight(self.window_bytes)
-        self.slots = max(MAX_BEAM_SIZE, _USUAL_ROWS_PER_WINDOW * self.windows)
+        self.windows = windows_in_flight(dims, self.window_bytes)
+        self.slots = max(MAX_BEAM_SIZE, USUAL_ROWS_PER_WINDOW * self.windows)
         layers = range(dims.n_text_layer)
         self._audio = [ops.audio_cache(self.windows, *audio_shape) for _ in layers]
         self._text = [ops.text_cache(self.slots, dims.n_text_ctx, dims.n_text_state) for _ in layers]

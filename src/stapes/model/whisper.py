@@ -26,7 +26,9 @@ class Whisper:
             qkv = ops.linear(x, attn.qkv, norm=attn.norm)
             on_qkv(qkv)
             seen = ops.attention(qkv, heads, layout.bias, layout.padding[index] if layout.padding else None)
-            x = self._mlp(ops.linear(seen, attn.out, residual=x), mlp)
+            x = ops.linear(seen, attn.out, residual=x)
+            del qkv, seen  # so that the next layer has their buffers again
+            x = self._mlp(x, mlp)
         x = ops.norm(x, w.ln_post)
         return ops.extend(x, layout.padding[-1]) if layout.padding else x
 

@@ -20,6 +20,7 @@ from stapes.errors import (
 if TYPE_CHECKING:
     from stapes.api import Model, load
     from stapes.conversion import convert
+    from stapes.live import Event, Live
     from stapes.options import Options
     from stapes.pipeline.stream import Stream
     from stapes.results import Progress, Result, Segment, Word
@@ -30,6 +31,8 @@ __version__ = "0.1.0"
 __all__ = [
     "AudioError",
     "CancelledError",
+    "Event",
+    "Live",
     "Model",
     "ModelError",
     "OptionError",
@@ -53,6 +56,8 @@ _HOMES = {
     "Model": "api",
     "load": "api",
     "convert": "conversion",
+    "Event": "live",
+    "Live": "live",
     "Options": "options",
     "Stream": "pipeline.stream",
     "Progress": "results",

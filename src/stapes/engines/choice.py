@@ -12,7 +12,7 @@ from stapes.engines.plan import PRECISIONS, Loaded, Plan
 from stapes.errors import ModelError, OptionError, missing_extra
 from stapes.hardware import Gpu, find_gpus
 from stapes.ops.machine import choose_kernel_set, kernel_sets, usable_cores
-from stapes.options import EngineName, LoadOptions
+from stapes.options import EngineName, LoadOptions, Precision
 
 _CPU_ONLY = ("native", "litert")
 _WITHOUT_KERNELS: tuple[EngineName, ...] = ("onnx", "ctranslate2", "torch")
@@ -120,7 +120,7 @@ def on_cpu(wanted: Wanted) -> Choice:
     engine = _cpu_engine(wanted) if options.engine == "auto" else options.engine
     check_precision(engine, options)
     if engine != "native":
-        usual = "int8" if engine == "ctranslate2" else "f32"
+        usual: Precision = "int8" if engine == "ctranslate2" else "f32"
         _check_installed(engine)
         return wanted.load(Plan(engine, "cpu", 0, options.precision or usual, wanted.threads))
     cpu = CpuPlan.of(options)

@@ -92,7 +92,7 @@ def _allowed(routes: Iterable[Route], options: LoadOptions) -> list[Route]:
 
 
 def _measured_faster(routes: list[Route], dims: Callable[[], Dims]) -> list[Route]:
-    speedups = {}
+    speedups: dict[Route, float] = {}
     for gpu in dict.fromkeys(route.gpu for route in routes if route.gpu):
         known = measured.measurements(gpu.name)
         if any(one.speedup > 1 for one in known):  # only then is the model's size worth reading

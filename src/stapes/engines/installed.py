@@ -49,6 +49,13 @@ def torch_toolkit(backend: Backend) -> str | None:
     return found[1] if found else None
 
 
+def runtime_cuda_version() -> int | None:
+    """The major version that ONNX Runtime was built for."""
+    home = _home("onnxruntime")
+    facts = read_fact(home / "capi/build_and_package_info.py") if home else ""
+    return int(found[1]) if (found := re.search(r"cuda_version = ['\"](\d+)", facts)) else None
+
+
 def runtime_builds() -> list[str]:
     """The packages that each hold an ONNX Runtime. They overwrite each other."""
     home = _home("onnxruntime")

@@ -4,7 +4,6 @@ import contextlib
 import io
 import os
 import re
-import sys
 import zlib
 from collections.abc import Callable, Sequence
 from functools import cache
@@ -153,7 +152,13 @@ def allocate(plan: Plan, shape: Sequence[int], dtype: DTypeLike) -> "OrtValue":
     if kind == "webgpu":
         _webgpu_device(plan.index)
         return values.ortvalue_from_shape_and_type(list(shape), zeros.dtype, kind)  # always cleared
-    return values.ortvalue_from_numpy(zeros, kind, plan.index, *vendor)
+    try:
+        return values.ortvalue_from_numpy(zeros, kind, plan.index, *vendor)
+    except RuntimeError as error:
+        # Some builds for MIGraphX give Python no allocator. Each run then copies to the GPU.
+        if plan.backend != "migraphx" or "using this package" not in str(error):
+            raise
+    return values.ortvalue_from_numpy(zeros)
 
 
 def is_out_of_memory(error: BaseException | None) -> bool:
@@ -230,7 +235,7 @@ def _webgpu_device(index: int) -> "InferenceSession":
 @cache
 def _preload_cuda() -> None:
     """Find the libraries that pip installed. It prints its complaints, where a transcript may be going."""
-    with contextlib.redirect_stdout(sys.stderr or io.StringIO()):
+    with contextlib.redirect_stdout(io.StringIO()):
         runtime().preload_dlls()
 
 

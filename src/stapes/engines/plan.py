@@ -22,7 +22,7 @@ Loaded: TypeAlias = Callable[[Stopwatch], Engine]
 class Plan(NamedTuple):
     engine: EngineName
     backend: Backend
-    index: int
+    index: int  # type: ignore[assignment]
     """The device's number, as that back end counts."""
     precision: Precision
     threads: int

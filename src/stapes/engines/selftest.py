@@ -6,13 +6,14 @@ import os
 import signal
 import subprocess
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from stapes.checkpoints import Checkpoint, GenerationSettings, StoredTensor, locate, transformers_model
-from stapes.dims import SAMPLE_RATE, Dims, tensor_shapes
+from stapes.dims import SAMPLE_RATE, Dims, Shape, tensor_shapes
 from stapes.engines import Attempt, Decoded, Engine
 from stapes.engines.choice import Wanted, on_cpu
 from stapes.engines.cpu import CpuPlan
@@ -31,8 +32,9 @@ TIMEOUT_S = 180
 _PROGRAM = "import sys; from stapes.engines.selftest import answer; answer(*sys.argv[1:])"
 _MARK = "stapes-selftest:"
 _N_VOCAB = 1864  # the bytes, and Whisper's special tokens
-# In mean log-probability. Rounding to int8 moves it by a tenth of this, and wrong sums by many times it.
-_TOLERANCE = 0.25
+_TEXT, _POSITIONS = b"the stapes bone", 50
+# In mean log-probability. Rounding to int8 moves it by up to half of this.
+_TOLERANCE = 0.3
 
 
 class Verdict(NamedTuple):
@@ -47,8 +49,8 @@ class SelfTest:
         self._reference = CpuPlan(NUMPY, "f32", 1).load(locate(scratch / "model"))
 
     def run(self, route: Route) -> Verdict:
-        """The engine writes a text, and must find it as likely as NumPy does."""
-        command = [sys.executable, "-P", "-c", _PROGRAM, self._scratch / "model", json.dumps(route)]
+        """The engine writes one text and reads another, and must find both as likely as NumPy does."""
+        command = [sys.executable, "-P", "-c", _PROGRAM, str(self._scratch / "model"), json.dumps(route)]
         try:
             done = subprocess.run(
                 command,
@@ -69,9 +71,9 @@ class SelfTest:
             return Verdict(reply["error"])
         engine, tokens = self._reference(Stopwatch()), reply["tokens"]
         slot, prompt, _ = _hear(engine)
-        probability = engine.align(slot, prompt, tokens, 50).probability
-        expected = sum(math.log(probability(at) + 1e-30) for at in range(len(tokens))) / (len(tokens) + 1)
-        right = tokens and abs(reply["avg_logprob"] - expected) < _TOLERANCE
+        written = sum(_logprobs(engine, slot, prompt, tokens)) / (len(tokens) + 1)
+        read = np.subtract(reply["logprobs"], _logprobs(engine, slot, prompt, _TEXT))
+        right = abs(reply["avg_logprob"] - written) < _TOLERANCE and np.abs(read).mean() < _TOLERANCE
         return Verdict(None if right else "it runs, but its results are wrong", reply["precision"])
 
 
@@ -93,6 +95,7 @@ def answer(model: str, described: str) -> None:
         reply = {
             "tokens": decoded.tokens,
             "avg_logprob": decoded.avg_logprob,
+            "logprobs": _logprobs(engine, slot, prompt, _TEXT),
             "precision": choice.plan.precision,
         }
     except StapesError as error:
@@ -107,13 +110,19 @@ def _hear(engine: Engine) -> tuple[int, list[int], Options]:
     )
     slot = engine.admit(options)
     assert slot is not None
-    sound = np.random.default_rng(0).uniform(-0.3, 0.3, SAMPLE_RATE).astype(np.float32)
+    seconds = np.arange(30 * SAMPLE_RATE) / SAMPLE_RATE
+    sound = np.sin(400 * seconds**2).astype(np.float32)  # a rising tone
     engine.encode(slot, sound, thin=False, between_layers=lambda: None)
     return (
         slot,
         [tokenizer.sot, tokenizer.language_token("en"), tokenizer.transcribe, tokenizer.no_timestamps],
         options,
     )
+
+
+def _logprobs(engine: Engine, slot: int, prompt: list[int], text: Sequence[int]) -> list[float]:
+    probability = engine.align(slot, prompt, text, _POSITIONS).probability
+    return [math.log(probability(at) + 1e-30) for at in range(len(text))]
 
 
 def _describe_crash(status: int, log: str) -> str:
@@ -127,13 +136,23 @@ def _write_model(folder: Path) -> None:
     random, raw, tensors = np.random.default_rng(0), folder.with_suffix(".bin"), {}
     with raw.open("wb") as file:
         for name, shape in tensor_shapes(dims).items():
-            spread = 0.3 if "embedding" in name else math.prod(shape[1:]) ** -0.5 if len(shape) > 1 else 0.1
-            is_gain = len(shape) == 1 and name.endswith(".weight")
             tensors[name] = StoredTensor(name, shape, "f32", raw, file.tell())
-            file.write(random.normal(is_gain, spread, shape).astype("<f4").tobytes())
+            file.write(random.normal(*_mean_and_spread(name, shape), shape).astype("<f4").tobytes())
     tokenizer = Tokenizer(bytes(range(256)), np.arange(257, dtype=np.uint32), _N_VOCAB)
     settings = GenerationSettings((), (), ((1, 0),), 50)
     folder.mkdir()
     transformers_model.write_model(
         Checkpoint("selftest", dims, tensors, tokenizer, settings, "raw"), folder, "f32"
     )
+
+
+def _mean_and_spread(name: str, shape: Shape) -> tuple[float, float]:
+    """Such that attention has peaks, and that the text depends on the sound and on all that came before."""
+    if name == "decoder.ln.weight":  # with gains of one sign, each token would only predict itself
+        return 0, 1
+    if len(shape) == 1:
+        return name.endswith(".weight"), 0.1
+    if "embedding" in name:
+        return 0, 0.3
+    gain = 2 if name.endswith(("query.weight", "key.weight")) else 1
+    return 0, gain / math.sqrt(math.prod(shape[1:]))

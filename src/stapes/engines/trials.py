@@ -1,5 +1,6 @@
 """Starting a runtime on a device before a model is given to it, and saying why if it does not start."""
 
+import contextlib
 import os
 import sys
 from collections.abc import Callable
@@ -16,20 +17,15 @@ _CUDNN = 9
 
 def start(route: Route, precision: Precision | None, threads: int) -> Plan:
     """Raises ModelError with the cause. Unless a precision is given, it is f16 if the GPU has that."""
-    gpu = route.gpu
+    gpu, free_bytes = route.gpu, route.gpu.free_bytes if route.gpu else None
     if gpu and gpu.trouble and route.backend not in ("directml", "webgpu"):
         raise ModelError(gpu.trouble)
-    plan = Plan(
-        route.engine, route.backend, route.number, precision or "f16", threads, gpu and gpu.free_bytes
-    )
     if route.backend == "webgpu" and sys.platform == "linux":
         _check_vulkan(route)
-    try:
-        return _try(plan)
-    except ModelError:
-        if precision:
-            raise
-    return _try(plan._replace(precision="f32"))
+    plan = _try(Plan(route.engine, route.backend, route.number, precision or "f32", threads, free_bytes))
+    with contextlib.suppress(ModelError):
+        return plan if precision else _try(plan._replace(precision="f16"))
+    return plan
 
 
 def _try(plan: Plan) -> Plan:
@@ -72,10 +68,12 @@ def _try_ctranslate2(plan: Plan) -> None:
 def _try_onnx(plan: Plan) -> None:
     from stapes.engines.onnx_providers import probe
 
+    if plan.backend in ("cuda", "tensorrt") and (lacking := _cuda_conflicts()):
+        raise ModelError("; ".join(lacking))
     try:
         probe(plan)
     except ModelError as error:
-        raise ModelError("; ".join([str(error), *onnx_conflicts()])) from error
+        raise ModelError("; ".join([str(error), *_build_conflicts()])) from error
 
 
 _TRIALS: dict[str, Callable[[Plan], None]] = {
@@ -87,15 +85,28 @@ _TRIALS: dict[str, Callable[[Plan], None]] = {
 
 def onnx_conflicts() -> list[str]:
     """What is wrong with the installation of ONNX Runtime, each with its remedy."""
-    found = []
-    if len(builds := installed.runtime_builds()) > 1:
-        found.append(
-            f"{' and '.join(builds)} are installed, and overwrite each other: "
-            f"run pip uninstall -y {' '.join(builds)}, then install one"
-        )
-    if installed.is_installed("onnx", "cuda") and nvidia.open_library("cudnn", _CUDNN) is None:
-        found.append(f"cuDNN {_CUDNN} is missing: pip install 'onnxruntime-gpu[cuda,cudnn]'")
-    return found
+    return _build_conflicts() + _cuda_conflicts()
+
+
+def _build_conflicts() -> list[str]:
+    if len(builds := installed.runtime_builds()) < 2:
+        return []
+    remedy = f"run pip uninstall -y {' '.join(builds)}, then install one"
+    return [f"{' and '.join(builds)} are installed, and overwrite each other: {remedy}"]
+
+
+def _cuda_conflicts() -> list[str]:
+    if (needed := installed.runtime_cuda_version()) is None:
+        return []
+    if 0 < (offered := nvidia.cuda_version()) < needed:
+        remedy = "update the driver, or use another engine"
+        return [f"onnxruntime-gpu needs CUDA {needed}, and NVIDIA's driver offers {offered}: {remedy}"]
+    libraries = {"cuBLAS": needed, "cuDNN": _CUDNN}
+    lacking = [
+        f"{name} {one}" for name, one in libraries.items() if not nvidia.open_library(name.lower(), one)
+    ]
+    remedy = "pip install 'onnxruntime-gpu[cuda,cudnn]'"
+    return [f"onnxruntime-gpu lacks {' and '.join(lacking)}: {remedy}"] if lacking else []
 
 
 def risk(route: Route) -> str | None:

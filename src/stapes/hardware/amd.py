@@ -1,6 +1,7 @@
 """AMD's GPUs on Linux, and what ROCm needs before it can use one."""
 
 import os
+import re
 from pathlib import Path
 
 from stapes.hardware.gpu import Gpu, read_fact
@@ -11,17 +12,7 @@ OVERRIDE = "HSA_OVERRIDE_GFX_VERSION"
 _LISTED = {"gfx908", "gfx90a", "gfx942", "gfx950", "gfx1030", "gfx1100", "gfx1101", "gfx1102"}
 _LISTED |= {"gfx1150", "gfx1151", "gfx1200", "gfx1201"}
 _STAND_INS = {"gfx103": "10.3.0", "gfx110": "11.0.0", "gfx115": "11.5.1", "gfx120": "12.0.1"}
-_INTEGRATED: tuple[str, ...] = (
-    "gfx902",
-    "gfx909",
-    "gfx90c",
-    "gfx1013",
-    "gfx1033",
-    "gfx1035",
-    "gfx1036",
-    "gfx1037",
-)
-_INTEGRATED += ("gfx1103", "gfx115")
+_INTEGRATED = re.compile(r"gfx(90[29c]|1013|103[3567]|1103|115.)")
 _LARGEST_USUAL_CARVE_OUT = 2 << 30
 
 
@@ -45,10 +36,7 @@ def _complete(gpu: Gpu, root: Path, gfx: str | None, numbers: list[str]) -> Gpu:
         return int(read_fact(root / "sys/bus/pci/devices" / gpu.address / f"mem_info_{name}") or 0)
 
     total = size("vram_total")
-    if gfx:
-        discrete = not gfx.startswith(_INTEGRATED)
-    else:
-        discrete = not 0 < total <= _LARGEST_USUAL_CARVE_OUT
+    discrete = not (_INTEGRATED.fullmatch(gfx) if gfx else 0 < total <= _LARGEST_USUAL_CARVE_OUT)
     free = total - size("vram_used") + (0 if discrete else size("gtt_total") - size("gtt_used"))
     return gpu._replace(
         discrete=discrete,

@@ -22,7 +22,8 @@ _NVIDIA_SIGNS = {"dev/nvhost-gpu": False, "dev/nvidiactl": True, "usr/lib/wsl/li
 
 
 def list_gpus(root: Path = Path("/")) -> list[Gpu]:
-    gpus, bus = [], f"{root}/sys/bus/pci/devices"
+    gpus: list[Gpu] = []
+    bus = f"{root}/sys/bus/pci/devices"
     for address in _names(bus):
         if (kind := read_fact(f"{bus}/{address}/class")[:4]) in (_DISPLAY, _ACCELERATOR):
             vendor = PCI_VENDORS.get(int(read_fact(f"{bus}/{address}/vendor") or "0", 16))

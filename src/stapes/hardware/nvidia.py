@@ -6,6 +6,7 @@ from pathlib import Path
 
 from stapes.hardware.gpu import Gpu, shared_memory_bytes
 
+_DRIVER = "nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"
 _IS_INTEGRATED = 18  # of CUdevice_attribute
 
 
@@ -20,10 +21,17 @@ def open_library(name: str, version: int) -> ctypes.CDLL | None:
     return _open(*found, file)
 
 
+def cuda_version() -> int:
+    """The newest major version that the driver runs, or 0."""
+    version = ctypes.c_int()
+    if cuda := _open(_DRIVER):
+        cuda.cuDriverGetVersion(ctypes.byref(version))
+    return version.value // 1000
+
+
 def complete(gpus: list[Gpu]) -> list[Gpu]:
     """NVIDIA's GPUs as CUDA sees them, which leaves out any that it is not to use."""
-    cuda = _open("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
-    count = ctypes.c_int()
+    cuda, count = _open(_DRIVER), ctypes.c_int()
     if cuda is None:
         trouble = "NVIDIA's driver is not installed, or a container was started without --gpus"
     elif status := cuda.cuInit(0) or cuda.cuDeviceGetCount(ctypes.byref(count)):

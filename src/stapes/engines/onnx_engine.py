@@ -85,20 +85,20 @@ class OnnxStepper(GraphStepper):
         self._encode(window, mel)
 
     def _warm_up(self) -> None:
-        """Open a session for each usual shape. On a GPU, run it once, which is when shaders are compiled."""
-        shapes = [lone_shape(self.dims, width) for width in (USUAL_WIDTH, 1)]
-        shapes += filter(None, map(self.batch_shape, (USUAL_WIDTH, 1)))
+        """On a GPU, open each usual shape and run it once, which is when its shaders are compiled."""
+        shapes = [None, lone_shape(self.dims, USUAL_WIDTH)]
+        # On the CPU nothing is compiled, and each session packs its own copy of the weights.
+        if on_gpu := self._plan.backend != "cpu":
+            shapes += [lone_shape(self.dims, 1), *filter(None, map(self.batch_shape, (USUAL_WIDTH, 1)))]
         try:
-            for shape in (None, *shapes):
+            for shape in shapes:
                 if not threading.main_thread().is_alive():  # a program that has finished must not wait
                     break
                 self._session(shape)
-                if self._plan.backend == "cpu":
-                    continue
-                if shape is None:
-                    self._encode(0, self.spectrum(np.zeros(0, np.float32), 2))
-                else:
+                if on_gpu and shape:
                     self._feed(shape, 0, [])
+                elif on_gpu:
+                    self._encode(0, self.spectrum(np.zeros(0, np.float32), 2))
             self._warm.set_result(None)
         except BaseException as error:
             self._warm.set_exception(error)

@@ -33,6 +33,8 @@ class Replays:
         self._device = device
         self._replays: dict[tuple[Any, ...], _Replay] = {}
         self._pool: Any = None
+        self._stream: Any = None
+        """One for every capture, since graphs share memory only within a stream."""
 
     def run(self, function: Callable[..., Tensor], *inputs: Tensor) -> Tensor:
         """The inputs' shapes must tell which function it is. The result lasts until the next run."""
@@ -52,7 +54,8 @@ class Replays:
         if self._device.type != "cuda":
             return function
         with torch.cuda.device(self._device):
-            stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()  # type: ignore[no-untyped-call]
+            stream = self._stream = self._stream or torch.cuda.Stream()  # type: ignore[no-untyped-call]
+            graph = torch.cuda.CUDAGraph()
             # The libraries set themselves up on their first call, which a capture does not allow.
             stream.wait_stream(torch.cuda.current_stream())
             with torch.cuda.stream(stream):

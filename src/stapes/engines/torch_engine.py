@@ -12,7 +12,7 @@ from stapes.audio.mel import log_mel
 from stapes.checkpoints import Checkpoint, Source, read_checkpoint
 from stapes.dims import Dims
 from stapes.engines import ModelCard
-from stapes.engines.gpu_memory import too_little_memory, windows_that_fit
+from stapes.engines.gpu_memory import too_little_memory, window_bytes, windows_that_fit
 from stapes.engines.logged import (
     USUAL_WIDTH,
     Attention,
@@ -36,6 +36,7 @@ from stapes.stopwatch import Stopwatch
 
 _DTYPES = {"f32": torch.float32, "f16": torch.float16, "bf16": torch.bfloat16}
 _MAX_WINDOWS = 64
+_MAX_CACHE_BYTES = 8 << 30  # more would gain little, and leave other programs no room
 _LEAST_REACH = 128
 _ALIGNED_ROWS = 64  # a product with an odd number of outputs misses the GPU's fast kernels
 # cuDNN's attention compiles anew for each length.
@@ -43,13 +44,11 @@ _ANY_LENGTH = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBa
 
 
 def load(source: Source, plan: Plan) -> Loaded:
-    return load_checkpoint(read_checkpoint(source), plan)
-
-
-def load_checkpoint(checkpoint: Checkpoint, plan: Plan) -> Loaded:
+    checkpoint = read_checkpoint(source)
     card = ModelCard(checkpoint.dims, checkpoint.tokenizer, checkpoint.settings)
     refusal = partial(too_little_memory, card.dims, plan)
-    if not (windows := min(_MAX_WINDOWS, windows_that_fit(card.dims, plan))):
+    useful = max(1, min(_MAX_WINDOWS, _MAX_CACHE_BYTES // window_bytes(card.dims, plan)))
+    if not (windows := min(useful, windows_that_fit(card.dims, plan))):
         raise refusal()
     device = torch.device(plan.device.replace("rocm", "cuda"))
     if device.type == "cpu":
@@ -176,7 +175,7 @@ class TorchStepper(LoggedStepper):
         windows, length = [feed.window for feed in feeds], self._text[0].shape[2]
         count, reach = (max(feed.seen.shape[axis] for feed in feeds) for axis in range(2))
         lanes = range(min(windows), max(windows) + 1)
-        if self._replays:
+        if self._replays or self._like.is_mps:  # which also compiles each shape
             lanes = range(min(self.windows, _power_of_two(lanes.stop)))
             count, reach = rounded_width(count), min(length, max(_LEAST_REACH, _power_of_two(reach)))
         batch = Batch.of(feeds, lanes, count, reach, length)

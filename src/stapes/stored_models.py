@@ -1,4 +1,4 @@
-"""The models that take room on this machine: downloads, and the weights packed from any model."""
+"""The models that take room on this machine: downloads, and the copies that engines make of any model."""
 
 import contextlib
 import shutil
@@ -9,6 +9,7 @@ from typing import NamedTuple
 from stapes.checkpoints import hub
 from stapes.checkpoints.folders import CONFIG, read_json
 from stapes.engines.array_cache import packed_files
+from stapes.engines.converted import converted_folders
 from stapes.errors import ModelError, OptionError, OutputError
 from stapes.files import size_on_disk
 
@@ -18,6 +19,7 @@ class StoredModel(NamedTuple):
     """A hub id, or the path of the user's own model."""
     download: Path | None
     packed: tuple[Path, ...]
+    """Files for the native engine, and folders for the others."""
 
     @property
     def download_bytes(self) -> int:
@@ -35,7 +37,7 @@ def stored_models() -> list[StoredModel]:
         for folder in hub.cache_folder().glob("models--*")
     }
     packed = defaultdict(list)
-    for file, origin in packed_files().items():
+    for file, origin in (packed_files() | converted_folders()).items():
         owner = (name for name, folder in downloads.items() if origin.is_relative_to(folder.resolve()))
         packed[next(owner, str(origin))].append(file)
     names = {name for name, folder in downloads.items() if _is_whisper(name, folder)} | packed.keys()
@@ -53,8 +55,11 @@ def find_stored(name: str) -> StoredModel:
 def remove_stored(model: StoredModel, *, keep_download: bool) -> None:
     """The user's own files are never removed."""
     try:
-        for file in model.packed:
-            file.unlink(missing_ok=True)
+        for path in model.packed:
+            if path.is_dir():
+                shutil.rmtree(path)
+            else:
+                path.unlink(missing_ok=True)
         if model.download and not keep_download:
             shutil.rmtree(model.download)
     except OSError as error:

@@ -50,7 +50,7 @@ def _is_model(name: str) -> bool:
     from stapes.cli.folders import MEDIA_SUFFIXES
 
     path = Path(name)
-    if name.lower().endswith(FILE_ENDINGS):
+    if name.lower().endswith(FILE_ENDINGS) or any(path.glob("onnx/*.onnx")):
         return True
     if name == inputs.STDIN or not os.path.lexists(
         name

@@ -6,13 +6,16 @@ from collections import Counter, defaultdict
 from pathlib import Path
 from typing import Any
 
-from stapes.checkpoints import Checkpoint, locate, read_checkpoint
+from stapes.checkpoints import Checkpoint, locate, optimum_model, read_checkpoint
 from stapes.checkpoints.folders import EXPORT_INDEX, file_names
 from stapes.checkpoints.formats import GRAPHS, Format, identify, reading
 from stapes.checkpoints.sources import model_files
 from stapes.cli import console
 from stapes.engines.footprint import ITEM_BYTES, peak_bytes
+from stapes.engines.installed import is_installed
+from stapes.engines.plan import PRECISIONS
 from stapes.files import size_on_disk
+from stapes.options import EngineName
 
 _BEAM_SIZES = (1, 5)
 # By width, encoder layers and decoder layers.
@@ -30,17 +33,15 @@ _PROGRAMS |= {
 
 
 def describe_model(name: str) -> dict[str, Any]:
-    if (graph := _graph_format(Path(name))) is not None:
+    is_optimums = optimum_model.find(name) is not None
+    if (graph := Format.ONNX if is_optimums else _graph_format(Path(name))) is not None:
         kind = graph.name.lower().replace("_", "")
-        return {"format": kind, "bytes": size_on_disk(Path(name)), "engines": [], "program": _PROGRAMS[kind]}
+        return _facts(kind, size_on_disk(Path(name).expanduser()), ["onnx"] if is_optimums else [])
     source = locate(name)
     checkpoint = read_checkpoint(source)
     dims = checkpoint.dims
-    return {
-        "format": checkpoint.format,
-        "bytes": sum(map(size_on_disk, model_files(source.path))),
-        "engines": ["native"],
-        "program": _PROGRAMS[checkpoint.format],
+    # An engine converts any other format to its own when it first meets it.
+    return _facts(checkpoint.format, sum(map(size_on_disk, model_files(source.path))), list(PRECISIONS)) | {
         "base": source.base and source.base.name,
         "variant": _variant(checkpoint),
         "parameters": sum(math.prod(tensor.shape) for tensor in checkpoint.tensors.values()),
@@ -51,8 +52,8 @@ def describe_model(name: str) -> dict[str, Any]:
             {
                 "precision": precision,
                 "beam_size": beam_size,
-                "clip_bytes": peak_bytes(dims, precision, beam_size, long=False),
-                "long_bytes": peak_bytes(dims, precision, beam_size, long=True),
+                "clip_bytes": peak_bytes(checkpoint, precision, beam_size, long=False),
+                "long_bytes": peak_bytes(checkpoint, precision, beam_size, long=True),
             }
             for precision in ITEM_BYTES
             for beam_size in _BEAM_SIZES
@@ -60,10 +61,24 @@ def describe_model(name: str) -> dict[str, Any]:
     }
 
 
+def _facts(format: str, n_bytes: int, engines: list[EngineName]) -> dict[str, Any]:
+    return {
+        "format": format,
+        "bytes": n_bytes,
+        "engines": engines,
+        "installed_engines": [engine for engine in engines if is_installed(engine, "cpu")],
+        "program": _PROGRAMS[format],
+    }
+
+
 def model_text(name: str, facts: dict[str, Any]) -> list[str]:
     lines = [f"{name}: {facts['format']}, {console.size(facts['bytes'])}"]
     if not facts["engines"]:
         return [*lines, f"  a graph for {facts['program']}; stapes needs the model that it was made from"]
+    engines = (one + " (not installed)" * (one not in facts["installed_engines"]) for one in facts["engines"])
+    runners = f"  runs in {facts['program']}, and in stapes with --engine {', '.join(engines)}"
+    if "dims" not in facts:
+        return [*lines, runners]
     languages, size = facts["languages"], console.size
     lines += [
         f"  Whisper {facts['variant'] or 'of another shape'}, {facts['parameters'] / 1e6:,.1f} M parameters"
@@ -71,13 +86,13 @@ def model_text(name: str, facts: dict[str, Any]) -> list[str]:
         "  {n_audio_layer} encoder and {n_text_layer} decoder layers, {n_audio_state} wide, "
         "{n_mels} mel bins, {n_vocab} tokens".format_map(facts["dims"]),
         f"  {len(languages)} languages" if len(languages) > 1 else "  English only",
-        f"  runs in stapes ({', '.join(facts['engines'])}), and in {facts['program']}",
+        runners,
     ]
     tensors = [["tensors", "parameters", "size", "types"]] + [
         [group["name"], f"{group['parameters']:,}", size(group["bytes"]), ", ".join(group["types"])]
         for group in facts["groups"]
     ]
-    memory = [["memory", "beam", "30 s clip", "long recording"]] + [
+    memory = [["native memory", "beam", "30 s clip", "long recording"]] + [
         [row["precision"], str(row["beam_size"]), size(row["clip_bytes"]), size(row["long_bytes"])]
         for row in facts["memory"]
     ]

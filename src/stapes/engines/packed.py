@@ -1,7 +1,7 @@
 """A model as one kernel set takes it at one precision, made once and then mapped from the cache."""
 
 import dataclasses
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,12 +10,12 @@ from stapes.checkpoints import Checkpoint, GenerationSettings, Source, StoredTen
 from stapes.dims import Dims
 from stapes.engines import ModelCard
 from stapes.engines.array_cache import ArrayReader, ArrayWriter, cached
+from stapes.engines.footprint import kept_bits
 from stapes.engines.step_model import StepModel
 from stapes.model.layout import Padding
 from stapes.model.weights import FloatStore, Weights, assemble
 from stapes.ops import Floats
 from stapes.ops.native import PACKING_ROWS, NativeOps, PackedMatrix
-from stapes.options import Precision
 from stapes.tokenizer import Tokenizer
 
 _ROWS_AT_ONCE = 32 * PACKING_ROWS
@@ -58,20 +58,6 @@ def load_padding(source: Source, ops: NativeOps, card: ModelCard, weights: Weigh
     return cached(source, f"{ops.variant}-padding", write, read)
 
 
-def kept_bits(tensors: Mapping[str, StoredTensor], names: Sequence[str], precision: Precision) -> int:
-    """4 or 5 if these matrices, joined, are multiplied as they were quantised, and otherwise 0.
-
-    That pays where a few rows wait for memory: in a decoder's step. Over the hundreds of rows of audio, the
-    scales of so many blocks cost more time than the bytes save.
-    """
-    hears_audio = names[0].startswith("encoder.") or ".cross_attn.key." in names[0]
-    joins = all(tensors[name].shape[0] % PACKING_ROWS == 0 for name in names[:-1])
-    bits = {tensors[name].block_bits for name in names}
-    if precision != "int8" or hears_audio or not joins:
-        return 0
-    return next((kept for kept in (4, 5) if bits == {kept}), 0)
-
-
 def _add_floats(file: ArrayWriter, name: str, values: Floats) -> None:
     file.add(name, [values.tobytes()])
     file.facts[name] = values.shape
@@ -102,8 +88,8 @@ class _Packer:
         self._file.add(names[0], pieces())
 
     def _pack(self, names: Sequence[str]) -> Iterator[PackedMatrix]:
-        bits = kept_bits(self._tensors, names, self._ops.precision)
-        if not bits:
+        bits, *others = {kept_bits(self._tensors, name, self._ops.precision) for name in names}
+        if not bits or others or any(self._tensors[name].shape[0] % PACKING_ROWS for name in names[:-1]):
             yield from map(self._ops.pack, self._rows(names))
             return
         for stored in (self._tensors[name] for name in names):

@@ -1,6 +1,7 @@
 """Small Whisper checkpoints with random weights, saved by Transformers, for the shapes we cannot download."""
 
 import json
+import shutil
 from functools import cache
 from pathlib import Path
 
@@ -78,6 +79,23 @@ def make_checkpoint(
     (folder / "generation_config.json").write_text(json.dumps(generation))
     (folder / "tokenizer.json").write_text(json.dumps(tokenizer))
     return folder
+
+
+def make_adapter(base, folder, safe=True, **settings):
+    """Save a random adapter, and give PEFT's own merge of it."""
+    import torch
+    from peft import LoraConfig, get_peft_model
+    from transformers import WhisperForConditionalGeneration
+
+    torch.manual_seed(0)
+    config = LoraConfig(r=4, lora_alpha=6, **{"target_modules": ["q_proj", "v_proj", "fc1"]} | settings)
+    model = get_peft_model(WhisperForConditionalGeneration.from_pretrained(base), config)
+    with torch.no_grad():
+        for parameter in filter(lambda parameter: parameter.requires_grad, model.parameters()):
+            parameter += 0.1 * torch.randn_like(parameter)
+    model.save_pretrained(folder / "adapter", safe_serialization=safe)
+    model.merge_and_unload().save_pretrained(shutil.copytree(base, folder / "merged"))
+    return folder / "adapter", folder / "merged"
 
 
 @cache

@@ -1,6 +1,7 @@
 """Other projects' programs run what we write, and we run what their converters write."""
 
 import json
+import shutil
 import subprocess
 import sys
 import warnings
@@ -13,6 +14,11 @@ from spoken import SAMPLE_WORDS, words
 import stapes
 from stapes.checkpoints import locate, read_checkpoint
 from stapes.cli import main
+from stapes.engines.converted import converted as converted_for_engine
+from stapes.engines.packed import load_weights
+from stapes.ops import Linear
+from stapes.ops.machine import kernel_sets
+from stapes.ops.native import NativeOps
 from stapes.targets import TARGETS
 
 WHOLE_MODELS = [to for to in TARGETS if to != "coreml"]
@@ -128,6 +134,28 @@ def test_the_gguf_package_reads_our_values_and_blocks_are_copied_as_they_are(tmp
     np.testing.assert_array_equal(gguf.dequantize(tensor.data, tensor.tensor_type), ours.read())
 
 
+@pytest.mark.parametrize("dtype", ["q4_0", "q5_0", "q4_k", "q5_k"])
+def test_the_native_decoder_keeps_4_and_5_bits(tmp_path, random_model, dtype):
+    stapes.convert(random_model, tmp_path / "model.gguf", quantize=dtype)
+    source, bits = locate(tmp_path / "model.gguf"), int(dtype[1])
+    ops = NativeOps(next(iter(kernel_sets())), "int8", 2)
+    weights, tensors = load_weights(source, ops)[1], read_checkpoint(source).tensors
+    attn, cross_attn, _ = weights.decoder[1]
+    assert (weights.token_embedding.bits, attn.qkv.matrix.bits, cross_attn.query.matrix.bits) == (bits,) * 3
+    assert (weights.encoder[0].attn.qkv.matrix.bits, cross_attn.kv.matrix.bits) == (0, 0)
+    stored = [tensors[f"decoder.blocks.1.attn.{part}.weight"].read() for part in ("query", "key", "value")]
+    found = ops.linear(np.eye(256, dtype=np.float32)[None], Linear(attn.qkv.matrix, None))[0].T
+    np.testing.assert_allclose(found, np.concatenate(stored), atol=2**-13 * np.abs(stored).max())
+
+
+def test_the_record_of_training_goes_with_a_folder(tmp_path, random_model):
+    (shutil.copytree(random_model, tmp_path / "tuned") / "training_rows.json").write_text("{}")
+    stapes.convert(tmp_path / "tuned", tmp_path / "out", to="ctranslate2")
+    assert (tmp_path / "out" / "training_rows.json").read_text() == "{}"
+    with pytest.raises(stapes.OutputError, match="another model's training_rows"):
+        stapes.convert(random_model, tmp_path / "out", to="ctranslate2", force=True)
+
+
 @pytest.mark.parametrize("name", ["tiny.gguf", "tiny.bin"])
 def test_rows_that_do_not_fit_a_k_type_take_the_nearest(tmp_path, samples, name):
     with pytest.warns(stapes.StapesWarning, match="multiples of 256.*q5_0"):
@@ -208,6 +236,9 @@ def test_inspect_describes_models_and_graphs(tmp_path, capfd):
         99,
     )
     assert tiny["parameters"] == sum(group["parameters"] for group in tiny["groups"]) == 37_760_640
+    assert (
+        tiny["engines"] == tiny["installed_engines"] == ["native", "onnx", "ctranslate2", "torch", "litert"]
+    )
     assert (graph["format"], graph["engines"]) == ("onnx", [])
     assert main(["inspect", "tiny", str(tmp_path)]) == 0
     assert "Whisper tiny, 37.8 M parameters" in capfd.readouterr().out
@@ -222,6 +253,7 @@ def test_models_lists_and_removes_only_what_is_ours(tmp_path, random_model, monk
         (snapshot := tmp_path / f"models--{name}" / "snapshots" / "abc").mkdir(parents=True)
         (snapshot / "config.json").write_text(json.dumps({"model_type": kind}))
     stapes.load(random_model)
+    for_an_engine = converted_for_engine(locate(random_model), "ctranslate2", "int8")
 
     def listed():
         assert main(["models", "--json"]) == 0
@@ -234,4 +266,5 @@ def test_models_lists_and_removes_only_what_is_ours(tmp_path, random_model, monk
     assert (main(["models", "remove", "someone/bert"]), main(["models", "remove", "medium"])) == (2, 0)
     assert list(listed()) == [str(random_model)]
     assert (main(["models", "remove", "--all"]), listed()) == (0, {})
+    assert not for_an_engine.exists()
     assert (random_model / "model.safetensors").exists() and (tmp_path / "models--someone--bert").exists()

@@ -1,6 +1,7 @@
 """Downloads, from a mock hub on the loopback interface. Each runs in a process of its own."""
 
 import hashlib
+import io
 import json
 import os
 import signal
@@ -11,8 +12,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
-from random_models import make_checkpoint
+from random_models import make_adapter, make_checkpoint
 
+import stapes
 from stapes.checkpoints import hub
 
 COMMIT = "c" * 40
@@ -40,14 +42,16 @@ class Handler(BaseHTTPRequestHandler):
         path = self.path.partition("?")[0]
         name = path.partition(f"/resolve/{COMMIT}/")[2]
         mock.requests.append(path)
-        if path == "/api/models/someone/whisper":
-            siblings = [{"rfilename": name} for name in mock.files]
+        repository = "/".join(path.removeprefix("/api/models").split("/")[1:3])
+        files = {"someone/whisper": mock.files, "someone/adapter": mock.adapter_files}.get(repository, {})
+        if files and path == f"/api/models/{repository}":
+            siblings = [{"rfilename": name} for name in files]
             self.stall("listing")
-            self.answer(json.dumps({"id": "someone/whisper", "sha": COMMIT, "siblings": siblings}).encode())
+            self.answer(json.dumps({"id": repository, "sha": COMMIT, "siblings": siblings}).encode())
         elif name and mock.status != 200:
             self.answer(b"", mock.status, {"X-Error-Code": "GatedRepo"} if mock.status == 403 else {})
-        elif name in mock.files:
-            self.answer(mock.files[name], name=name)
+        elif name in files:
+            self.answer(files[name], name=name)
         else:
             self.answer(b"", 404, {"X-Error-Code": "RepoNotFound"})
 
@@ -80,7 +84,7 @@ class Handler(BaseHTTPRequestHandler):
 class MockHub(ThreadingHTTPServer):
     def __init__(self, files, home):
         super().__init__(("127.0.0.1", 0), Handler)
-        self.files, self.home = files, home
+        self.files, self.adapter_files, self.home = files, {}, home
         self.requests, self.fetched = [], []
         self.status, self.stall_at = 200, None
         self.stalled, self.finished = threading.Event(), threading.Event()
@@ -111,8 +115,13 @@ def contents(folder):
 
 
 @pytest.fixture(scope="module")
-def files(tmp_path_factory):
-    return contents(make_checkpoint(tmp_path_factory.mktemp("model"), n_vocab=2000, width=8))
+def folder(tmp_path_factory):
+    return make_checkpoint(tmp_path_factory.mktemp("model"), n_vocab=2000, width=8)
+
+
+@pytest.fixture(scope="module")
+def files(folder):
+    return contents(folder)
 
 
 @pytest.fixture
@@ -146,6 +155,42 @@ def test_only_the_missing_parts_of_a_snapshot_are_fetched(mock, tmp_path):
         link.unlink(missing_ok=True)
         mock.fetched.clear()
         assert (mock.run()[0], mock.fetched) == (0, [link.name])
+
+
+def assert_fetched_once(mock, names, *arguments):
+    status, _, err = mock.run(*arguments)
+    assert (status, err, sorted(mock.fetched)) == (0, "", sorted(names))
+    mock.requests.clear()
+    assert (mock.run(*arguments)[0], mock.requests) == (0, [])
+
+
+@pytest.mark.parametrize("vocabulary", ["tokenizer.json", "vocabulary.json"])
+def test_a_ctranslate2_repository(mock, folder, tmp_path, vocabulary):
+    stapes.convert(folder, tmp_path / "ct2", to="ctranslate2", quantize="int8")
+    made, names = contents(tmp_path / "ct2"), ["config.json", "model.bin", vocabulary]
+    mock.files = {name: made[name] for name in (*names, "vocabulary.json", "preprocessor_config.json")}
+    assert_fetched_once(mock, names)
+
+
+def test_a_repository_of_pickles_with_a_trainers_state(mock, folder):
+    import torch
+    from safetensors.torch import load
+
+    torch.save(load(mock.files.pop("model.safetensors")), pickled := io.BytesIO())
+    mock.files |= {"pytorch_model.bin": pickled.getvalue(), "training_rows.json": b"{}"}
+    names = list(mock.files)
+    mock.files |= dict.fromkeys(
+        ("training_args.bin", "optimizer.pt", "checkpoint-9/pytorch_model.bin"), b"no"
+    )
+    assert_fetched_once(mock, names)
+
+
+@pytest.mark.parametrize("safe", [True, False])
+def test_an_adapters_repository_brings_its_base(mock, folder, tmp_path, safe):
+    files = contents(make_adapter(folder, tmp_path, safe)[0])
+    config = json.loads(files["adapter_config.json"]) | {"base_model_name_or_path": "someone/whisper"}
+    mock.adapter_files = files | {"adapter_config.json": json.dumps(config).encode()}
+    assert_fetched_once(mock, [*mock.files, *files.keys() - {"README.md"}], "someone/adapter")
 
 
 def test_a_file_that_the_repository_lacks_is_not_asked_for_again(mock):

@@ -9,7 +9,7 @@ import zipfile
 import numpy as np
 import pytest
 import torch
-from random_models import make_checkpoint
+from random_models import make_adapter, make_checkpoint
 from spoken import SAMPLE_WORDS, words
 from transformers import WhisperForConditionalGeneration
 
@@ -70,21 +70,6 @@ def test_a_view_cannot_claim_terabytes(tmp_path):
         stapes.load(tmp_path / "model.pt")
 
 
-def adapt(base, folder, safe=True, **settings):
-    """Save a random adapter, and give PEFT's own merge of it."""
-    from peft import LoraConfig, get_peft_model
-
-    torch.manual_seed(0)
-    config = LoraConfig(r=4, lora_alpha=6, **{"target_modules": ["q_proj", "v_proj", "fc1"]} | settings)
-    model = get_peft_model(WhisperForConditionalGeneration.from_pretrained(base), config)
-    with torch.no_grad():
-        for parameter in filter(lambda parameter: parameter.requires_grad, model.parameters()):
-            parameter += 0.1 * torch.randn_like(parameter)
-    model.save_pretrained(folder / "adapter", safe_serialization=safe)
-    model.merge_and_unload().save_pretrained(shutil.copytree(base, folder / "merged"))
-    return folder / "adapter", folder / "merged"
-
-
 @pytest.mark.parametrize(
     "settings",
     [
@@ -95,13 +80,13 @@ def adapt(base, folder, safe=True, **settings):
     ],
 )
 def test_adapters_merge_as_in_peft(tmp_path, base, settings):
-    adapter, merged = adapt(base, tmp_path, **settings)
+    adapter, merged = make_adapter(base, tmp_path, **settings)
     assert_same(locate(adapter), locate(merged), atol=1e-6)
     assert_same(locate(base, adapter), locate(merged), atol=1e-6)
 
 
 def test_an_adapter_needs_its_own_base(tmp_path, base):
-    adapter, _ = adapt(shutil.copytree(base, tmp_path / "moved"), tmp_path)
+    adapter, _ = make_adapter(shutil.copytree(base, tmp_path / "moved"), tmp_path)
     shutil.rmtree(tmp_path / "moved")
     with pytest.raises(stapes.ModelError, match=r"base model is out of reach.*--adapter"):
         stapes.load(adapter)
@@ -110,3 +95,5 @@ def test_an_adapter_needs_its_own_base(tmp_path, base):
     with pytest.raises(stapes.ModelError, match="no PEFT adapter"):
         stapes.load("tiny", adapter=base)
     assert "with" in stapes.load(base, adapter=adapter).name
+    adapter = adapter.rename(tmp_path / "merged" / "adapter")  # where finetune leaves it
+    assert locate(base, adapter.parent).fingerprint == locate(base, adapter).fingerprint

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any, cast
 
 from stapes.checkpoints import Checkpoint, Source, locate, read_checkpoint
-from stapes.checkpoints.folders import companion_files, usual_weights
+from stapes.checkpoints.folders import TRAINING_RECORD, companion_files, usual_weights
 from stapes.checkpoints.sources import model_files
-from stapes.errors import OptionError, OutputError
+from stapes.errors import OptionError, OutputError, missing_extra
 from stapes.files import write_atomically
 from stapes.targets import TARGETS, choose_target
 
@@ -61,13 +61,16 @@ def write_model(source: Source, path: Path, to: str, quantize: str) -> None:
         _protect(source, path)
         with (_folder_atomically if target.is_folder else write_atomically)(path) as place:
             _writer(to)(checkpoint, place, quantize)
+            record = model_files(source.path)[0].with_name(TRAINING_RECORD)
+            if isinstance(place, Path) and to != "coreml" and record.is_file():
+                shutil.copyfile(record, place / TRAINING_RECORD)
 
 
 def _writer(to: str) -> Callable[[Checkpoint, Any, str], None]:
     try:
         return cast(Callable[[Checkpoint, Any, str], None], import_module(TARGETS[to].module).write_model)
     except ImportError as error:
-        raise OptionError(f"writing {to} needs {error.name}: pip install 'stapes[convert]'") from error
+        raise missing_extra(f"writing {to}", "convert", error) from error
 
 
 def _protect(source: Source, path: Path) -> None:
@@ -89,9 +92,8 @@ def _folder_atomically(path: Path) -> Iterator[Path]:
             return
         # Left there, another format's weights or settings could be read in place of the new ones.
         written = {file.name for file in draft.iterdir()}
-        if stale := [
-            file for file in usual_weights(path) + companion_files(path) if file.name not in written
-        ]:
+        present = (*usual_weights(path), *companion_files(path), *path.glob(TRAINING_RECORD))
+        if stale := [file for file in present if file.name not in written]:
             raise OutputError(
                 f"{path}: it holds another model's {stale[0].name}: remove that, or name another folder"
             )

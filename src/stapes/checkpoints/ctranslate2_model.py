@@ -5,12 +5,11 @@ import re
 import struct
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
-from numpy.typing import NDArray
 
 from stapes.checkpoints import companions
 from stapes.checkpoints.checks import check_arithmetic, checked_dims, checked_tensors, measure, tie_projection
@@ -18,7 +17,7 @@ from stapes.checkpoints.cursor import Cursor
 from stapes.checkpoints.folders import CONFIG, CTRANSLATE2_WEIGHTS, read_json
 from stapes.checkpoints.quantise import encode_tensor, encode_with_scales, row_peaks
 from stapes.checkpoints.settings import checked_settings
-from stapes.checkpoints.table import STORAGE, Checkpoint, StoredTensor
+from stapes.checkpoints.table import STORAGE, Checkpoint, Part, StoredTensor
 from stapes.checkpoints.vocabulary import find_tokenizer, spell_tokens
 from stapes.dims import Shape, tensor_shapes
 from stapes.errors import ModelError
@@ -49,24 +48,6 @@ _RENAMING = (
     ("positional_embedding", "position_encodings.encodings"),
     (r"\.", "/"),
 )
-
-
-@dataclass(frozen=True)
-class _Part(StoredTensor):
-    """Rows of a variable from `first` on. Whole numbers are divided by a scale for each row, or for all."""
-
-    whole: StoredTensor
-    first: int
-    scale: StoredTensor | None
-
-    def read_rows(self, start: int, stop: int) -> NDArray[np.float32]:
-        start, stop = self.first + start, self.first + min(stop, self.shape[0])
-        values = self.whole.read_rows(start, stop)
-        if self.scale is not None:
-            scale = self.scale.read() if self.scale.shape == (1,) else self.scale.read_rows(start, stop)
-            with np.errstate(all="ignore"):
-                values /= scale.reshape(-1, *[1] * (values.ndim - 1))
-        return self.checked(values)
 
 
 def read_model(name: str, path: Path) -> Checkpoint:
@@ -134,13 +115,13 @@ def _read_variables(cursor: Cursor) -> dict[str, StoredTensor]:
     return variables
 
 
-def _scaled(variables: Mapping[str, StoredTensor], name: str) -> _Part:
+def _scaled(variables: Mapping[str, StoredTensor], name: str) -> Part:
     whole, scale = variables[name], None
     if whole.dtype.startswith("int"):
         scale = variables.get(name + "_scale")
         if scale is None or scale.shape not in ((1,), whole.shape[:1]):
             raise ModelError(f"{whole.path}: the file is damaged: {name!r:.80} has no scale that fits it")
-    return _Part(name, whole.shape, whole.dtype, whole.path, whole.offset, whole, 0, scale)
+    return Part.of(whole, scale, np.divide)
 
 
 def _stored_name(name: str) -> str:

@@ -21,6 +21,7 @@ from stapes.checkpoints.folders import (
     EXPORT_INDEX,
     GENERATION_CONFIG,
     INDEXES,
+    TRAINING_RECORD,
     VOCABULARIES,
     choose_weights,
     read_json,
@@ -71,7 +72,7 @@ def _download(repository: str, weights: bool) -> Path:
     # Look at the configuration first, so as not to fetch gigabytes of some other network.
     if CONFIG in names and (kind := read_json(fetch(CONFIG)).get("model_type", "whisper")) != "whisper":
         raise ModelError(f"{repository}: this is a {kind!r:.60} model, not Whisper")
-    for choices in ((GENERATION_CONFIG,), VOCABULARIES):
+    for choices in ((GENERATION_CONFIG,), VOCABULARIES, (TRAINING_RECORD,)):
         if name := next((name for name in choices if name in names), None):
             fetch(name)
     if chosen in ADAPTERS and ADAPTER_CONFIG in names:

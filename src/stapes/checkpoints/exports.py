@@ -6,13 +6,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from stapes.checkpoints.checks import check_extents, checked_dims
 from stapes.checkpoints.companions import write_json
 from stapes.checkpoints.folders import EXPORT_INDEX, EXPORTED_WEIGHTS, GENERATION_CONFIG, read_json
 from stapes.checkpoints.settings import checked_settings
-from stapes.checkpoints.table import Checkpoint, StoredTensor
+from stapes.checkpoints.table import Checkpoint, Part, StoredTensor
 from stapes.checkpoints.vocabulary import find_tokenizer
 from stapes.dims import Dims, Shape, tensor_shapes
 from stapes.errors import ModelError
@@ -24,15 +23,6 @@ class Place(NamedTuple):
     dtype: str
     offset: int
     scales_offset: int | None
-
-
-@dataclasses.dataclass(frozen=True)
-class _Scaled(StoredTensor):
-    scales: StoredTensor
-
-    def read_rows(self, start: int, stop: int) -> NDArray[np.float32]:
-        with np.errstate(over="ignore"):
-            return self.checked(super().read_rows(start, stop) * self.scales.read_rows(start, stop)[:, None])
 
 
 def write_index(folder: Path, format: str, dims: Dims, places: Mapping[str, Place]) -> None:
@@ -58,9 +48,8 @@ def read_model(name: str, path: Path) -> Checkpoint:
     tensors = {
         key: _tensor(weights, key, shape, places.get(key)) for key, shape in tensor_shapes(dims).items()
     }
-    check_extents(
-        weights, [*tensors.values(), *(one.scales for one in tensors.values() if isinstance(one, _Scaled))]
-    )
+    scales = [one.scales for one in tensors.values() if isinstance(one, Part) and one.scales]
+    check_extents(weights, [*tensors.values(), *scales])
     tokenizer = find_tokenizer(folder, folder, dims.n_vocab)
     settings = checked_settings(
         folder / GENERATION_CONFIG, read_json(folder / GENERATION_CONFIG), dims, tokenizer
@@ -73,7 +62,6 @@ def _tensor(weights: Path, name: str, shape: Shape, place: object) -> StoredTens
         case ["f32" | "f16" as dtype, int(offset), None]:
             return StoredTensor(name, shape, dtype, weights, offset)
         case ["int8", int(offset), int(scales)] if len(shape) == 2:
-            return _Scaled(
-                name, shape, "int8", weights, offset, StoredTensor(name, shape[:1], "f32", weights, scales)
-            )
+            whole = StoredTensor(name, shape, "int8", weights, offset)
+            return Part.of(whole, StoredTensor(name, shape[:1], "f32", weights, scales), np.multiply)
     raise ModelError(f"{weights.with_name(EXPORT_INDEX)}: the index is damaged: it has no place for {name}")

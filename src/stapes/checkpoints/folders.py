@@ -15,6 +15,7 @@ INDEXES = ("model.safetensors.index.json", "pytorch_model.bin.index.json")
 CTRANSLATE2_WEIGHTS = "model.bin"
 ADAPTERS = ("adapter_model.safetensors", "adapter_model.bin")
 ADAPTER_CONFIG = "adapter_config.json"
+TRAINING_RECORD = "training_rows.json"
 EXPORT_INDEX = "stapes_export.json"
 EXPORTED_WEIGHTS = {"onnx": "weights.data", "litert": "model.tflite"}
 

@@ -37,6 +37,7 @@ def read_model(source: Source) -> Checkpoint:
         stored, content = torch_file.read_torch_file(path)
         if "decoder.token_embedding.weight" in stored:
             return openai_model.read_model(name, path, stored, content.get("dims"))
+        return transformers_model.read_model(name, source.path, files, [stored])
     if kind not in (Format.PYTORCH, Format.SAFETENSORS):
         raise refusal(path, kind)
     return transformers_model.read_model(name, source.path, files)

@@ -54,9 +54,9 @@ def locate(model: str | os.PathLike[str], adapter: str | os.PathLike[str] | None
 
 
 def _adapter_in(source: Source) -> Path:
-    """A tuned model's folder may hold the whole model as well."""
-    candidates = [source.path / name for name in ADAPTERS] if source.path.is_dir() else [source.path]
-    for path in candidates:
+    """A tuned model's folder may hold the whole model as well, and the adapter beside it or in `adapter`."""
+    inside = [source.path / folder / name for folder in (".", "adapter") for name in ADAPTERS]
+    for path in inside if source.path.is_dir() else [source.path]:
         if is_adapter(path) and path.is_file() and path.with_name(ADAPTER_CONFIG).is_file():
             return path
     raise ModelError(f"{source.name}: this is no PEFT adapter, which has {ADAPTERS[0]} and {ADAPTER_CONFIG}")

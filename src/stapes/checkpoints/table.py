@@ -102,6 +102,30 @@ class StoredTensor:
 
 
 @dataclass(frozen=True)
+class Part(StoredTensor):
+    """Rows of a tensor from `first` on. Whole numbers have a scale for each row, or one for all."""
+
+    whole: StoredTensor
+    first: int
+    scales: StoredTensor | None
+    apply: np.ufunc
+    """How a scale gives the value: by multiplying or by dividing."""
+
+    @classmethod
+    def of(cls, whole: StoredTensor, scales: StoredTensor | None, apply: np.ufunc) -> "Part":
+        return cls(whole.name, whole.shape, whole.dtype, whole.path, whole.offset, whole, 0, scales, apply)
+
+    def read_rows(self, start: int, stop: int) -> NDArray[np.float32]:
+        start, stop = self.first + start, self.first + min(stop, self.shape[0])
+        values = self.whole.read_rows(start, stop)
+        if self.scales is not None:
+            scales = self.scales.read() if self.scales.shape == (1,) else self.scales.read_rows(start, stop)
+            with np.errstate(all="ignore"):
+                self.apply(values, scales.reshape(-1, *[1] * (values.ndim - 1)), out=values)
+        return self.checked(values)
+
+
+@dataclass(frozen=True)
 class Checkpoint:
     """A checked model: `tensors` has exactly the names and shapes of `tensor_shapes(dims)`."""
 

@@ -1,7 +1,7 @@
 """Whisper as Transformers saves it: safetensors or pickles, with JSON files beside them."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -50,9 +50,19 @@ _EMBEDDING, _PROJECTION = "decoder.embed_tokens.weight", "proj_out.weight"
 _TORCH_TYPES = {"f32": "float32", "f16": "float16", "bf16": "bfloat16"}
 
 
-def read_model(name: str, path: Path, files: Sequence[Path]) -> Checkpoint:
-    pickled = identify(files[0]) is Format.PYTORCH
-    return checkpoint_of(name, path, _read_tensors(path, files), "pytorch" if pickled else "safetensors")
+def read_model(
+    name: str, path: Path, files: Sequence[Path], tables: Iterable[Mapping[str, StoredTensor]] = ()
+) -> Checkpoint:
+    """`tables` are the files' tensors, if they have been read already."""
+    stored: dict[str, StoredTensor] = {}
+    for table in tables or map(read_tensor_file, files):
+        for key, tensor in table.items():
+            # A bare WhisperModel has no prefix.
+            if stored.setdefault(key.removeprefix("model."), tensor) is not tensor:
+                raise ModelError(f"{tensor.path}: {key!r:.80} is stored twice")
+    return checkpoint_of(
+        name, path, stored, "pytorch" if identify(files[0]) is Format.PYTORCH else "safetensors"
+    )
 
 
 def checkpoint_of(name: str, path: Path, stored: dict[str, StoredTensor], format: str) -> Checkpoint:
@@ -118,16 +128,6 @@ def read_tensor_file(path: Path) -> dict[str, StoredTensor]:
         if "model.encoder." in name or "model.decoder." in name:
             raise ModelError(f"{path}: {name!r:.80} is {dtype!r:.20}, and stapes reads F32, F16 and BF16")
     return tensors
-
-
-def _read_tensors(path: Path, files: Sequence[Path]) -> dict[str, StoredTensor]:
-    stored: dict[str, StoredTensor] = {}
-    for file in files:
-        for name, tensor in read_tensor_file(file).items():
-            # A bare WhisperModel has no prefix.
-            if stored.setdefault(name.removeprefix("model."), tensor) is not tensor:
-                raise ModelError(f"{file}: {name!r:.80} is stored twice")
-    return stored
 
 
 def _read_settings(

@@ -12,7 +12,7 @@ from stapes.files import size_on_disk
 from stapes.targets import TARGETS, choose_target
 
 if TYPE_CHECKING:
-    from stapes.evaluate.manifests import Row
+    from stapes.evaluate.rows import Row
 
 _EXAMPLES = """\
 stapes convert small small.gguf --quantize q5_k                   one small file
@@ -57,9 +57,9 @@ def main(argv: list[str]) -> int:
 
 
 def _read_rows(manifest: Path) -> "list[Row]":
-    from stapes.evaluate import manifests, scores  # noqa: F401 (a missing extra shows before the work)
+    from stapes.evaluate import data, scores  # noqa: F401 (a missing extra shows before the work)
 
-    return manifests.read_manifest(manifest)
+    return data.read_rows(manifest, must_fit=False)
 
 
 def _check(rows: "list[Row]", source: str, adapter: str | None, destination: Path) -> None:

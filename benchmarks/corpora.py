@@ -1,6 +1,7 @@
 """The test recordings, read from the manifests in the speech folder."""
 
 import json
+import wave
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -31,6 +32,12 @@ class Recording:
 
     def samples(self) -> NDArray[np.float32]:
         return np.concatenate([_decode(file) for file in self.files])
+
+    def write_wav(self, path: Path) -> Path:
+        with wave.open(str(path), "wb") as file:
+            file.setparams((1, 2, SAMPLE_RATE, 0, "NONE", ""))
+            file.writeframes((self.samples() * 32768).round().clip(-32768, 32767).astype("<i2").tobytes())
+        return path
 
 
 def clips(speech: Path, corpus: str) -> list[Recording]:

@@ -63,7 +63,7 @@ def hypotheses(
 ) -> list[Hypothesis]:
     # A tag names a state of stapes' code, which a peer does not depend on.
     folder = f"tag-{quote(tag, safe='')}" if setting.engine == "stapes" else "peers"
-    path = cache / "hypotheses" / folder / model / f"{quote(setting.text, safe='=,')}.json"
+    path = cache / "hypotheses" / folder / Path(model).name / f"{quote(setting.text, safe='=,')}.json"
     known = read_json(path)
     if missing := [recording for recording in recordings if recording.name not in known]:
         note(f"{model}, {setting.text}: transcribing {len(missing)} of {len(recordings)}")

@@ -132,15 +132,22 @@ def run_whole(engine: Engine, threads: int, wav: Path) -> Reply:
         command = (engine.program, "--file", wav, "--model", engine.model, *shared, *flags)
     else:
         command = (*_worker_command(engine, threads), wav)
+    return run_measured(engine.name, command, engine.environment)
+
+
+def run_measured(
+    name: str, command: Sequence[str | Path], environment: dict[str, str] | None = None
+) -> Reply:
+    """The time, the peak memory and the output of a command whose program is given by its path."""
     done = subprocess.run(
         [sys.executable, "-IS", "-c", LAUNCHER, *command],
-        env=os.environ | engine.environment,
+        env=os.environ | (environment or {}),
         capture_output=True,
         text=True,
         check=False,
     )
     if done.returncode:
-        raise EngineError(f"{engine.name} failed:\n{done.stderr[-2000:]}")
+        raise EngineError(f"{name} failed:\n{done.stderr[-2000:]}")
     text, _, usage = done.stdout.rstrip().rpartition("\n")
     seconds, kibibytes = map(float, usage.split())
     return Reply(seconds, text.strip(), None, kibibytes * 1024 / 1e6, {})

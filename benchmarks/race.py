@@ -2,7 +2,6 @@
 
 import re
 import statistics
-import wave
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass, replace
@@ -10,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from corpora import SAMPLE_RATE, Recording
+from corpora import Recording
 from peers import Engine
 from processes import EngineError, Reply, Worker, busy_core, run_whole
 from rows import SEQUENTIAL_AVX2, Contender, Row
@@ -81,13 +80,9 @@ class Race:
         }
 
     def _write(self, recording: Recording, name: str) -> Path:
-        samples = recording.samples()
-        if not self.row.whole_process:
-            np.save(path := self.scratch / f"{name}.npy", samples)
-            return path
-        with wave.open(str(path := self.scratch / f"{name}.wav"), "wb") as file:
-            file.setparams((1, 2, SAMPLE_RATE, len(samples), "NONE", ""))
-            file.writeframes((samples * 32768).round().clip(-32768, 32767).astype("<i2").tobytes())
+        if self.row.whole_process:
+            return recording.write_wav(self.scratch / f"{name}.wav")
+        np.save(path := self.scratch / f"{name}.npy", recording.samples())
         return path
 
 

@@ -7,6 +7,7 @@ import socket
 import ssl
 import struct
 import subprocess
+import time
 from http.client import HTTPResponse
 
 import httpx2
@@ -20,6 +21,7 @@ from websockets.sync.client import connect
 
 from stapes import cli
 from stapes.errors import OptionError
+from stapes.serve.bodies import patience_s
 from stapes.serve.gate import Guard
 from stapes.serve.keys import Keys, read_keys
 from stapes.serve.listeners import permitted_address
@@ -145,6 +147,10 @@ def test_too_large(server):
     with pytest.raises(openai.APIStatusError, match="limit of 3 MB") as caught:
         server.client.audio.transcriptions.create(file=("a.wav", bytes(20_000_000)), model="whisper-1")
     assert caught.value.status_code == 413
+    closing = server.connect()  # as urllib does it: all is sent before anything is read
+    head = f"POST {TRANSCRIPTIONS} HTTP/1.0\r\nContent-Length: 20000000\r\n\r\n"
+    closing.sendall(head.encode() + bytes(20_000_000))
+    assert answer_on(closing)[0] == 401
 
 
 @pytest.mark.parametrize("stated_s", [90, 0, 5], ids=["honest", "unstated", "understated"])
@@ -156,6 +162,12 @@ def test_too_long(server, tmp_path, stated_s):
         answer = server.post(bytes(flac), dialogue=dialogue)
         assert (answer.status_code, answer.json()["error"]["code"]) == (413, "audio_too_long")
     assert server.post(wav(np.zeros(16000), 60)).status_code == 200
+
+
+def test_a_trickle_runs_out_of_time():
+    minute_ago = time.monotonic() - 61
+    assert patience_s(60, minute_ago, received=1_000_000) == 60
+    assert patience_s(60, minute_ago, received=61) < 0
 
 
 def test_a_full_queue(server, sample):
@@ -225,6 +237,7 @@ def test_from_loading_to_sigterm(samples):
         assert SENTENCE in plain(answer_on(early)[1])
         assert server.http.get("/health").json() == {"status": "ok"}
 
+        server.said("ready")
         running = server.begin(wav(samples, 40))
         server.wait_for_requests(1)
         server.process.send_signal(signal.SIGTERM)
@@ -235,7 +248,7 @@ def test_from_loading_to_sigterm(samples):
 
 @posix
 def test_a_stopping_server_takes_no_more_and_a_second_signal_ends_it(samples):
-    with Server(launcher=("-c", SLOW_START), wait=False) as server, server.begin(wav(samples), share=0.5):
+    with Server() as server, server.begin(wav(samples), share=0.5):
         server.wait_for_requests(1)
         server.process.send_signal(signal.SIGTERM)
         server.said("stopping")
@@ -272,7 +285,7 @@ def test_a_public_address_needs_a_key_or_a_flag(host):
     assert permitted_address(
         Access(host=host, wyoming=10300, wyoming_from=["192.0.2.0/24"]), Keys([KEY])
     ).public
-    assert permitted_address(Access(host=host, no_api_key=True), Keys([])).public
+    assert permitted_address(Access(host=host, allow_anyone=True), Keys([])).public
     assert not permitted_address(Access(), Keys([])).public
 
 

@@ -1,6 +1,7 @@
 """`stapes serve`: answer other programs, and a browser."""
 
 import logging
+import sys
 from dataclasses import field, fields, make_dataclass
 
 from stapes.cli import console, process
@@ -15,6 +16,8 @@ stapes serve                                      a web page and OpenAI's API on
        stapes serve --wyoming 10300                      Home Assistant too
        {KEY_VARIABLE}=... stapes serve --host 0.0.0.0    for other machines"""
 _OF_ONE_REQUEST = ("task", "track", "dialogue", "speakers", "start", "end", "word_timestamps")
+# After each kernel the engine needs the GIL back, and by default a thread that reads audio keeps it for 5 ms.
+_SWITCH_INTERVAL_S = 0.0003
 
 
 class _ToConsole(logging.Handler):
@@ -43,7 +46,12 @@ def main(argv: list[str]) -> int:
         raise missing_extra("stapes serve", "serve", error) from error
     log.handlers, log.propagate = [_ToConsole()], False
     log.setLevel(logging.INFO if values.verbose else logging.WARNING)
-    serve(Service(models, defaults, limits), access, load_options, console.say)
+    usual_s = sys.getswitchinterval()
+    sys.setswitchinterval(_SWITCH_INTERVAL_S)
+    try:
+        serve(Service(models, defaults, limits), access, load_options, console.say)
+    finally:
+        sys.setswitchinterval(usual_s)
     return 0
 
 

@@ -9,6 +9,7 @@ from starlette.middleware.cors import CORSMiddleware
 from starlette.responses import JSONResponse
 
 from stapes.serve.audio_api import audio_routes
+from stapes.serve.connections import Linger
 from stapes.serve.gate import Gate, Guard
 from stapes.serve.keys import Keys
 from stapes.serve.page import page_files, page_routes
@@ -47,6 +48,7 @@ def make_app(service: Service, access: Access, keys: Keys, public: bool) -> Fast
             allow_private_network=True,
             expose_headers=[WARNINGS_HEADER, "Retry-After"],
         )
+    app.add_middleware(Linger)
     return app
 
 

@@ -14,10 +14,9 @@ from stapes.serve.choices import MAX_TERMS
 from stapes.serve.refusals import Refusal
 from stapes.serve.settings import Limits
 
-LEAST_BYTES_PER_S = 1000
-"""On average, so that a byte now and then cannot keep a place in the queue."""
+_LEAST_BYTES_PER_S = 1000  # on average, so that a byte now and then cannot keep a place in the queue
 _MAX_FIELDS = MAX_TERMS + 200
-_MAX_FIELD_BYTES = 1 << 16
+_MAX_FIELD_BYTES, _MAX_TEXT = 1 << 16, 1_000_000
 
 
 async def chunks(request: Request, max_bytes: int, timeout_s: float) -> AsyncGenerator[bytes, None]:
@@ -25,12 +24,11 @@ async def chunks(request: Request, max_bytes: int, timeout_s: float) -> AsyncGen
         raise too_large(max_bytes)
     stream, received, began = request.stream(), 0, time.monotonic()
     while True:
-        behind_s = max(0.0, time.monotonic() - began - received / LEAST_BYTES_PER_S)
         try:
-            async with asyncio.timeout(timeout_s - behind_s):
+            async with asyncio.timeout(patience_s(timeout_s, began, received)):
                 chunk = await anext(stream, None)
         except TimeoutError:
-            raise Refusal(408, "upload_timeout", "the upload has stalled, or is too slow") from None
+            raise too_slow() from None
         if chunk is None:
             return
         if (received := received + len(chunk)) > max_bytes:
@@ -57,9 +55,20 @@ async def form_of(request: Request, limits: Limits) -> AsyncIterator[FormData]:
     except OSError as error:
         raise no_storage(error) from None
     try:
+        if sum(len(value) for _, value in form.multi_items() if isinstance(value, str)) > _MAX_TEXT:
+            raise Refusal.invalid(None, f"the form's fields hold over {_MAX_TEXT / 1e6:g} MB of text")
         yield form
     finally:
         await form.close()
+
+
+def patience_s(timeout_s: float, began: float, received: int) -> float:
+    """How long to wait for more from a client that has sent so many bytes since it began."""
+    return timeout_s - max(0.0, time.monotonic() - began - received / _LEAST_BYTES_PER_S)
+
+
+def too_slow() -> Refusal:
+    return Refusal(408, "upload_timeout", "the upload has stalled, or is too slow")
 
 
 def too_large(max_bytes: int) -> Refusal:

@@ -9,11 +9,12 @@ from stapes.errors import OptionError
 from stapes.options import Options
 from stapes.serve.refusals import Refusal
 
-MAX_TERMS, MAX_TERM_LENGTH = 1000, 200
-PROMPT_TAIL = 4000
+MAX_TERMS, MAX_TERM_BYTES = 1000, 100
+_PROMPT_TAIL = 4000
 """Characters: far more than the tokens that the model sees, and quick to encode."""
-CEILINGS = {"beam_size": 10, "best_of": 10, "patience": 2}
+_CEILINGS = {"beam_size": 10, "best_of": 10, "patience": 2}
 """These multiply the work, and a wide search keeps others out of the batch."""
+_MAX_LANGUAGE_LENGTH = 2000  # room for the name of every one
 
 _OPENAI_NAMES = {"keywords": "glossary", "known_speaker_names": "speakers"}
 _HINTS = get_type_hints(Options)
@@ -40,27 +41,38 @@ def settle(defaults: Mapping[str, Any], chosen: Mapping[str, Any]) -> dict[str, 
     options = {**defaults, **chosen}
     if "vad" in chosen and "vad_threshold" not in chosen:
         options.pop("vad_threshold", None)  # that belongs to the operator's detector
-    if not 0 <= chosen.get("temperature", 0) <= 1:
-        raise Refusal.invalid("temperature", f"temperature must be from 0 to 1, not {chosen['temperature']}")
+    _check_bounds(defaults, chosen)
     if chosen.get("temperature") == 0:  # OpenAI's way to ask for one that rises while the text is doubtful
         options["temperature"] = defaults.get("temperature", Options.temperature)
-    for name, ceiling in CEILINGS.items():
-        if chosen.get(name, 0) > (most := max(ceiling, defaults.get(name, 0))):
-            raise Refusal.invalid(name, f"{name} must be at most {most} on this server, not {chosen[name]}")
-    for name in ("glossary", "speakers"):
-        if len(terms := chosen.get(name, ())) > MAX_TERMS or any(len(t) > MAX_TERM_LENGTH for t in terms):
-            message = f"{name} may have {MAX_TERMS} entries of {MAX_TERM_LENGTH} characters at most"
-            raise Refusal.invalid(name, message)
     if "glossary" in chosen:
         options["glossary"] = (*defaults.get("glossary", ()), *chosen["glossary"])
     if options.get("prompt"):
-        options["prompt"] = options["prompt"][-PROMPT_TAIL:]
+        options["prompt"] = options["prompt"][-_PROMPT_TAIL:]
     try:
         Options(**options)
     except OptionError as error:
         words = str(error).split()
         raise Refusal.invalid(next((word for word in words if word in chosen), None), str(error)) from None
     return options
+
+
+def fits(term: str) -> bool:
+    return len(term.encode(errors="replace")) <= MAX_TERM_BYTES
+
+
+def _check_bounds(defaults: Mapping[str, Any], chosen: Mapping[str, Any]) -> None:
+    if not 0 <= chosen.get("temperature", 0) <= 1:
+        raise Refusal.invalid("temperature", f"temperature must be from 0 to 1, not {chosen['temperature']}")
+    if len(str(chosen.get("language"))) > _MAX_LANGUAGE_LENGTH:
+        raise Refusal.invalid("language", "language is too long to be a list of languages")
+    for name, ceiling in _CEILINGS.items():
+        if chosen.get(name, 0) > (most := max(ceiling, defaults.get(name, 0))):
+            raise Refusal.invalid(name, f"{name} must be at most {most} on this server, not {chosen[name]}")
+    for name in ("glossary", "speakers"):
+        if len(terms := chosen.get(name, ())) > MAX_TERMS or not all(map(fits, terms)):
+            raise Refusal.invalid(
+                name, f"{name} may have {MAX_TERMS} entries of {MAX_TERM_BYTES} bytes at most"
+            )
 
 
 def read_flag(param: str, text: str) -> bool:

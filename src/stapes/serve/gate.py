@@ -88,6 +88,8 @@ class Gate:
                 MutableHeaders(scope=message).update(_HEADERS)
             elif message["type"] == "websocket.accept":
                 status = 101
+            elif message["type"] == "websocket.close":
+                status = status or 403
             await send(message)
 
         try:

@@ -21,14 +21,15 @@ import stapes
 from stapes.audio.pieces import MAX_RATE, MIN_RATE
 from stapes.errors import CancelledError
 from stapes.results import Result
-from stapes.serve.bodies import no_storage, too_large
-from stapes.serve.choices import MAX_TERM_LENGTH, MAX_TERMS, settle
+from stapes.serve.bodies import no_storage, patience_s, too_large, too_slow
+from stapes.serve.choices import MAX_TERMS, fits, settle
 from stapes.serve.jobs import Upload, started, too_long
 from stapes.serve.refusals import Refusal, log
 from stapes.serve.service import Service
 
 _MAX_EVENT_BYTES = 16 << 20
 _IN_MEMORY_BYTES = 1 << 20
+_CONNECTIONS_PER_PLACE = 4  # in the queue; some only ask for a description, or idle
 _MAX_WIDTH, _MAX_CHANNELS = 4, 16
 _WHISPER = Attribution(name="OpenAI", url="https://github.com/openai/whisper")
 
@@ -75,6 +76,8 @@ class Wyoming:
         if self._networks and not any(peer in network for network in self._networks):
             log.warning("Wyoming refused %s, which --wyoming-from does not name", peer)
             raise Refusal(403, "address_not_allowed", f"{peer} may not use this server")
+        if len(self._clients) > _CONNECTIONS_PER_PLACE * self._service.limits.max_queue:
+            raise Refusal(429, "rate_limit_exceeded", "the server has too many connections")
 
 
 class _BoundedReader:
@@ -98,7 +101,7 @@ class _Client:
 
     async def converse(self) -> None:
         wishes = Transcribe()
-        while event := await self._next_event():
+        while event := await self._next_event(self._limits.client_timeout):
             if Describe.is_type(event.type):
                 await self.send(await self._info())
             elif Ping.is_type(event.type):
@@ -121,12 +124,12 @@ class _Client:
         if self._upcoming is not None:
             self._upcoming.cancel()
 
-    async def _next_event(self) -> Event | None:
-        upcoming, self._upcoming = self._upcoming or self._read(), None
+    async def _next_event(self, timeout_s: float) -> Event | None:
+        upcoming, self._upcoming = self._upcoming or asyncio.create_task(self._read()), None
         try:
-            return await asyncio.wait_for(upcoming, self._limits.client_timeout)
+            return await asyncio.wait_for(upcoming, timeout_s)
         except TimeoutError:
-            return None
+            raise too_slow() from None
 
     async def _read(self) -> Event | None:
         """None if the client has left, or does not speak Wyoming."""
@@ -167,7 +170,7 @@ class _Client:
     async def _record(self, first: Event, file: IO[bytes]) -> bool:
         """Write the audio as WAV, up to the event that ends it. False if there was none."""
         event: Event | None = first
-        sound = None
+        sound, began = None, time.monotonic()
         with ExitStack() as stack:
             while event and not AudioStop.is_type(event.type):
                 if Ping.is_type(event.type):
@@ -178,7 +181,7 @@ class _Client:
                         sound = stack.enter_context(wave.open(file, "wb"))
                         sound.setparams((*shape, 0, "NONE", ""))
                     self._write(sound, shape, event.payload)
-                event = await self._next_event()
+                event = await self._next_event(patience_s(self._limits.client_timeout, began, file.tell()))
         if event is None:
             raise CancelledError
         return sound is not None
@@ -217,7 +220,7 @@ def _choices(wishes: Transcribe) -> dict[str, Any]:
     if not all(isinstance(one, list) and all(isinstance(term, str) for term in one) for one in lists):
         raise Refusal.invalid(None, "transcript_names and transcript_terms must be lists of text")
     # A large house must not go unanswered for having too many names. They come in order of importance.
-    terms = [term for one in lists for term in one if len(term) <= MAX_TERM_LENGTH]
+    terms = [term for one in lists for term in one if fits(term)]
     return chosen | {"glossary": terms[:MAX_TERMS]}
 
 

@@ -67,10 +67,11 @@ class Job:
             self._post(Refusal.of(error))
 
     def _transcribe(self, model: stapes.Model) -> Result:
-        # A header may understate, so reading stops just past the limit in any case.
-        last_s = self._max_duration_s + _OVERRUN_S
         self._check_length(self.options.get("start", 0.0))
-        options: dict[str, Any] = self.options | {"end": min(self.options.get("end") or last_s, last_s)}
+        options = dict(self.options)
+        if not options.get("dialogue"):  # a header may understate, so reading stops just past the limit
+            last_s = self._max_duration_s + _OVERRUN_S
+            options["end"] = min(options.get("end") or last_s, last_s)
         files = [upload.rewound() for upload in self._uploads]
         audio = files if len(files) > 1 else files[0]
         with model.stream(audio, progress=self._post, cancel=self.cancel, **options) as stream:

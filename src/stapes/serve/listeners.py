@@ -30,13 +30,13 @@ def permitted_address(access: Access, keys: Keys) -> Address:
         raise OptionError(f"--host: {access.host!r} is no address, and no name that has one") from None
     family, *_, place = min(found, key=lambda entry: entry[0] != socket.AF_INET)
     address = Address(family, place)
-    if access.no_api_key and keys:
-        raise OptionError(f"--no-api-key contradicts the key in {access.api_key_file or KEY_VARIABLE}")
-    if address.public and not access.no_api_key:
+    if access.allow_anyone and keys:
+        raise OptionError(f"--allow-anyone contradicts the key in {access.api_key_file or KEY_VARIABLE}")
+    if address.public and not access.allow_anyone:
         if not keys:
             raise OptionError(
                 f"other machines can reach {access.host}, so it needs an API key: set {KEY_VARIABLE} or "
-                "give --api-key-file, or give --no-api-key to let everyone in"
+                "give --api-key-file, or give --allow-anyone to go without"
             )
         if access.wyoming is not None and not access.wyoming_from:
             raise OptionError(

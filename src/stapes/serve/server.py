@@ -3,11 +3,12 @@
 import asyncio
 import logging
 import os
+import signal
 import socket
 import ssl
-import threading
-from collections.abc import Callable, Mapping
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import ExitStack, contextmanager
 from types import FrameType
 from typing import Any
 
@@ -25,7 +26,7 @@ from stapes.serve.settings import Access
 
 _MAX_MESSAGE_BYTES = 21 << 20  # OpenAI allows 15 MiB of audio in one event, in base64
 _KEEP_ALIVE_S = 30  # longer than clients keep an idle connection, or a request could cross its closing
-_POLL_S = 0.05
+_POLL_S = 0.1
 
 
 def serve(
@@ -65,47 +66,41 @@ def serve(
         stack.enter_context(routed_warnings())
         stack.enter_context(service.threads)
         say(f"listening on {', and '.join(places)}")
-        server = _Server(config, service, wyoming, lambda: service.load(load_options), say)
-        server.run([listener])
-    if server.failure is not None:
-        raise server.failure
+        server = _Server(config, service, wyoming, say)
+        answering = stack.enter_context(ThreadPoolExecutor(1, "stapes server")).submit(server.run, [listener])
+        stack.callback(server.stop)
+        # Loading stays on this thread, where Ctrl-C can end a download and tidy up after it.
+        service.load(load_options)
+        with _signals_to(server.take_signal):
+            say(f"ready with {', '.join(service.sources)}")
+            while not wait([answering], _POLL_S).done:  # on Windows a signal cannot interrupt a wait
+                pass
+        answering.result()
 
 
 class _Server(uvicorn.Server):
     def __init__(
-        self,
-        config: uvicorn.Config,
-        service: Service,
-        wyoming: Wyoming | None,
-        load: Callable[[], None],
-        say: Callable[[str], None],
+        self, config: uvicorn.Config, service: Service, wyoming: Wyoming | None, say: Callable[[str], None]
     ) -> None:
         super().__init__(config)
-        self.failure: Exception | None = None
-        self._service, self._wyoming, self._load, self._say = service, wyoming, load, say
+        self._service, self._wyoming, self._say = service, wyoming, say
+
+    def stop(self) -> None:
+        self.should_exit = True
+
+    def take_signal(self, number: int, frame: FrameType | None) -> None:
+        if self.should_exit:
+            os._exit(128 + number)  # nothing is left behind: uploads are in files without names
+        self.stop()
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup(sockets)
         if self._wyoming:
             await self._wyoming.start()
-        # A daemon, so that a signal need not wait for a download.
-        threading.Thread(target=self._warm_up, args=[asyncio.get_running_loop()], daemon=True).start()
-
-    def _warm_up(self, loop: asyncio.AbstractEventLoop) -> None:
-        try:
-            self._load()
-        except Exception as error:
-            if not self.should_exit:
-                self.failure, self.should_exit = error, True
-        else:
-            self._say(f"ready with {', '.join(self._service.sources)}")
-            with suppress(RuntimeError):  # the loop has ended meanwhile
-                loop.call_soon_threadsafe(self._service.loaded.set)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         service = self._service
         service.stopping.set()
-        service.loaded.set()
         if busy := service.requests.taken + service.live.taken:
             self._say(f"stopping when the work under way ({busy}) is done; another signal stops at once")
         # Meanwhile /health still answers. uvicorn would cut the live sessions off before their last words.
@@ -115,10 +110,14 @@ class _Server(uvicorn.Server):
             await self._wyoming.stop()
         await super().shutdown(sockets)
 
-    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
-        if self.should_exit:
-            os._exit(128 + sig)  # nothing is left behind: uploads are in files without names
-        self.should_exit = True
+
+@contextmanager
+def _signals_to(handler: Callable[[int, FrameType | None], None]) -> Iterator[None]:
+    with ExitStack() as stack:
+        for number in (signal.SIGINT, signal.SIGTERM):
+            if signal.getsignal(number) != signal.SIG_IGN:
+                stack.callback(signal.signal, number, signal.signal(number, handler))
+        yield
 
 
 def _tls_context(access: Access) -> ssl.SSLContext | None:

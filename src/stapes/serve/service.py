@@ -1,6 +1,7 @@
 """What every protocol shares: the models that the operator named, and room for so much work."""
 
 import asyncio
+import os
 import re
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -19,6 +20,7 @@ from stapes.serve.settings import Limits
 
 # Programs that were written for OpenAI ask for whisper-1, gpt-4o-transcribe and the like.
 _OPENAI_NAMES = re.compile(r"whisper-1|gpt-[\w.-]*(transcribe|realtime)[\w.-]*")
+_LOADING_POLL_S = 0.1
 _WARM_UP_RATE = 8000  # not the model's, so that the resampler is loaded too
 
 
@@ -51,8 +53,7 @@ class Service:
         self.sources = _by_name(sources)
         """What the operator typed, by the name that clients see. The first is the default."""
         self.created = int(time.time())
-        self.loaded, self.stopping = asyncio.Event(), asyncio.Event()
-        """`loaded` is also set when loading has failed or is given up."""
+        self.stopping = asyncio.Event()
         self.requests = Room(limits.max_queue, "requests", self.stopping)
         self.live = Room(limits.max_live, "live connections", self.stopping)
         # Threads read audio and wait; the models' own schedulers do the computing.
@@ -90,9 +91,10 @@ class Service:
 
     async def model(self, name: str) -> stapes.Model:
         """Work that comes early waits for the loading."""
-        await self.loaded.wait()
-        if not self._models:
-            raise Refusal.shutting_down()
+        while not self._models:
+            if self.stopping.is_set():
+                raise Refusal.shutting_down()
+            await asyncio.sleep(_LOADING_POLL_S)
         return self._models[name]
 
     def record(self, route: str, status: int, began: float) -> None:
@@ -109,7 +111,7 @@ def _by_name(sources: Sequence[str]) -> dict[str, str]:
     named: dict[str, str] = {}
     for source in sources:
         # Clients need not learn where the operator keeps things.
-        name = Path(source).resolve().name if Path(source).exists() else source
+        name = Path(os.path.abspath(source)).name if Path(source).exists() else source  # noqa: PTH100
         if named.setdefault(name, source) != source:
             raise OptionError(f"{named[name]} and {source} would both be served as {name}; rename one")
     return named

@@ -30,7 +30,7 @@ class Access:
     api_key_file: Path | None = field(
         default=None, metadata=_about(f"keys that clients may use, one a line; or set {KEY_VARIABLE}", "FILE")
     )
-    no_api_key: bool = field(
+    allow_anyone: bool = field(
         default=False, metadata=_about("answer other machines without a key, on a network that you trust")
     )
     allow_origin: Sequence[str] = field(

@@ -7,7 +7,6 @@ import pytest
 import torch
 from random_models import make_checkpoint
 from safetensors.torch import save_file
-from stapes.ops.torch_ops import TorchOps
 from transformers import WhisperFeatureExtractor, WhisperForConditionalGeneration
 
 import stapes
@@ -17,6 +16,7 @@ from stapes.model.layout import lay_out, stem_length
 from stapes.model.weights import FloatStore, assemble
 from stapes.model.whisper import Whisper
 from stapes.ops import Rows
+from stapes.ops.torch_ops import TorchOps
 
 SHAPES = {
     "large-v3": {"n_mels": 128, "n_vocab": 51866, "width": 128, "heads": 2, "dtype": "f16", "sharded": True},

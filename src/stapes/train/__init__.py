@@ -1,0 +1,1 @@
+"""Tuning a model on the user's recordings, through the one network, on PyTorch."""

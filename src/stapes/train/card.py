@@ -1,0 +1,117 @@
+"""What a run came to: in words, as the model's card, as JSON and as a plot."""
+
+import json
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from matplotlib.figure import Figure
+
+import stapes
+from stapes.checkpoints.companions import write_json
+from stapes.evaluate.scores import Errors, change_interval, rates
+from stapes.train.preparation import Prepared
+from stapes.train.result import ADAPTER_FOLDER
+from stapes.train.trainer import History
+
+_VERSION = 1
+_LEAST_ROWS_FOR_INTERVAL = 5
+
+
+class Outcome(NamedTuple):
+    base: str
+    settings: dict[str, Any]
+    prepared: Prepared
+    history: History
+    after: list[Errors]
+
+    @property
+    def languages(self) -> list[str]:
+        return sorted({row.language for row in self.prepared.material.trained if row.language})
+
+    @property
+    def is_better(self) -> bool:
+        return rates(self.after)[0] < rates(self.prepared.before)[0]
+
+    def verdict(self) -> str:
+        before, after = self.prepared.before, self.after
+        change, (low, high) = rates(after)[0] - rates(before)[0], change_interval(before, after)
+        words = f"{change:+.1f} points of word error"
+        if len(after) >= _LEAST_ROWS_FOR_INTERVAL:
+            words += f" (95% interval {low:+.1f} to {high:+.1f})"
+        if not self.is_better:
+            return f"The tuned model is no better than the one it came from: {words}."
+        if high >= 0 or len(after) < _LEAST_ROWS_FOR_INTERVAL:
+            return f"The tuned model seems better, but on so few rows that may be chance: {words}."
+        return f"The tuned model is better: {words}."
+
+
+def write_card(outcome: Outcome, folder: Path) -> None:
+    """None of these holds a text, a speaker or a path of the data."""
+    facts = _facts(outcome)
+    write_json(folder / "training.json", facts)
+    _plot(outcome.history).savefig(folder / "loss.png")
+    (folder / "README.md").write_text(_card(outcome, facts), encoding="utf-8")
+
+
+def _facts(outcome: Outcome) -> dict[str, Any]:
+    trained, held_out, _ = outcome.prepared.material
+    return {
+        "version": _VERSION,
+        "stapes": stapes.__version__,
+        "base_model": Path(outcome.base).name if Path(outcome.base).is_absolute() else outcome.base,
+        "languages": outcome.languages,
+        "data": {
+            name: {"rows": len(rows), "seconds": round(sum(row.duration_s for row in rows), 1)}
+            for name, rows in (("training", trained), ("validation", held_out))
+        },
+        "scores": {
+            name: dict(zip(("wer", "cer"), rates(errors), strict=True))
+            for name, errors in (("before", outcome.prepared.before), ("after", outcome.after))
+        },
+        "settings": outcome.settings,
+        "best_step": outcome.history.best_step,
+        "losses": outcome.history.losses,
+        "validation_losses": outcome.history.checks,
+    }
+
+
+def _card(outcome: Outcome, facts: dict[str, Any]) -> str:
+    head = {"library_name": "transformers", "pipeline_tag": "automatic-speech-recognition"}
+    header = head | {"language": facts["languages"], "tags": ["whisper", "stapes"]}
+    if facts["base_model"] == outcome.base:  # the hub takes only its own ids
+        header["base_model"] = outcome.base
+    adapter = f" `{ADAPTER_FOLDER}/` holds the same change as a PEFT adapter." * (
+        outcome.settings["method"] == "lora"
+    )
+    lines = [
+        "---",
+        *(f"{key}: {json.dumps(value)}" for key, value in header.items()),
+        "---\n",
+        f"# {facts['base_model']}, tuned\n",
+        f"Made by `stapes finetune` {facts['stapes']}. It loads in stapes and in Transformers.{adapter}\n",
+        "## Data\n\n| Part | Rows | Minutes |\n| --- | --- | --- |",
+        *(f"| {name} | {one['rows']} | {one['seconds'] / 60:.1f} |" for name, one in facts["data"].items()),
+        "\n## Scores\n",
+        f"On the validation rows, which also chose the step to keep: {facts['best_step']}.\n",
+        "| Model | Word error | Character error |\n| --- | --- | --- |",
+        *(f"| {name} | {one['wer']:.1f}% | {one['cer']:.1f}% |" for name, one in facts["scores"].items()),
+        f"\n{outcome.verdict()}\n\n![The loss at each step](loss.png)\n",
+        "## Settings\n\n| Setting | Value |\n| --- | --- |",
+        *(f"| {name} | {json.dumps(value)} |" for name, value in outcome.settings.items()),
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def _plot(history: History) -> Figure:
+    figure = Figure(figsize=(7, 4), dpi=120, layout="constrained")
+    axes, steps = figure.subplots(), np.arange(1, len(history.losses) + 1)
+    kernel = np.ones(1 + len(steps) // 20)
+    smooth = np.convolve(history.losses, kernel, "same") / np.convolve(np.ones(len(steps)), kernel, "same")
+    axes.plot(steps, history.losses, color="C0", alpha=0.25, linewidth=0.8)
+    axes.plot(steps, smooth, color="C0", label="training, with augmentation")
+    axes.plot(list(history.checks), list(history.checks.values()), "o-", color="C1", label="validation")
+    axes.axvline(history.best_step, color="grey", linestyle=":", label="kept")
+    axes.set(xlabel="step", ylabel="loss per token", ylim=(0, None))
+    axes.legend(frameon=False)
+    return figure

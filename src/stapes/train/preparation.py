@@ -1,0 +1,138 @@
+"""All that the untuned model does before training. It is saved, so that a resumed run need not repeat it."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from stapes.api import Model
+from stapes.checkpoints import Checkpoint
+from stapes.engines import ModelCard
+from stapes.engines.choice import choose
+from stapes.evaluate.cutting import cut_long_rows
+from stapes.evaluate.data import settle
+from stapes.evaluate.rows import MAX_ROW_S, Cue, Problem, Row
+from stapes.evaluate.samples import SampleReader
+from stapes.evaluate.scores import Errors, score_model
+from stapes.languages import LANGUAGES
+from stapes.ops import Indices
+from stapes.options import LoadOptions
+from stapes.results import Progress
+from stapes.stopwatch import Stopwatch
+from stapes.train import lessons
+from stapes.train.options import Job
+from stapes.train.rehearsal import Recital, Rehearsal
+from stapes.train.trainer import Material, Schedule
+
+_MOST_RECITALS = 4096
+
+
+class Reporter(Protocol):
+    def begin(self, label: str) -> None: ...
+
+    def update(self, progress: Progress) -> None: ...
+
+    def say(self, message: str) -> None: ...
+
+
+class Prepared(NamedTuple):
+    material: Material
+    owners: Indices | None
+    """Of the model's stored padding, if it is run with any."""
+    before: list[Errors]
+    """On the rows that are held out."""
+
+    def to_plain(self) -> dict[str, Any]:
+        """Without paths: the recordings may have moved when the run is resumed."""
+
+        def plain(row: Row) -> dict[str, Any]:
+            return asdict(row) | {"audio": None, "cues": [tuple(cue) for cue in row.cues]}
+
+        return {
+            "rows": [list(map(plain, rows)) for rows in (self.material.trained, self.material.held_out)],
+            "recitals": [tuple(one) for one in self.material.recitals],
+            "owners": None if self.owners is None else self.owners.tolist(),
+            "before": [tuple(one) for one in self.before],
+        }
+
+    @classmethod
+    def from_plain(cls, plain: dict[str, Any], given: Sequence[Row]) -> "Prepared":
+        paths = {row.fingerprint: row.audio for row in given}
+
+        def row(fields: dict[str, Any]) -> Row:
+            cues = tuple(Cue(*cue) for cue in fields["cues"])
+            return replace(Row(**fields), audio=paths[fields["fingerprint"]], cues=cues)
+
+        trained, held_out = (list(map(row, rows)) for rows in plain["rows"])
+        return cls(
+            Material(trained, held_out, [Recital(*one) for one in plain["recitals"]]),
+            None if plain["owners"] is None else np.array(plain["owners"], np.int32),
+            [Errors(*one) for one in plain["before"]],
+        )
+
+
+def signature(job: Job, checkpoint: Checkpoint, rows: Sequence[Row], processes: int) -> dict[str, Any]:
+    """What decides a run's result, by content, so that it may be resumed on another machine."""
+    weights, data = hashlib.sha256(), hashlib.sha256()
+    for _, tensor in sorted(checkpoint.tensors.items()):
+        weights.update(tensor.read_rows(*next(tensor.row_spans())).tobytes())
+    for row in rows:
+        data.update(ascii((row.identity, row.text, row.language, row.split, row.cues)).encode())
+    settings = asdict(job.tuning) | asdict(job.augmentation)
+    return {"model": weights.hexdigest(), "data": data.hexdigest(), "processes": processes, **settings}
+
+
+def prepare(
+    job: Job,
+    rows: Sequence[Row],
+    card: ModelCard,
+    running: LoadOptions,
+    processes: int,
+    reader: SampleReader,
+    report: Reporter,
+) -> Prepared:
+    tuning, model = job.tuning, Model(job.model, running)
+    trained, held_out = lessons.hold_out(_usable(job, rows, model, card, reader, report), tuning.validation)
+    minutes = sum(row.duration_s for row in trained) / 60
+    report.say(f"{len(trained)} rows ({minutes:.1f} minutes) to train on, and {len(held_out)} held out")
+    report.begin("scoring the untuned model")
+    before = score_model(model, held_out, report.update)
+    report.begin("timing and punctuating")
+    completed = lessons.complete(
+        [*trained, *held_out], model, card, reader, tuning.restore_style, report.update
+    )
+    trained, held_out = completed[: len(trained)], completed[len(trained) :]
+    del model
+
+    report.begin("noting what to keep")
+    engine = choose(job.model, running).loaded(Stopwatch())
+    schedule = Schedule.of(len(trained), tuning, card.dims, processes)
+    count = min(
+        _MOST_RECITALS, schedule.recitals * schedule.per_epoch * (1 if tuning.caches else schedule.epochs)
+    )
+    recitals = Rehearsal(card, trained, reader, tuning.seed).collect(engine, count, report.update)
+    padding = None if tuning.exact else getattr(engine, "padding", None)
+    return Prepared(Material(trained, held_out, recitals), padding.owners if padding else None, before)
+
+
+def _usable(
+    job: Job, rows: Sequence[Row], model: Model, card: ModelCard, reader: SampleReader, report: Reporter
+) -> list[Row]:
+    """Rows of at most 30 s, each with a language."""
+    if any(row.duration_s > MAX_ROW_S for row in rows):
+        report.begin("cutting long recordings")
+        rows = cut_long_rows(rows, model, report.update)
+    report.begin("reading the recordings")
+    found = lessons.find_problems(rows, card, reader, report.update)
+    rows = [one for one in found if isinstance(one, Row)]
+    settle("the data", [one for one in found if isinstance(one, Problem)], len(rows), job.skip_bad_rows)
+    if all(row.language for row in rows):
+        return list(rows)
+    spoken = [row for row in rows if row.text and not row.language]
+    language = next((row.language for row in rows if row.language), "en")
+    if spoken and card.tokenizer.multilingual:
+        language = lessons.likely_language(spoken, model, reader)
+        report.say(f"taking rows that name no language as {LANGUAGES[language]}; --language sets another")
+    return [replace(row, language=row.language or language) for row in rows]

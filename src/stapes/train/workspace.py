@@ -1,0 +1,114 @@
+"""The output folder of a run, and the checkpoint that lies in it until the run is finished."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import torch
+from filelock import FileLock, Timeout
+
+from stapes.checkpoints.folders import WEIGHTS
+from stapes.errors import OptionError, OutputError
+from stapes.files import write_atomically
+
+CHECKPOINT_FOLDER = "stapes-checkpoint"
+_VERSION = 1
+
+
+class Workspace:
+    def __init__(self, output: Path) -> None:
+        self.output, self._folder = output, output / CHECKPOINT_FOLDER
+        self._lessons, self._state = self._folder / "lessons.pt", self._folder / "state.pt"
+
+    @contextmanager
+    def claimed(self) -> Iterator[None]:
+        """Have the folder to oneself. A run that ends with no checkpoint leaves nothing of one."""
+        output, existed = self.output, self.output.exists()
+        if existed and not output.is_dir():
+            raise OptionError(f"{output}: it is a file; name a new folder")
+        if existed and not self._lessons.exists() and any(one != self._folder for one in output.iterdir()):
+            raise OptionError(f"{output}: it already has files in it; name a new folder, or remove that one")
+        self._folder.mkdir(parents=True, exist_ok=True)
+        try:
+            lock = FileLock(self._folder / "lock").acquire(timeout=0)
+        except Timeout:
+            raise OutputError(f"{output}: another stapes is tuning a model there") from None
+        try:
+            with lock:
+                for draft in self._folder.glob(".stapes-*.part"):  # of a run that was killed
+                    draft.unlink()
+                yield
+        finally:
+            if not self._lessons.exists():
+                shutil.rmtree(self._folder, ignore_errors=True)
+                with suppress(OSError):
+                    if not existed:
+                        output.rmdir()
+
+    def load_lessons(self, signature: dict[str, Any]) -> dict[str, Any] | None:
+        """What an earlier run prepared. Raises if it made progress with another `signature`."""
+        if (saved := self._load(self._lessons)) is None:
+            return None
+        if not (changed := [name for name in signature if saved["signature"].get(name) != signature[name]]):
+            return saved
+        if self._state.exists():
+            raise OptionError(
+                f"{self.output}: it holds an unfinished run that differs in {', '.join(changed)}; "
+                "resume that with its own command, remove it, or name a new folder"
+            )
+        return None
+
+    def save_lessons(self, signature: dict[str, Any], lessons: dict[str, Any]) -> None:
+        self._state.unlink(missing_ok=True)
+        self._save(self._lessons, lessons | {"signature": signature})
+
+    def load_state(self) -> dict[str, Any] | None:
+        return self._load(self._state)
+
+    def save_state(self, state: dict[str, Any]) -> None:
+        self._save(self._state, state)
+
+    @contextmanager
+    def scratch(self, name: str) -> Iterator[Path]:
+        """An empty folder, on the disk that the user chose for the output."""
+        folder = self._folder / name
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir(parents=True)
+        try:
+            yield folder
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+
+    def publish(self, draft: Path) -> None:
+        """Move a draft's files into the output, the weights last, so that no half of a model loads."""
+        for path in sorted(draft.iterdir(), key=lambda path: path.name == WEIGHTS):
+            if path.is_dir():
+                shutil.rmtree(self.output / path.name, ignore_errors=True)
+            path.replace(self.output / path.name)
+
+    def finish(self) -> None:
+        self._lessons.unlink()
+
+    def _save(self, path: Path, content: dict[str, Any]) -> None:
+        try:
+            with write_atomically(path) as file:
+                torch.save(content | {"version": _VERSION}, file)
+        except (OSError, RuntimeError) as error:
+            cause = error.__context__ if isinstance(error.__context__, OSError) else error
+            raise OutputError(f"{path}: cannot be written: {getattr(cause, 'strerror', cause)}") from error
+
+    def _load(self, path: Path) -> dict[str, Any] | None:
+        if not path.exists():
+            return None
+        try:
+            content: dict[str, Any] = torch.load(path, "cpu", weights_only=True)
+            newer = content["version"] > _VERSION
+        except Exception as error:  # an unpickler may raise anything
+            raise OutputError(
+                f"{path}: the checkpoint is damaged; remove {self.output} to start again"
+            ) from error
+        if newer:
+            raise OutputError(f"{path}: it was written by a newer stapes; upgrade to resume it")
+        return content

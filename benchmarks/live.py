@@ -185,7 +185,7 @@ def _report(
 def _delays(committed: Sequence[Committed], ends: Sequence[tuple[str, float]]) -> list[float]:
     """From each word's end: the corpus's own if it has them, or else the one that the stream gave."""
     if not ends:
-        return [at_s - word.end for word, at_s in committed]
+        return [at_s - word.end for word, at_s in committed if any(map(str.isalnum, word.word))]
     heard = [word.word.lower().strip(" .,!?;") for word, _ in committed]
     runs = SequenceMatcher(None, heard, [word for word, _ in ends], autojunk=False).get_matching_blocks()
     return [committed[a + n].at_s - ends[b + n][1] for a, b, size in runs for n in range(size)]

@@ -6,12 +6,13 @@ from itertools import pairwise
 import numpy as np
 import pytest
 import soxr
-from desktop import pcm, until
+from desktop import FIRST_CLAUSE_S, pcm, until
 from spoken import SAMPLE_WORDS, words
 
 import stapes
 from stapes.live.follower import Follower
 from stapes.live.gate import Gate, Utterance
+from stapes.live.transcript import Transcript, words_of
 from stapes.results import Segment, Word
 
 RATE = 16_000
@@ -57,13 +58,14 @@ def test_words_are_committed_soon_and_in_order(model, samples):
         own = [event for event in events if event.utterance == number]
         assert own[0].kind == "started"
         assert own[-1].kind == "ended" and len(of_kind("stopped", own)) == 1 and of_kind("provisional", own)
-        assert own[-1].words == tuple(word for event in of_kind("committed", own) for word in event.words)
+        assert own[-1].text == "".join(event.text for event in of_kind("committed", own))
     heard = [(word, at_s) for event, at_s in timed if event.kind == "committed" for word in event.words]
     assert all(one.end <= next.start for (one, _), (next, _) in pairwise(heard))
     assert np.median([at_s - word.end for word, at_s in heard]) < 1.5
     file = model.transcribe(np.tile(once, 2), word_timestamps=True)
     ends = [word.end for segment in file.segments for word in segment.words]
-    assert np.median(np.abs(np.subtract(ends, [word.end for word, _ in heard]))) < 0.1
+    own_ends = [word.end for segment in result.segments for word in segment.words]
+    assert np.median(np.abs(np.subtract(ends, own_ends))) < 0.1
 
 
 def test_pcm_at_another_rate_is_read_from_another_thread(model, samples):
@@ -112,12 +114,24 @@ def test_a_stalled_model_never_blocks_the_feeder_and_what_is_dropped_is_said(mod
     assert words(result.text)[-len(SAMPLE_WORDS) :] == SAMPLE_WORDS
 
 
+def test_utterances_that_pile_up_share_a_window(model, samples, held, monkeypatch):
+    submit, tasks = model._scheduler.submit, []
+    monkeypatch.setattr(model._scheduler, "submit", lambda task: (tasks.append(task), submit(task)))
+    with model.listen(language="en") as live:
+        cut = round(FIRST_CLAUSE_S * RATE)
+        live.feed(np.concatenate([samples[:cut], hiss(3), samples[cut:], hiss(3), samples[:20400], hiss(3)]))
+        held.set()
+        live.finish()
+        ended = [words(event.text) for event in of_kind("ended", live)]
+    assert (ended, len(tasks)) == ([SAMPLE_WORDS[:10], SAMPLE_WORDS[10:], SAMPLE_WORDS[:3]], 1)
+
+
 def test_what_is_held_does_not_grow_in_talk_without_a_pause(model, samples):
     with model.listen(language="en", beam_size=1) as live:
         longest = 0
         for _ in range(4):
             follow(live, samples, RATE)
-            (follower,) = live._followers()
+            (follower,) = live._backlog.followers
             longest = max(longest, follower.utterance.end - follower.utterance.first)
         assert longest < 12 * RATE and words(live.result().text) == 4 * SAMPLE_WORDS
 
@@ -185,19 +199,33 @@ def test_the_gate_keeps_short_pauses_and_drops_long_ones(samples):
     assert all(np.array_equal(one.read(one.first, one.end), sound[one.first : one.end]) for one in closed)
 
 
+def heard(*timed):
+    said = tuple(Word(word=text, start=end - 0.2, end=end, probability=1.0) for text, end in timed)
+    scores = dict.fromkeys(("avg_logprob", "no_speech_prob", "compression_ratio", "temperature"), 0.0)
+    return words_of([Segment(id=0, start=0, end=0, text="", tokens=(), words=said, **scores)])
+
+
 def test_a_word_is_committed_when_two_looks_agree_or_it_is_old():
     utterance = Utterance(0, 0)
     follower = Follower(utterance, 30 * RATE, translating=False)
 
-    def look(seconds, *heard):
+    def look(seconds, *timed):
         utterance.add(np.zeros(round(seconds * RATE) - utterance.end, np.float32))
-        said = tuple(Word(word=f" {text}", start=end - 0.2, end=end, probability=1.0) for text, end in heard)
-        scores = dict.fromkeys(("avg_logprob", "no_speech_prob", "compression_ratio", "temperature"), 0.0)
-        segment = Segment(id=0, start=0, end=seconds, text="", tokens=(), words=said, **scores)
         plan = follower.plan(())
-        return plan.context.text, [one.word.word for one in follower.take(plan, [segment])]
+        return plan.context.text, [one.word.word for one in follower.take(plan, heard(*timed))]
 
-    assert look(1.5, ("one", 0.4), ("too", 0.8), ("three", 1.4)) == ("", [])
-    assert look(2.0, ("One,", 0.4), ("two", 0.8), ("three", 1.4)) == ("", [" One,"])
-    assert look(2.5, ("two", 0.8), ("three", 2.3), ("four", 2.5)) == (" One,", [" two"])
-    assert look(4.5, ("tree", 2.3), ("for", 2.7), ("five", 4.4)) == (" One, two", [" tree"])
+    assert look(1.5, (" one", 0.4), (" too", 0.8), (" three", 1.4)) == ("", [])
+    assert look(2.0, (" One,", 0.4), (" two", 0.8), (" three", 1.4)) == ("", [" One,"])
+    assert look(2.5, (" two", 0.8), (" three", 2.3), (" four", 2.5)) == (" One,", [" two"])
+    assert look(4.5, (" tree", 2.3), (" for", 2.7), (" five", 4.4)) == (" One, two", [" tree"])
+
+
+def test_late_punctuation_joins_its_word_and_ends_its_sentence():
+    transcript = Transcript(lambda text: [])
+    committed = transcript.add(heard((", Ask", 1), (" Mr.", 2), (" Lee", 3)))
+    committed += transcript.add(heard((". Then", 2.9), (" go.", 4)))
+    transcript.end_utterance()
+    assert "".join(word.word for word in committed) == " Ask Mr. Lee. Then go."
+    spelled = [[word.word for word in segment.words] for segment in transcript.segments]
+    assert spelled == [[" Ask", " Mr.", " Lee."], [" Then", " go."]]
+    assert all(one.end <= following.start for one, following in pairwise(committed))

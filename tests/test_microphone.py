@@ -126,7 +126,7 @@ def test_with_no_typing_tool_the_text_is_not_lost(desktop, screen, words, tmp_pa
     for program in ("pactl", "xclip"):
         (tmp_path / program).symlink_to(shutil.which(program))
     status, first = dictate(desktop, words, "--to", "type", env={"DISPLAY": screen, "PATH": str(tmp_path)})
-    (line,) = first.err.splitlines()[1:]
+    (line,) = re.findall("stapes: error: .*", first.err)
     assert status == 1 and "xdotool is not installed" in line
     copied = desktop.run("xclip", "-display", screen, "-selection", "clipboard", "-out").stdout.decode()
     (kept,) = (desktop.folder / "stapes" / "dictation").glob("*.txt")

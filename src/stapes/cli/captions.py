@@ -12,6 +12,7 @@ from rich.cells import cell_len
 from rich.console import Console
 
 from stapes.cli import console
+from stapes.live.transcript import begins_sentence, begins_word
 from stapes.writers.escaping import without_controls
 
 _ERASE, _DIM, _PLAIN = "\r\x1b[K", "\x1b[2m", "\x1b[0m"
@@ -40,7 +41,8 @@ class Captions:
 
     def add_words(self, words: Sequence[str]) -> None:
         for word in map(without_controls, words):
-            if self._inline and word[:1] != "," and cell_len(self._line + word) >= _width():
+            full = self._inline and begins_word(word) and cell_len(self._line + word) >= _width()
+            if full or begins_sentence(self._line, word):
                 self.end_line()
             word = word if self._line else word.lstrip()
             self._line += word

@@ -97,8 +97,10 @@ def _deliver(text: str, to: str) -> list[str]:
 
 
 def _print(text: str) -> None:
+    if sys.stdout is None:
+        raise OutputError("there is no standard output")
     try:
-        print(text, file=sys.stdout, flush=True)
+        print(text, flush=True)
     except OSError as error:
         raise OutputError(f"standard output: cannot write: {error.strerror}") from error
 

@@ -7,7 +7,7 @@ import threading
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from stapes.cli import console, inputs
 from stapes.cli.flags import Parser, as_path
@@ -35,13 +35,19 @@ _PIPE_LEAD_S = 40.0  # a pipe that is faster than speech waits, with enough in h
 _POLL_S = 0.02
 
 
+class _Source(NamedTuple):
+    sound: "Microphone | PipedAudio"
+    names: Sequence[str | None]
+    """Of its one speaker, or of the speaker on each channel."""
+    played: bool = False
+
+
 def main(argv: list[str]) -> int:
     values, words = _parser().parse(argv)
     if values.list_microphones:
         return list_microphones()
     from stapes.cli.conversation import Conversation, Speaker
     from stapes.cli.live_output import LiveOutput
-    from stapes.cli.piped_audio import PipedAudio
 
     piped = _is_piped(values, words)
     request = request_from(values, [inputs.STDIN if piped else os.devnull])
@@ -49,45 +55,44 @@ def main(argv: list[str]) -> int:
     for error in plan.refused:
         raise error
     with ExitStack() as stack:
-        if piped:
-            pipe = PipedAudio(values.sample_rate or SAMPLE_RATE, values.channels or 1)
-            names = _names(values.names, [None] * (pipe.channels if values.names else 1), "channels")
-            sources: list[tuple[int, bool]] = [(pipe.rate, False)] * len(names)
-        else:
-            wanted = (values.microphone or [None]) + [SYSTEM] * values.system_audio
-            devices = list(map(find_device, wanted))
-            if len(set(devices)) < len(devices):
-                raise AudioError(f"{max(devices, key=devices.count).name}: cannot be two speakers")
-            usual = (
-                ["Me", "Others"]
-                if values.system_audio and len(devices) == 2
-                else [one.name for one in devices]
-            )
-            names = _names(values.names, usual if len(devices) > 1 else [None], "microphones")
-            microphones = [Microphone(device) for device in devices]
-            sources = [(one.rate, device.loopback) for one, device in zip(microphones, devices, strict=True)]
-            for microphone in microphones:  # before the model loads, so that the first words are not lost
-                stack.enter_context(microphone)
-            console.say(f"listening to {' and '.join(one.name for one in devices)}; Ctrl-C ends")
-        model, speakers = load_model(request), []
-        for name, (rate, played) in zip(names, sources, strict=True):
-            live = stack.enter_context(model.listen(sample_rate=rate, **request.options))
-            live.pause_s = live.pause_s if values.pause is None else values.pause
-            speakers.append(Speaker(name, live, played))
-        lives = [speaker.live for speaker in speakers]
-        if piped:
-            feeders = [_Feeder(pipe, lives)]
-        else:
-            feeders = [_Feeder(one, [live]) for one, live in zip(microphones, lives, strict=True)]
-        with (
-            LiveOutput(plan, Conversation(speakers)) as output,
-            ending_on_signal(lambda: _stop(feeders)),
-        ):
+        # Before the model loads, so that the first words are not lost.
+        sources = [_open_pipe(values)] if piped else _open_microphones(values, stack)
+        model, speakers, feeders = load_model(request), [], []
+        for sound, names, played in sources:
+            lives = [
+                stack.enter_context(model.listen(sample_rate=sound.rate, **request.options)) for _ in names
+            ]
+            for name, live in zip(names, lives, strict=True):
+                live.pause_s = live.pause_s if values.pause is None else values.pause
+                speakers.append(Speaker(name, live, played))
+            feeders.append(_Feeder(sound, lives))
+        with LiveOutput(plan, Conversation(speakers)) as output, ending_on_signal(lambda: _stop(feeders)):
             for feeder in feeders:
                 feeder.start()
             while not output.update():
                 time.sleep(_POLL_S)
     return int(output.failed or any(feeder.failed for feeder in feeders))
+
+
+def _open_pipe(values: argparse.Namespace) -> _Source:
+    from stapes.cli.piped_audio import PipedAudio
+
+    pipe = PipedAudio(SAMPLE_RATE if values.sample_rate is None else values.sample_rate, values.channels or 1)
+    return _Source(pipe, _names(values.names, pipe.channels, "channels") or [None])
+
+
+def _open_microphones(values: argparse.Namespace, stack: ExitStack) -> list[_Source]:
+    devices = list(map(find_device, (values.microphone or [None]) + [SYSTEM] * values.system_audio))
+    if len(set(devices)) < len(devices):
+        raise AudioError(f"{max(devices, key=devices.count).name}: cannot be two speakers")
+    usual = ["Me", "Others"] if values.system_audio and len(devices) == 2 else [one.name for one in devices]
+    names = _names(values.names, len(devices), "microphones") or (usual if len(devices) > 1 else [None])
+    sources = [
+        _Source(stack.enter_context(Microphone(device)), [name], device.loopback)
+        for device, name in zip(devices, names, strict=True)
+    ]
+    console.say(f"listening to {' and '.join(one.name for one in devices)}; Ctrl-C ends")
+    return sources
 
 
 class _Feeder(threading.Thread):
@@ -144,12 +149,10 @@ def _is_piped(values: argparse.Namespace, words: list[str]) -> bool:
     return not devices and (bool(words) or layout != (None, None) or (sys.stdin is not None and is_piped()))
 
 
-def _names(given: str | None, usual: Sequence[str | None], what: str) -> Sequence[str | None]:
-    if given is None:
-        return usual
-    names = Options(dialogue=True, speakers=given.split(",")).speakers
-    if len(names) != len(usual):
-        raise OptionError(f"--speakers has {len(names)} names, and the number of {what} is {len(usual)}")
+def _names(given: str | None, count: int, what: str) -> Sequence[str | None]:
+    names = () if given is None else Options(dialogue=True, speakers=given.split(",")).speakers
+    if names and len(names) != count:
+        raise OptionError(f"--speakers has {len(names)} names, and the number of {what} is {count}")
     return names
 
 

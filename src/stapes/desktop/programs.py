@@ -20,11 +20,6 @@ _COPIERS: dict[str, Sequence[_Command]] = {
     "WAYLAND_DISPLAY": [("wl-copy", "--type", "text/plain;charset=utf-8")],
     "DISPLAY": [("xclip", "-selection", "clipboard"), ("xsel", "--clipboard", "--input")],
 }
-_YDOTOOL = ("ydotool", "type", "--file", "-")
-_TYPISTS: dict[str, Sequence[_Command]] = {
-    "WAYLAND_DISPLAY": [("wtype", "-"), _YDOTOOL],  # GNOME and KDE do not let wtype type
-    "DISPLAY": [("xdotool", "type", "--clearmodifiers", "--file", "-")],
-}
 _TIMEOUT_S, _S_PER_CHARACTER = 10.0, 0.1
 _ON_UNIX = sys.platform not in ("darwin", "win32")
 
@@ -48,10 +43,7 @@ def type_text(text: str) -> None:
     """Type one line. A line break could send a message or run a command. Raises OutputError."""
     text = one_line(text)
     if _ON_UNIX:
-        # Under Wayland, xdotool would reach only some windows, and report success.
-        typists = _TYPISTS[_displays("type")[0]]
-        # ydotool presses the keys of a US keyboard, and leaves other letters out.
-        return _run_one("type", [one for one in typists if one != _YDOTOOL or text.isascii()], text)
+        return _run_one("type", _typists(text), text)
     if sys.platform == "darwin" and not _may_control_the_mac():
         raise OutputError("cannot type: allow it in System Settings, Privacy & Security, Accessibility")
     try:
@@ -76,6 +68,16 @@ def notify(message: str, seconds: int) -> None:
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
         )
+
+
+def _typists(text: str) -> list[_Command]:
+    if _displays("type")[0] == "DISPLAY":
+        # For a letter that is on no key, xdotool changes the layout, and the window needs time to notice.
+        delay_ms = "2" if text.isascii() else "25"
+        return [("xdotool", "type", "--clearmodifiers", "--delay", delay_ms, "--file", "-")]
+    # Not xdotool, which would reach only some windows and report success. GNOME and KDE refuse wtype.
+    # ydotool presses the keys of a US keyboard, and would leave other letters out.
+    return [("wtype", "-"), *[("ydotool", "type", "--file", "-")] * text.isascii()]
 
 
 def _displays(verb: str) -> list[str]:

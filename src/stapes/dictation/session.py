@@ -14,6 +14,7 @@ from stapes.errors import AudioError, ModelError, StapesError, StapesWarning
 
 LONGEST_S = 3600
 _TRIES = 3
+_SLOW_LOAD_S = 10.0
 _POLL_S = 0.004
 
 
@@ -83,6 +84,10 @@ class Session:
         _, options, pause_s, idle_s = self._settings
         options = options | {"sample_rate": self._microphone.rate}
         link.send(connection, request="dictate", options=options, pause_s=pause_s, idle_s=idle_s)
+        if not connection.poll(_SLOW_LOAD_S):
+            warnings.warn(
+                "the model is still loading or downloading; nothing is lost meanwhile", StapesWarning, 1
+            )
         link.receive(connection)
         text = ""
         earlier = [b"".join(self.blocks)] if self.blocks else []  # which a process that has ended was given

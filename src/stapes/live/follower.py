@@ -10,7 +10,6 @@ from stapes.live.look import Context, Phrasing
 from stapes.live.transcript import Heard
 from stapes.pipeline.windows import Window, quietest
 from stapes.pipeline.words import SENTENCE_ENDS
-from stapes.results import Segment
 
 _STEP_S = 0.5  # of new sound between two looks
 # A word is committed once two looks agree on it and this much sound follows it, or else after that much.
@@ -38,7 +37,8 @@ class Plan(NamedTuple):
 
     @property
     def end(self) -> int:
-        return self.window.pieces[0].first_sample + len(self.window.samples)
+        offset, first_sample = self.window.pieces[-1]
+        return first_sample + len(self.window.samples) - offset
 
 
 class Follower:
@@ -91,9 +91,8 @@ class Follower:
         """Whether all that the look gives will be committed, now that the utterance is closed."""
         return plan.last_word or (plan.whole and plan.end == self.utterance.end)
 
-    def take(self, plan: Plan, segments: list[Segment]) -> list[Heard]:
+    def take(self, plan: Plan, words: list[Heard]) -> list[Heard]:
         """Given what a look gave: the words to commit."""
-        words = [Heard(word, segment) for segment in segments for word in segment.words or ()]
         if plan.last_word:
             self.skip_to(plan.end)
             return words
@@ -103,6 +102,14 @@ class Follower:
             self._context += words[:count]
             self.settled = max(self.settled, _samples(words[count - 1].word.end))
         return words[:count]
+
+    def count_within(self, words: list[Heard]) -> int:
+        """How many of the words, which may go on into later utterances, are this one's."""
+        return sum(one.word.start + one.word.end < 2 * self.utterance.end / SAMPLE_RATE for one in words)
+
+    def adopt(self, words: list[Heard]) -> None:
+        """Take these for all the rest of the utterance."""
+        self.guess, self.looked_to, self._guess_is_whole = words, self.utterance.end, True
 
     def skip_to(self, sample: int) -> None:
         """Go on from there, as if the utterance began there."""
@@ -132,9 +139,8 @@ class Follower:
         window = self.utterance.window(self.settled, end)
         if not whole or end < self.utterance.end:
             length = len(window.samples)
-            window = window.split(quietest(window.samples, length // 2, length - _samples(_CLEAR_OF_EDGE_S)))[
-                0
-            ]
+            cut = quietest(window.samples, length // 2, length - _samples(_CLEAR_OF_EDGE_S))
+            window = window.split(cut)[0]
         return Plan(window, Context(), whole=True, last_word=True)
 
     def _count_firm(self, words: list[Heard], plan: Plan) -> int:

@@ -53,6 +53,7 @@ class Look:
         self._context, self._whole = context, whole
         self._tokenizer = self._engine.card.tokenizer
         self._afresh = Transcriber(self._engine, self.options, order.prompt, order.glossary, finder)
+        self._room = self._engine.card.dims.n_text_ctx * 3 // 4 - len(order.prompt)  # for committed tokens
         untimed = replace(self.options, timestamps=False)
         self._fallback = Fallback(self._engine.card, untimed, order.prompt, order.glossary)
 
@@ -93,8 +94,8 @@ class Look:
         """Also gives the position at which the words end."""
         text, _, language, before = self._context
         language = language or self._finder.choose(window, seat).language
-        joined = window._replace(samples=np.concatenate([*(one.samples for one in before), window.samples]))
-        begun = self._tokenizer.encode("".join(one.text for one in before) + text)
+        joined = Window(np.concatenate([*(one.samples for one in before), window.samples]), window.pieces)
+        begun = self._tokenizer.encode("".join(one.text for one in before) + text)[-self._room :]
         verdict = yield from self._fallback.decode(joined, language, seat, True, _TRUSTED_REPEATS, begun)
         if verdict.repeats or not self._tokenizer.decode(new := verdict.decoded.tokens).strip():
             return [], 0

@@ -4,18 +4,19 @@ import math
 import threading
 from collections import deque
 from collections.abc import Iterator, Sequence
-from functools import partial
+from dataclasses import replace
 from typing import Self
 
 from numpy.typing import ArrayLike
 
 from stapes.dims import SAMPLE_RATE, SAMPLES_PER_POSITION
 from stapes.errors import CancelledError, OptionError
+from stapes.live.backlog import Backlog
 from stapes.live.events import Event, Kind
 from stapes.live.follower import Follower, Plan
 from stapes.live.gate import LONGEST_BLOCK, LONGEST_PAUSE_S, Gate, Utterance
 from stapes.live.intake import Intake
-from stapes.live.look import Look, Phrasing
+from stapes.live.look import Look
 from stapes.live.transcript import Heard, Transcript
 from stapes.ops import Floats
 from stapes.pipeline.language import LanguageFinder
@@ -39,17 +40,16 @@ class Live:
             if getattr(order.options, name, None):
                 raise OptionError(f"{name} is for recordings, and has no effect on a live stream")
         dims, tokenizer, _ = order.scheduler.engine.card
-        self._order, self._window_samples = order, dims.n_audio_ctx * SAMPLES_PER_POSITION
+        order.scheduler.engine.check(replace(order.options, word_timestamps=True))
+        self._order = order
+        self._backlog = Backlog(dims.n_audio_ctx * SAMPLES_PER_POSITION, order.options.task == "translate")
         self._intake = Intake(order.sample_rate)
         self._gate = Gate(order.options, self._open, self._stop)
         self._finder = LanguageFinder(order.options, tokenizer)
         self._transcript = Transcript(tokenizer.encode)
         tokenizer.encode(" ")  # builds its tables now, and not in the middle of the first sentence
         self._feeding, self._changed = threading.Lock(), threading.Condition()
-        self._queue: deque[Follower | Event] = deque()
-        """The utterances that have not ended, and among them the events that must wait for their turn."""
         self._events: deque[Event] = deque()
-        self._before: list[Phrasing] = []
         self._task: Task | None = None
         self._plan: Plan | None = None
         self._failure: BaseException | None = None
@@ -78,13 +78,13 @@ class Live:
     def behind_s(self) -> float:
         """The sound that waits for the model."""
         with self._changed:
-            return sum(one.utterance.end - one.looked_to for one in self._followers()) / SAMPLE_RATE
+            return self._backlog.unheard / SAMPLE_RATE
 
     @property
     def done(self) -> bool:
         """Whether the last event has been made."""
         with self._changed:
-            return self._closed or (self._finished and not self._queue)
+            return self._closed or (self._finished and not self._backlog.queue)
 
     def feed(self, samples: ArrayLike | bytes) -> None:
         """Add an array, or bytes of 16-bit little-endian mono PCM. This never waits for the model."""
@@ -92,6 +92,8 @@ class Live:
             self._check_open()
             for block in self._intake.take(samples):
                 self._hear(block)
+            with self._changed:
+                self._advance()
 
     def flush(self) -> None:
         """End the utterance here, as a pause would. A `flushed` event follows its last words."""
@@ -110,7 +112,7 @@ class Live:
         with self._changed:
             self._closed = True
             self._abandon_look()
-            self._queue.clear()
+            self._backlog.queue.clear()
             self._transcript.end_utterance()
             self._changed.notify_all()
 
@@ -179,44 +181,37 @@ class Live:
                 if not self._closed:
                     self._gate.feed(samples[begin : begin + LONGEST_BLOCK])
                     self._make_room()
-        with self._changed:
-            self._advance()
 
     def _flush(self, finish: bool) -> None:
         rest = self._intake.drain()
         with self._changed:
+            if self._closed:
+                return
             self._gate.feed(rest)
             self._gate.flush()
-            if self._plan is not None and not self._followers()[0].is_concluded_by(self._plan):
+            if self._plan is not None and not self._backlog.followers[0].is_concluded_by(self._plan):
                 self._abandon_look()  # the last look need not wait for a guess
             if not finish:
                 now_s = self._gate.now / SAMPLE_RATE
-                self._queue.append(Event(kind="flushed", utterance=self._gate.count, start=now_s, end=now_s))
+                self._backlog.queue.append(
+                    Event(kind="flushed", utterance=self._gate.count, start=now_s, end=now_s)
+                )
             self._finished = finish
             self._advance()
 
     def _open(self, utterance: Utterance) -> None:
-        self._queue.append(Follower(utterance, self._window_samples, self._order.options.task == "translate"))
+        self._backlog.add(utterance)
         self._tell("started", utterance, utterance.begin, utterance.begin)
 
     def _stop(self, utterance: Utterance) -> None:
         self._tell("stopped", utterance, utterance.begin, utterance.end)
 
-    def _followers(self) -> list[Follower]:
-        return [one for one in self._queue if isinstance(one, Follower)]
-
     def _make_room(self) -> None:
-        if self.behind_s <= self._buffer_s:
-            return
-        # Down to a half, so that one long gap is told of, and not many short ones.
-        excess = round((self.behind_s - self._buffer_s / 2) * SAMPLE_RATE)
-        self._abandon_look()
-        for follower in self._followers():
-            if excess > 0:
-                begin, end = follower.settled, min(follower.utterance.end, follower.looked_to + excess)
-                excess -= end - follower.looked_to
-                follower.skip_to(end)
-                self._tell("dropped", follower.utterance, begin, end)
+        if self.behind_s > self._buffer_s:
+            self._abandon_look()
+            # Down to a half, so that there is one long gap, and not many short ones.
+            for dropped in self._backlog.drop(round((self.behind_s - self._buffer_s / 2) * SAMPLE_RATE)):
+                self._tell("dropped", *dropped)
 
     def _abandon_look(self) -> None:
         if self._task is not None:
@@ -224,37 +219,39 @@ class Live:
         self._task = self._plan = None
 
     def _advance(self) -> None:
-        while self._queue and self._task is None and self._failure is None and not self._closed:
-            first = self._queue[0]
+        while self._backlog.queue and self._task is None and self._failure is None:
+            first = self._backlog.queue[0]
             if isinstance(first, Event):
                 self._events.append(first)
             elif first.done:
                 self._commit(first, first.guess)
-                self._before = first.conclude(self._before)
                 utterance, words = first.utterance, self._transcript.end_utterance()
                 self._tell("ended", utterance, utterance.begin, utterance.end, words)
             else:
-                if (plan := first.plan(self._before if self._finder.fixed else ())) is not None:
-                    look = Look(self._order, self._finder, plan.context, plan.whole)
-                    on_end = partial(self._looked, first, plan)
-                    self._task = Task(look, plan.window, plan.end / SAMPLE_RATE, urgent=True, on_end=on_end)
-                    self._plan = plan
-                    self._order.scheduler.submit(self._task)
+                self._look(self._backlog.plan(self._finder.fixed))
                 break
-            self._queue.popleft()
+            self._backlog.conclude_first()
         if self._events or self._task is None:
             self._changed.notify_all()
 
-    def _looked(self, follower: Follower, plan: Plan, task: Task) -> None:
+    def _look(self, plan: Plan | None) -> None:
+        if plan is not None:
+            look = Look(self._order, self._finder, plan.context, plan.whole)
+            task = Task(look, plan.window, plan.end / SAMPLE_RATE, urgent=True, on_end=self._looked)
+            self._task, self._plan = task, plan
+            self._order.scheduler.submit(task)
+
+    def _looked(self, task: Task) -> None:
         with self._changed:
-            if task is not self._task:
+            if task is not self._task or (plan := self._plan) is None:
                 return
             self._task = self._plan = None
             try:
                 if isinstance(task.outcome, BaseException):
                     raise task.outcome
+                follower = self._backlog.followers[0]
                 before = [one.word.word for one in follower.guess]
-                committed = follower.take(plan, task.outcome or [])
+                committed = self._backlog.take(plan, task.outcome or [])
                 self._commit(follower, committed)
                 guess = tuple(one.word for one in follower.guess)
                 if [word.word for word in guess] != ([] if committed else before) and not follower.done:

@@ -1,5 +1,6 @@
 """Gathering committed words into a segment for each sentence."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from statistics import fmean
@@ -9,6 +10,19 @@ from stapes.pipeline.words import SENTENCE_ENDS
 from stapes.results import Segment, Word
 
 _LONGEST_SEGMENT_S = 30.0
+# A look may begin with the punctuation of a word that an earlier look has committed.
+_LATE_MARKS = re.compile(r"[.,!?;:…。，、？！؟،।]+(?!\d)")
+_ABBREVIATION = re.compile(r"\b(?:Mr|Mrs|Ms|Dr|St|[A-HJ-Z])\.$")
+
+
+def begins_word(text: str) -> bool:
+    """And does not go on with the word before it."""
+    return text[:1].isspace() or (not text[:1].isascii() and not _LATE_MARKS.match(text))
+
+
+def begins_sentence(before: str, word: str) -> bool:
+    ended = before.rstrip('"”»').endswith(SENTENCE_ENDS) and not _ABBREVIATION.search(before)
+    return ended and begins_word(word) and not word.lstrip()[:1].islower()
 
 
 class Heard(NamedTuple):
@@ -19,6 +33,10 @@ class Heard(NamedTuple):
     @property
     def letters(self) -> str:
         return "".join(filter(str.isalnum, self.word.word.lower()))
+
+
+def words_of(segments: Sequence[Segment]) -> list[Heard]:
+    return [Heard(word, segment) for segment in segments for word in segment.words or ()]
 
 
 class Transcript:
@@ -33,12 +51,19 @@ class Transcript:
         """Give the words with times that never run backwards, as those of different looks may."""
         added = []
         for word, source in words:
+            marks = found[0] if (found := _LATE_MARKS.match(word.word)) else ""
             start = max(word.start, self._latest_s)
             self._latest_s = max(word.end, start)
-            added.append(replace(word, start=start, end=self._latest_s))
-            if self._sentence and self._ends_before(added[-1], source):
-                self._end_sentence()
-            self._sentence.append(Heard(added[-1], source))
+            word = replace(word, word=word.word[len(marks) :], start=start, end=self._latest_s)
+            if marks and self._sentence:
+                last, its_source = self._sentence.pop()
+                self._sentence.append(Heard(replace(last, word=last.word + marks), its_source))
+                added.append(replace(word, word=marks, end=start))
+            if word.word:
+                if self._sentence and self._ends_before(word, source):
+                    self._end_sentence()
+                self._sentence.append(Heard(word, source))
+                added.append(word)
         return tuple(added)
 
     def end_utterance(self) -> tuple[Word, ...]:
@@ -49,10 +74,8 @@ class Transcript:
 
     def _ends_before(self, word: Word, source: Segment) -> bool:
         first, last = self._sentence[0], self._sentence[-1]
-        if word.word[:1].isascii() and not word.word[:1].isspace():  # the rest of the word before
-            return False
-        too_long = word.end - first.word.start > _LONGEST_SEGMENT_S
-        return too_long or last.word.word.endswith(SENTENCE_ENDS) or source.language != last.source.language
+        due = word.end - first.word.start > _LONGEST_SEGMENT_S or source.language != last.source.language
+        return begins_sentence(last.word.word, word.word) or (due and begins_word(word.word))
 
     def _end_sentence(self) -> None:
         if self._sentence:

@@ -133,9 +133,8 @@ class SteppingEngine:
         for flight in flights:
             live, rules = flight.search.live, flight.search.rules
             shares.append(slice(len(spans), len(spans) + len(live)))
-            changes.append(
-                Change(shares[-1], rules.banned if live[0].tokens else rules.banned_first, -np.inf)
-            )
+            begun = live[0].tokens or flight.attempt.prompt[-1] < rules.eot  # a prompt may begin the text
+            changes.append(Change(shares[-1], rules.banned if begun else rules.banned_first, -np.inf))
             if glossary := flight.attempt.glossary:
                 for row, text in enumerate(live, len(spans)):
                     changes += glossary.favour(text.tokens, row)

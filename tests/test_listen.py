@@ -23,6 +23,7 @@ from stapes.cli.record import read_sentences
 from stapes.cli.takes import Takes, judge
 from stapes.desktop import microphone
 from stapes.desktop.devices import Device, find_device
+from stapes.desktop.programs import type_text
 from stapes.dictation.places import runtime_folder
 from stapes.dictation.turn import Turn
 
@@ -148,7 +149,9 @@ def test_a_device_that_stops_gives_its_sound_and_then_an_error(portaudio, monkey
     monkeypatch.setattr(microphone, "_CHECK_EVERY_S", 0.01)
     monkeypatch.setattr(microphone, "_STALL_S", 0.02)
     portaudio.RawInputStream = lambda *_, callback: SimpleNamespace(
-        start=lambda: callback(b"ab", 1, None, SimpleNamespace(input_overflow=False)), close=lambda: None
+        start=lambda: callback(b"ab", 1, None, SimpleNamespace(input_overflow=False)),
+        close=lambda: None,
+        active=True,
     )
     blocks = []
     with microphone.Microphone(Device("Desk", 0)) as one, pytest.raises(AudioError, match="unplugged"):
@@ -214,3 +217,16 @@ def test_sentences_as_people_save_them(tmp_path):
     path.write_text("word " * 200, encoding="utf-8")
     with pytest.raises(OptionError, match="line 1 is too long"):
         read_sentences(path)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
+def test_where_wtype_is_refused_ydotool_types_only_what_it_can(tmp_path, monkeypatch):
+    for name, script in (("wtype", "echo no such protocol >&2; exit 1"), ("ydotool", '/bin/cat > "$0.got"')):
+        (tmp_path / name).write_text(f"#!/bin/sh\n{script}\n", encoding="utf-8")
+        (tmp_path / name).chmod(0o700)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setenv("WAYLAND_DISPLAY", "none")
+    type_text("plain")
+    with pytest.raises(OutputError, match=r"wtype failed \(no such protocol\)$"):
+        type_text("déjà")
+    assert (tmp_path / "ydotool.got").read_text(encoding="utf-8") == "plain"

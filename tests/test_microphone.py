@@ -14,7 +14,7 @@ from desktop import FIRST_CLAUSE_S, display, need, sound_server, until, window
 
 from stapes.audio import read_audio
 from stapes.desktop.programs import type_text
-from stapes.evaluate.manifests import read_manifest
+from stapes.evaluate.data import read_rows
 
 TINY = ("--model", "tiny", "--language", "en", "--threads", "1")
 BY_HAND = ("dictate", *TINY, "--pause", "none")
@@ -190,7 +190,7 @@ def test_recording_with_a_retake_and_on_another_day(desktop, model, words, tmp_p
     take(tomorrow, words)
     tomorrow.process.stdin.close()
     assert tomorrow.end() == 0 and "smallest" not in tomorrow.out
-    rows = read_manifest(folder / "manifest.jsonl")
+    rows = read_rows(folder / "manifest.jsonl")
     assert [(row.text, row.language) for row in rows] == [
         ("The smallest bone.", "en"),
         ("Le plus petit os, déjà.", "en"),

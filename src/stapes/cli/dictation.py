@@ -11,7 +11,7 @@ from stapes.cli.flags import Parser, given
 from stapes.cli.live_flags import add_microphone_flags, add_model_flags, list_microphones
 from stapes.cli.stopping import ending_on_signal
 from stapes.desktop.devices import find_device
-from stapes.desktop.microphone import Microphone, as_wav
+from stapes.desktop.microphone import Microphone, as_wav, hushed_portaudio
 from stapes.desktop.programs import copy_text, notify, type_text
 from stapes.dictation import link
 from stapes.dictation.places import kept_folder, runtime_folder
@@ -60,7 +60,7 @@ def _dictate(values: argparse.Namespace, turn: Turn) -> None:
     LoadOptions(**loading)
     Options(**options)
     settings = Settings(loading | {"model": values.model}, options, values.pause, values.idle)
-    with Microphone(find_device(values.microphone)) as microphone:
+    with hushed_portaudio(), Microphone(find_device(values.microphone)) as microphone:
         console.say(f"listening to {microphone.name}")
         if values.to != "stdout":
             _notify("Listening", _BRIEF_S)

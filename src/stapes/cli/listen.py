@@ -17,11 +17,12 @@ from stapes.cli.request import request_from
 from stapes.cli.stopping import ending_on_signal
 from stapes.cli.transcribe import load_model
 from stapes.desktop.devices import SYSTEM, find_device
-from stapes.desktop.microphone import Microphone
+from stapes.desktop.microphone import Microphone, hushed_portaudio
 from stapes.dims import SAMPLE_RATE
 from stapes.errors import AudioError, CancelledError, OptionError
 from stapes.options import MAX_SPEAKERS, Options
 from stapes.writers import FORMATS, CueLimits
+from stapes.writers.destination import descriptor_of
 
 if TYPE_CHECKING:
     from stapes.cli.piped_audio import PipedAudio
@@ -55,6 +56,8 @@ def main(argv: list[str]) -> int:
     for error in plan.refused:
         raise error
     with ExitStack() as stack:
+        if not piped and (plan.stream is None or descriptor_of(plan.stream) != 2):
+            stack.enter_context(hushed_portaudio())
         # Before the model loads, so that the first words are not lost.
         sources = [_open_pipe(values)] if piped else _open_microphones(values, stack)
         model, speakers, feeders = load_model(request), [], []

@@ -8,7 +8,7 @@ from stapes.cli import console
 from stapes.cli.flags import Parser, as_path
 from stapes.cli.live_flags import add_microphone_flags, list_microphones
 from stapes.desktop.devices import Device, find_device
-from stapes.desktop.microphone import Microphone
+from stapes.desktop.microphone import Microphone, hushed_portaudio
 from stapes.errors import AudioError, OptionError
 from stapes.languages import language_code
 from stapes.text_files import read_text, split_lines
@@ -98,7 +98,7 @@ def _take(sentence: str, takes: "Takes", device: Device) -> bool:
     from stapes.cli.takes import judge
 
     blocks: list[bytes] = []
-    with Microphone(device) as microphone:
+    with hushed_portaudio(), Microphone(device) as microphone:
         sound = iter(microphone)
         blocks.append(next(sound))
         console.say("speak now; Enter ends")

@@ -8,7 +8,8 @@ import threading
 import warnings
 import wave
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, redirect_stderr, suppress
+from pathlib import Path
 from typing import Any, Self
 
 from stapes.desktop.devices import Device, portaudio, server_sources
@@ -37,7 +38,7 @@ class Microphone:
         self.heard = False
         """Whether any sample so far was other than zero."""
         self._blocks: queue.SimpleQueue[bytes | AudioError | None] = queue.SimpleQueue()
-        self._stopped = threading.Event()
+        self._stopped, self._closing = threading.Event(), threading.Lock()
         self._count = self._gaps = 0
 
     def __enter__(self) -> Self:
@@ -63,13 +64,13 @@ class Microphone:
     def __exit__(self, *exception: object) -> None:
         self.stop()
         # Closing a device that has gone can hang.
-        closing = threading.Thread(target=self._stream.close, daemon=True)
+        closing = threading.Thread(target=self._close, daemon=True)
         closing.start()
         closing.join(_STALL_S)
 
     @property
     def mute_notice(self) -> str:
-        return f"{self.name}: gives only digital silence; it may be muted, {_PERMISSION}"
+        return f"{self.name}: has given only digital silence; it may be muted, {_PERMISSION}"
 
     def stop(self, error: AudioError | None = None) -> None:
         """From any thread. What was recorded can still be read."""
@@ -110,8 +111,32 @@ class Microphone:
             count, idle_s = self._count, 0.0 if self._count > count else idle_s + _CHECK_EVERY_S
             # A sound server moves the stream of a lost source to some other one, without a word.
             sources = server_sources() if self._device.source else None
-            if idle_s >= _STALL_S or (sources is not None and self._device.source not in sources):
+            gone = sources is not None and self._device.source not in sources
+            if gone or idle_s >= _STALL_S or not self._is_active():
                 self.stop(AudioError(f"{self.name}: the device was unplugged, or has stopped"))
+
+    def _is_active(self) -> bool:
+        with self._closing:
+            return bool(self._stream.active)
+
+    def _close(self) -> None:
+        with self._closing:
+            self._stream.close()
+
+
+@contextmanager
+def hushed_portaudio() -> Iterator[None]:
+    """On Linux it prints its own source lines when a device fails. Python keeps its standard error."""
+    if sys.platform != "linux" or sys.stderr is None or sys.stderr is not sys.__stderr__:
+        yield
+        return
+    with os.fdopen(os.dup(2), "w", 1, sys.stderr.encoding, sys.stderr.errors) as ours, redirect_stderr(ours):
+        with Path(os.devnull).open("wb") as nowhere:
+            os.dup2(nowhere.fileno(), 2)
+        try:
+            yield
+        finally:
+            os.dup2(ours.fileno(), 2)
 
 
 def as_wav(pcm: bytes, rate: int) -> bytes:

@@ -13,7 +13,6 @@ from stapes.options import Options
 from stapes.pipeline.seat import Seat
 from stapes.pipeline.windows import Piece, Window
 from stapes.tokenizer import Tokenizer
-from stapes.vad.energy import loud_positions
 from stapes.vad.masks import runs
 from stapes.vad.voice import voice_positions
 
@@ -113,7 +112,7 @@ def _only_talk(window: Window) -> Window | None:
 
 def _between_pauses(window: Window) -> list[tuple[int, int]]:
     """Cut at the longest pauses first, for as long as there is enough sound on both sides."""
-    loud, cuts = loud_positions(window.samples), [0, window.positions]
+    loud, cuts = window.loud, [0, window.positions]
     for begin, end in sorted(runs(~loud).tolist(), key=lambda pause: pause[0] - pause[1]):
         cut = (begin + end) // 2
         before, after = max(one for one in cuts if one <= cut), min(one for one in cuts if one > cut)

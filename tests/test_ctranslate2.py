@@ -7,6 +7,7 @@ import pytest
 from spoken import SAMPLE_WORDS, words
 
 import stapes
+from stapes.checkpoints import locate
 from stapes.engines import Attempt
 from stapes.engines.choice import choose
 from stapes.engines.converted import converted_folders
@@ -80,8 +81,8 @@ def test_words_are_timed_in_the_shortest_window(model, samples):
 
 
 def test_a_folder_of_faster_whispers_is_run_as_it_is(model, sample):
-    folder = next(one for one in converted_folders() if one.name.endswith("ctranslate2-int8"))
-    before = converted_folders()
+    before, tiny = converted_folders(), locate("tiny").path.resolve()
+    (folder,) = (one for one in before if before[one] == tiny and one.name.endswith("ctranslate2-int8"))
     again = stapes.load(folder, engine="ctranslate2", device="cpu", threads=1)
     assert words(again.transcribe(sample, language="en", beam_size=1).text) == SAMPLE_WORDS
     assert converted_folders() == before

@@ -272,3 +272,14 @@ def test_the_command_says_what_it_chose_if_it_had_a_choice(machine, sample, caps
     assert main([str(sample), "--model", "tiny", "--end", "1", "--beam-size", "1", *flags]) == 0
     said = capsys.readouterr().err.splitlines()
     assert [one[: len(line)] for one in said] == [line] * bool(line)
+
+
+def test_settling_for_the_integrated_gpu_is_not_silent(machine):
+    machine([IRIS, RTX], "onnx openvino")
+    with pytest.warns(StapesWarning, match="not using the NVIDIA RTX 4060"):
+        assert where(device="gpu") == "onnx openvino:0 f16"
+
+
+def test_an_idle_integrated_gpu_comes_with_its_install_command(machine):
+    machine([IRIS])
+    assert stapes.load("tiny").placement.endswith("after pip install 'stapes[webgpu]'")

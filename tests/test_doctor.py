@@ -100,3 +100,14 @@ def test_it_tells_an_amd_user_what_to_set_and_install(doctor, monkeypatch):
         "stapes[webgpu]",
     ):
         assert fact in text
+
+
+def test_bench_times_another_engine_beside_the_native_one(self_test, capsys, monkeypatch):
+    monkeypatch.setattr("stapes.cli.bench._measure_stages", lambda *_: {})
+    flags = ["--engine", "ctranslate2", "--device", "cpu", "--threads", "1", "--json"]
+    assert main(["bench", "--model", str(self_test.model), *flags]) == 0
+    rows = json.loads(capsys.readouterr().out)["devices"]
+    assert [(row["engine"], row["times_real_time"] > 0) for row in rows] == [
+        ("native", True),
+        ("ctranslate2", True),
+    ]

@@ -14,6 +14,8 @@ from stapes.hardware import Gpu, find_gpus
 from stapes.ops.machine import choose_kernel_set, kernel_sets, usable_cores
 from stapes.options import EngineName, LoadOptions, Precision
 
+ONLY_ONNX = "only the onnx engine runs Optimum's folders"
+
 _CPU_ONLY = ("native", "litert")
 _WITHOUT_KERNELS: tuple[EngineName, ...] = ("onnx", "ctranslate2", "torch")
 
@@ -60,7 +62,7 @@ class Wanted:
             if (source := optimum_model.find(self._model)) is None:
                 raise
         if self.options.engine not in ("auto", "onnx") or self.options.adapter is not None:
-            raise OptionError(f"{source.name}: only the onnx engine runs Optimum's folders, with no adapter")
+            raise OptionError(f"{source.name}: {ONLY_ONNX}, with no adapter")
         return source, True
 
     @property

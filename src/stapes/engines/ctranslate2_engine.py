@@ -11,7 +11,7 @@ from typing import Any
 import ctranslate2
 
 from stapes.checkpoints import Checkpoint, Source, ctranslate2_model, read_checkpoint
-from stapes.checkpoints.folders import CONFIG, CTRANSLATE2_WEIGHTS, read_json
+from stapes.checkpoints.folders import CONFIG, read_json
 from stapes.engines import ModelCard
 from stapes.engines.converted import converted
 from stapes.engines.ctranslate2_batches import BatchEngine, in_thread
@@ -43,7 +43,9 @@ def load(source: Source, plan: Plan) -> Loaded:
     if not (windows := min(_MAX_WINDOWS, windows_that_fit(card.dims, plan))):
         raise refusal()
     stored = "f16" if plan.precision == "bf16" else plan.precision
-    folder = _as_it_is(source) or converted(source, "ctranslate2", stored, lambda _: checkpoint, _write)
+    folder = _as_it_is(source, checkpoint) or converted(
+        source, "ctranslate2", stored, lambda _: checkpoint, _write
+    )
 
     @cache
     def whisper(process: int, lanes: int) -> Any:
@@ -107,10 +109,10 @@ def _is_out_of_memory(error: Exception) -> bool:
     )
 
 
-def _as_it_is(source: Source) -> Path | None:
+def _as_it_is(source: Source, checkpoint: Checkpoint) -> Path | None:
     """A folder of faster-whisper's needs no converting, unless it is too old to time words."""
     folder = source.path
-    whole = all((folder / name).is_file() for name in (CTRANSLATE2_WEIGHTS, CONFIG))
+    whole = checkpoint.format == "ctranslate2" and source.base is None and (folder / CONFIG).is_file()
     if not whole or not any(folder.glob("vocabulary.*")):
         return None
     return folder if read_json(folder / CONFIG).get("alignment_heads") else None

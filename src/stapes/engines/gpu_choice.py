@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from stapes import hardware
 from stapes.dims import Dims
 from stapes.engines import measured
-from stapes.engines.choice import Choice, Wanted, check_precision, on_cpu
+from stapes.engines.choice import ONLY_ONNX, Choice, Wanted, check_precision, on_cpu
 from stapes.engines.routes import ONLY_BY_NAME, ORDER, Route, easiest, routes_to
 from stapes.errors import ModelError, OptionError, StapesError, StapesWarning
 from stapes.hardware import Gpu
@@ -23,18 +23,28 @@ def fastest(wanted: Wanted, gpus: list[Gpu]) -> Choice:
         routes = worth_trying(gpus := hardware.ask_drivers(gpus), wanted.options, lambda: wanted.dims)
     failures: Failures = {}
     choice = _first_that_runs(wanted, routes, failures)
-    if not (choice and choice.gpu and choice.gpu.discrete) and (
-        passed_over := [route for route in routes if route.is_discrete or not choice]
-    ):
-        message = f"not using {_explain(passed_over, failures)} (--device cpu skips this)"
-        warnings.warn(message, StapesWarning, stacklevel=5)
-    if choice:
-        return choice
-    idle = [gpu.name for gpu in gpus if not gpu.discrete and not routes]
-    remark = (
-        f"the integrated {idle[0]} needs --device gpu, or stapes bench to find it faster" if idle else None
+    _warn_of_better(routes, failures, choice)
+    return choice or on_cpu(wanted)._replace(
+        remark=None if routes else _idle(routes_to(gpus), wanted.options)
     )
-    return on_cpu(wanted)._replace(remark=remark)
+
+
+def _warn_of_better(routes: list[Route], failures: Failures, choice: Choice | None) -> None:
+    if choice and choice.gpu and choice.gpu.discrete:
+        return
+    if passed_over := [route for route in routes if route.is_discrete or not choice]:
+        message = f"not using {_explain(passed_over, failures)} (naming a --device skips this)"
+        warnings.warn(message, StapesWarning, stacklevel=6)
+
+
+def _idle(routes: list[Route], options: LoadOptions) -> str | None:
+    """What it would take to use an integrated GPU."""
+    if not (routes := _allowed(routes, options)):
+        return None
+    first = (
+        "" if any(route.is_installed for route in routes) else f", after {easiest(routes).install_command}"
+    )
+    return f"the integrated {routes[0].name} needs --device gpu, or stapes bench to find it faster{first}"
 
 
 def worth_trying(gpus: list[Gpu], options: LoadOptions, dims: Callable[[], Dims]) -> list[Route]:
@@ -48,6 +58,7 @@ def as_asked(wanted: Wanted, gpus: list[Gpu]) -> Choice:
     options, gpus = wanted.options, hardware.ask_drivers(gpus)
     routes, failures = _named(options, gpus), Failures()
     if choice := _first_that_runs(wanted, routes, failures):
+        _warn_of_better(routes, failures, choice)
         return choice
     kind = OptionError if all(isinstance(error, OptionError) for error in failures.values()) else ModelError
     if routes[0].gpu:
@@ -106,7 +117,7 @@ def _measured_faster(routes: list[Route], dims: Callable[[], Dims]) -> list[Rout
 
 def _first_that_runs(wanted: Wanted, routes: list[Route], failures: Failures) -> Choice | None:
     for route in routes:
-        if route.is_installed and (route.engine == "onnx" or not wanted.needs_onnx):
+        if route.is_installed:
             _ = wanted.dims  # a damaged model is no fault of the route's
             try:
                 return run_on(wanted, route)
@@ -120,6 +131,8 @@ def run_on(wanted: Wanted, route: Route) -> Choice:
     from stapes.engines.gpu_memory import too_little_memory, windows_that_fit
 
     check_precision(route.engine, wanted.options)
+    if wanted.needs_onnx and route.engine != "onnx":
+        raise OptionError(ONLY_ONNX)
     if wanted.options.device_kind != route.backend and (risk := trials.risk(route)):
         raise ModelError(risk)
     plan = trials.start(route, wanted.options.precision, wanted.threads)

@@ -35,7 +35,9 @@ def _time_batch(engine: Engine, windows: int) -> float:
     began = time.perf_counter()
     for slot in slots:
         engine.encode(slot, noise, thin=False, between_layers=lambda: None)
-        engine.submit(slot, attempt)  # which waits for a GPU to finish encoding
+    engine.align(slots[-1], attempt.prompt, [0], 50)  # an engine may encode in the background until it must
+    for slot in slots:
+        engine.submit(slot, attempt)
     encoded, lengths = time.perf_counter(), list[int]()
     while len(lengths) < len(slots):
         for outcome in engine.advance().values():

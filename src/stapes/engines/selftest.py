@@ -44,17 +44,17 @@ class Verdict(NamedTuple):
 
 class SelfTest:
     def __init__(self, scratch: Path) -> None:
-        self._scratch = scratch
-        _write_model(scratch / "model")
-        self._reference = CpuPlan(NUMPY, "f32", 1).load(locate(scratch / "model"))
+        self.model, self._cache = scratch / "model", scratch / "cache"
+        _write_model(self.model)
+        self._reference = CpuPlan(NUMPY, "f32", 1).load(locate(self.model))
 
     def run(self, route: Route) -> Verdict:
         """The engine writes one text and reads another, and must find both as likely as NumPy does."""
-        command = [sys.executable, "-P", "-c", _PROGRAM, str(self._scratch / "model"), json.dumps(route)]
+        command = [sys.executable, "-P", "-c", _PROGRAM, str(self.model), json.dumps(route)]
         try:
             done = subprocess.run(
                 command,
-                env=os.environ | {"STAPES_CACHE": str(self._scratch / "cache")},
+                env=os.environ | {"STAPES_CACHE": str(self._cache)},
                 stdin=subprocess.DEVNULL,
                 capture_output=True,
                 encoding="utf-8",

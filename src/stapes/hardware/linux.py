@@ -18,7 +18,7 @@ _OFF_THE_BUS: dict[str, tuple[Vendor, str]] = {
     "v3d": ("other", "Broadcom VideoCore"),
 }
 # A Jetson, Windows's subsystem for Linux and some sandboxes show no device, but have its driver.
-_NVIDIA_SIGNS = {"dev/nvhost-gpu": False, "dev/nvidiactl": True, "usr/lib/wsl/lib/libcuda.so.1": True}
+_NVIDIA_SIGNS = ("dev/nvhost-gpu", "dev/nvidiactl", "usr/lib/wsl/lib/libcuda.so.1")
 
 
 def list_gpus(root: Path = Path("/")) -> list[Gpu]:
@@ -35,9 +35,9 @@ def list_gpus(root: Path = Path("/")) -> list[Gpu]:
             known := _OFF_THE_BUS.get(_driver(root / "sys/class/drm" / node / "device"))
         ):
             gpus.append(Gpu(*known, discrete=False, free_bytes=shared_memory_bytes()))
-    if not any(gpu.vendor == "nvidia" for gpu in gpus):
-        signs = (discrete for sign, discrete in _NVIDIA_SIGNS.items() if os.access(f"{root}/{sign}", os.F_OK))
-        gpus += [Gpu("nvidia", "NVIDIA GPU", discrete) for discrete in signs][:1]
+    has_driver = any(os.access(f"{root}/{sign}", os.F_OK) for sign in _NVIDIA_SIGNS)
+    if has_driver and not any(gpu.vendor == "nvidia" for gpu in gpus):
+        gpus.append(Gpu("nvidia", "NVIDIA GPU", discrete=True))  # until the driver is asked
     if any(gpu.vendor == "amd" for gpu in gpus):
         from stapes.hardware import amd
 

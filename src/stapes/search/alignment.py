@@ -17,7 +17,7 @@ _NEAR = 15  # positions: 0.3 s
 # Heads that follow the speech put well over this share of their attention near their own path.
 _LEAST_FOCUS = 0.4
 # No token takes longer than this. The rest of a longer stay is a pause, music, or speech that was skipped.
-_LONGEST_TOKEN = 35
+LONGEST_TOKEN = 35
 _STRAY_SHARE = 0.15
 _STRAY_TOKENS, _UNHEARD = 3, 0.01
 
@@ -45,7 +45,7 @@ def join_strays(spans: Sequence[Stay], probability: Callable[[int], float]) -> l
     joined = list(spans)
     for after, (last, following) in enumerate(pairwise(spans), 1):
         before_gap = (
-            range(max(0, after - _STRAY_TOKENS), after) if following[0] - last[1] > _LONGEST_TOKEN else ()
+            range(max(0, after - _STRAY_TOKENS), after) if following[0] - last[1] > LONGEST_TOKEN else ()
         )
         if strays := [at for at in before_gap if probability(at) < _UNHEARD]:
             joined[strays[0] : after] = [(following[0] - _NEAR, following[0])] * (after - strays[0])
@@ -71,10 +71,10 @@ def _follow(heads: Sequence[Floats]) -> tuple[float, list[Stay]]:
 
 
 def _attended_part(weights: Floats, begin: int, end: int) -> Stay:
-    if end - begin <= _LONGEST_TOKEN:
+    if end - begin <= LONGEST_TOKEN:
         return begin, end
-    first = begin + int(np.convolve(weights[begin:end], np.ones(_LONGEST_TOKEN), "valid").argmax())
-    last = first + _LONGEST_TOKEN
+    first = begin + int(np.convolve(weights[begin:end], np.ones(LONGEST_TOKEN), "valid").argmax())
+    last = first + LONGEST_TOKEN
     if first - begin < _NEAR:  # the path's own start is the sharper
         return begin, last
     mass = weights[first:last].cumsum()

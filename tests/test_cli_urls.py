@@ -99,7 +99,8 @@ def test_trouble_with_a_store_is_one_line_before_any_work(run, bucket, sample, m
     assert "Forbidden" in line or "signature" in line
 
 
-def test_a_web_address_is_read_even_without_ranges(run, sample, tmp_path):
+def test_a_web_address_is_read_even_without_ranges(run, sample, tmp_path, monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
     fill(tmp_path / "site", sample, "my talk.wav")
     handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path / "site")
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:

@@ -40,7 +40,7 @@ def home(tmp_path_factory, samples):
     home = tmp_path_factory.mktemp("archive")
     for n, name in enumerate(["a.wav", "a.wave", "2024/a.wav", "2024/c.wav", "2025/d.wav"]):
         write_wav(home / "in" / name, np.concatenate([samples[n * 8000 :], samples[: (n % 3) * 50000]]))
-    write_wav(home / "in" / "long.wav", np.concatenate([samples[n * 4000 :] for n in range(12)]))
+    write_wav(home / "in" / "long.wav", np.concatenate([samples, np.zeros(600 * 16000), samples[9000:]]))
     (home / "in" / "broken.mp3").write_bytes(b"not audio" * 99)
     assert main([str(home / "in"), "-m", "tiny", "-o", str(home / "alone"), *OPTIONS]) == 1
     assert len(set(contents(home / "alone").values())) == 12
@@ -89,8 +89,8 @@ def cluster(ray_folder, buckets):
         yield cluster
 
 
-def start(*arguments, model="tiny", **settings):
-    command = [sys.executable, "-m", "stapes", "transcribe", "-m", model, *map(str, arguments), *OPTIONS]
+def start(*arguments, model="tiny", program=("-m", "stapes"), **settings):
+    command = [sys.executable, *program, "transcribe", "-m", model, *map(str, arguments), *OPTIONS]
     return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **settings)
 
 
@@ -163,6 +163,13 @@ def test_an_option_that_the_model_refuses_ends_the_run(cluster, home):
     line = (home / "in", "--ray", cluster.address, "-o", home / "none", "--suppress-tokens", "99999")
     (told,) = finish(start(*line), 2).splitlines()
     assert "cannot start" in told and "suppress_tokens" in told
+
+
+@needs_linux
+def test_workers_of_another_version_are_refused(cluster, home):
+    code = "import stapes.cli; stapes.__version__ = '99'; raise SystemExit(stapes.cli.main())"
+    line = (home / "in" / "a.wav", "--ray", cluster.address, "-o", home / "none")
+    assert "and this is 99" in finish(start(*line, program=("-c", code)), 1)
 
 
 @needs_linux

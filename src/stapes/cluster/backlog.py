@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from stapes.audio import describe_audio
 from stapes.cluster.parcels import File
-from stapes.cluster.storage import as_audio
+from stapes.cluster.storage import Url, as_audio
 from stapes.errors import AudioError
 
 MAX_TRIES = 3
@@ -72,8 +72,8 @@ def _longest_first(items: Sequence[Item]) -> list[Item]:
 
 def _measure(item: Item) -> None:
     """Size says little of length: an hour is 10 MB of Opus, or 10 GB of video."""
-    # What can be read only from its start might have to be fetched whole.
-    audios = [as_audio(file.address) for file in item.files]
-    if all(isinstance(audio, str) or audio.seekable() for audio in audios):
-        with suppress(AudioError):  # reported in its turn
-            item.seconds = sum(describe_audio(audio).duration_s or 0 for audio in audios) or item.seconds
+    if any(isinstance(file.address, Url) and file.address.is_web for file in item.files):
+        return  # it would be fetched whole
+    with suppress(AudioError):  # reported in its turn
+        lengths = [describe_audio(as_audio(file.address)).duration_s or 0 for file in item.files]
+        item.seconds = sum(lengths) or item.seconds

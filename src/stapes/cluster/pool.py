@@ -1,5 +1,6 @@
 """Keeping actors supplied with recordings. Ray places them, notices their deaths and scales the cluster."""
 
+import re
 import time
 import warnings
 from collections.abc import Callable, Generator, Iterator, Sequence
@@ -7,7 +8,7 @@ from functools import cache
 from typing import Any, NamedTuple, TypeAlias
 
 import ray
-from ray.exceptions import RayError
+from ray.exceptions import OutOfMemoryError, RayError
 
 import stapes
 from stapes.cluster.backlog import MAX_TRIES, Backlog, Item
@@ -21,7 +22,7 @@ _Errand: TypeAlias = Generator["ray.ObjectRef[Any]", Any, None]
 """Yields each remote call, and is resumed with its result or its error."""
 
 _RECOUNT_S = 2.0
-_PATIENCE_S = 20.0
+_PATIENCE_S = 60.0
 
 
 class Setup(NamedTuple):
@@ -61,7 +62,7 @@ class Pool:
             self._room, self._counted_at = self._setup.shape.room_in(node_resources()), now
         if self._placed:
             self._placed_at = now
-        elif now - self._placed_at > _PATIENCE_S:
+        elif not self._room or now - self._placed_at > _PATIENCE_S:
             self._warn(f"waiting until the cluster has {self._setup.shape} free on one machine")
         # One more than there is room for, since a cluster that can grow does so for an actor that waits.
         wanted = min(max(self._room, self._ready + 1), self._ready + len(self._backlog))
@@ -95,7 +96,7 @@ class Pool:
         else:
             self._ready, self._failed_starts = self._ready + 1, 0
             yield from self._work(actor, host)
-            self._ready -= 1
+            self._ready, self._failed_starts = self._ready - 1, 0  # its place may be filled again
         self._placed -= host is not None
         ray.kill(actor)
 
@@ -109,14 +110,16 @@ class Pool:
         self._on_start(f"worker on {host}: {placement}")
 
     def _give_up_on(self, host: str | None, error: Exception) -> None:
-        """Fatal unless other workers run, or it may have been chance."""
+        """Fatal unless other workers run or may yet, or it may have been chance."""
         self._failed_starts += 1
         cause = getattr(error, "cause", None) or error
         message = f"a worker{f' on {host}' if host else ''} cannot start: {_brief(error)}"
-        if not self._ready and (isinstance(cause, OptionError) or self._failed_starts >= MAX_TRIES):
-            raise (OptionError if isinstance(cause, OptionError) else StapesError)(message) from error
-        if self._ready:
+        if isinstance(cause, OptionError) and not self._ready:
+            raise OptionError(message) from error
+        if self._placed > (host is not None):
             self._warn(message)
+        elif self._failed_starts >= MAX_TRIES:
+            raise StapesError(message) from error
 
     def _work(self, actor: Any, host: str) -> _Errand:
         while batch := self._backlog.take(max(self._room, self._ready)):
@@ -158,11 +161,10 @@ def _brief(error: Exception) -> str:
     """One line of what Ray tells at length."""
     if isinstance(cause := getattr(error, "cause", None) or error, StapesError):
         return str(cause)
-    lines = [line.strip() for line in str(cause).splitlines() if line.strip()]
-    if isinstance(cause, RayError) and not any("Traceback" in line for line in lines):
-        return (
-            "it ran out of memory"
-            if "memory" in type(cause).__name__.lower()
-            else "its process or its machine has gone"
-        )
-    return f"{lines[-1]:.300}" if lines else type(cause).__name__
+    if isinstance(cause, MemoryError | OutOfMemoryError):
+        return "it ran out of memory"
+    if not isinstance(cause, RayError):
+        return " ".join(f"{type(cause).__name__}: {cause!s:.300}".split())
+    # An actor that could not be made, as where stapes is not installed, brings its traceback as text.
+    told = re.findall(r"^\w+Error: .{1,300}", str(cause), re.MULTILINE)
+    return told[-1] if told else "its process or its machine has gone"

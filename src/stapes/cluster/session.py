@@ -38,7 +38,7 @@ def kept_local() -> Iterator[None]:
         _import_ray()
         # Without a dashboard this process only gathers usage statistics. Even when those are off it asks
         # three clouds' metadata services who they are, and Ray has no setting against that.
-        with mock.patch("ray._private.node.Node.start_api_server"):
+        with mock.patch("ray._private.node.Node.start_api_server", create=True):
             yield
 
 

@@ -5,7 +5,7 @@ import io
 import os
 import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path, PurePosixPath
 from typing import Any, BinaryIO, NamedTuple, cast
 
@@ -13,6 +13,7 @@ from stapes.errors import OptionError
 
 _URL = re.compile(r"([A-Za-z][\w+.-]+)://[^/]*")
 _BLOCK_BYTES = 4 << 20
+_WEB_SILENCE_S = 60
 # Stores call it different things. Each of these is the same in a listing as for the file alone.
 _VERSION_KEYS = ("ETag", "etag", "mtime", "Last-Modified", "created")
 
@@ -88,8 +89,17 @@ class Url(str):
 
     def open(self) -> BinaryIO:
         with self._store() as (store, key):
-            # Not every web server can give a range, so those are read as pipes are.
-            return cast(BinaryIO, store.open(key, "rb", block_size=0 if self.is_web else _BLOCK_BYTES))
+            if not self.is_web:
+                return cast(BinaryIO, store.open(key, "rb", block_size=_BLOCK_BYTES))
+            import tempfile
+
+            # A web server may give no ranges, and would not wait while the model works.
+            with ExitStack() as on_failure, store.open(key, "rb", block_size=0) as answer:
+                copy = on_failure.enter_context(tempfile.TemporaryFile())
+                copy.writelines(iter(lambda: answer.read(_BLOCK_BYTES), b""))
+                copy.seek(0)
+                on_failure.pop_all()
+            return cast(BinaryIO, copy)
 
     def read_bytes(self) -> bytes:
         with self._store() as (store, key):
@@ -122,8 +132,9 @@ class Url(str):
             try:
                 fsspec.get_filesystem_class(site[1])
             except (ImportError, ValueError) as error:  # fsspec's message names the package to install
-                raise OptionError(f"{self}: {error}") from error
-            store, _ = fsspec.url_to_fs(site[0])
+                extra = " (pip install 'stapes[s3]')" if site[1] in ("s3", "http", "https") else ""
+                raise OptionError(f"{self}: {error}{extra}") from error
+            store, _ = fsspec.url_to_fs(site[0], **_web_settings() if self.is_web else {})
             yield store, store._strip_protocol(str(self))
 
 
@@ -137,6 +148,14 @@ def url_or_path(name: str) -> str:
     from urllib.request import url2pathname
 
     return url2pathname(urlsplit(name).path)
+
+
+def _web_settings() -> dict[str, Any]:
+    """By itself, aiohttp ignores the user's proxy and gives a whole download five minutes."""
+    from aiohttp import ClientTimeout
+
+    timeout = ClientTimeout(sock_connect=_WEB_SILENCE_S, sock_read=_WEB_SILENCE_S)
+    return {"client_kwargs": {"trust_env": True, "timeout": timeout}}
 
 
 def _parts(key: str) -> list[str]:
@@ -172,7 +191,7 @@ class NamedFile(io.RawIOBase):
         return True
 
     def seekable(self) -> bool:
-        return not (isinstance(self.name, Url) and self.name.is_web)
+        return True
 
     def read(self, size: int = -1) -> bytes:
         with _as_os_errors():

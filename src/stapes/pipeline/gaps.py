@@ -7,7 +7,6 @@ import numpy as np
 from stapes.dims import SAMPLE_RATE, SAMPLES_PER_POSITION
 from stapes.pipeline.phrases import Phrase
 from stapes.pipeline.windows import Window
-from stapes.vad.energy import loud_positions
 from stapes.vad.masks import bridge, mask_of, runs, widen
 from stapes.vad.voice import voice_positions
 
@@ -24,7 +23,7 @@ _SLOWEST_BYTES_PER_S = 11
 
 def may_have_skipped(phrases: Sequence[Phrase], window: Window) -> bool:
     """A cheap look at the model's own times: is there sound outside the phrases, or too much inside one?"""
-    loud = loud_positions(window.samples)
+    loud = window.loud
     spans = [(round(one.start_s * _PER_SECOND), round(one.end_s * _PER_SECOND)) for one in phrases]
     outside = runs(~widen(mask_of(spans, len(loud)), _PHRASE_SLACK))
     spare = [loud[begin:end].sum() for begin, end in outside] + [
@@ -36,7 +35,7 @@ def may_have_skipped(phrases: Sequence[Phrase], window: Window) -> bool:
 
 def unheard_speech(window: Window, heard: Sequence[tuple[int, int]]) -> list[tuple[int, int]]:
     """The spans of positions that sound like talk, and lie outside those of the text's tokens."""
-    loud = loud_positions(window.samples)
+    loud = window.loud
     taken = widen(mask_of(heard, len(loud)), _WORD_SLACK)
     # The end of a word that was written must not be heard again as a word of its own.
     for begin, end in runs(bridge(loud, _PAUSE)):

@@ -16,7 +16,6 @@ from stapes.pipeline.windows import Window
 from stapes.pipeline.words import TimedPhrase, time_by_tokens, time_by_words
 from stapes.results import Segment
 from stapes.search.glossary import Glossary
-from stapes.vad.energy import loud_positions
 
 Steps = Generator[Attempt, Decoded, list[Segment]]
 """Yields each attempt to be decoded, and returns segments that are not yet numbered."""
@@ -96,11 +95,7 @@ class Transcriber:
             return (yield from self._hear_each([] if how.returns else self._talk_in(window), how.again()))
         phrases, rest_s = split_phrases(verdict.decoded, self._tokenizer, window.duration_s)
         heard, *rest = (window,) if rest_s is None else window.split(round(rest_s * SAMPLE_RATE))
-        if (
-            rest
-            and self._finds_speech
-            and loud_positions(window.samples)[heard.positions :].sum() < _LEAST_WORD
-        ):
+        if rest and self._finds_speech and window.loud[heard.positions :].sum() < _LEAST_WORD:
             rest = []
         if not how.returns:
             self._fallback.remember([token for one in phrases for token in one.tokens], verdict.temperature)

@@ -1,6 +1,8 @@
 """Cutting a recording into windows, at its pauses."""
 
 from bisect import bisect_right
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +10,7 @@ import numpy as np
 from stapes.dims import SAMPLE_RATE, SAMPLES_PER_POSITION
 from stapes.ops import Floats
 from stapes.vad.energy import loud_positions
+from stapes.vad.masks import Mask
 
 # A cut lies in this part of a full window. Whisper leaves out a phrase that runs into the very end.
 _EARLIEST_CUT, _LATEST_CUT = 0.55, 0.97
@@ -26,7 +29,8 @@ class Piece(NamedTuple):
     first_sample: int
 
 
-class Window(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Window:
     """Up to 30 s for the model, perhaps joined from pieces with silence taken out between them."""
 
     samples: Floats
@@ -39,6 +43,11 @@ class Window(NamedTuple):
     @property
     def positions(self) -> int:
         return -(-len(self.samples) // SAMPLES_PER_POSITION)
+
+    @cached_property
+    def loud(self) -> Mask:
+        """For each position, whether it is more than a pause."""
+        return loud_positions(self.samples)
 
     def piece_at(self, offset_s: float) -> int:
         return max(0, bisect_right(self.pieces, offset_s * SAMPLE_RATE, key=lambda piece: piece.offset) - 1)
@@ -71,7 +80,7 @@ class Window(NamedTuple):
             return None
         cut = quietest(self.samples, len(self.samples) // 4, len(self.samples) * 3 // 4)
         middle = cut // SAMPLES_PER_POSITION
-        return None if loud_positions(self.samples)[middle - 1 : middle + 2].all() else self.split(cut)
+        return None if self.loud[middle - 1 : middle + 2].all() else self.split(cut)
 
 
 class WindowCutter:

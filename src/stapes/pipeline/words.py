@@ -18,7 +18,6 @@ from stapes.pipeline.phrases import Phrase
 from stapes.pipeline.windows import Window
 from stapes.results import Word
 from stapes.tokenizer import Tokenizer
-from stapes.vad.energy import loud_positions
 from stapes.vad.masks import Mask
 
 SENTENCE_ENDS = tuple(".?!。？！؟।")
@@ -73,7 +72,7 @@ def time_by_words(
     scored: bool = True,
 ) -> list[TimedPhrase]:
     """Phrases from their first word to their last, divided at `breaks` and where silence was taken out."""
-    loud = loud_positions(window.samples)
+    loud = window.loud
     timed, first = [], 0
     for phrase, characters in zip(phrases, _characters(phrases, tokenizer), strict=True):
         placed = []

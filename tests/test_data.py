@@ -14,7 +14,7 @@ from stapes.audio import read_audio
 from stapes.evaluate import samples as samples_module
 from stapes.evaluate.data import BadRowsError, read_rows
 from stapes.evaluate.samples import SampleReader
-from stapes.evaluate.training_record import FILE_NAME, read_record, write_record
+from stapes.evaluate.training_record import read_record, write_record
 
 CLEAN = [("a.wav", 'She said "no", twice.'), ("città.wav", "Perché no; davvero?")]
 TABLE = 'audio,text\nclips/a.wav,"She said ""no"", twice."\nclips/città.wav,Perché no; davvero?\n'
@@ -233,6 +233,6 @@ def test_the_record_knows_its_rows_after_a_move_and_another_cut(folder):
 @pytest.mark.parametrize(("content", "cause"), [('{"version": 2}', "newer stapes"), ("[1]", "damaged")])
 def test_a_record_that_cannot_be_read_is_refused(tmp_path, content, cause):
     assert read_record(tmp_path) is None
-    (tmp_path / FILE_NAME).write_text(content)
+    (tmp_path / "training_rows.json").write_text(content)
     with pytest.raises(ModelError, match=cause):
         read_record(tmp_path)

@@ -8,8 +8,9 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from stapes.errors import AudioError, StapesWarning
-from stapes.evaluate.joining import MAX_GAP_S, SENTENCE_ENDS, Phrase, join_phrases, pause_between
+from stapes.evaluate.joining import MAX_GAP_S, Phrase, join_phrases, pause_between
 from stapes.evaluate.rows import MAX_ROW_S, Cue, Row, misfit
+from stapes.pipeline.words import SENTENCE_ENDS
 from stapes.results import Progress
 
 if TYPE_CHECKING:
@@ -17,7 +18,9 @@ if TYPE_CHECKING:
 
 _LONGEST_CUE_S = 12.0
 _LONGEST_LINE = 300  # characters: a text without punctuation must also be judged piece by piece
-_SENTENCE_BREAK = re.compile(rf"(?<=\w{{3}}[{SENTENCE_ENDS}])\s+|(?<=[。？！])(?=\w)")  # not after "Mr."
+_SENTENCE_BREAK = re.compile(
+    rf"(?<=\w{{3}}[{''.join(SENTENCE_ENDS)}])\s+|(?<=[。？！])(?=\w)"
+)  # not after "Mr."
 
 
 def cut_long_rows(

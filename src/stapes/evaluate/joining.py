@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from stapes.evaluate.rows import MAX_ROW_S, Cue, Row, can_be_said
 from stapes.evaluate.subtitles import join_texts
+from stapes.pipeline.words import SENTENCE_ENDS
 
 MAX_GAP_S = 2.0
 """A longer gap may hold speech that nobody wrote down, so no row reaches across one."""
-SENTENCE_ENDS = ".?!…。？！؟।"
 
 _MARGIN_S = 0.2  # of the pause on each side, since times are seldom exact
 _SLIGHT_OVERLAP_S = 0.5
@@ -54,7 +54,7 @@ def join_phrases(whole: Row, phrases: Sequence[Phrase]) -> Iterator[Row]:
 
 def pause_between(before: Cue, after: Cue) -> float:
     """How good a place this is for a cut, in seconds."""
-    ends_sentence = before.text.rstrip("\"'”’»)」")[-1:] in SENTENCE_ENDS
+    ends_sentence = before.text.rstrip("\"'”’»)」").endswith(SENTENCE_ENDS)
     return after.start_s - before.end_s + _SENTENCE_END_AS_PAUSE_S * ends_sentence
 
 

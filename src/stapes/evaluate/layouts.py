@@ -59,30 +59,15 @@ class Search:
         self._visited.add(real)
         entries = _entries(folder)
         files = [path for path in entries if not path.is_dir()]
-        for manifests in self._manifests(files):
+        for manifests in _manifests(files):
             seen_before = self._rows_seen
             for manifest in manifests:
-                yield from manifest_rows(manifest, self._split_of(manifest.stem) or split, self._wanted)
+                yield from manifest_rows(manifest, _split_of(manifest.stem) or split, self._wanted)
             if self._rows_seen > seen_before:  # small releases of Common Voice have empty splits
                 return
         yield from self._pairs(files, split)
         for inner in sorted(set(entries) - set(files)):
-            yield from self._folder(inner, self._split_of(inner.name) or split)
-
-    def _split_of(self, name: str) -> str | None:
-        split = split_name(name.lower().removesuffix("_manifest"))
-        return split if split in _USUAL_SPLITS else None
-
-    def _manifests(self, files: list[Path]) -> Iterator[list[Path]]:
-        """The sets of manifests that could each describe the folder, the best first."""
-        named = defaultdict[str, list[Path]](list)
-        for path in files:
-            if path.suffix.lower() in _MANIFEST_SUFFIXES and path.name != "metadata.json":  # of anything
-                named[self._split_of(path.stem) or path.stem.lower()].append(path)
-        for names in (_USUAL_SPLITS, *([name] for name in _USUAL_MANIFESTS)):
-            if rivals := next((named[name] for name in names if len(named[name]) > 1), None):
-                raise OptionError(f"{rivals[0]} and {rivals[1].name} could each be the manifest: name one")
-            yield [path for name in names for path in named[name]]
+            yield from self._folder(inner, _split_of(inner.name) or split)
 
     def _pairs(self, files: list[Path], split: str | None) -> Iterator[Row | Problem]:
         pairs = pair_up(files)
@@ -97,6 +82,24 @@ class Search:
         for path in files:
             if pairs and path.suffix.lower() in TEXT_SUFFIXES and path not in used:
                 self._passed_over["texts with no recording of their name"].append(path)
+
+
+def _manifests(files: list[Path]) -> Iterator[list[Path]]:
+    """The sets of manifests that could each describe the folder, the best first."""
+    named = defaultdict[str, list[Path]](list)
+    for path in files:
+        # Many programs leave a metadata.json that is no manifest.
+        if path.suffix.lower() in _MANIFEST_SUFFIXES and path.name != "metadata.json":
+            named[_split_of(path.stem) or path.stem.lower()].append(path)
+    for names in (_USUAL_SPLITS, *([name] for name in _USUAL_MANIFESTS)):
+        if rivals := next((named[name] for name in names if len(named[name]) > 1), None):
+            raise OptionError(f"{rivals[0]} and {rivals[1].name} could each be the manifest: name one")
+        yield [path for name in names for path in named[name]]
+
+
+def _split_of(name: str) -> str | None:
+    split = split_name(name.lower().removesuffix("_manifest"))
+    return split if split in _USUAL_SPLITS else None
 
 
 def _entries(folder: Path) -> list[Path]:

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from stapes.checkpoints.folders import TRAINING_RECORD
 from stapes.errors import ModelError
 from stapes.evaluate.rows import Row
 from stapes.files import write_atomically
 
-FILE_NAME = "training_rows.json"
 _VERSION = 1
 _SHARED_EDGE_S = 0.5  # neighbouring rows may share this much of the pause between them
 
@@ -41,13 +41,13 @@ def write_record(
             span = round(row.start_s, 3), round(row.start_s + row.duration_s, 3)
             spans.setdefault(row.fingerprint, []).append(span)
     document = {"version": _VERSION, "trained": record.trained, "held_out": record.held_out}
-    with write_atomically(folder / FILE_NAME) as file:
+    with write_atomically(folder / TRAINING_RECORD) as file:
         file.write(json.dumps(document, separators=(",", ":")).encode() + b"\n")
 
 
 def read_record(folder: Path) -> TrainingRecord | None:
     """None if the folder has none. Raises ModelError."""
-    if not (path := folder / FILE_NAME).is_file():
+    if not (path := folder / TRAINING_RECORD).is_file():
         return None
     try:
         document = json.loads(path.read_bytes())

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from stapes.errors import OptionError, StapesWarning
 from stapes.evaluate.finding import is_media
-from stapes.evaluate.listed import manifest_rows
+from stapes.evaluate.manifests import manifest_rows
 from stapes.evaluate.paired import TEXT_SUFFIXES, pair_up, paired_rows
 from stapes.evaluate.rows import Problem, Row, split_name
 

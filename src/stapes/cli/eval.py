@@ -12,6 +12,7 @@ from stapes.cli import console, process
 from stapes.cli.data import add_data_flags, rows_from
 from stapes.cli.flags import Parser, as_path, given, nonempty
 from stapes.cli.progress import Bar
+from stapes.cli.transcribe import say_placement
 from stapes.errors import OptionError, OutputError, StapesError
 from stapes.options import DEFAULT_MODEL, LoadOptions, Options
 from stapes.writers.escaping import for_json
@@ -152,6 +153,7 @@ def _run_all(
             bar.begin(name)
             try:
                 model = stapes.load(name, adapter=adapter, **load_options)
+                say_placement(model, load_options.get("device"))
                 runs.append(run_model(model, rows, bar.update, options | {"cancel": process.interrupted}))
                 del model
             except StapesError as error:

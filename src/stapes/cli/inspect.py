@@ -47,7 +47,7 @@ def _is_model(name: str) -> bool:
     from stapes.checkpoints.folders import holds_model
     from stapes.checkpoints.formats import Format, identify, reading
     from stapes.checkpoints.sources import FILE_ENDINGS
-    from stapes.cli.folders import MEDIA_SUFFIXES
+    from stapes.suffixes import MEDIA_SUFFIXES
 
     path = Path(name)
     if name.lower().endswith(FILE_ENDINGS) or any(path.glob("onnx/*.onnx")):

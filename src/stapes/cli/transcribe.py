@@ -59,15 +59,16 @@ def load_model(request: Request) -> "Model":
     model = stapes.load(request.model, **request.load_options)
     if request.verbose:
         console.say(f"model {model.name}, loaded in {time.perf_counter() - began:.2f} s")
-    if request.verbose or _had_a_choice(model, request.load_options.get("device")):
-        console.say(model.placement)
+    say_placement(model, request.load_options.get("device"), always=request.verbose)
     return model
 
 
-def _had_a_choice(model: "Model", device: str | None) -> bool:
+def say_placement(model: "Model", device: str | None, *, always: bool = False) -> None:
+    """Say where the model runs, unless there was nothing to choose from."""
     from stapes.hardware import find_gpus
 
-    return device != "cpu" if device else model.engine != "native" or bool(find_gpus())
+    if always or (device != "cpu" if device else model.engine != "native" or find_gpus()):
+        console.say(model.placement)
 
 
 def _transcribe(model: "Model", jobs: list[Job], plan: Plan, resumption: Resumption, verbose: bool) -> bool:

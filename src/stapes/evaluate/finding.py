@@ -7,8 +7,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path, PureWindowsPath
 
-from stapes.audio.suffixes import MEDIA_SUFFIXES
 from stapes.errors import OptionError, StapesWarning
+from stapes.suffixes import MEDIA_SUFFIXES
 
 _USUAL_FOLDERS = ("clips", "wavs", "wav", "audio")
 

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePath
 from typing import NamedTuple
 
-from stapes.audio.suffixes import MEDIA_SUFFIXES
 from stapes.errors import OptionError
+from stapes.suffixes import MEDIA_SUFFIXES
 from stapes.text_files import read_text, split_lines
 
 MAX_BYTES = 1 << 30

@@ -92,7 +92,7 @@ def test_names_and_tables_are_the_same():
 
 def test_results_agree_with_faster_whisper_on_its_own_folder(converted, sample):
     def run(package):
-        model = package.WhisperModel(str(converted), device="cpu", compute_type="float32", cpu_threads=2)
+        model = package.WhisperModel(str(converted), device="cpu", compute_type="float32", cpu_threads=1)
         segments, info = model.transcribe(str(sample), word_timestamps=True)
         return list(segments), info
 

@@ -12,6 +12,7 @@ from stapes.cli.plan import make_plan
 from stapes.cli.progress import Bar
 from stapes.cli.request import add_shared_flags, request_from
 from stapes.cli.transcribe import load_model
+from stapes.cluster.storage import as_audio
 from stapes.errors import OptionError
 from stapes.text_files import read_text
 from stapes.writers import format_of
@@ -51,7 +52,7 @@ def main(argv: list[str]) -> int:
         with Bar() as bar:
             bar.begin(Path(job.audio).name)
             result = model.align(
-                job.audio, text, progress=bar.update, cancel=process.interrupted, **request.options
+                as_audio(job.audio), text, progress=bar.update, cancel=process.interrupted, **request.options
             )
         if job.files:
             delivery.write_files(job, result)

@@ -3,7 +3,7 @@
 throughput  8 clients against one: at least 1.3 times as much, and the same words.
 behind      a clip's wait while long recordings are under way.
 soak        many requests, a tenth of them bad or abandoned: every answer right, and memory flat.
-live        two realtime clients at once: each within the delay and the errors that listen promises.
+live        two realtime clients at once: each within the delay that listen promises.
 """
 
 import argparse
@@ -30,7 +30,7 @@ import psutil
 import soxr
 from common import argument_parser, positive
 from corpora import SAMPLE_RATE, spread
-from live import MOST_DELAY_S, MOST_EXTRA_POINTS, Said, chapters
+from live import MOST_DELAY_S, Said, chapters
 from rooms import Samples
 from scoring import error_percent, word_score
 from websockets.sync.client import connect
@@ -177,7 +177,8 @@ def live(server: Server, arguments: argparse.Namespace) -> bool:
             f"{server.model}: delay {np.median(delays):.2f} s (90%: {np.percentile(delays, 90):.2f} s) over "
             f"{len(delays)} words; word error {live_error:.1f}%, and {file_error:.1f}% as a file"
         )
-        met &= float(np.median(delays)) <= MOST_DELAY_S and live_error - file_error <= MOST_EXTRA_POINTS
+        # A minute has too few words to judge the errors by; live.py does that.
+        met &= float(np.median(delays)) <= MOST_DELAY_S
     return met
 
 

@@ -70,9 +70,9 @@ def serve(
         answering = stack.enter_context(ThreadPoolExecutor(1, "stapes server")).submit(server.run, [listener])
         stack.callback(server.stop)
         # Loading stays on this thread, where Ctrl-C can end a download and tidy up after it.
-        service.load(load_options)
+        models = service.load(load_options)
         with _signals_to(server.take_signal):
-            say(f"ready with {', '.join(service.sources)}")
+            say("ready with " + "; ".join(f"{name} ({model.placement})" for name, model in models.items()))
             while not wait([answering], _POLL_S).done:  # on Windows a signal cannot interrupt a wait
                 pass
         answering.result()

@@ -68,7 +68,7 @@ class Service:
     def status(self) -> str:
         return "stopping" if self.stopping.is_set() else "ok" if self._models else "loading"
 
-    def load(self, load_options: Mapping[str, Any]) -> None:
+    def load(self, load_options: Mapping[str, Any]) -> dict[str, stapes.Model]:
         """Load every model and run it once, so that the first request is as quick as the rest."""
         import stapes.audio.ffmpeg
 
@@ -78,6 +78,7 @@ class Service:
             silence = np.zeros(_WARM_UP_RATE, np.float32)
             model.transcribe(silence, sample_rate=_WARM_UP_RATE, vad="off", temperature=0, prompt="Hello.")
         self._models = models
+        return models
 
     def name_of(self, asked: object) -> str:
         """The served model that a client means. Its word is only ever looked up, never loaded."""

@@ -2,7 +2,8 @@
 
 import { retime } from "./retime.js";
 
-const DOUBTFUL_BELOW = 0.5;
+// With base on LibriSpeech, this marks a tenth of the words and over half of the wrong ones; 0.5, a quarter.
+const DOUBTFUL_BELOW = 0.7;
 
 export function newTranscript(name, recordedHere) {
   return {

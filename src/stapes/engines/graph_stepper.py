@@ -92,8 +92,7 @@ class GraphStepper(LoggedStepper):
         logits: dict[int, Floats] = {}
         for width in {self._widths[feed.window] for feed in feeds}:
             alike = [feed for feed in feeds if self._widths[feed.window] == width]
-            # Idle lanes cost nearly as much as busy ones.
-            if len(alike) > max(1, self.windows // 4) and (shape := self.batch_shape(width)):
+            if len(alike) > 1 and (shape := self.batch_shape(width)):
                 together = self._feed(shape, 0, alike)
                 if len(alike) == len(feeds):
                     return together

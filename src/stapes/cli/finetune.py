@@ -1,6 +1,8 @@
 """`stapes finetune`: tune a model on the user's own recordings."""
 
 import time
+from contextlib import ExitStack
+from functools import cached_property
 from statistics import fmean
 from typing import TYPE_CHECKING
 
@@ -9,8 +11,7 @@ from stapes.cli.data import add_data_flags, rows_from
 from stapes.cli.flags import Parser, as_path, given, nonempty
 from stapes.cli.progress import Bar
 from stapes.errors import OptionError, missing_extra
-from stapes.languages import language_code
-from stapes.options import DEFAULT_MODEL, LoadOptions
+from stapes.options import DEFAULT_MODEL, LoadOptions, Options
 from stapes.results import Progress
 from stapes.train.options import Augmentation, Job, Tuning
 
@@ -41,17 +42,14 @@ def main(argv: list[str]) -> int:
         machine=LoadOptions(device=values.device, threads=values.threads),
         skip_bad_rows=values.skip_bad_rows,
     )
-    language = (
-        None
-        if values.language.lower() == "auto"
-        else ",".join(map(language_code, values.language.split(",")))
-    )
+    language = Options(language=values.language).language
     try:
         from stapes.train.run import finetune
     except ImportError as error:
         raise missing_extra("finetune", "train", error) from error
 
-    with _Display() as display:
+    with ExitStack() as stack:
+        display = _Display(stack)
         outcome = finetune(
             job,
             lambda: rows_from(values, splits=("train", "validation", None), language=language),
@@ -80,7 +78,7 @@ def _parser() -> Parser:
     )
     add_data_flags(parser)
     add("--output", type=as_path, metavar="DIR", help="a new folder for the tuned model")
-    add("--language", default="auto", help="of rows that name none; rows that name another are left out")
+    add("--language", help="of rows that name none; rows that name another are left out")
     add("--device", default="auto", help="cpu, gpu, cuda:1, rocm or mps (default: a GPU if there is one)")
     add("--threads", type=int, metavar="N", help="threads to compute on (default: all the cores)")
     parser.add_options("training", Tuning)
@@ -88,13 +86,24 @@ def _parser() -> Parser:
     return parser
 
 
-class _Display(Bar):
+class _Display:
     """A bar on a terminal, and lines that also suit a log."""
 
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, stack: ExitStack) -> None:
+        self._stack = stack
         self._first_step: int | None = None
         self._shown_step, self._began, self._shown = 0, 0.0, 0.0
+
+    @cached_property
+    def _bar(self) -> Bar:
+        """Made late: reading the rows has a bar of its own, and only one process reports."""
+        return self._stack.enter_context(Bar())
+
+    def begin(self, label: str) -> None:
+        self._bar.begin(label)
+
+    def update(self, progress: Progress) -> None:
+        self._bar.update(progress)
 
     def say(self, message: str) -> None:
         console.say(message)

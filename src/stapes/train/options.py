@@ -8,8 +8,8 @@ from typing import Literal
 from stapes.errors import OptionError
 from stapes.options import LoadOptions, _about, _check_number
 
-_RATES = {"lora": 1e-3, "full": 4e-5}
-_TINY_WIDTH, _TINY_STEPS = 384, 250
+_RATES, _BASE_WIDTH = {"lora": 7.5e-4, "full": 2.5e-5}, 512
+_TINY_STEPS, _TINY_WIDTH = 220, 384
 _LEAST_EPOCHS, _MOST_EPOCHS = 3, 12
 
 
@@ -38,7 +38,7 @@ class Tuning:
     )
     learning_rate: float | None = field(
         default=None,
-        metadata=_about("at its peak (default for tiny: 1e-3 for lora, 4e-5 for full; less if larger)", "X"),
+        metadata=_about("at its peak (default: 7.5e-4 for lora, 2.5e-5 for full; less above base)", "X"),
     )
     warmup: float = field(default=0.1, metadata=_about("share of the steps in which the rate rises", "X"))
     clip: float = field(default=1.0, metadata=_about("greatest norm of a step's gradient", "X"))
@@ -88,7 +88,7 @@ class Tuning:
     def peak_rate(self, width: int) -> float:
         """A wider model sums more changed weights into each output, and so takes smaller steps."""
         power = 1 if self.method == "lora" else 1.5
-        return self.learning_rate or _RATES[self.method] * min(1.0, _TINY_WIDTH / width) ** power
+        return self.learning_rate or _RATES[self.method] * min(1.0, _BASE_WIDTH / width) ** power
 
     def epochs_for(self, steps_per_epoch: int, width: int) -> int:
         """Few rows need more passes to make enough steps, and a small model has the most to learn."""

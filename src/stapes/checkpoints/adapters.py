@@ -42,7 +42,8 @@ def apply_adapter(name: str, base: Checkpoint, path: Path) -> Checkpoint:
     config = read_json(path.with_name(ADAPTER_CONFIG))
     if (kind := config.get("peft_type")) != "LORA":
         raise ModelError(
-            f"{path.parent}: this adapter is {kind!r:.40}, and stapes reads LoRA: merge it in PEFT"
+            f"{path.with_name(ADAPTER_CONFIG)}: peft_type is {kind!r:.40}, and stapes reads only 'LORA': "
+            "merge other adapters in PEFT"
         )
     stored = {_WRAPPING.sub("", key): tensor for key, tensor in read_tensor_file(path).items()}
     tensors = {}

@@ -41,7 +41,8 @@ def checked_dims(path: Path, values: Mapping[str, object], keys: Mapping[str, st
             raise ModelError(f"{path}: {keys[field]} is missing")
         if type(value) is not int or value not in allowed:
             wanted = f"{allowed[0]} to {allowed[-1]}" if len(allowed) > 2 else " or ".join(map(str, allowed))
-            raise ModelError(f"{path}: {keys[field]} is {value!r:.40}, where it must be {wanted}")
+            kind = "" if type(value) is int else ", as an integer"
+            raise ModelError(f"{path}: {keys[field]} is {value!r:.40}, where it must be {wanted}{kind}")
         sizes[field] = value
     dims = Dims(**sizes)
     for width, heads in ((dims.n_audio_state, dims.n_audio_head), (dims.n_text_state, dims.n_text_head)):

@@ -42,7 +42,9 @@ def checked_settings(
     if initial is None:
         initial = _MAX_INITIAL_TIMESTAMP_INDEX
     if type(initial) is not int or not 0 <= initial < N_TIMESTAMPS:
-        raise ModelError(f"{path}: max_initial_timestamp_index is {initial!r:.40}, not 0 to 1500")
+        raise ModelError(
+            f"{path}: max_initial_timestamp_index is {initial!r:.40}, not an integer from 0 to 1500"
+        )
     suppress, begin = tokens("suppress_tokens"), tokens("begin_suppress_tokens")
     return GenerationSettings(
         suppress_tokens=_default_suppressed(tokenizer) if suppress is None else suppress,

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import corpora
 import numpy as np
+from adapters import LOADERS
 from common import argument_parser, positive
 from converted import converted
 from peers import NO_TELEMETRY, Engine
@@ -39,6 +40,8 @@ def program(to: str, kind: str) -> str:
 
 
 def speed_and_memory(args: argparse.Namespace, name: str, path: Path, clips: list[Path]) -> list[str]:
+    if name.startswith("stapes"):  # the first load also packs or converts, in memory of its own
+        LOADERS[name](str(path), args.threads)
     with Worker(Engine(name, Path(sys.executable), str(path), NO_TELEMETRY), args.threads) as worker:
         _warm_up, *replies = (
             worker.transcribe(clip, language="en", beam_size=args.beam_size) for clip in (clips[0], *clips)

@@ -1,6 +1,5 @@
 """Race each of our other engines, on the CPU, against the program that people use on the same runtime."""
 
-import math
 import tempfile
 from pathlib import Path
 
@@ -32,21 +31,16 @@ def main() -> int:
         engines = {one.engine: prepare(one.engine, model, args.cache) for one in row.contenders}
         with tempfile.TemporaryDirectory() as scratch:
             cells = dict(
-                Race(row, recordings, warm_up, args.rounds, args.threads, 1.0, Path(scratch)).run(engines)
+                Race(row, recordings, warm_up, args.rounds, args.threads, None, Path(scratch)).run(engines)
             )
         for label, cell in cells.items():
             if "failed" in cell:
                 raise SystemExit(f"{label}: {cell['failed']}")
-            if "seconds" not in cell:
-                print(f"{model}, {label}: stopped, as slower than the other")
-                continue
             figures = "{seconds:.1f} s, word error {word_error_percent:.1f}%, {peak_mb:.0f} MB".format_map(
                 cell
             )
             print(f"{model}, {label}: {figures}")
-        ratio = (
-            min(cells[one.label].get("seconds", math.inf) for one in rivals) / cells[ours.label]["seconds"]
-        )
+        ratio = min(cells[one.label]["seconds"] for one in rivals) / cells[ours.label]["seconds"]
         print(f"{model}, {name}: {ratio:.2f} times as fast, where {least} is wanted", flush=True)
         missed |= ratio < least
     return int(missed)

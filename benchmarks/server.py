@@ -28,7 +28,7 @@ import corpora
 import numpy as np
 import psutil
 import soxr
-from common import argument_parser, positive
+from common import argument_parser, note, positive
 from corpora import SAMPLE_RATE, spread
 from live import MOST_DELAY_S, Said, chapters
 from rooms import Samples
@@ -57,7 +57,8 @@ class Server(NamedTuple):
     def ask(self, audio: bytes, **fields: str) -> tuple[int, str]:
         with closing(self.send(audio, **fields)) as connection:
             response = connection.getresponse()
-            return response.status, response.read().decode()
+            # A stream that is kept waiting has heartbeats, which are no part of the answer.
+            return response.status, re.sub(r"(?m)^:\n\n", "", response.read().decode())
 
     def under_way(self) -> float:
         with closing(HTTPConnection("127.0.0.1", self.port)) as connection:
@@ -146,7 +147,9 @@ def soak(server: Server, arguments: argparse.Namespace) -> bool:
             right = mistakes[number // 10 % len(mistakes)]()
         else:
             index = random.Random(number).randrange(len(good))
-            right = alone[index][0] == 200 and server.ask(good[index][0], **good[index][1]) == alone[index]
+            answer = server.ask(good[index][0], **good[index][1])
+            if not (right := answer == alone[index] and answer[0] == 200):
+                note(f"request {number} got {answer}, and alone {alone[index]}")
         return right, server.process.memory_info().rss / 1e6
 
     open_files = len(server.process.open_files())

@@ -127,10 +127,11 @@ class Microphone:
 @contextmanager
 def hushed_portaudio() -> Iterator[None]:
     """On Linux it prints its own source lines when a device fails. Python keeps its standard error."""
-    if sys.platform != "linux" or sys.stderr is None or sys.stderr is not sys.__stderr__:
+    usual = sys.__stderr__
+    if sys.platform != "linux" or usual is None or sys.stderr is not usual:
         yield
         return
-    with os.fdopen(os.dup(2), "w", 1, sys.stderr.encoding, sys.stderr.errors) as ours, redirect_stderr(ours):
+    with os.fdopen(os.dup(2), "w", 1, usual.encoding, usual.errors) as ours, redirect_stderr(ours):
         with Path(os.devnull).open("wb") as nowhere:
             os.dup2(nowhere.fileno(), 2)
         try:

@@ -156,15 +156,12 @@ def cost(setting: Setting, rows: Sequence[Row], steps: int, tuning: Tuning, thre
     longest = longest._replace(mel=np.resize(longest.mel, (3000, longest.mel.shape[1])))
     learner.loss(next(learner.passes([longest] * BATCH))).backward()
     peak_gb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e9 if sys.platform == "darwin" else 1e6)
-    kind = tuning.method + " with a frozen encoder" * tuning.freeze_encoder
-    print(f"{setting.model}, {kind}: {minutes:.1f} minutes for each pass over an hour, {peak_gb:.1f} GB")
+    print(f"{setting.model}, {tuning.method}: {minutes:.1f} minutes a pass over an hour, {peak_gb:.1f} GB")
 
 
 def main() -> None:
     parser = argument_parser(__doc__)
-    parser.add_argument(
-        "what", choices=("race", "lora", "full", "frozen"), help="frozen: full, without the encoder"
-    )
+    parser.add_argument("what", choices=("race", "lora", "full"), help="the race, or the cost of a method")
     parser.add_argument("--steps", type=positive, default=STEPS_PER_PADDING)
     arguments = parser.parse_args()
     torch.set_num_threads(arguments.threads)
@@ -174,9 +171,7 @@ def main() -> None:
         if arguments.what == "race":
             race(setting, rows, arguments.steps)
         else:
-            method = "lora" if arguments.what == "lora" else "full"
-            tuning = Tuning(method=method, freeze_encoder=arguments.what == "frozen")
-            cost(setting, rows, arguments.steps, tuning, arguments.threads)
+            cost(setting, rows, arguments.steps, Tuning(method=arguments.what), arguments.threads)
 
 
 if __name__ == "__main__":

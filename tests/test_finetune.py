@@ -159,7 +159,8 @@ def test_a_run_that_gets_worse_stops_keeps_its_best_and_says_so(small_run, tmp_p
 
 
 @pytest.mark.slow
-def test_two_processes_train_as_one_does_with_both_batches(small_run, tmp_path):
+def test_two_processes_train_as_one_does_with_both_batches(small_run, tmp_path, monkeypatch):
+    monkeypatch.undo()  # the other processes would not thin the random model
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     launch = [
@@ -171,12 +172,12 @@ def test_two_processes_train_as_one_does_with_both_batches(small_run, tmp_path):
     loopback = {"linux": {"GLOO_SOCKET_IFNAME": "lo"}, "darwin": {"GLOO_SOCKET_IFNAME": "lo0"}}.get(
         sys.platform, {}
     )
-    arguments = small_run(tmp_path / "two", "--precision=f32", "--exact")
+    arguments = small_run(tmp_path / "two", "--precision=f32")
     command = [sys.executable, "-m", *launch, "-m", "stapes", *arguments]
     done = subprocess.run(command, env=os.environ | loopback, capture_output=True, text=True, timeout=900)
     assert done.returncode == 0, done.stderr
     assert done.stdout.count("before:") == 1
-    assert main(small_run(tmp_path / "one", "--precision=f32", "--exact", "--accumulate=2")) == 0
+    assert main(small_run(tmp_path / "one", "--precision=f32", "--accumulate=2")) == 0
     np.testing.assert_allclose(
         facts(tmp_path / "two")["losses"], facts(tmp_path / "one")["losses"], rtol=1e-4
     )

@@ -118,7 +118,7 @@ class _Run:
             doing = f"resuming after {trainer.step} of" if state else "training for"
             self._report.say(
                 f"{doing} {trainer.steps} steps: "
-                f"{count / 1e6:.1f} million weights, in {type_name(parameters.dtype)} on {team.name}"
+                f"{count:,} weights, in {type_name(parameters.dtype)} on {team.name}"
             )
             watch(trainer)
         del state

@@ -15,8 +15,7 @@ from stapes.engines import Alignment, Attempt, Decoded, ModelCard
 from stapes.errors import ModelError, OptionError
 from stapes.ops import Floats
 from stapes.options import Options
-from stapes.search.alignment import LONGEST_TOKEN
-from stapes.search.alignment import join_strays
+from stapes.search.alignment import LONGEST_TOKEN, join_strays
 from stapes.search.rules import Rules
 from stapes.search.strategies import Hypothesis, Search
 from stapes.stopwatch import Stopwatch

@@ -198,7 +198,7 @@ def test_a_signal_stops_the_run_and_leaves_no_file(number, folder):
         text=True,
         preexec_fn=lambda: signal.signal(number, signal.SIG_DFL),  # a shell's background jobs ignore SIGINT
     ) as process:
-        next(line for line in process.stderr if line.startswith("engine"))
+        next(line for line in process.stderr if line.startswith("device"))
         time.sleep(0.3)
         process.send_signal(number)
         assert process.stderr.read() == ""

@@ -55,7 +55,9 @@ def measure_limits(ops: NativeOps, rounds: int) -> Limits:
 
 def measure_stages(engine: SteppingEngine, rounds: int) -> list[Stage]:
     """On noise and a fixed text, as the work does not depend on what is said."""
-    return [*_encoder_stages(engine.model, engine.padding, rounds), *_decoder_stages(engine.model, rounds)]
+    model = engine.model
+    assert isinstance(model, StepModel)
+    return [*_encoder_stages(model, engine.padding, rounds), *_decoder_stages(model, rounds)]
 
 
 def _best_seconds(work: Callable[[], object], rounds: int) -> float:

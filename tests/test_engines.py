@@ -55,11 +55,11 @@ def natively(folder, count, **options):
     return hear(stapes.load(folder, engine="native", precision="f32"), count, **options)
 
 
-def assert_as_native(model, folder, count, within=1e-4, **options):
+def assert_as_native(model, folder, count, **options):
     for found, wanted in zip(hear(model, count, **options), natively(folder, count, **options), strict=True):
         assert found.tokens == wanted.tokens
-        assert found.avg_logprob == pytest.approx(wanted.avg_logprob, abs=within)
-        assert found.no_speech_prob == pytest.approx(wanted.no_speech_prob, rel=10 * within)
+        assert found.avg_logprob == pytest.approx(wanted.avg_logprob, abs=1e-4)
+        assert found.no_speech_prob == pytest.approx(wanted.no_speech_prob, rel=1e-3)
         for word, same in zip(found.words or (), wanted.words or (), strict=True):
             assert (word.start, word.end, word.probability) == pytest.approx(
                 (same.start, same.end, same.probability), abs=0.021
@@ -134,8 +134,7 @@ def test_a_gpu_provider_compiles_all_while_warming_up(webgpu, babbler, sessions,
     warm = list(sessions)
     assert [one.runs for one in warm] == [1] * 5
 
-    # WGSL allows its exp and its division several units in the last place, and has no erf of its own.
-    assert_as_native(model, babbler, 3, within=1e-3, beam_size=1, word_timestamps=True)
+    assert_as_native(model, babbler, 3, beam_size=1, word_timestamps=True)
     assert sessions == warm
     for one in warm:
         assert one.session.get_providers()[0] == "WebGpuExecutionProvider"

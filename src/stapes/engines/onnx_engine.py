@@ -30,8 +30,10 @@ from stapes.stopwatch import Stopwatch
 
 # Each window has its own nodes for attention, so a larger batch would save little.
 _MAX_WINDOWS = 8
-_NODE_BY_NODE = ("cpu", "cuda", "directml", "webgpu")
-"""These have ONNX Runtime's fused attention. The others compile a graph whole, with its weights in it."""
+_FUSED_ATTENTION = ("cpu", "cuda")
+"""WebGPU has ONNX Runtime's fused attention too, but on Mesa its results are wrong by several percent."""
+_SHARED_WEIGHTS = ("cuda", "directml", "webgpu")
+"""The other GPUs' providers compile a graph whole, with its weights in it."""
 _IN_PLACE = ("cpu", "cuda", "webgpu")
 """These may write a log where they read it. On the others, two copies take turns."""
 
@@ -64,7 +66,7 @@ class OnnxStepper(GraphStepper):
         super().__init__(card, windows)
         self._folder, self._plan = folder, plan
         self._floats = np.float16 if plan.precision == "f16" else np.float32
-        self._recorder = Recorder(card.dims, fused_attention=plan.backend in _NODE_BY_NODE)
+        self._recorder = Recorder(card.dims, fused_attention=plan.backend in _FUSED_ATTENTION)
         self._slots = lay_out_weights(card.dims, plan.precision)
         self._weights: dict[str, Value] = {}
         self._sessions: dict[DecoderShape | None, tuple[Any, Any]] = {}
@@ -182,7 +184,7 @@ class OnnxStepper(GraphStepper):
             options.add_session_config_entry("session.force_spinning_stop", "1")
 
         plan = self._plan
-        lowering, shared = Lowering(graph, self._slots, plan.precision), plan.backend in _NODE_BY_NODE[1:]
+        lowering, shared = Lowering(graph, self._slots, plan.precision), plan.backend in _SHARED_WEIGHTS
         # The folder's name in the graph keeps apart what a provider compiles for different weights.
         session = open_session(lowering.model(self._folder.name, weights_as_inputs=shared), plan, configure)
         binding = session.io_binding()

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
-from stapes.checkpoints import GenerationSettings
+from stapes.checkpoints import Checkpoint, GenerationSettings
 from stapes.dims import Dims
 from stapes.ops import Floats
 from stapes.options import Options
@@ -18,6 +18,10 @@ class ModelCard(NamedTuple):
     dims: Dims
     tokenizer: Tokenizer
     settings: GenerationSettings
+
+    @classmethod
+    def of(cls, checkpoint: Checkpoint) -> "ModelCard":
+        return cls(checkpoint.dims, checkpoint.tokenizer, checkpoint.settings)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -54,6 +54,6 @@ def _load_numpy(source: Source) -> Callable[[Stopwatch], SteppingEngine]:
     from stapes.ops.numpy_ops import NumpyOps
 
     checkpoint = read_checkpoint(source)
-    card = ModelCard(checkpoint.dims, checkpoint.tokenizer, checkpoint.settings)
+    card = ModelCard.of(checkpoint)
     weights = assemble(card.dims, FloatStore(card.dims, lambda name: checkpoint.tensors[name].read()))
     return lambda watch: SteppingEngine(card, StepModel(card.dims, weights, NumpyOps()), None, watch)

@@ -38,7 +38,7 @@ _CUBLAS = 12
 def load(source: Source, plan: Plan) -> Loaded:
     check_device(plan)
     checkpoint = read_checkpoint(source)
-    card = ModelCard(checkpoint.dims, checkpoint.tokenizer, checkpoint.settings)
+    card = ModelCard.of(checkpoint)
     refusal = partial(too_little_memory, card.dims, plan)
     if not (windows := min(_MAX_WINDOWS, windows_that_fit(card.dims, plan))):
         raise refusal()

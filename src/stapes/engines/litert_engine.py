@@ -19,8 +19,7 @@ from stapes.ops import Floats
 
 def load(source: Source, plan: Plan) -> Loaded:
     folder = converted(source, "litert", plan.precision, write=_write)
-    export = read_checkpoint(locate(folder))
-    card = ModelCard(export.dims, export.tokenizer, export.settings)
+    card = ModelCard.of(read_checkpoint(locate(folder)))
     file = folder / EXPORTED_WEIGHTS["litert"]
     return lambda watch: SteppingEngine(card, LiteRtStepper(card, file, plan.threads), None, watch)
 
@@ -29,7 +28,7 @@ def _write(checkpoint: Checkpoint, folder: Path, dtype: str) -> None:
     from stapes.graphs.litert_writer import write_graphs
 
     dims, recorder = checkpoint.dims, Recorder(checkpoint.dims)
-    layers = listening_layers(ModelCard(dims, checkpoint.tokenizer, checkpoint.settings))
+    layers = listening_layers(ModelCard.of(checkpoint))
     graphs = {"encoder": recorder.encoder()}
     for shape in (lone_shape(dims, width) for width in WIDTHS):
         graphs[_signature(shape)] = recorder.logging_decoder(shape, layers, whole_logs=False)

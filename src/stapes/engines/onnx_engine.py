@@ -45,8 +45,7 @@ def load(source: Source, plan: Plan) -> Loaded:
     runtime()
     read = optimum_model.read_model if optimum_model.find(source.path) else read_checkpoint
     folder = converted(source, "onnx", plan.precision, read)
-    export = read_checkpoint(locate(folder))
-    card = ModelCard(export.dims, export.tokenizer, export.settings)
+    card = ModelCard.of(read_checkpoint(locate(folder)))
     if not (windows := min(_MAX_WINDOWS, windows_that_fit(card.dims, plan))):
         raise too_little_memory(card.dims, plan)
 

@@ -45,7 +45,7 @@ _ANY_LENGTH = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBa
 
 def load(source: Source, plan: Plan) -> Loaded:
     checkpoint = read_checkpoint(source)
-    card = ModelCard(checkpoint.dims, checkpoint.tokenizer, checkpoint.settings)
+    card = ModelCard.of(checkpoint)
     refusal = partial(too_little_memory, card.dims, plan)
     useful = max(1, min(_MAX_WINDOWS, _MAX_CACHE_BYTES // window_bytes(card.dims, plan)))
     if not (windows := min(useful, windows_that_fit(card.dims, plan))):

@@ -98,7 +98,7 @@ class _Run:
         self._source: Source = locate(job.model)
         self.base: Checkpoint = read_checkpoint(self._source)
         self.base_name = lasting_name(job.model, self._source.path)
-        self.card = ModelCard(self.base.dims, self.base.tokenizer, self.base.settings)
+        self.card = ModelCard.of(self.base)
 
     def prepare(self, rows: Sequence[Row]) -> Prepared:
         job, team = self._job, self._team

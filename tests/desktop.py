@@ -6,15 +6,14 @@ import subprocess
 import sys
 import tempfile
 import threading
-import time
 from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
 import pytest
+from waiting import PATIENCE_S, wait_until
 
-PATIENCE_S = 120
 FIRST_CLAUSE_S = 3.6
 """Of the sample: "The smallest bone in your body sits inside your ear"."""
 
@@ -22,14 +21,6 @@ FIRST_CLAUSE_S = 3.6
 def need(*programs):
     if missing := [program for program in programs if shutil.which(program) is None]:
         pytest.skip(f"needs {', '.join(missing)}")
-
-
-def until(condition):
-    deadline = time.monotonic() + PATIENCE_S
-    while not (value := condition()):
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.02)
-    return value
 
 
 def pcm(samples):
@@ -61,7 +52,7 @@ class Command:
     err = property(lambda self: self._said[1].decode(errors="replace"))
 
     def says(self, text, times=1):
-        until(lambda: (self.out + self.err).count(text) >= times or self.process.poll() is not None)
+        wait_until(lambda: (self.out + self.err).count(text) >= times or self.process.poll() is not None)
         if (self.out + self.err).count(text) < times:
             self.end()
         assert (self.out + self.err).count(text) >= times, self.out + self.err
@@ -120,7 +111,7 @@ def sound_server():
         command += [f"--load={module}" for module in modules]
         with subprocess.Popen(command, env=desktop.env, stderr=subprocess.DEVNULL) as server:
             try:
-                until(lambda: desktop.run("pactl", "set-default-sink", "speakers").returncode == 0)
+                wait_until(lambda: desktop.run("pactl", "set-default-sink", "speakers").returncode == 0)
                 desktop.plug("desk", "Desk Microphone")
                 desktop.run("pactl", "set-default-source", "desk", check=True)
                 yield desktop
@@ -168,7 +159,7 @@ def window(name, folder):
     path, env = folder / "window.txt", os.environ | {"DISPLAY": name, "LC_ALL": "C.UTF-8"}
     with subprocess.Popen([sys.executable, "-c", _WINDOW, path], env=env) as program:
         try:
-            until(path.exists)
+            wait_until(path.exists)
             yield lambda: path.read_text(encoding="utf-8")
         finally:
             program.terminate()

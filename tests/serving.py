@@ -7,29 +7,16 @@ import socket
 import subprocess
 import sys
 import threading
-import time
 import wave
 
 import httpx2
 import numpy as np
 import openai
 from prometheus_client.parser import text_string_to_metric_families
+from waiting import PATIENCE_S, wait_until
 
-PATIENCE_S = 120
 SENTENCE = "the smallest bone in your body sits inside your ear and it carries every word that you hear"
 TRANSCRIPTIONS = "/v1/audio/transcriptions"
-
-
-def plain(text):
-    return " ".join(re.findall(r"\w+", text.lower()))
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + PATIENCE_S
-    while not (value := condition()):
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.02)
-    return value
 
 
 def pcm(samples):

@@ -6,8 +6,9 @@ from itertools import pairwise
 import numpy as np
 import pytest
 import soxr
-from desktop import FIRST_CLAUSE_S, pcm, until
+from desktop import FIRST_CLAUSE_S, pcm
 from spoken import SAMPLE_WORDS, words
+from waiting import wait_until
 
 import stapes
 from stapes.live.follower import Follower
@@ -169,12 +170,12 @@ def test_a_stream_and_a_clip_go_before_an_archive(model, samples, held, monkeypa
         target=lambda: list(map(list, model.stream_many([samples] * 4, language="en")))
     )
     archive.start()
-    until(lambda: len(scheduler._waiting) == 3)
+    wait_until(lambda: len(scheduler._waiting) == 3)
     live = model.listen(language="en")
     live.feed(samples[:RATE])
     clip = threading.Thread(target=model.transcribe, args=[samples[: 2 * RATE]], kwargs={"language": "en"})
     clip.start()
-    until(lambda: len(scheduler._waiting) == 5)
+    wait_until(lambda: len(scheduler._waiting) == 5)
     held.set()
     archive.join(), clip.join(), live.close()
     # One window of the archive may still be owed its turn.

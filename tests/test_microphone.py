@@ -10,7 +10,9 @@ import threading
 
 import numpy as np
 import pytest
-from desktop import FIRST_CLAUSE_S, display, need, sound_server, until, window
+from desktop import FIRST_CLAUSE_S, display, need, sound_server, window
+from spoken import plain
+from waiting import wait_until
 
 from stapes.audio import read_audio
 from stapes.desktop.programs import type_text
@@ -42,10 +44,6 @@ def clause(samples):
 def words(clause):
     """The first three."""
     return np.pad(clause[:20400], (0, 4000))
-
-
-def plain(text):
-    return " ".join(re.findall(r"\w+", text.lower()))
 
 
 def warm(desktop):
@@ -105,7 +103,7 @@ def test_dictation_is_typed_into_a_window_by_a_private_process(desktop, screen, 
     with window(screen, tmp_path) as held:
         status, first = dictate(desktop, clause, "--to", "type", env={"DISPLAY": screen})
         assert (status, first.out) == (0, ""), first.err
-        until(lambda: plain(held()) == CLAUSE)
+        wait_until(lambda: plain(held()) == CLAUSE)
     assert len(warm(desktop)) == 1
     assert (desktop.folder / "stapes").stat().st_mode & 0o777 == 0o700
 
@@ -117,7 +115,7 @@ def test_text_is_typed_as_text(screen, tmp_path, monkeypatch):
     text = f"--help $(touch {tmp_path}/ran) `id`; \"a\" 'b' \\n key Return"
     with window(screen, tmp_path) as held:
         type_text(f"{text}\nend\x1b")
-        assert until(lambda: held().endswith("end") and held()) == f"{text} end"
+        assert wait_until(lambda: held().endswith("end") and held()) == f"{text} end"
     assert not (tmp_path / "ran").exists()
 
 
@@ -137,7 +135,7 @@ def test_with_no_typing_tool_the_text_is_not_lost(desktop, screen, words, tmp_pa
 def test_a_pause_ends_it_and_a_killed_process_loses_nothing(desktop, clause):
     first = desktop.stapes("dictate", *TINY, "--pause", "1")
     first.says("listening to")
-    (process,) = until(lambda: warm(desktop))
+    (process,) = wait_until(lambda: warm(desktop))
     killer = threading.Timer(2.0, os.kill, [process, signal.SIGKILL])
     killer.start()
     desktop.play(clause)
@@ -157,7 +155,7 @@ def test_other_options_get_another_process_which_ends_when_idle(desktop, words):
     assert first.end() == 1 and "missing" in first.err.splitlines()[-1]
     status, first = dictate(desktop, words, "--idle", "0")
     assert (status, plain(first.out)) == (0, "the smallest bone")
-    until(lambda: not list((desktop.folder / "stapes").glob("*.card")))
+    wait_until(lambda: not list((desktop.folder / "stapes").glob("*.card")))
     assert not warm(desktop)
 
 

@@ -9,7 +9,8 @@ import pytest
 from media import encode
 from openai.types import audio as types
 from pydantic import TypeAdapter
-from serving import SENTENCE, TRANSCRIPTIONS, Server, call, plain, wav
+from serving import SENTENCE, TRANSCRIPTIONS, Server, call, wav
+from spoken import plain
 
 import stapes
 from stapes.serve.choices import read_choices, settle

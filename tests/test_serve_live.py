@@ -15,7 +15,9 @@ import soxr
 from openai.types.beta.realtime import RealtimeServerEvent as BetaEvent
 from openai.types.realtime import RealtimeServerEvent
 from pydantic import TypeAdapter
-from serving import PATIENCE_S, SENTENCE, Server, pcm, plain, wait_until
+from serving import SENTENCE, Server, pcm
+from spoken import plain
+from waiting import PATIENCE_S, wait_until
 from websockets.exceptions import ConnectionClosed
 from wyoming.asr import Transcribe, Transcript
 from wyoming.audio import AudioChunk, AudioStart, AudioStop
@@ -54,7 +56,7 @@ class Session:
     def next(self):
         return EVENT.validate_json(self.connection._connection.recv(PATIENCE_S))
 
-    def until(self, kind, count=1):
+    def wait_until(self, kind, count=1):
         events = []
         while sum(event.type == kind for event in events) < count:
             events.append(self.next())
@@ -63,7 +65,7 @@ class Session:
 
     def update(self, **settings):
         self.connection.session.update(session={"type": "transcription", "audio": {"input": settings}})
-        return self.until("session.updated")[-1].session.audio.input
+        return self.wait_until("session.updated")[-1].session.audio.input
 
     def say(self, audio, block=4801):  # odd, so that samples are split
         for begin in range(0, len(audio), block):
@@ -84,7 +86,7 @@ def test_the_server_finds_the_turns(server, spoken):
     with Session(server, turn_detection={"type": "server_vad", "silence_duration_ms": 1000}) as session:
         assert session.settings.turn_detection.silence_duration_ms == 1000
         session.say(PAUSE + spoken + PAUSE + spoken + PAUSE)
-        events = session.until("conversation.item.done", 2)
+        events = session.wait_until("conversation.item.done", 2)
     assert transcripts(events) == [SENTENCE, SENTENCE]
     first, second = (event for event in events if event.type == "input_audio_buffer.committed")
     assert (first.previous_item_id, second.previous_item_id) == (None, first.item_id)
@@ -100,32 +102,32 @@ def test_the_client_ends_the_turns(server, spoken):
     with Session(server, turn_detection=None) as session:
         session.say(spoken[:100_000])
         session.buffer.clear()
-        session.until("input_audio_buffer.cleared")
+        session.wait_until("input_audio_buffer.cleared")
         session.say(spoken + PAUSE * 2)
         assert session.update(transcription={"prompt": "Bones."}).turn_detection is None  # within a turn
         session.say(spoken)
         session.buffer.commit()
         session.say(PAUSE)
         session.buffer.commit()
-        events = session.until(COMPLETED, 2)
+        events = session.wait_until(COMPLETED, 2)
         assert transcripts(events) == [f"{SENTENCE} {SENTENCE}", ""]
         assert not [event for event in events if "speech" in event.type]
         session.buffer.commit(event_id="mine")
-        error = session.until("error")[-1].error
+        error = session.wait_until("error")[-1].error
         assert (error.code, error.event_id) == ("input_audio_buffer_commit_empty", "mine")
 
 
 def test_words_come_before_the_turn_ends(server, spoken):
     with Session(server) as session:
         session.say(spoken[: 2 * 24000 * 5])
-        assert SENTENCE.startswith(plain(session.until(DELTA)[-1].delta))
+        assert SENTENCE.startswith(plain(session.wait_until(DELTA)[-1].delta))
 
 
 def test_several_clients_and_one_faster_than_speech(server, spoken):
     def converse(turns):
         with Session(server, turn_detection={"type": "semantic_vad"}) as session:
             session.say((spoken + PAUSE) * turns, block=4_000_000)
-            return transcripts(session.until(COMPLETED, turns))
+            return transcripts(session.wait_until(COMPLETED, turns))
 
     with ThreadPoolExecutor() as pool:
         assert list(pool.map(converse, [14, 1, 2])) == [[SENTENCE] * turns for turns in (14, 1, 2)]
@@ -155,7 +157,7 @@ def test_errors_leave_the_session_as_it_was(server, spoken):
             assert session.next().error.param == param
         session.say(spoken)
         session.buffer.commit()
-        assert transcripts(session.until(COMPLETED)) == [SENTENCE]
+        assert transcripts(session.wait_until(COMPLETED)) == [SENTENCE]
 
 
 def test_a_session_has_a_longest_length_and_leaving_frees_its_place(server, spoken):
@@ -298,9 +300,9 @@ def test_strangers_to_wyoming_and_the_last_words_at_sigterm(spoken):
         session.update(turn_detection=None)
         session.say(spoken)
         session.connection.session.update(session={"type": "transcription"})
-        session.until("session.updated")  # so all of the audio has arrived
+        session.wait_until("session.updated")  # so all of the audio has arrived
         server.process.send_signal(signal.SIGTERM)
-        events = session.until("error")
+        events = session.wait_until("error")
         assert (transcripts(events), events[-1].error.code) == ([SENTENCE], "shutting_down")
         with pytest.raises(ConnectionClosed, match="1001"):
             session.next()

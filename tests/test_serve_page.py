@@ -6,7 +6,9 @@ import shutil
 import numpy as np
 import pytest
 from playwright.sync_api import expect, sync_playwright
-from serving import PATIENCE_S, SENTENCE, Server, call, plain, wav
+from serving import SENTENCE, Server, call, wav
+from spoken import plain
+from waiting import PATIENCE_S
 
 import stapes
 from stapes.audio import read_audio

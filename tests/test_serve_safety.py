@@ -15,7 +15,9 @@ import numpy as np
 import openai
 import pytest
 from media import encode
-from serving import PATIENCE_S, SENTENCE, TRANSCRIPTIONS, Server, plain, wait_until, wav
+from serving import SENTENCE, TRANSCRIPTIONS, Server, wav
+from spoken import plain
+from waiting import PATIENCE_S, wait_until
 from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 

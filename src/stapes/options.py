@@ -24,7 +24,7 @@ MAX_SPEAKERS = 16
 MAX_THREADS = 1024
 
 
-def _about(text: str, metavar: str | None = None) -> dict[str, Any]:
+def about(text: str, metavar: str | None = None) -> dict[str, Any]:
     return {"help": text, "metavar": metavar}
 
 
@@ -34,21 +34,21 @@ class LoadOptions:
 
     engine: EngineChoice = field(
         default="auto",
-        metadata=_about(f"what computes: {', '.join(get_args(EngineName))} or auto", "ENGINE"),
+        metadata=about(f"what computes: {', '.join(get_args(EngineName))} or auto", "ENGINE"),
     )
     device: str = field(
         default="auto",
-        metadata=_about("cpu, gpu, or one such as cuda:1 that stapes doctor lists", "DEVICE"),
+        metadata=about("cpu, gpu, or one such as cuda:1 that stapes doctor lists", "DEVICE"),
     )
     threads: int | None = field(
-        default=None, metadata=_about("threads to compute on (default: the cores this process may use)", "N")
+        default=None, metadata=about("threads to compute on (default: the cores this process may use)", "N")
     )
     precision: Precision | None = field(
         default=None,
-        metadata=_about("the arithmetic of the large products (default: int8 if native, f16 on a GPU)"),
+        metadata=about("the arithmetic of the large products (default: int8 if native, f16 on a GPU)"),
     )
     adapter: str | None = field(
-        default=None, metadata=_about("a PEFT LoRA adapter to merge into the model", "DIR")
+        default=None, metadata=about("a PEFT LoRA adapter to merge into the model", "DIR")
     )
 
     def __post_init__(self) -> None:
@@ -62,7 +62,7 @@ class LoadOptions:
         if self.precision is not None:
             _check_choice("precision", self.precision, get_args(Precision))
         if self.threads is not None:
-            _check_number("threads", self.threads, 1, MAX_THREADS, whole=True)
+            check_number("threads", self.threads, 1, MAX_THREADS, whole=True)
 
     @property
     def device_kind(self) -> str:
@@ -80,71 +80,71 @@ class Options:
 
     language: str | None = field(
         default=None,
-        metadata=_about(
+        metadata=about(
             "the spoken language by name or code, or several to choose from, as in en,es (default: auto)",
             "LANGUAGE",
         ),
     )
-    task: Task = field(default="transcribe", metadata=_about("write what was said, or its English"))
+    task: Task = field(default="transcribe", metadata=about("write what was said, or its English"))
     prompt: str | None = field(
-        default=None, metadata=_about("text that sets spelling and style, seen by every window", "TEXT")
+        default=None, metadata=about("text that sets spelling and style, seen by every window", "TEXT")
     )
     glossary: Sequence[str] = field(
-        default=(), metadata=_about("names and terms to favour through the whole recording", "FILE")
+        default=(), metadata=about("names and terms to favour through the whole recording", "FILE")
     )
     vad: Vad = field(
-        default="energy", metadata=_about("how to find the speech; off gives the model everything")
+        default="energy", metadata=about("how to find the speech; off gives the model everything")
     )
     vad_threshold: float | None = field(
         default=None,
-        metadata=_about("a fixed RMS for speech, such as 0.008 (default: follow the noise)", "RMS"),
+        metadata=about("a fixed RMS for speech, such as 0.008 (default: follow the noise)", "RMS"),
     )
     track: int | None = field(
         default=None,
-        metadata=_about("which audio track to take, from 1 (default: the file's own choice)", "N"),
+        metadata=about("which audio track to take, from 1 (default: the file's own choice)", "N"),
     )
     dialogue: bool = field(
-        default=False, metadata=_about("take each channel, track or file as a speaker, and write their turns")
+        default=False, metadata=about("take each channel, track or file as a speaker, and write their turns")
     )
     speakers: Sequence[str] = field(
         default=(),
-        metadata=_about("their names, in order (default: track titles or file names)", "NAME,NAME..."),
+        metadata=about("their names, in order (default: track titles or file names)", "NAME,NAME..."),
     )
-    start: float = field(default=0.0, metadata=_about("where in the recording to begin", "TIME"))
-    end: float | None = field(default=None, metadata=_about("where in the recording to stop", "TIME"))
-    beam_size: int = field(default=5, metadata=_about("texts followed at once; 1 is greedy", "N"))
+    start: float = field(default=0.0, metadata=about("where in the recording to begin", "TIME"))
+    end: float | None = field(default=None, metadata=about("where in the recording to stop", "TIME"))
+    beam_size: int = field(default=5, metadata=about("texts followed at once; 1 is greedy", "N"))
     patience: float = field(
-        default=1.0, metadata=_about("finished texts to wait for, as a multiple of the beam size", "X")
+        default=1.0, metadata=about("finished texts to wait for, as a multiple of the beam size", "X")
     )
     length_penalty: float | None = field(
-        default=None, metadata=_about("exponent of the length penalty (default: mean log-probability)", "X")
+        default=None, metadata=about("exponent of the length penalty (default: mean log-probability)", "X")
     )
     temperature: float | Sequence[float] = field(
         default=(0.0, 0.2, 0.4, 0.6, 0.8, 1.0),
-        metadata=_about("temperatures to try in turn while a result is doubtful", "T[,T...]"),
+        metadata=about("temperatures to try in turn while a result is doubtful", "T[,T...]"),
     )
-    best_of: int = field(default=5, metadata=_about("samples drawn at a temperature above 0", "N"))
-    seed: int = field(default=0, metadata=_about("seed of that sampling", "N"))
+    best_of: int = field(default=5, metadata=about("samples drawn at a temperature above 0", "N"))
+    seed: int = field(default=0, metadata=about("seed of that sampling", "N"))
     compression_ratio_threshold: float | None = field(
-        default=2.4, metadata=_about("text that compresses better than this is doubtful", "X")
+        default=2.4, metadata=about("text that compresses better than this is doubtful", "X")
     )
     logprob_threshold: float | None = field(
-        default=-1.0, metadata=_about("text with a lower mean log-probability is doubtful", "X")
+        default=-1.0, metadata=about("text with a lower mean log-probability is doubtful", "X")
     )
     no_speech_threshold: float | None = field(
-        default=0.6, metadata=_about("improbable text is dropped above this no-speech probability", "X")
+        default=0.6, metadata=about("improbable text is dropped above this no-speech probability", "X")
     )
     suppress_tokens: Sequence[int] = field(
-        default=(-1,), metadata=_about("token ids never to write; -1 is the model's own list", "ID[,ID...]")
+        default=(-1,), metadata=about("token ids never to write; -1 is the model's own list", "ID[,ID...]")
     )
     timestamps: bool = field(
-        default=True, metadata=_about("let the model time each phrase; otherwise a window is one segment")
+        default=True, metadata=about("let the model time each phrase; otherwise a window is one segment")
     )
-    word_timestamps: bool = field(default=False, metadata=_about("time each word"))
+    word_timestamps: bool = field(default=False, metadata=about("time each word"))
     condition_on_previous_text: bool = field(
-        default=False, metadata=_about("show each window the text before it (slower, and errors can spread)")
+        default=False, metadata=about("show each window the text before it (slower, and errors can spread)")
     )
-    exact: bool = field(default=False, metadata=_about("switch off every approximation but the precision"))
+    exact: bool = field(default=False, metadata=about("switch off every approximation but the precision"))
 
     def __post_init__(self) -> None:
         if self.language is not None:
@@ -166,8 +166,8 @@ class Options:
             _check_type("each term of the glossary", term, str, "text")
         self._check_speakers()
         if self.track is not None:
-            _check_number("track", self.track, 1, whole=True)
-        _check_number("start", self.start, 0)
+            check_number("track", self.track, 1, whole=True)
+        check_number("start", self.start, 0)
         for name, low, high in (
             ("end", 0, math.inf),
             ("vad_threshold", 0, 1),
@@ -177,20 +177,20 @@ class Options:
             ("no_speech_threshold", 0, 1),
         ):
             if getattr(self, name) is not None:
-                _check_number(name, getattr(self, name), low, high)
+                check_number(name, getattr(self, name), low, high)
         if self.end is not None and self.end <= self.start:
             raise OptionError(f"end ({self.end:g} s) must come after start ({self.start:g} s)")
-        _check_number("beam_size", self.beam_size, 1, MAX_BEAM_SIZE, whole=True)
-        _check_number("best_of", self.best_of, 1, MAX_BEAM_SIZE, whole=True)
-        _check_number("patience", self.patience, 0.1, 10)
-        _check_number("seed", self.seed, 0, whole=True)
+        check_number("beam_size", self.beam_size, 1, MAX_BEAM_SIZE, whole=True)
+        check_number("best_of", self.best_of, 1, MAX_BEAM_SIZE, whole=True)
+        check_number("patience", self.patience, 0.1, 10)
+        check_number("seed", self.seed, 0, whole=True)
         if not self.temperatures:
             raise OptionError("temperature needs at least one value")
         for temperature in self.temperatures:
-            _check_number("temperature", temperature, 0, 10)
+            check_number("temperature", temperature, 0, 10)
         _check_type("suppress_tokens", self.suppress_tokens, Sequence, "a list of token ids")
         for token in self.suppress_tokens:
-            _check_number("suppress_tokens", token, -1, whole=True)
+            check_number("suppress_tokens", token, -1, whole=True)
         for name in ("timestamps", "word_timestamps", "condition_on_previous_text", "exact", "dialogue"):
             _check_type(name, getattr(self, name), bool, "True or False")
 
@@ -225,7 +225,7 @@ def _check_choice(name: str, value: object, choices: Sequence[str]) -> None:
         raise OptionError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
 
 
-def _check_number(name: str, value: float, low: float, high: float = math.inf, whole: bool = False) -> None:
+def check_number(name: str, value: float, low: float, high: float = math.inf, whole: bool = False) -> None:
     wanted = "a whole number" if whole else "a finite number"
     _check_type(name, value, Integral if whole else Real, wanted)
     if not (low <= value <= high and math.isfinite(value)):

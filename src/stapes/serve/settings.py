@@ -6,17 +6,13 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any
 
 from stapes.errors import OptionError
+from stapes.options import about
 
 KEY_VARIABLE = "STAPES_API_KEY"
 _LAST_PORT = 65535
 _ORIGIN = r"\*|[a-z][a-z0-9+.-]*://[^/\s*]+"
-
-
-def _about(text: str, metavar: str | None = None) -> dict[str, Any]:
-    return {"help": text, "metavar": metavar}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,30 +20,30 @@ class Access:
     """Where the server listens, and whom it answers."""
 
     host: str = field(
-        default="127.0.0.1", metadata=_about("the address to listen on; 0.0.0.0 is all of them", "ADDRESS")
+        default="127.0.0.1", metadata=about("the address to listen on; 0.0.0.0 is all of them", "ADDRESS")
     )
-    port: int = field(default=8000, metadata=_about("the port to listen on; 0 takes a free one", "N"))
+    port: int = field(default=8000, metadata=about("the port to listen on; 0 takes a free one", "N"))
     api_key_file: Path | None = field(
-        default=None, metadata=_about(f"keys that clients may use, one a line; or set {KEY_VARIABLE}", "FILE")
+        default=None, metadata=about(f"keys that clients may use, one a line; or set {KEY_VARIABLE}", "FILE")
     )
     allow_anyone: bool = field(
-        default=False, metadata=_about("answer other machines without a key, on a network that you trust")
+        default=False, metadata=about("answer other machines without a key, on a network that you trust")
     )
     allow_origin: Sequence[str] = field(
-        default=(), metadata=_about("sites whose pages may call the server, or *", "URL[,URL...]")
+        default=(), metadata=about("sites whose pages may call the server, or *", "URL[,URL...]")
     )
     allow_host: Sequence[str] = field(
-        default=(), metadata=_about("further names that a server without a key answers to", "NAME[,NAME...]")
+        default=(), metadata=about("further names that a server without a key answers to", "NAME[,NAME...]")
     )
-    tls_cert: Path | None = field(default=None, metadata=_about("serve HTTPS with this certificate", "FILE"))
+    tls_cert: Path | None = field(default=None, metadata=about("serve HTTPS with this certificate", "FILE"))
     tls_key: Path | None = field(
-        default=None, metadata=_about("its private key, unless that is in the same file", "FILE")
+        default=None, metadata=about("its private key, unless that is in the same file", "FILE")
     )
     wyoming: int | None = field(
-        default=None, metadata=_about("also answer Home Assistant on this port, usually 10300", "PORT")
+        default=None, metadata=about("also answer Home Assistant on this port, usually 10300", "PORT")
     )
     wyoming_from: Sequence[str] = field(
-        default=(), metadata=_about("the addresses or networks that may use that port", "IP[,IP/BITS...]")
+        default=(), metadata=about("the addresses or networks that may use that port", "IP[,IP/BITS...]")
     )
 
     def __post_init__(self) -> None:
@@ -87,14 +83,14 @@ class Access:
 class Limits:
     """How much clients may ask for."""
 
-    max_upload: float = field(default=2000.0, metadata=_about("megabytes in one request", "MB"))
+    max_upload: float = field(default=2000.0, metadata=about("megabytes in one request", "MB"))
     max_duration: float = field(
-        default=12 * 3600.0, metadata=_about("the length of one recording (default: 12:00:00)", "TIME")
+        default=12 * 3600.0, metadata=about("the length of one recording (default: 12:00:00)", "TIME")
     )
-    max_queue: int = field(default=64, metadata=_about("requests under way at once", "N"))
-    max_live: int = field(default=16, metadata=_about("live connections at once", "N"))
+    max_queue: int = field(default=64, metadata=about("requests under way at once", "N"))
+    max_live: int = field(default=16, metadata=about("live connections at once", "N"))
     client_timeout: float = field(
-        default=60.0, metadata=_about("how long a client may stall while it sends or receives", "TIME")
+        default=60.0, metadata=about("how long a client may stall while it sends or receives", "TIME")
     )
 
     def __post_init__(self) -> None:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from stapes.errors import OptionError
-from stapes.options import LoadOptions, _about, _check_number
+from stapes.options import LoadOptions, about, check_number
 
 _RATES, _BASE_WIDTH = {"lora": 7.5e-4, "full": 2.5e-5}, 512
 _TINY_STEPS, _TINY_WIDTH = 220, 384
@@ -18,47 +18,47 @@ class Tuning:
     """What is trained, and how. Its fields decide the result, so a run resumes only with the same."""
 
     method: Literal["lora", "full"] = field(
-        default="lora", metadata=_about("train small matrices beside the weights, or the weights themselves")
+        default="lora", metadata=about("train small matrices beside the weights, or the weights themselves")
     )
-    rank: int = field(default=16, metadata=_about("of LoRA's matrices", "N"))
-    freeze_encoder: bool = field(default=False, metadata=_about("train only the decoder, which is quicker"))
+    rank: int = field(default=16, metadata=about("of LoRA's matrices", "N"))
+    freeze_encoder: bool = field(default=False, metadata=about("train only the decoder, which is quicker"))
     freeze_layers: int = field(
-        default=0, metadata=_about("leave the lowest layers of the encoder and the decoder as they are", "N")
+        default=0, metadata=about("leave the lowest layers of the encoder and the decoder as they are", "N")
     )
     cache: bool = field(
         default=True,
-        metadata=_about("keep a frozen encoder's output on disk; each pass then hears the same augmentation"),
+        metadata=about("keep a frozen encoder's output on disk; each pass then hears the same augmentation"),
     )
     epochs: int | None = field(
-        default=None, metadata=_about("passes over the data (default: 3; up to 12 for few rows)", "N")
+        default=None, metadata=about("passes over the data (default: 3; up to 12 for few rows)", "N")
     )
-    batch_size: int = field(default=8, metadata=_about("rows in each step, for each process", "N"))
+    batch_size: int = field(default=8, metadata=about("rows in each step, for each process", "N"))
     accumulate: int = field(
-        default=1, metadata=_about("batches whose gradients are summed before each update", "N")
+        default=1, metadata=about("batches whose gradients are summed before each update", "N")
     )
     learning_rate: float | None = field(
         default=None,
-        metadata=_about("at its peak (default: 7.5e-4 for lora, 2.5e-5 for full; less above base)", "X"),
+        metadata=about("at its peak (default: 7.5e-4 for lora, 2.5e-5 for full; less above base)", "X"),
     )
-    warmup: float = field(default=0.1, metadata=_about("share of the steps in which the rate rises", "X"))
-    clip: float = field(default=1.0, metadata=_about("greatest norm of a step's gradient", "X"))
+    warmup: float = field(default=0.1, metadata=about("share of the steps in which the rate rises", "X"))
+    clip: float = field(default=1.0, metadata=about("greatest norm of a step's gradient", "X"))
     validation: float = field(
-        default=0.1, metadata=_about("share of the rows to hold out, if none are marked validation", "X")
+        default=0.1, metadata=about("share of the rows to hold out, if none are marked validation", "X")
     )
     patience: int = field(
-        default=3, metadata=_about("stop after so many checks without a lower validation loss", "N")
+        default=3, metadata=about("stop after so many checks without a lower validation loss", "N")
     )
     rehearsal: float = field(
-        default=1.0, metadata=_about("strength of the pull towards what the model did before; 0 is none", "X")
+        default=1.0, metadata=about("strength of the pull towards what the model did before; 0 is none", "X")
     )
     restore_style: bool = field(
-        default=True, metadata=_about("give texts without capitals or punctuation the model's own")
+        default=True, metadata=about("give texts without capitals or punctuation the model's own")
     )
     precision: Literal["auto", "bf16", "f16", "f32"] = field(
-        default="auto", metadata=_about("the arithmetic of the large products")
+        default="auto", metadata=about("the arithmetic of the large products")
     )
-    exact: bool = field(default=False, metadata=_about("compute all of each window's silence"))
-    seed: int = field(default=0, metadata=_about("of the order, the augmentation and LoRA's start", "N"))
+    exact: bool = field(default=False, metadata=about("compute all of each window's silence"))
+    seed: int = field(default=0, metadata=about("of the order, the augmentation and LoRA's start", "N"))
 
     def __post_init__(self) -> None:
         for name, low, high in (
@@ -71,13 +71,13 @@ class Tuning:
             ("seed", 0, 2**32 - 1),
         ):
             if getattr(self, name) is not None:
-                _check_number(name, getattr(self, name), low, high, whole=True)
+                check_number(name, getattr(self, name), low, high, whole=True)
         if self.learning_rate is not None:
-            _check_number("learning_rate", self.learning_rate, 1e-12, 1)
-        _check_number("warmup", self.warmup, 0, 1)
-        _check_number("clip", self.clip, 1e-6)
-        _check_number("validation", self.validation, 0.001, 0.5)
-        _check_number("rehearsal", self.rehearsal, 0, 100)
+            check_number("learning_rate", self.learning_rate, 1e-12, 1)
+        check_number("warmup", self.warmup, 0, 1)
+        check_number("clip", self.clip, 1e-6)
+        check_number("validation", self.validation, 0.001, 0.5)
+        check_number("rehearsal", self.rehearsal, 0, 100)
         if self.method == "full" and self.rank != Tuning.rank:
             raise OptionError("rank is LoRA's, and has no effect with method full")
 
@@ -100,26 +100,26 @@ class Tuning:
 class Augmentation:
     """How the recordings are varied."""
 
-    augment: bool = field(default=True, metadata=_about("vary the recordings in the ways below"))
-    noise_share: float = field(default=0.5, metadata=_about("share of the windows that get noise", "X"))
+    augment: bool = field(default=True, metadata=about("vary the recordings in the ways below"))
+    noise_share: float = field(default=0.5, metadata=about("share of the windows that get noise", "X"))
     snr: Sequence[float] = field(
-        default=(5.0, 25.0), metadata=_about("range of the signal-to-noise ratio, in dB", "LOW,HIGH")
+        default=(5.0, 25.0), metadata=about("range of the signal-to-noise ratio, in dB", "LOW,HIGH")
     )
     noise: str | None = field(
-        default=None, metadata=_about("a folder of your own noises (default: synthetic noise)", "DIR")
+        default=None, metadata=about("a folder of your own noises (default: synthetic noise)", "DIR")
     )
-    gain: float = field(default=6.0, metadata=_about("greatest change of level, in dB", "DB"))
-    speed: float = field(default=0.1, metadata=_about("greatest change of speed, as a share", "X"))
-    spec_augment: bool = field(default=True, metadata=_about("mask bands and moments of the spectrogram"))
+    gain: float = field(default=6.0, metadata=about("greatest change of level, in dB", "DB"))
+    speed: float = field(default=0.1, metadata=about("greatest change of speed, as a share", "X"))
+    spec_augment: bool = field(default=True, metadata=about("mask bands and moments of the spectrogram"))
 
     def __post_init__(self) -> None:
-        _check_number("noise_share", self.noise_share, 0, 1)
+        check_number("noise_share", self.noise_share, 0, 1)
         if len(self.snr) not in (1, 2) or self.snr[0] > self.snr[-1]:
             raise OptionError("snr must be one number, or the lowest and the highest, as in 5,25")
         for ratio in self.snr:
-            _check_number("snr", ratio, -20, 100)
-        _check_number("gain", self.gain, 0, 60)
-        _check_number("speed", self.speed, 0, 0.5)
+            check_number("snr", ratio, -20, 100)
+        check_number("gain", self.gain, 0, 60)
+        check_number("speed", self.speed, 0, 0.5)
         changed = [name for name, value in vars(self).items() if value != getattr(Augmentation, name)]
         if not self.augment and changed != ["augment"]:
             raise OptionError(f"{changed[1]} has no effect without augment")

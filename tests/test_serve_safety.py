@@ -173,6 +173,7 @@ def test_a_trickle_runs_out_of_time():
 
 
 def test_a_full_queue(server, sample):
+    server.wait_for_requests(0)  # an earlier test's request may still hold a place
     waiting = [server.begin(sample.read_bytes(), share=0.5) for _ in range(2)]
     server.wait_for_requests(2)
     with pytest.raises(openai.RateLimitError) as caught:

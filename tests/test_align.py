@@ -69,6 +69,10 @@ def test_words_of_a_script():
         "1\n00:00:01,000 --> 00:00:02,000\nCafé & 2 < 3\n2\n00:00:03,000 --> 00:00:04,000\n42\n",
         "WEBVTT\n\nNOTE x\n\n00:01.000 --> 00:02.000 line:0\n<v Ann>Café &amp; 2 &lt; 3\n\n"
         "id\n00:03.000 --> 00:04.000\n42",
+        # YouTube's captions roll.
+        "WEBVTT\n\n00:01.000 --> 00:02.000\n \nCafé<00:01.500><c> &amp; 2 &lt; 3</c>\n\n"
+        "00:02.000 --> 00:02.010\nCafé &amp; 2 &lt; 3\n \n\n"
+        "00:02.010 --> 00:04.000\nCafé &amp; 2 &lt; 3\n42",
     ],
 )
 def test_scripts_as_text_and_as_subtitles(tmp_path, content, encoding):

@@ -1,8 +1,6 @@
 """`stapes align`: time a script that the user already has."""
 
 import dataclasses
-import html
-import re
 from pathlib import Path
 
 from stapes.cli import process
@@ -14,6 +12,7 @@ from stapes.cli.request import add_shared_flags, request_from
 from stapes.cli.transcribe import load_model
 from stapes.cluster.storage import as_audio
 from stapes.errors import OptionError
+from stapes.subtitle_files import has_cues, shown_cues
 from stapes.text_files import read_text
 from stapes.writers import format_of
 
@@ -23,8 +22,6 @@ _EXAMPLES = """\
 stapes align talk.mp4 script.txt --output talk.srt    subtitles in your own words
        stapes align talk.mp4 old.srt --output new.srt        new times for old subtitles
        stapes align book.mp3 book.txt --format json          the time of every word"""
-_CUE_TIMES = re.compile(r"^[ \t]*(?:\d+:)?\d+:\d+[.,]\d+[ \t]*-->.*$", re.MULTILINE)
-_MARKUP = re.compile(r"</?(?:[biuvc]|font|lang|ruby|rt)\b[^>]*>|<[\d:.]+>|\{\\[^}]*\}", re.IGNORECASE)
 
 
 def main(argv: list[str]) -> int:
@@ -64,12 +61,8 @@ def main(argv: list[str]) -> int:
 def read_script(path: Path) -> str:
     """Plain text as it is; of subtitles, a line for each cue."""
     text = read_text(path, "the script", "save it as UTF-8 text", MAX_SCRIPT_BYTES)
-    text = "\n".join(line.rstrip() for line in text.splitlines())
-    if len(parts := _CUE_TIMES.split(text)) > 1:
-        # A cue ends at a blank line. In a file that has lost those, the next cue's number is left over.
-        cues = [re.sub(r"\n\d+\n$", "", part.partition("\n\n")[0]) for part in parts[1:]]
-        plain = html.unescape if text.lstrip().startswith("WEBVTT") else str
-        text = "\n".join(" ".join(plain(_MARKUP.sub("", cue)).split()) for cue in cues)
+    lines = (" ".join(cue.lines) for cue in shown_cues(text)) if has_cues(text) else text.splitlines()
+    text = "\n".join(line.rstrip() for line in lines if line.strip())
     if not any(map(str.isalnum, text)):
         raise OptionError(f"{path}: the script has no words")
     return text

@@ -11,8 +11,9 @@ from stapes.errors import OptionError
 from stapes.evaluate.finding import folded, is_media
 from stapes.evaluate.joining import Phrase, join_phrases
 from stapes.evaluate.rows import Cue, Problem, Row
-from stapes.evaluate.subtitles import has_cues, join_texts, parse_subtitles, without_labels
+from stapes.evaluate.subtitles import join_texts, parse_subtitles, without_labels
 from stapes.languages import language_code
+from stapes.subtitle_files import has_cues
 from stapes.text_files import read_text, split_lines
 
 TEXT_SUFFIXES = (".srt", ".vtt", ".txt", ".lab")

@@ -1,6 +1,5 @@
 """What is said in SRT and WebVTT files, without what is only shown."""
 
-import html
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -9,17 +8,8 @@ from typing import NamedTuple
 
 from stapes.evaluate.rows import Cue, parse_seconds
 from stapes.pipeline.words import is_unspaced
-from stapes.text_files import split_lines
+from stapes.subtitle_files import shown_cues
 
-_STAMP = r"(?:\d+:)?\d+:\d+(?:[.,]\d+)?"
-_TIMES = re.compile(rf"\s*({_STAMP})\s*[-–—]+\s*>\s*({_STAMP})(?:\s|$)")
-_MEANT_AS_TIMES = re.compile(r"\s*\d+:\d\S*\s*-+>|.*-->\s*\d+:\d|\s*\d+:\d\d:\d\d[.,]\d")
-_VOICE = re.compile(r"<v(?:\.[^\s>]*)?\s+([^>]*)>")
-_MARKUP = re.compile(
-    r"<rt\b.*?</rt>|</?(?:[biusvc]|em|strong|span|font|lang|ruby|rt)\b[^>]*>|<[\d:.]+>|\{\\[^}]*\}|\{/?[biu]\}",
-    re.IGNORECASE,
-)
-_BREAK = re.compile(r"<br\s*/?>|\\N", re.IGNORECASE)
 # Words in round brackets may be spoken, unless they are a line of their own or in capitals.
 _SOUNDS = re.compile(r"\[[^\]]*\]:?|^[-\s]*[(（][^)）]*[)）]\s*$|\([A-Z][A-Z\s,'-]{4,}\)|[♪♫]", re.MULTILINE)
 _TURN = re.compile(r"^\s*(?:>>+|[-–—](?!\d))\s*")
@@ -33,28 +23,16 @@ class Subtitle(NamedTuple):
     """None if its times cannot be read."""
 
 
-def has_cues(text: str) -> bool:
-    return any(map(_TIMES.match, split_lines(text)))
-
-
 def parse_subtitles(text: str) -> list[Subtitle]:
     """In the file's order. Cues in which nobody speaks are left out."""
-    lines, is_vtt = split_lines(text), text.lstrip().startswith("WEBVTT")
-    heads = [at for at, line in enumerate(lines) if _TIMES.match(line) or _MEANT_AS_TIMES.match(line)]
-    bodies = [_body(lines, head, after, is_vtt) for head, after in pairwise([*heads, len(lines)])]
-    spoken = [_spoken_lines(body, is_vtt) for body in bodies]
-    if is_vtt and re.search(r"<[\d:.]+><c>", text):  # YouTube's captions roll: each repeats the last line
-        spoken = [now[1:] if now[:1] == before[-1:] else now for before, now in pairwise([[], *spoken])]
-    subtitles = []
-    for head, body, (said, labelled) in zip(heads, bodies, without_labels(spoken), strict=True):
-        times = _TIMES.match(lines[head])
-        start_s, end_s = map(parse_seconds, times.groups()) if times else (None, None)
+    cues, subtitles = shown_cues(text), []
+    spoken = without_labels([_spoken_lines(cue.lines) for cue in cues])
+    for cue, (said, labelled) in zip(cues, spoken, strict=True):
+        start_s, end_s = map(parse_seconds, cue.stamps) if cue.stamps else (None, None)
         if start_s is None or end_s is None or end_s < start_s:
-            subtitles.append(Subtitle(head + 1, None))
+            subtitles.append(Subtitle(cue.line, None))
         elif any(map(str.isalnum, said)):
-            voices = {html.unescape(name).strip() for name in _VOICE.findall(body)}
-            speaker = voices.pop() if len(voices) == 1 else labelled
-            subtitles.append(Subtitle(head + 1, Cue(start_s, end_s, said, speaker)))
+            subtitles.append(Subtitle(cue.line, Cue(start_s, end_s, said, cue.voice or labelled)))
     return subtitles
 
 
@@ -98,19 +76,6 @@ def _ends_unspaced(text: str) -> bool:
     return is_unspaced(text[-1]) or text[-1] in "。、，！？：；」』）"
 
 
-def _body(lines: list[str], head: int, after: int, is_vtt: bool) -> str:
-    body = lines[head + 1 : after]
-    if is_vtt:  # notes, styles and the next cue's name follow a blank line; YouTube begins with a space
-        body = body[: next((at for at, line in enumerate(body) if not (line.strip() if at else line)), None)]
-    elif after < len(lines):
-        filled = [at for at, line in enumerate(body) if line.strip()]
-        if filled and body[filled[-1]].strip().isdecimal() and (filled[-1] or len(body) == 1):
-            body = body[: filled[-1]]  # the next cue's number
-    return "\n".join(body)
-
-
-def _spoken_lines(body: str, is_vtt: bool) -> list[str]:
-    text = _MARKUP.sub("", _BREAK.sub("\n", body))
-    text = html.unescape(text) if is_vtt else re.sub(r"&#?\w+;", lambda name: html.unescape(name[0]), text)
-    text = _SOUNDS.sub(" ", re.sub("[\u2060\u200e\u200f\u202a-\u202e]", "", text))
+def _spoken_lines(shown: Sequence[str]) -> list[str]:
+    text = _SOUNDS.sub(" ", "\n".join(shown))
     return [said for line in text.split("\n") if (said := _TURN.sub("", line).strip())]

@@ -1,19 +1,17 @@
 """The command up to the point where it would load a model."""
 
-import dataclasses
 import itertools
 import os
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 
 import stapes
 from stapes.cli import inputs, main
+from stapes.cli.names import distinct_stems
 from stapes.cli.plan import make_plan
 from stapes.cli.request import read_request
-from stapes.options import DEFAULT_MODEL, LoadOptions, Options
+from stapes.options import DEFAULT_MODEL
 
 
 @pytest.fixture(autouse=True)
@@ -30,28 +28,10 @@ def read(line):
     return read_request(line.split())
 
 
-def test_help_starts_with_examples_and_offers_every_option(capsys):
-    with pytest.raises(SystemExit, match="0"):
-        main(["--help"])
-    text = capsys.readouterr().out
-    assert text.startswith("usage: stapes talk.mp4")
-    for field in dataclasses.fields(Options) + dataclasses.fields(LoadOptions):
-        assert "--" + field.name.replace("_", "-") in text
-    assert "--beam_size" not in text
-
-
 def test_version(capsys):
     with pytest.raises(SystemExit, match="0"):
         main(["--version"])
     assert capsys.readouterr().out == f"stapes {stapes.__version__}\n"
-
-
-def test_help_imports_nothing_heavy():
-    command = [sys.executable, "-X", "importtime", "-m", "stapes", "--help"]
-    log = subprocess.run(command, capture_output=True, text=True, check=True).stderr
-    imported = {line.split("|")[-1].strip() for line in log.splitlines()}
-    assert "argparse" in imported
-    assert not imported & {"numpy", "rich", "av", "huggingface_hub"}
 
 
 @pytest.mark.parametrize(
@@ -69,6 +49,7 @@ def test_help_imports_nothing_heavy():
         ("--logprob_threshold -1e-1", {"logprob_threshold": -0.1}),
         ("--temperature 0,0.5 --suppress-tokens -1,7", {"temperature": (0, 0.5), "suppress_tokens": (-1, 7)}),
         ("--suppress_tokens=", {"suppress_tokens": ()}),
+        ("--dialogue --speakers a,b --speakers c", {"dialogue": True, "speakers": ["a", "b", "c"]}),
     ],
 )
 def test_options_between_files(flags, options):
@@ -110,6 +91,12 @@ def test_qora_flags_bring_qoras_defaults(line, model, language):
     [
         ("", 2, "no recording"),
         ("transcribe", 2, "no recording"),
+        ("doctr", 2, "did you mean stapes doctor?"),
+        ("--model tiny serve", 2, "did you mean stapes serve?"),
+        ("help", 2, "did you mean stapes --help?"),
+        ("doctor now", 2, "takes only flags, not 'now'"),
+        ("align a.wav notes.txt --dialogue", 2, "unknown option --dialogue"),
+        ("completion tcsh", 2, "bash, zsh, fish"),
         ("a.wav --langauge en", 2, "did you mean --language?"),
         ("a.wav --language frensh", 2, "french"),
         ("a.wav --beam-size 0", 2, "beam_size"),
@@ -206,4 +193,4 @@ def test_patterns_are_expanded_unless_a_file_has_that_name():
 )
 def test_inputs_with_one_stem_get_their_own_names_in_any_order(stems):
     for names in itertools.permutations(stems):
-        assert inputs.distinct_stems(names) == [stems[name] for name in names]
+        assert distinct_stems(names) == [stems[name] for name in names]

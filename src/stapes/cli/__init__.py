@@ -1,11 +1,11 @@
 """The `stapes` command: picks the subcommand, and turns whatever goes wrong into one line and a status."""
 
-import importlib
+import os
 import sys
 from collections.abc import Sequence
 
 from stapes.cli import console, process
-from stapes.cli.commands import COMMANDS, DEFAULT_COMMAND
+from stapes.cli.commands import find_command
 from stapes.errors import OptionError, StapesError
 
 
@@ -13,15 +13,18 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run the command and return its exit status. With no `argv` it is the program, and owns the process."""
     if argv is not None:
         return _run(list(argv))
+    if "_ARGCOMPLETE" in os.environ:  # a shell asks what could come next
+        from stapes.cli.completer import answer_shell
+
+        answer_shell()
     return process.run_as_program(lambda: _run(sys.argv[1:]))
 
 
 def _run(argv: list[str]) -> int:
-    name = argv.pop(0) if argv and argv[0] in COMMANDS else DEFAULT_COMMAND
     try:
         with console.plain_warnings():
-            status: int = importlib.import_module(f"stapes.cli.{name}").main(argv)
-            return status
+            command, rest = find_command(argv)
+            return command.main(rest)
     except BrokenPipeError:  # the reader has all that it wants, as `head` does
         return 1
     except OptionError as error:

@@ -6,10 +6,10 @@ from pathlib import Path
 from stapes.cli import process
 from stapes.cli.delivery import Delivery
 from stapes.cli.flags import Parser
+from stapes.cli.loading import load_model
 from stapes.cli.plan import make_plan
 from stapes.cli.progress import Bar
 from stapes.cli.request import add_shared_flags, request_from
-from stapes.cli.transcribe import load_model
 from stapes.cluster.storage import as_audio
 from stapes.errors import OptionError
 from stapes.subtitle_files import has_cues, shown_cues
@@ -18,21 +18,22 @@ from stapes.writers import format_of
 
 MAX_SCRIPT_BYTES = 16 << 20  # over a hundred hours of talk
 
-_EXAMPLES = """\
-stapes align talk.mp4 script.txt --output talk.srt    subtitles in your own words
-       stapes align talk.mp4 old.srt --output new.srt        new times for old subtitles
-       stapes align book.mp3 book.txt --format json          the time of every word"""
+_EXAMPLES = {
+    "stapes align talk.mp4 script.txt --output talk.srt": "subtitles in your own words",
+    "stapes align talk.mp4 old.srt --output new.srt": "new times for old subtitles",
+    "stapes align book.mp3 book.txt --format json": "the time of every word",
+}
+
+
+def make_parser() -> Parser:
+    description = "Times the words of SCRIPT, which is plain text, SRT or WebVTT, in the recording FILE."
+    parser = Parser("align", _EXAMPLES, description, operands="FILE SCRIPT")
+    add_shared_flags(parser, "srt", without=("dialogue", "speakers", "word_timestamps"))
+    return parser
 
 
 def main(argv: list[str]) -> int:
-    parser = Parser(
-        prog="stapes align",
-        usage=_EXAMPLES,
-        description="stapes align AUDIO TEXT [options]\n\nTEXT is plain text, SRT or WebVTT.",
-    )
-    add_shared_flags(parser, "srt")
-    parser.set_defaults(audio=[], save=None, load=None, model_path=None)
-    values, files = parser.parse(argv)
+    values, files = make_parser().parse(argv)
     if len(files) != 2:
         raise OptionError("align takes a recording and a text file; try stapes align talk.mp4 script.txt")
     if not values.format:

@@ -9,39 +9,45 @@ import stapes
 from stapes.cli import console, process
 from stapes.cli.flags import Parser, given
 from stapes.errors import OptionError, StapesError
-from stapes.options import DEFAULT_MODEL, LoadOptions, Options
+from stapes.options import LoadOptions, Options
 
+JSON_FORMAT_VERSION = 1
 _ROUNDS = 3
-_EXAMPLES = """\
-examples:
-  stapes bench
-  stapes bench --model tiny --threads 2 --json
-  stapes bench --device gpu
-  stapes bench talk.mp4 --beam-size 1"""
+_EXAMPLES = {
+    "stapes bench": "each stage, and each GPU against the CPU",
+    "stapes bench --model tiny --threads 2 --json": "for a script",
+    "stapes bench --device gpu": "one GPU, or an error that says why not",
+    "stapes bench talk.mp4 --beam-size 1": "your own recording too",
+}
+
+
+def make_parser() -> Parser:
+    description = "Times each stage of a model against this machine's limits, and then any recordings."
+    parser = Parser("bench", _EXAMPLES, description, operands="[FILE...]")
+    parser.add_model()
+    parser.add_argument("--json", action="store_true", help="print the figures as JSON")
+    parser.add_options("running the model", LoadOptions)
+    parser.add_options("transcribing the files, if there are any", Options)
+    return parser
 
 
 def main(argv: list[str]) -> int:
-    parser = Parser(prog="stapes bench", usage="stapes bench [FILE...] [options]", description=_EXAMPLES)
-    parser.add_argument(
-        "--model", default=DEFAULT_MODEL, help=f"name, hub id or path (default: {DEFAULT_MODEL})"
-    )
-    parser.add_argument("--json", action="store_true", help="print the figures as JSON")
-    parser.add_options("running", LoadOptions)
-    parser.add_options("transcribing the files, if there are any", Options)
-    values, files = parser.parse(argv)
-    options = given(Options, values)
-    Options(**options)
-
+    values, files = make_parser().parse(argv)
+    load_options, options = given(LoadOptions, values), given(Options, values)
     process.import_library()
-    running = LoadOptions(**given(LoadOptions, values))
+    running = LoadOptions(**load_options)
     is_rival = running.engine not in ("auto", "native") or running.device not in ("auto", "cpu")
     native = dataclasses.replace(
         running, engine="native", device="cpu", precision=None if is_rival else running.precision
     )
     rivals = _race(values.model, native, [running] if is_rival else _each_gpu(running), is_rival)
-    report = _measure_stages(values.model, native) | {"devices": rivals}
+    report = {
+        "format_version": JSON_FORMAT_VERSION,
+        **_measure_stages(values.model, native),
+        "devices": rivals,
+    }
     if files:
-        model = stapes.load(values.model, **given(LoadOptions, values))
+        model = stapes.load(values.model, **load_options)
         started = time.perf_counter()
         audio_s = sum(
             stream.result().duration - options.get("start", 0)
@@ -91,7 +97,7 @@ def _race(name: str, native: LoadOptions, rivals: list[LoadOptions], asked: bool
         except StapesError as error:
             if asked:
                 raise
-            console.say(f"stapes: warning: {error}")
+            console.warning(str(error))
     if not rows:
         return []
     cpu = time_on(native)

@@ -1,4 +1,11 @@
-"""The subcommands. Each is a module of this package with `main(argv) -> int`, imported when it is run."""
+"""The subcommands. Each is a module of this package, imported only when it is needed."""
+
+import importlib
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Protocol, cast
+
+if TYPE_CHECKING:
+    from stapes.cli.flags import Parser
 
 COMMANDS = {
     "transcribe": "write down what is said in recordings (the default)",
@@ -14,5 +21,18 @@ COMMANDS = {
     "models": "list and remove the models that are stored here",
     "doctor": "test this machine's CPU, GPUs and engines, and recommend one",
     "bench": "measure how fast this machine transcribes",
+    "completion": "print the script that lets a shell complete these commands",
 }
 DEFAULT_COMMAND = "transcribe"
+
+
+class Command(Protocol):
+    def make_parser(self) -> "Parser": ...
+
+    def main(self, argv: list[str]) -> int: ...
+
+
+def find_command(argv: Sequence[str]) -> tuple[Command, list[str]]:
+    """And the words that are left for it."""
+    name, *rest = argv if argv and argv[0] in COMMANDS else [DEFAULT_COMMAND, *argv]
+    return cast(Command, importlib.import_module(f"stapes.cli.{name}")), rest

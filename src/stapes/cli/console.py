@@ -53,6 +53,10 @@ def say(message: str) -> None:
             print(printable(message), file=sys.stderr, flush=True)
 
 
+def warning(message: str) -> None:
+    say(f"stapes: warning: {message}")
+
+
 def error(message: str) -> None:
     say(f"stapes: error: {message}")
 
@@ -62,7 +66,7 @@ def plain_warnings() -> Iterator[None]:
     """Show warnings, from any thread, without the file and line that raised them."""
 
     def show(message: Warning | str, *_: object, **__: object) -> None:
-        say("stapes: warning: " + " ".join(str(message).splitlines()))
+        warning(" ".join(str(message).splitlines()))
 
     with warnings.catch_warnings():
         warnings.simplefilter("always", StapesWarning)

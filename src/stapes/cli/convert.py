@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING
 
 import stapes
 from stapes.cli import console
-from stapes.cli.flags import Parser, as_path, nonempty
+from stapes.cli.flags import Parser
 from stapes.cli.progress import Bar
+from stapes.cli.values import as_path, nonempty
 from stapes.errors import OptionError
 from stapes.files import size_on_disk
 from stapes.targets import TARGETS, choose_target
@@ -14,34 +15,44 @@ from stapes.targets import TARGETS, choose_target
 if TYPE_CHECKING:
     from stapes.evaluate.rows import Row
 
-_EXAMPLES = """\
-stapes convert small small.gguf --quantize q5_k                   one small file
-       stapes convert ./tuned tuned.bin --quantize q8_0                  for whisper.cpp
-       stapes convert ./tuned tuned-ct2 --to ctranslate2 --quantize int8 for faster-whisper
-       stapes convert ggml-base.bin base-hf --to safetensors             for Transformers"""
+_EXAMPLES = {
+    "stapes convert small small.gguf --quantize q5_k": "one small file",
+    "stapes convert ./tuned tuned.bin --quantize q8_0": "for whisper.cpp",
+    "stapes convert ./tuned tuned-ct2 --to ctranslate2 --quantize int8": "for faster-whisper",
+    "stapes convert ggml-base.bin base-hf --to safetensors": "for Transformers",
+}
 
 
-def main(argv: list[str]) -> int:
+def make_parser() -> Parser:
     types = "".join(f"\n  {name:13}{', '.join(target.types)}" for name, target in TARGETS.items())
     parser = Parser(
-        {"--quantise": "--quantize", "--quantization": "--quantize"},
-        prog="stapes convert",
-        usage=_EXAMPLES,
-        description="stapes convert SOURCE DEST [options]\n\nSOURCE is anything that --model takes.",
-        epilog=f"formats and their types, the default first:{types}",
+        "convert",
+        _EXAMPLES,
+        "Writes MODEL, which is a name, a hub id or a path, as DEST.\n\n"
+        f"formats and their types, the default first:{types}",
+        operands="MODEL DEST",
+        aliases={"--quantise": "--quantize", "--quantization": "--quantize"},
     )
     add = parser.add_argument
-    add("--to", metavar="FORMAT", help="the format (default: by the extension, .gguf, .bin or .mlpackage)")
+    add(
+        "--to",
+        metavar="|".join(TARGETS),
+        help="the format (default: by the extension, .gguf, .bin or .mlpackage)",
+    )
     add("--quantize", metavar="TYPE", help="the type of the large tensors")
-    add("--adapter", type=nonempty, metavar="DIR", help="a PEFT LoRA adapter to merge into SOURCE")
+    add("--adapter", type=nonempty, metavar="DIR", help="a PEFT LoRA adapter to merge into MODEL")
     add(
         "--check",
         type=as_path,
-        metavar="MANIFEST",
+        metavar="MANIFEST|DIR",
         help="report the error on these recordings, before and after",
     )
     add("--force", action="store_true", help="replace DEST if it exists")
-    values, words = parser.parse(argv)
+    return parser
+
+
+def main(argv: list[str]) -> int:
+    values, words = make_parser().parse(argv)
     if len(words) != 2 or not all(words):
         raise OptionError("convert takes a model and a destination; try stapes convert small small.gguf")
     source, destination = words[0], Path(words[1])

@@ -4,8 +4,9 @@ import argparse
 from collections.abc import Collection
 from typing import TYPE_CHECKING
 
-from stapes.cli.flags import Parser, as_path
+from stapes.cli.flags import Parser
 from stapes.cli.progress import Bar
+from stapes.cli.values import as_path
 from stapes.errors import OptionError
 
 if TYPE_CHECKING:
@@ -16,7 +17,7 @@ def add_data_flags(parser: Parser) -> None:
     parser.add_argument(
         "--data",
         type=as_path,
-        metavar="MANIFEST|FOLDER",
+        metavar="MANIFEST|DIR",
         help="a JSON Lines, CSV or TSV manifest, a Common Voice folder, "
         "or recordings with a .txt, .srt or .vtt beside each",
     )

@@ -5,8 +5,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO, Self
 
-from stapes.cli import console, inputs
-from stapes.cli.plan import STDOUT, Job, Plan
+from stapes.cli import console
+from stapes.cli.names import STDIN, stem
+from stapes.cli.outputs import STDOUT
+from stapes.cli.plan import Job, Plan
 from stapes.cluster.storage import Url
 from stapes.errors import OutputError
 from stapes.results import Result
@@ -56,7 +58,7 @@ class Delivery:
     def print_as_ready(self, job: Job, stream: "Stream") -> Result:
         """Run the transcription to its end, printing it to the plan's stream."""
         (format,) = self._plan.formats
-        name = console.printable("standard input" if job.audio == inputs.STDIN else job.audio)
+        name = console.printable("standard input" if job.audio == STDIN else job.audio)
         named_inside = self._plan.several and format == "json"
         writer = (
             JsonWriter(file=console.printable(job.audio))
@@ -89,7 +91,7 @@ class Delivery:
                 self._print_heading(console.printable(str(path)))
             self._print(text)
             return False
-        renamed = self._plan.several and path.stem != inputs.stem(job.audio)
+        renamed = self._plan.several and path.stem != stem(job.audio)
         if self._verbose or renamed:
             console.say(f"{job.audio} -> {path}")
         return True

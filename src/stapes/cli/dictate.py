@@ -1,9 +1,20 @@
 """`stapes dictate`: one call starts recording, and the next ends it. The first delivers the text."""
 
+from typing import TYPE_CHECKING
+
 from stapes.dictation.places import runtime_folder
 from stapes.dictation.turn import Turn
 
+if TYPE_CHECKING:
+    from stapes.cli.flags import Parser
+
 _NOT_A_PRESS = ("-h", "--help", "--status", "--quit", "--list-microphones", "--list_microphones")
+
+
+def make_parser() -> "Parser":
+    from stapes.cli import dictation
+
+    return dictation.make_parser()
 
 
 def main(argv: list[str]) -> int:

@@ -10,6 +10,7 @@ from stapes.cli import console
 from stapes.cli.flags import Parser, given
 from stapes.cli.live_flags import add_microphone_flags, add_model_flags, list_microphones
 from stapes.cli.stopping import ending_on_signal
+from stapes.cli.values import as_seconds
 from stapes.desktop.devices import find_device
 from stapes.desktop.microphone import Microphone, as_wav, hushed_portaudio
 from stapes.desktop.programs import copy_text, notify, type_text
@@ -17,14 +18,15 @@ from stapes.dictation import link
 from stapes.dictation.places import kept_folder, runtime_folder
 from stapes.dictation.session import Session, Settings
 from stapes.dictation.turn import Turn
-from stapes.errors import AudioError, OptionError, OutputError, StapesError
+from stapes.errors import AudioError, OutputError, StapesError
 from stapes.options import DEFAULT_MODEL, LoadOptions, Options
 from stapes.writers.escaping import one_line
 
-_EXAMPLES = """\
-stapes dictate                                speak, pause, and read it here
-       stapes dictate --to type --language en        for a hotkey: type into the focused window
-       stapes dictate --to clipboard --pause none    only a second call ends it"""
+_EXAMPLES = {
+    "stapes dictate": "speak, pause, and read it here",
+    "stapes dictate --to type --language en": "for a hotkey: type into the focused window",
+    "stapes dictate --to clipboard --pause none": "only a second call ends it",
+}
 _LONGEST_S = 30 * 24 * 3600
 _BRIEF_S, _LONG_S = 2, 15
 
@@ -32,9 +34,7 @@ _BRIEF_S, _LONG_S = 2, 15
 def run(argv: list[str], turn: Turn | None) -> int:
     """Without a turn, the call only asks something."""
     try:
-        values, words = _parser().parse(argv)
-        if words:
-            raise OptionError(f"dictate takes no {words[0]!r}; see stapes dictate --help")
+        values = make_parser().parse_flags(argv)
         if values.list_microphones:
             return list_microphones()
         if turn is None or values.status or values.quit:
@@ -57,8 +57,6 @@ def _ask(quit: bool, recording: bool) -> int:
 
 def _dictate(values: argparse.Namespace, turn: Turn) -> None:
     loading, options = given(LoadOptions, values), given(Options, values)
-    LoadOptions(**loading)
-    Options(**options)
     settings = Settings(loading | {"model": values.model}, options, values.pause, values.idle)
     with hushed_portaudio(), Microphone(find_device(values.microphone)) as microphone:
         console.say(f"listening to {microphone.name}")
@@ -121,7 +119,7 @@ def _notify(message: str, seconds: int) -> None:
 
 def _seconds(text: str) -> float:
     try:
-        seconds = float(text)
+        seconds = as_seconds(text)
     except ValueError:
         seconds = math.nan
     if not 0 <= seconds <= _LONGEST_S:
@@ -133,22 +131,30 @@ def _pause(text: str) -> float | None:
     return None if text.lower() == "none" else _seconds(text) or None
 
 
-def _parser() -> Parser:
-    parser = Parser(
-        prog="stapes dictate",
-        usage=_EXAMPLES,
-        description="stapes dictate [options]\n\nOne call starts recording. The next, or a pause, ends it.",
-    )
+def make_parser() -> Parser:
+    parser = Parser("dictate", _EXAMPLES, "One call starts recording. The next, or a pause, ends it.")
     add = parser.add_argument
-    add("--to", choices=("stdout", "clipboard", "type"), default="stdout", help="default: stdout")
+    add(
+        "--to",
+        choices=("stdout", "clipboard", "type"),
+        default="stdout",
+        metavar="stdout|clipboard|type",
+        help="where the text goes (default: stdout)",
+    )
     add(
         "--pause",
         type=_pause,
         default=2.0,
-        metavar="SECONDS",
-        help="the quiet that ends it, or none (default: 2)",
+        metavar="SECONDS|none",
+        help="the quiet that ends it (default: 2)",
     )
-    add("--idle", type=_seconds, default=900.0, metavar="SECONDS", help="the model stays warm (default: 900)")
+    add(
+        "--idle",
+        type=_seconds,
+        default=900.0,
+        metavar="TIME",
+        help="how long the model stays warm afterwards (default: 15:00)",
+    )
     add("--status", action="store_true", help="say whether it is recording, and which model is warm")
     add("--quit", action="store_true", help="end the background process")
     add_microphone_flags(parser)

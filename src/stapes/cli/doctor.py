@@ -7,20 +7,25 @@ from typing import Any
 import stapes
 from stapes.cli import console, process
 from stapes.cli.flags import Parser
-from stapes.errors import OptionError
 
 JSON_FORMAT_VERSION = 1
 _DESCRIPTION = """\
-Lists the CPU and the GPUs, runs a small made-up model through each engine on each device, and recommends one.
-It downloads nothing, and changes nothing."""
+Lists the CPU and the GPUs, runs a small made-up model through each engine on each device,
+and recommends one. It downloads nothing, and changes nothing."""
+_EXAMPLES = {
+    "stapes doctor": "what works here, and what to install",
+    "stapes doctor --json": "for a script, or a bug report",
+}
+
+
+def make_parser() -> Parser:
+    parser = Parser("doctor", _EXAMPLES, _DESCRIPTION)
+    parser.add_argument("--json", action="store_true", help="print the findings as JSON")
+    return parser
 
 
 def main(argv: list[str]) -> int:
-    parser = Parser(prog="stapes doctor", usage="stapes doctor [--json]", description=_DESCRIPTION)
-    parser.add_argument("--json", action="store_true", help="print the findings as JSON")
-    values, words = parser.parse(argv)
-    if words:
-        raise OptionError(f"doctor takes only --json, not {words[0]!r}")
+    values = make_parser().parse_flags(argv)
     process.import_library()
     from stapes.engines.checkup import examine
 

@@ -1,19 +1,19 @@
 """`stapes eval`: measure the error of one or more models on recordings whose text is known."""
 
 import argparse
-import dataclasses
 import json
-import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import stapes
 from stapes.cli import console, process
 from stapes.cli.data import add_data_flags, rows_from
-from stapes.cli.flags import Parser, as_path, given, nonempty
+from stapes.cli.flags import Parser, given
+from stapes.cli.loading import say_placement
+from stapes.cli.outputs import check_file, check_folder
 from stapes.cli.progress import Bar
-from stapes.cli.transcribe import say_placement
-from stapes.errors import OptionError, OutputError, StapesError
+from stapes.cli.values import as_path, nonempty
+from stapes.errors import OptionError, StapesError
 from stapes.options import DEFAULT_MODEL, LoadOptions, Options
 from stapes.writers.escaping import for_json
 
@@ -21,13 +21,14 @@ if TYPE_CHECKING:
     from stapes.evaluate.evaluation import Evaluation, Run
     from stapes.evaluate.rows import Row
 
-_EXAMPLES = """\
-stapes eval --model small --data clips.csv                    word and character error
-       stapes eval -m base -m ./tuned --data cv/it --split test      two models, row by row
-       stapes eval --data lectures --report errors.html              hear the worst utterances"""
+_EXAMPLES = {
+    "stapes eval --model small --data clips.csv": "word and character error",
+    "stapes eval -m base -m ./tuned --data cv/it --split test": "two models, row by row",
+    "stapes eval --data lectures --report errors.html": "hear the worst utterances",
+}
 
 _DESCRIPTION = """\
-stapes eval --data MANIFEST|FOLDER [options]
+Transcribes recordings whose text you know, and counts the errors.
 
 --language is that of rows which name none, and leaves out rows in other languages.
 With --language auto, the model must detect the language of every row."""
@@ -39,11 +40,8 @@ class _Entrant(NamedTuple):
 
 
 def main(argv: list[str]) -> int:
-    values, words = _parser().parse(argv)
-    if words:
-        raise OptionError(f"eval takes no {words[0]!r} without a flag; try stapes eval --data {words[0]}")
+    values = make_parser().parse_flags(argv, "name the recordings with --data")
     load_options, options = given(LoadOptions, values), given(Options, values)
-    LoadOptions(**load_options)
     checked = Options(**options)
     if values.report:
         _check_report(values.report)
@@ -71,17 +69,12 @@ def main(argv: list[str]) -> int:
     return int(bool(evaluation.failed) or len(runs) < len(entrants))
 
 
-def _parser() -> Parser:
-    parser = Parser(prog="stapes eval", usage=_EXAMPLES, description=_DESCRIPTION)
+def make_parser() -> Parser:
+    parser = Parser("eval", _EXAMPLES, _DESCRIPTION, required="--data MANIFEST|DIR")
     add = parser.add_argument
     in_order: dict[str, Any] = {"dest": "entrants", "action": "append", "default": []}
-    add(
-        "-m",
-        "--model",
-        type=lambda text: ("model", nonempty(text)),
-        metavar="NAME|HUB_ID|PATH",
-        help=f"give it more than once to compare models (default: {DEFAULT_MODEL})",
-        **in_order,
+    parser.add_model(
+        "give it more than once to compare models", type=lambda text: ("model", nonempty(text)), **in_order
     )
     add(
         "--adapter",
@@ -101,19 +94,10 @@ def _parser() -> Parser:
     )
     add("--keep-trained", action="store_true", help="also score the rows that a tuned model learnt from")
     add("--json", action="store_true", help="print all figures and transcripts as JSON")
-    add("--report", type=as_path, metavar="FILE.html", help="write a page with the worst utterances")
-    parser.add_options("running the models", _without(LoadOptions, "adapter"))
-    parser.add_options("transcribing", _without(Options, "start", "end", "track", "dialogue", "speakers"))
+    add("--report", type=as_path, metavar="FILE", help="write an HTML page with the worst utterances")
+    parser.add_options("running the models", LoadOptions, without=("adapter",))
+    parser.add_options("transcribing", Options, without=("start", "end", "track", "dialogue", "speakers"))
     return parser
-
-
-def _without(options: type, *names: str) -> type:
-    kept = [
-        (one.name, one.type, dataclasses.field(default=one.default, metadata=one.metadata))
-        for one in dataclasses.fields(options)
-        if one.name not in names
-    ]
-    return dataclasses.make_dataclass(options.__name__, kept)
 
 
 def _entrants(flags: list[tuple[str, str]]) -> list[_Entrant]:
@@ -133,12 +117,8 @@ def _entrants(flags: list[tuple[str, str]]) -> list[_Entrant]:
 def _check_report(path: Path) -> None:
     if path.suffix.lower() not in (".html", ".htm"):  # which also keeps it off the data
         raise OptionError(f"--report: expected a name that ends in .html, not {str(path)!r}")
-    if not path.parent.is_dir():
-        raise OutputError(f"{path}: cannot be written: its folder does not exist")
-    if path.is_dir() or not os.access(path.parent, os.W_OK):
-        raise OutputError(
-            f"{path}: cannot be written: {'it is a folder' if path.is_dir() else 'Permission denied'}"
-        )
+    check_file(path)
+    check_folder(path.parent, path)
 
 
 def _run_all(

@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING
 
 from stapes.cli import console
 from stapes.cli.data import add_data_flags, rows_from
-from stapes.cli.flags import Parser, as_path, given, nonempty
+from stapes.cli.flags import Parser, given
 from stapes.cli.progress import Bar
+from stapes.cli.values import as_path
 from stapes.errors import OptionError, missing_extra
-from stapes.options import DEFAULT_MODEL, LoadOptions, Options
+from stapes.options import LoadOptions, Options
 from stapes.results import Progress
 from stapes.train.options import Augmentation, Job, Tuning
 
@@ -19,21 +20,20 @@ if TYPE_CHECKING:
     from stapes.train.card import Outcome
     from stapes.train.trainer import Trainer
 
-_EXAMPLES = """\
-stapes finetune --model base --data calls.csv --output tuned
-       stapes finetune --model small --data talks/ --language it --output tuned --freeze-encoder
-       torchrun --nproc-per-node 4 -m stapes finetune --model large-v3 --data cv/ --output tuned"""
-_ALIASES = {"--lr": "--learning-rate", "--output-dir": "--output", "-o": "--output", "-m": "--model"}
+_EXAMPLES = {
+    "stapes finetune --model base --data calls.csv --output tuned": "from a manifest",
+    "stapes finetune --data talks --language it --output tuned": "from subtitled recordings",
+    "stapes finetune --data calls.csv --output tuned --freeze-encoder": "quicker: words, not sound",
+    "torchrun --nproc-per-node 4 -m stapes finetune --model large-v3 --data cv --output tuned": "",
+}
+_ALIASES = {"--lr": "--learning-rate", "--output-dir": "--output"}
 _LINE_EVERY_S = 30
 
 
 def main(argv: list[str]) -> int:
-    parser = _parser()
-    values, words = parser.parse(argv)
-    if words:
-        raise OptionError(f"finetune takes only flags, not {words[0]!r}; name the data with --data")
+    values = make_parser().parse_flags(argv, "name the recordings with --data")
     if values.data is None or values.output is None:
-        raise OptionError("finetune needs --data MANIFEST|FOLDER and --output DIR")
+        raise OptionError("finetune needs --data MANIFEST|DIR and --output DIR")
     job = Job(
         model=values.model,
         output=values.output,
@@ -46,7 +46,7 @@ def main(argv: list[str]) -> int:
     try:
         from stapes.train.run import finetune
     except ImportError as error:
-        raise missing_extra("finetune", "train", error) from error
+        raise missing_extra("stapes finetune", "train", error) from error
 
     with ExitStack() as stack:
         display = _Display(stack)
@@ -61,25 +61,26 @@ def main(argv: list[str]) -> int:
     return 0
 
 
-def _parser() -> Parser:
+def make_parser() -> Parser:
     parser = Parser(
-        _ALIASES,
-        prog="stapes finetune",
-        usage=_EXAMPLES,
-        description="Trains on the rows marked train, or with no mark, and never opens those marked test.\n"
+        "finetune",
+        _EXAMPLES,
+        "Trains on the rows marked train, or with no mark, and never opens those marked test.\n"
         "If it is stopped, the same command resumes it.",
+        required="--data MANIFEST|DIR --output DIR",
+        aliases=_ALIASES,
     )
     add = parser.add_argument
-    add(
-        "--model",
-        type=nonempty,
-        default=DEFAULT_MODEL,
-        help=f"the one to start from (default: {DEFAULT_MODEL})",
-    )
+    parser.add_model("the one to start from")
     add_data_flags(parser)
-    add("--output", type=as_path, metavar="DIR", help="a new folder for the tuned model")
-    add("--language", help="of rows that name none; rows that name another are left out")
-    add("--device", default="auto", help="cpu, gpu, cuda:1, rocm or mps (default: a GPU if there is one)")
+    add("-o", "--output", type=as_path, metavar="DIR", help="a new folder for the tuned model")
+    add("--language", metavar="LANGUAGE", help="of rows that name none; rows that name another are left out")
+    add(
+        "--device",
+        default="auto",
+        metavar="cpu|gpu|cuda|rocm|mps",
+        help="perhaps with a number, as in cuda:1 (default: a GPU if there is one)",
+    )
     add("--threads", type=int, metavar="N", help="threads to compute on (default: all the cores)")
     parser.add_options("training", Tuning)
     parser.add_options("augmentation", Augmentation)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from stapes.cli import console, inputs
 from stapes.cli.flags import Parser
+from stapes.cli.names import STDIN
 from stapes.errors import AudioError, ModelError, OptionError
 
 if TYPE_CHECKING:
@@ -14,17 +15,27 @@ if TYPE_CHECKING:
 
 JSON_FORMAT_VERSION = 1
 _COLUMNS = ("track", "codec", "rate", "channels", "language", "title")
+_EXAMPLES = {
+    "stapes inspect small": "its shape, tensors and memory",
+    "stapes inspect meeting.mkv": "its audio tracks",
+    "stapes inspect *.gguf --json": "a line for each file",
+}
+
+
+def make_parser() -> Parser:
+    parser = Parser(
+        "inspect",
+        _EXAMPLES,
+        "Of a model: its format, shape, tensors and languages, and the memory that it needs.\n"
+        "Of a recording: its container, duration and audio tracks.",
+        operands="MODEL|FILE...",
+    )
+    parser.add_argument("--json", action="store_true", help="print a line of JSON for each file")
+    return parser
 
 
 def main(argv: list[str]) -> int:
-    parser = Parser(
-        prog="stapes inspect",
-        usage="stapes inspect MODEL|MEDIA... [--json]",
-        description="Of a model: its format, shape, tensors and languages, and the memory that it needs.\n"
-        "Of a recording: its container, duration and audio tracks.",
-    )
-    parser.add_argument("--json", action="store_true", help="print a line of JSON for each file")
-    values, words = parser.parse(argv)
+    values, words = make_parser().parse(argv)
     if not words:
         raise OptionError("no file given; try stapes inspect talk.mkv, or stapes inspect small")
     status, gap = 0, ""
@@ -52,10 +63,8 @@ def _is_model(name: str) -> bool:
     path = Path(name)
     if name.lower().endswith(FILE_ENDINGS) or any(path.glob("onnx/*.onnx")):
         return True
-    if name == inputs.STDIN or not os.path.lexists(
-        name
-    ):  # a name or a hub id, unless it looks like a recording
-        return name != inputs.STDIN and path.suffix.lower() not in MEDIA_SUFFIXES
+    if name == STDIN or not os.path.lexists(name):  # a name or a hub id, unless it looks like a recording
+        return name != STDIN and path.suffix.lower() not in MEDIA_SUFFIXES
     with reading(path):
         return identify(path) is not Format.LFS_POINTER and holds_model(path)
 

@@ -9,13 +9,15 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, NamedTuple
 
-from stapes.cli import console, inputs
-from stapes.cli.flags import Parser, as_path
+from stapes.cli import console
+from stapes.cli.flags import Parser
 from stapes.cli.live_flags import add_microphone_flags, add_model_flags, list_microphones
+from stapes.cli.loading import load_model
+from stapes.cli.names import STDIN
 from stapes.cli.plan import make_plan
 from stapes.cli.request import request_from
 from stapes.cli.stopping import ending_on_signal
-from stapes.cli.transcribe import load_model
+from stapes.cli.values import as_path
 from stapes.desktop.devices import SYSTEM, find_device
 from stapes.desktop.microphone import Microphone, hushed_portaudio
 from stapes.dims import SAMPLE_RATE
@@ -28,10 +30,11 @@ if TYPE_CHECKING:
     from stapes.cli.piped_audio import PipedAudio
     from stapes.live import Live
 
-_EXAMPLES = """\
-stapes listen                                        caption the microphone
-       stapes listen --system-audio --output call.srt       both sides of a call
-       arecord -f S16_LE -r 16000 | stapes listen           PCM or WAV from a pipe"""
+_EXAMPLES = {
+    "stapes listen": "caption the microphone",
+    "stapes listen --system-audio --output call.srt": "both sides of a call",
+    "arecord -f S16_LE -r 16000 | stapes listen": "PCM or WAV from a pipe",
+}
 _PIPE_LEAD_S = 40.0  # a pipe that is faster than speech waits, with enough in hand to fill a window
 _POLL_S = 0.02
 
@@ -44,14 +47,14 @@ class _Source(NamedTuple):
 
 
 def main(argv: list[str]) -> int:
-    values, words = _parser().parse(argv)
+    values, words = make_parser().parse(argv)
     if values.list_microphones:
         return list_microphones()
     from stapes.cli.conversation import Conversation, Speaker
     from stapes.cli.live_output import LiveOutput
 
     piped = _is_piped(values, words)
-    request = request_from(values, [inputs.STDIN if piped else os.devnull])
+    request = request_from(values, [STDIN if piped else os.devnull])
     plan = make_plan(request)
     for error in plan.refused:
         raise error
@@ -142,7 +145,7 @@ def _stop(feeders: Sequence[_Feeder]) -> None:
 def _is_piped(values: argparse.Namespace, words: list[str]) -> bool:
     from stapes.cli.piped_audio import is_piped
 
-    if words not in ([], [inputs.STDIN]):
+    if words not in ([], [STDIN]):
         raise OptionError(f"listen takes no file, only - for standard input; try stapes {words[0]}")
     devices, layout = values.microphone or values.system_audio, (values.sample_rate, values.channels)
     if devices and (words or layout != (None, None)):
@@ -159,12 +162,9 @@ def _names(given: str | None, count: int, what: str) -> Sequence[str | None]:
     return names
 
 
-def _parser() -> Parser:
-    parser = Parser(
-        prog="stapes listen",
-        usage=_EXAMPLES,
-        description="stapes listen [-] [options]\n\nOnly committed words go to a pipe. Ctrl-C ends.",
-    )
+def make_parser() -> Parser:
+    description = "Captions speech as it is spoken. Only committed words go to a pipe. Ctrl-C ends."
+    parser = Parser("listen", _EXAMPLES, description, operands="[-]")
     add = parser.add_argument
     add_microphone_flags(parser, several=True)
     add("--system-audio", action="store_true", help="add what the computer plays, as a second speaker")
@@ -177,12 +177,13 @@ def _parser() -> Parser:
         "-f",
         "--format",
         choices=FORMATS,
-        action="append",
+        nargs=1,
         default=[],
+        metavar="|".join(FORMATS),
         help="of --output, or else of standard output (default: the extension, or txt)",
     )
     add("-v", "--verbose", action="store_true", help="show the engine")
     add_model_flags(parser, "base")
     parser.add_options("subtitles (srt and vtt)", CueLimits)
-    parser.set_defaults(audio=[], save=None, load=None, model_path=None, output_dir=None)
+    parser.set_defaults(output_dir=None)
     return parser

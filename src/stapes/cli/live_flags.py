@@ -1,32 +1,22 @@
 """The flags that `listen`, `dictate` and `record` share."""
 
 import dataclasses
-from typing import get_type_hints
 
 from stapes.cli import console
-from stapes.cli.flags import Parser, nonempty
+from stapes.cli.flags import Parser
+from stapes.cli.values import nonempty
+from stapes.errors import AudioError
 from stapes.options import LoadOptions, Options
 
-_LIVE = ("language", "task", "prompt", "glossary", "vad", "vad_threshold", "beam_size", "exact")
+_LIVE = {"language", "task", "prompt", "glossary", "vad", "vad_threshold", "beam_size", "exact"}
 
 
 def add_model_flags(parser: Parser, default: str) -> None:
-    parser.add_argument(
-        "-m",
-        "--model",
-        type=nonempty,
-        default=default,
-        metavar="NAME|HUB_ID|PATH",
-        help=f"tiny, base, small, medium, large-v3, turbo and others (default: {default})",
-    )
-    hints = get_type_hints(Options)
-    fields = [
-        (one.name, hints[one.name], dataclasses.field(default=one.default, metadata=one.metadata))
-        for one in dataclasses.fields(Options)
-        if one.name in _LIVE
-    ]
+    parser.add_model(usual=default)
     parser.add_options("running the model", LoadOptions)
-    parser.add_options("transcribing", dataclasses.make_dataclass("LiveOptions", fields))
+    parser.add_options(
+        "transcribing", Options, without={one.name for one in dataclasses.fields(Options)} - _LIVE
+    )
 
 
 def add_microphone_flags(parser: Parser, several: bool = False) -> None:
@@ -42,7 +32,6 @@ def add_microphone_flags(parser: Parser, several: bool = False) -> None:
 
 def list_microphones() -> int:
     from stapes.desktop.devices import list_devices
-    from stapes.errors import AudioError
 
     if not (devices := list_devices()):
         raise AudioError("no microphone was found")

@@ -9,7 +9,8 @@ from stapes.cli import console
 from stapes.cli.captions import Captions
 from stapes.cli.conversation import Conversation
 from stapes.cli.delivery import Delivery
-from stapes.cli.plan import STDOUT, Plan
+from stapes.cli.outputs import STDOUT
+from stapes.cli.plan import Plan
 from stapes.errors import OutputError
 from stapes.writers import new_writer, write
 
@@ -56,7 +57,7 @@ class LiveOutput:
             if event.kind == "dropped":
                 self.failed = True
                 times = f"{console.clock(event.start)} to {console.clock(event.end)}"
-                console.say(f"stapes: warning: skipped {times} to keep up; try a smaller --model")
+                console.warning(f"skipped {times} to keep up; try a smaller --model")
             elif self._by_word and event.kind == "committed":
                 self._captions.add_words([word.word for word in event.words])
             elif self._by_word and event.kind == "ended":

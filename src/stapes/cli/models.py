@@ -1,37 +1,48 @@
 """`stapes models`: list and remove what has been downloaded or packed."""
 
 import json
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from stapes.cli import console
 from stapes.cli.flags import Parser
 from stapes.errors import OptionError
 
+if TYPE_CHECKING:
+    from stapes.stored_models import StoredModel
+
 JSON_FORMAT_VERSION = 1
-_EXAMPLES = """\
-stapes models                        what takes room here
-       stapes models remove medium          its download and its packed weights
-       stapes models remove --all --packed  only what the next run makes again"""
+_EXAMPLES = {
+    "stapes models": "what takes room here",
+    "stapes models remove medium": "its download and its packed weights",
+    "stapes models remove --all --packed": "only what the next run makes again",
+}
 
 
-def main(argv: list[str]) -> int:
+def make_parser() -> Parser:
     parser = Parser(
-        prog="stapes models",
-        usage=_EXAMPLES,
-        description="Downloads are in the Hugging Face cache, which other programs share. "
-        "Your own files are never removed.",
+        "models",
+        _EXAMPLES,
+        "Lists or removes stored models. Your own files are never removed.\n"
+        "Downloads are in the Hugging Face cache, which other programs share.",
+        operands="[list|remove] [MODEL...]",
     )
     parser.add_argument("--json", action="store_true", help="print the list as JSON")
     parser.add_argument("--all", action="store_true", help="remove every model in the list")
     parser.add_argument("--packed", action="store_true", help="remove only the packed weights")
-    values, words = parser.parse(argv)
+    return parser
+
+
+def main(argv: list[str]) -> int:
+    values, words = make_parser().parse(argv)
     action, *names = words or ["list"]
     if action == "list" and not (names or values.all or values.packed):
         _list(values.json)
-    elif action in ("remove", "rm") and bool(names) != values.all and not values.json:
+    elif action == "remove" and bool(names) != values.all and not values.json:
         _remove(names, values.packed)
     else:
         raise OptionError(
-            "use stapes models [list] [--json], or stapes models remove NAME...|--all [--packed]"
+            "use stapes models [list] [--json], or stapes models remove MODEL...|--all [--packed]"
         )
     return 0
 
@@ -39,9 +50,8 @@ def main(argv: list[str]) -> int:
 def _list(as_json: bool) -> None:
     from stapes.checkpoints.hub import REPOSITORIES, cache_folder
     from stapes.engines import array_cache
-    from stapes.stored_models import stored_models
 
-    models = [(one.name, one.download_bytes, one.packed_bytes) for one in stored_models()]
+    models = [(one.name, one.download_bytes, one.packed_bytes) for one in _stored().values()]
     if as_json:
         listed = [dict(zip(("name", "download_bytes", "packed_bytes"), one, strict=True)) for one in models]
         print(
@@ -55,9 +65,24 @@ def _list(as_json: bool) -> None:
 
 
 def _remove(names: list[str], only_packed: bool) -> None:
-    from stapes.stored_models import find_stored, remove_stored, stored_models
+    from stapes.stored_models import find_stored, remove_stored
 
-    for model in dict.fromkeys(map(find_stored, names) if names else stored_models()):
+    stored = _stored()
+    for model in dict.fromkeys(stored.get(name) or find_stored(name) for name in names or stored):
         freed = model.packed_bytes + model.download_bytes * (not only_packed)
         remove_stored(model, keep_download=only_packed)
         console.say(f"{model.name}: freed {console.size(freed)}")
+
+
+def _stored() -> "dict[str, StoredModel]":
+    """By name. A model that was sent to this machine's Ray workers counts as a download."""
+    from stapes.engines.array_cache import cache_folder
+    from stapes.stored_models import StoredModel, stored_models
+
+    models = {model.name: model for model in stored_models()}
+    for folder in sorted(cache_folder().glob("received/*/")):
+        inside = [name for name in models if Path(name).is_relative_to(folder.resolve())]
+        packed = tuple(path for name in inside for path in models.pop(name).packed)
+        name = f"received/{folder.name}"
+        models[name] = StoredModel(name, folder, packed)
+    return models

@@ -1,40 +1,31 @@
 """Where each transcript will go, decided and checked before the model is loaded."""
 
-import errno
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from stapes.cli import inputs
+from stapes.cli.names import STDIN, joint_name, transcript_names
+from stapes.cli.outputs import (
+    STDOUT,
+    check_file,
+    check_folder,
+    check_store,
+    identity,
+    make_folder,
+    model_files,
+)
 from stapes.cli.request import Request
 from stapes.cluster.storage import Url
 from stapes.errors import AudioError, OptionError, OutputError, StapesError
 from stapes.options import MAX_SPEAKERS
 from stapes.writers import SUBTITLE_FORMATS, format_of
-from stapes.writers.destination import descriptor_of, is_stream
-
-STDOUT = Path("/dev/stdout")  # only a name for descriptor 1, so it serves on Windows too
+from stapes.writers.destination import is_stream
 
 # The formats in which several transcripts in a row can still be told apart.
 _JOINABLE_FORMATS = ("txt", "json")
-# A model's folder may be the working folder, so only what belongs to the model is protected.
-_MODEL_FILES = (
-    "*.safetensors",
-    "*.safetensors.index.json",
-    "*config.json",
-    "*model.bin",
-    "added_tokens.json",
-    "merges.txt",
-    "normalizer.json",
-    "pytorch_model*.bin",
-    "special_tokens_map.json",
-    "tokenizer.json",
-    "vocab.json",
-    "vocabulary.*",
-)
 
 
 @dataclass(frozen=True)
@@ -77,8 +68,8 @@ def make_plan(request: Request) -> Plan:
     if request.save is not None:
         if str(request.save) == "-" or is_stream(request.save):
             raise OptionError(f"--save needs a regular file, not {request.save}")
-        _check_file(request.save)
-        _check_folder(request.save.parent, request.save)
+        check_file(request.save)
+        check_folder(request.save.parent, request.save)
 
     jobs: list[Job] = []
     refused: list[StapesError] = [*found.errors]
@@ -88,22 +79,20 @@ def make_plan(request: Request) -> Plan:
                 inputs.check(name)
             for path in job.files.values():
                 if isinstance(path, Path):
-                    _check_file(path)
+                    check_file(path)
         except (AudioError, OutputError) as error:
             refused.append(error)
         else:
             jobs.append(job)
     if jobs and stream is not None:
-        _check_file(stream)
+        check_file(stream)
     elif jobs and isinstance(url := request.output_dir or request.output, Url):
-        _check_store(url if request.output_dir else url.parent, url)
+        check_store(url if request.output_dir else url.parent, url)
     elif jobs and request.output is not None:
-        _check_folder(Path(os.path.realpath(request.output)).parent, Path(request.output))
+        check_folder(Path(os.path.realpath(request.output)).parent, Path(request.output))
     elif jobs and request.output_dir is not None:
         for folder in dict.fromkeys(Path(path).parent for job in jobs for path in job.files.values()):
-            with _blaming(folder):
-                folder.mkdir(parents=True, exist_ok=True)
-            _check_folder(folder, folder)
+            make_folder(folder)
     return Plan(
         jobs=jobs,
         refused=refused,
@@ -157,7 +146,7 @@ def _destinations(
             raise OptionError(f"-o and --output-dir take a folder; did you mean --output {folder}?")
         if isinstance(folder, Path) and folder.exists() and not folder.is_dir():
             raise OutputError(f"{folder}: cannot write: it is not a folder")
-        stems = [inputs.joint_name(voices)] if voices else inputs.transcript_names(found)
+        stems = [joint_name(voices)] if voices else transcript_names(found.names, found.places)
         return None, [
             Job(name, {format: folder / f"{stem}.{format}" for format in formats}, voices)
             for name, stem in zip(names, stems, strict=True)
@@ -177,79 +166,17 @@ def _destinations(
 
 
 def _refuse_overwriting(request: Request, jobs: list[Job]) -> None:
-    taken = {_identity(file): "the model" for file in model_files(request.model)}
-    taken |= {_identity(path): role for path, role in request.sources.items()}
+    taken = {identity(file): "the model" for file in model_files(request.model)}
+    taken |= {identity(path): role for path, role in request.sources.items()}
     for name in (name for job in jobs for name in job.inputs):
-        if name != inputs.STDIN:
-            taken[_identity(name if isinstance(name, Url) else Path(name))] = f"the recording {name}"
+        if name != STDIN:
+            taken[identity(name if isinstance(name, Url) else Path(name))] = f"the recording {name}"
         else:
             with suppress(OSError):  # standard input may be redirected from a file
                 taken[os.fstat(0).st_dev, os.fstat(0).st_ino] = "the recording on standard input"
     outputs = [path for job in jobs for path in job.files.values()]
     for path in filter(None, [request.save, *outputs]):
-        identity = _identity(path)
-        if identity in taken and (isinstance(path, Url) or not is_stream(path)):
-            raise OptionError(f"{path}: writing there would overwrite {taken[identity]}")
-        taken[identity] = "the saved model" if path is request.save else f"the transcript {path}"
-
-
-def model_files(model: str | Path) -> list[Path]:
-    path = Path(os.path.expanduser(model))  # noqa: PTH111 (Path's version raises for an unknown user)
-    if path.is_dir() or path.suffix == ".safetensors":
-        folder = path if path.is_dir() else path.parent
-        return [file for name in _MODEL_FILES for file in folder.glob(name)]
-    return [path] if path.is_file() else []
-
-
-def _identity(path: Path | Url) -> tuple[int, int] | str:
-    """Equal for two names of one file, through links and letter case."""
-    if isinstance(path, Url):
-        return path
-    try:
-        status = path.stat()
-    except OSError:
-        return os.path.normcase(os.path.realpath(path))
-    return status.st_dev, status.st_ino
-
-
-def _check_file(path: Path) -> None:
-    with _blaming(path):
-        if (descriptor := 1 if path == STDOUT else descriptor_of(path)) is not None:
-            os.fstat(descriptor)
-        elif path.is_dir():
-            raise OutputError(f"{path}: cannot write: it is a folder")
-        elif path.exists() and not os.access(path, os.W_OK):
-            raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
-
-
-def _check_folder(folder: Path, target: Path) -> None:
-    """Only trying tells: permission bits say nothing of read-only mounts, quotas and access lists."""
-    probe = folder / _probe_name()
-    with _blaming(target):
-        if not folder.is_dir():
-            raise OutputError(f"{target}: cannot write: its folder does not exist")
-        try:
-            probe.touch(exist_ok=False)
-        finally:
-            with suppress(OSError):
-                probe.unlink()
-
-
-def _check_store(folder: Url, target: Url) -> None:
-    probe = folder / _probe_name()
-    with _blaming(target):
-        probe.write_bytes(b"")
-    with suppress(OSError):
-        probe.unlink()
-
-
-def _probe_name() -> str:
-    return f".stapes-{os.urandom(6).hex()}.part"
-
-
-@contextmanager
-def _blaming(path: Path | Url) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise OutputError(f"{path}: cannot write: {error.strerror}") from error
+        same = identity(path)
+        if same in taken and (isinstance(path, Url) or not is_stream(path)):
+            raise OptionError(f"{path}: writing there would overwrite {taken[same]}")
+        taken[same] = "the saved model" if path is request.save else f"the transcript {path}"

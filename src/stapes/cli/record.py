@@ -5,8 +5,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from stapes.cli import console
-from stapes.cli.flags import Parser, as_path
+from stapes.cli.flags import Parser
 from stapes.cli.live_flags import add_microphone_flags, list_microphones
+from stapes.cli.values import as_path
 from stapes.desktop.devices import Device, find_device
 from stapes.desktop.microphone import Microphone, hushed_portaudio
 from stapes.errors import AudioError, OptionError
@@ -19,18 +20,31 @@ if TYPE_CHECKING:
 MAX_BYTES = 16 << 20
 _LONGEST_SENTENCE = 600  # characters: nobody reads more in the 30 s that the model hears
 _KEYS = "Enter starts a take, and Enter ends it. Before a take: r redoes the last, s skips, q quits."
+_EXAMPLES = {
+    "stapes record sentences.txt --output my-voice": "again to go on later",
+    "stapes record sentences.txt --output my-voice --microphone headset": "a part of its name",
+}
+
+
+def make_parser() -> Parser:
+    parser = Parser(
+        "record",
+        _EXAMPLES,
+        f"Asks you to read each line of SCRIPT aloud, and keeps the takes for stapes finetune.\n{_KEYS}",
+        operands="SCRIPT",
+        required="--output DIR",
+        aliases={"--output-dir": "--output"},
+    )
+    parser.add_argument(
+        "-o", "--output", type=as_path, metavar="DIR", help="the folder of the takes and their manifest"
+    )
+    parser.add_argument("--language", metavar="LANGUAGE", help="to write in the manifest")
+    add_microphone_flags(parser)
+    return parser
 
 
 def main(argv: list[str]) -> int:
-    parser = Parser(
-        prog="stapes record",
-        usage="stapes record sentences.txt --output my-voice",
-        description=f"stapes record SENTENCES --output DIR [options]\n\nSENTENCES has one a line.\n{_KEYS}",
-    )
-    parser.add_argument("-o", "--output", type=as_path, metavar="DIR", help="give it again to go on later")
-    parser.add_argument("--language", metavar="LANGUAGE", help="to write in the manifest")
-    add_microphone_flags(parser)
-    values, files = parser.parse(argv)
+    values, files = make_parser().parse(argv)
     if values.list_microphones:
         return list_microphones()
     if len(files) != 1 or values.output is None:
@@ -115,7 +129,7 @@ def _take(sentence: str, takes: "Takes", device: Device) -> bool:
         takes.add(sentence, take.samples)
     if take.problem:
         problem = take.problem if microphone.heard else microphone.mute_notice
-        console.say(f"stapes: warning: {problem}; {'once more' if take.samples is None else 'r redoes it'}")
+        console.warning(f"{problem}; {'once more' if take.samples is None else 'r redoes it'}")
     return take.samples is not None
 
 

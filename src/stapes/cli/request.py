@@ -1,32 +1,36 @@
 """The command line of `stapes transcribe`, read into a request."""
 
 import argparse
+import os
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import stapes
 from stapes.cli.commands import COMMANDS
-from stapes.cli.flags import Parser, as_path, given, nonempty
+from stapes.cli.flags import Parser, given
+from stapes.cli.values import as_path, nonempty
 from stapes.cluster.storage import Url, url_or_path
 from stapes.errors import OptionError
 from stapes.options import DEFAULT_MODEL, LoadOptions, Options
 from stapes.writers import FORMATS, CueLimits
 
-_EXAMPLES = """\
-stapes talk.mp4                                  print what is said
-       stapes talk.mp4 --output talk.srt                write subtitles
-       stapes talks --output-dir out --format srt,json  a folder, two formats
-       stapes call.wav --model tiny --language french   a faster model, a known language
-       stapes call.wav --dialogue --speakers Ann,Bob    a speaker on each channel
-       stapes --model small --save small.gguf           one portable model file"""
+_EXAMPLES = {
+    "stapes talk.mp4": "print what is said",
+    "stapes talk.mp4 --output talk.srt": "write subtitles",
+    "stapes talks --output-dir out --format srt,json": "a folder, two formats",
+    "stapes call.wav --model tiny --language french": "a faster model, a known language",
+    "stapes call.wav --dialogue --speakers Ann,Bob": "a speaker on each channel",
+    "stapes convert --help": "the examples of another command",
+}
 
 _DESCRIPTION = """\
-stapes [transcribe] FILE... [options]
-
 Speech to text with Whisper models. FILE is any audio or video, a folder, a pattern such as *.mp4,
 or - for standard input. Inputs and outputs may be URLs, such as s3://bucket/calls.
-TIME is seconds or [h:]mm:ss. "none" switches a threshold off."""
+TIME is seconds or [h:]mm:ss. "none" switches a threshold off.
+
+commands:"""
 
 # openai-whisper's names, where they differ by more than _ for -.
 _ALIASES = {"--output-format": "--format", "--initial-prompt": "--prompt"}
@@ -47,16 +51,29 @@ class Request:
     """Empty if none was asked for."""
     output: Path | Url | None
     output_dir: Path | Url | None
-    save: Path | None
     verbose: bool
+    save: Path | None = None
     ray: str | None = None
     """The address of a cluster, or "local"."""
 
 
 def read_request(argv: list[str]) -> Request:
     """Raises OptionError for anything that the words alone show to be wrong."""
-    values, files = _parser().parse(argv)
-    request = replace(request_from(values, files), ray=values.ray)
+    _refuse_mistaken_command(argv)  # first, as that command's flags would be unknown here
+    values, files = make_parser().parse(argv)
+    _refuse_mistaken_command(files)
+    inputs = [*values.audio, *files]
+    if not inputs and values.save is None:
+        raise OptionError("no recording given; try stapes talk.mp4, or stapes --help")
+    if not inputs and (values.output or values.output_dir):
+        raise OptionError("no recording given for the output; name the model's file with --save alone")
+    path = values.load or values.model_path
+    if path and values.model is not None:
+        raise OptionError(f"give --model or {'--load' if values.load else '--model-path'}, not both")
+    if values.model is None and (path or values.audio or values.save):
+        values.model = path or Path()  # a QORA-STT command line, with that program's defaults
+        vars(values).setdefault("language", "en")
+    request = replace(request_from(values, inputs), save=values.save, ray=values.ray)
     if request.ray is not None and request.output_dir is None:
         raise OptionError("--ray needs a folder for the transcripts: add --output-dir DIR")
     if request.ray is not None and ":" in request.load_options.get("device", ""):
@@ -64,54 +81,42 @@ def read_request(argv: list[str]) -> Request:
     return request
 
 
-def request_from(values: argparse.Namespace, files: list[str]) -> Request:
-    inputs = [*values.audio, *files]
-    if not inputs and values.save is None:
-        raise OptionError("no recording given; try stapes talk.mp4, or stapes --help")
-    if not inputs and (values.output or values.output_dir):
-        raise OptionError("no recording given for the output; name the model's file with --save alone")
+def _refuse_mistaken_command(words: list[str]) -> None:
+    """A command that is misspelled, or that comes after a flag, would be taken for a recording."""
+    if words and (word := words[0]).isalpha() and not os.path.lexists(word):
+        from difflib import get_close_matches
+
+        for near in get_close_matches(word, [*COMMANDS, "--help", "--version"], n=1, cutoff=0.8):
+            raise OptionError(f"{word}: no such file or folder; did you mean stapes {near}?")
+
+
+def request_from(values: argparse.Namespace, inputs: list[str]) -> Request:
+    """`values` has the flags of `add_shared_flags`."""
     if values.output and values.output_dir:
         raise OptionError("give --output or --output-dir, not both")
-
-    load_options, options = given(LoadOptions, values), given(Options, values)
-    model = values.load or values.model_path
-    if values.model is not None:
-        if model:
-            raise OptionError(f"give --model or {'--load' if values.load else '--model-path'}, not both")
-        model = values.model
-    elif model or values.audio or values.save:  # a QORA-STT command line, with that program's defaults
-        model = model or Path()
-        options.setdefault("language", "en")
-    # Checked now, as the model may first have to be downloaded.
-    LoadOptions(**load_options)
-    Options(**options)
-    CueLimits(**(limits := given(CueLimits, values)))
     return Request(
         inputs=inputs,
-        model=model or DEFAULT_MODEL,
-        load_options=load_options,
-        options=options,
-        limits=limits,
+        model=values.model or DEFAULT_MODEL,
+        load_options=given(LoadOptions, values),
+        options=given(Options, values),
+        limits=given(CueLimits, values),
         sources={values.glossary: "the glossary"} if "glossary" in values else {},
         formats=tuple(dict.fromkeys(values.format)),
         output=values.output,
         output_dir=values.output_dir,
-        save=values.save,
         verbose=values.verbose,
     )
 
 
-def _parser() -> Parser:
+def make_parser() -> Parser:
     commands = "".join(f"\n  {name:12}{summary}" for name, summary in COMMANDS.items())
-    parser = Parser(
-        _ALIASES, prog="stapes", usage=_EXAMPLES, description=_DESCRIPTION, epilog=f"commands:{commands}"
-    )
+    parser = Parser("transcribe", _EXAMPLES, _DESCRIPTION + commands, operands="FILE...", aliases=_ALIASES)
     parser.add_argument(
         "--version", action="version", version=f"stapes {stapes.__version__}", help="show the version"
     )
     add_shared_flags(parser, "txt")
     parser.add_argument_group("more than one machine").add_argument(
-        "--ray", type=nonempty, metavar="local|ADDRESS", help="spread the recordings over a Ray cluster"
+        "--ray", type=nonempty, metavar="local|auto|ADDRESS", help="spread the recordings over a Ray cluster"
     )
     add = parser.add_argument_group(
         "one portable model file",
@@ -124,16 +129,12 @@ def _parser() -> Parser:
     return parser
 
 
-def add_shared_flags(parser: Parser, default_format: str) -> None:
-    add = parser.add_argument
-    add("-v", "--verbose", action="store_true", help="show the engine and the time of each stage")
-    add(
-        "-m",
-        "--model",
-        type=nonempty,
-        metavar="NAME|HUB_ID|PATH",
-        help=f"tiny, base, small, medium, large-v3, turbo and others (default: {DEFAULT_MODEL})",
+def add_shared_flags(parser: Parser, default_format: str, without: Collection[str] = ()) -> None:
+    """`without` names fields of `Options`."""
+    parser.add_argument(
+        "-v", "--verbose", action="store_true", help="show the engine and the time of each stage"
     )
+    parser.add_model(default=None)
 
     add = parser.add_argument_group("output (default: standard output)").add_argument
     add(
@@ -156,7 +157,7 @@ def add_shared_flags(parser: Parser, default_format: str) -> None:
 
     parser.add_options("subtitles (srt and vtt)", CueLimits)
     parser.add_options("running the model", LoadOptions)
-    parser.add_options("transcribing", Options)
+    parser.add_options("transcribing", Options, without)
 
 
 def _destination(text: str) -> Path | Url:

@@ -10,8 +10,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import stapes
-from stapes.cli import console, inputs
-from stapes.cli.plan import Job, Plan, model_files
+from stapes.cli import console
+from stapes.cli.names import STDIN
+from stapes.cli.outputs import model_files
+from stapes.cli.plan import Job, Plan
 from stapes.cli.request import Request
 from stapes.cluster.storage import Url
 from stapes.options import LoadOptions, Options
@@ -166,7 +168,7 @@ class Resumption:
             yield
         except OSError as error:
             if self._usable:
-                console.say(f"stapes: warning: {self._folder}: {error.strerror}; this run cannot be resumed")
+                console.warning(f"{self._folder}: {error.strerror}; this run cannot be resumed")
             self._usable = False
 
 
@@ -180,9 +182,7 @@ def _state_folder(request: Request) -> Path | Url:
 def _keys(request: Request, plan: Plan, options: Options) -> dict[str, str]:
     """For each recording that can be resumed, all that its transcripts depend on. A pipe cannot be."""
     stamps = {
-        job.audio: [*map(_stamp, job.inputs)]
-        for job in plan.jobs
-        if job.files and inputs.STDIN not in job.inputs
+        job.audio: [*map(_stamp, job.inputs)] for job in plan.jobs if job.files and STDIN not in job.inputs
     }
     if not stamps:
         return {}

@@ -22,9 +22,8 @@ def ending_on_signal(end: Callable[[], None]) -> Iterator[None]:
 
     def ended(*_: object) -> None:
         restore()
-        threading.Thread(
-            target=end, daemon=True
-        ).start()  # the interrupted code may hold a lock that it needs
+        # The interrupted code may hold a lock that `end` needs.
+        threading.Thread(target=end, daemon=True).start()
 
     for number in handlers:
         signal.signal(number, ended)

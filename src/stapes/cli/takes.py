@@ -92,9 +92,7 @@ class Takes:
     def add(self, sentence: str, samples: Floats) -> None:
         """It takes the place of an earlier take."""
         row = self._by_text.get(sentence, {"audio": "", "text": sentence})
-        if not re.fullmatch(
-            r"\d+\.wav", row["audio"]
-        ):  # never write over a file that somebody else put there
+        if not re.fullmatch(r"\d+\.wav", row["audio"]):  # never write over somebody else's file
             used = {one["audio"] for one in self._rows}
             names = (f"{number:04}.wav" for number in itertools.count(len(self._rows) + 1))
             row["audio"] = next(one for one in names if one not in used and not (self._folder / one).exists())

@@ -8,11 +8,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import stapes
-from stapes.cli import console, inputs, process
+from stapes.cli import console, process
 from stapes.cli.delivery import Delivery
+from stapes.cli.loading import load_model
+from stapes.cli.names import path_of
 from stapes.cli.plan import Job, Plan, make_plan
 from stapes.cli.progress import Bar
-from stapes.cli.request import Request, read_request
+from stapes.cli.request import Request, make_parser, read_request
 from stapes.cli.resume import Resumption
 from stapes.cluster.storage import as_audio
 from stapes.errors import AudioError
@@ -21,6 +23,8 @@ from stapes.results import Progress, Result
 if TYPE_CHECKING:
     from stapes import Stream
     from stapes.api import Model
+
+__all__ = ["main", "make_parser"]
 
 
 def main(argv: list[str]) -> int:
@@ -53,24 +57,6 @@ def _save(request: Request, path: Path) -> None:
     console.say(f"saved the model as {path} ({console.size(path.stat().st_size)})")
 
 
-def load_model(request: Request) -> "Model":
-    began = time.perf_counter()
-    process.import_library()
-    model = stapes.load(request.model, **request.load_options)
-    if request.verbose:
-        console.say(f"model {model.name}, loaded in {time.perf_counter() - began:.2f} s")
-    say_placement(model, request.load_options.get("device"), always=request.verbose)
-    return model
-
-
-def say_placement(model: "Model", device: str | None, *, always: bool = False) -> None:
-    """Say where the model runs, unless there was nothing to choose from."""
-    from stapes.hardware import find_gpus
-
-    if always or (device != "cpu" if device else model.engine != "native" or find_gpus()):
-        console.say(model.placement)
-
-
 def _transcribe(model: "Model", jobs: list[Job], plan: Plan, resumption: Resumption, verbose: bool) -> bool:
     """Whether every transcript was made and reached its place."""
     began = time.perf_counter()
@@ -84,7 +70,7 @@ def _transcribe(model: "Model", jobs: list[Job], plan: Plan, resumption: Resumpt
     streams = _streams(model, jobs, resumption, report)
     with Delivery(plan, verbose) as delivery, bar, closing(streams):
         for number, job in enumerate(jobs, 1):
-            name = " + ".join(inputs.path_of(one).name for one in job.inputs)
+            name = " + ".join(path_of(one).name for one in job.inputs)
             bar.begin(f"{number}/{len(jobs)} {name}" if plan.several else name)
             try:
                 result = (resumption.follow if job.files else delivery.print_as_ready)(job, next(streams))

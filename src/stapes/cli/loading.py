@@ -1,0 +1,29 @@
+"""Loading the model of a command, and saying where it runs."""
+
+import time
+from typing import TYPE_CHECKING
+
+import stapes
+from stapes.cli import console, process
+
+if TYPE_CHECKING:
+    from stapes.api import Model
+    from stapes.cli.request import Request
+
+
+def load_model(request: "Request") -> "Model":
+    began = time.perf_counter()
+    process.import_library()
+    model = stapes.load(request.model, **request.load_options)
+    if request.verbose:
+        console.say(f"model {model.name}, loaded in {time.perf_counter() - began:.2f} s")
+    say_placement(model, request.load_options.get("device"), always=request.verbose)
+    return model
+
+
+def say_placement(model: "Model", device: str | None, *, always: bool = False) -> None:
+    """Say where the model runs, unless there was nothing to choose from."""
+    from stapes.hardware import find_gpus
+
+    if always or (device != "cpu" if device else model.engine != "native" or find_gpus()):
+        console.say(model.placement)

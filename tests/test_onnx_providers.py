@@ -7,7 +7,8 @@ from software_gpu import webgpu  # noqa: F401
 
 from stapes import ModelError
 from stapes.engines import installed, onnx_providers, trials
-from stapes.engines.onnx_providers import allocate, is_out_of_memory, open_session, provider_options, runtime
+from stapes.engines.gpu_memory import is_out_of_memory
+from stapes.engines.onnx_providers import allocate, open_session, provider_options, runtime
 from stapes.engines.plan import Plan
 from stapes.engines.routes import Route
 from stapes.hardware import nvidia, vulkan
@@ -92,12 +93,14 @@ def test_conflicts_are_found_without_importing_the_runtime(monkeypatch, tmp_path
         trials.start(Route("onnx", "cuda"), None, 1)
 
 
-def test_running_out_of_memory_is_known_in_each_providers_words():
+def test_running_out_of_memory_is_known_in_each_runtimes_words():
     said = (
         "BFCArena::AllocateRawInternal Failed to allocate memory for requested buffer of size 9",
         "CUDA failure 2: out of memory",
         "Exception(3) tid(4) 8007000E Not enough memory resources are available",
         "vkCreateBuffer failed with VK_ERROR_OUT_OF_DEVICE_MEMORY",
+        "DefaultCPUAllocator: can't allocate memory: you tried to allocate 9 bytes",  # PyTorch
+        "cuBLAS failed with status CUBLAS_STATUS_ALLOC_FAILED",  # CTranslate2
     )
     assert all(is_out_of_memory(RuntimeError(one)) for one in said)
     assert not is_out_of_memory(RuntimeError("CUDA failure 700: an illegal memory access was encountered"))

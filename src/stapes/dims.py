@@ -36,6 +36,11 @@ class Dims:
         shape = (self.n_audio_state, self.n_audio_layer, self.n_text_layer)
         return shape in ((384, 4, 4), (512, 6, 6), (768, 12, 12))
 
+    @property
+    def upper_layers(self) -> range:
+        """Those of the decoder in which heads that follow the speech are looked for."""
+        return range(self.n_text_layer // 2, self.n_text_layer)
+
 
 def tensor_shapes(dims: Dims) -> dict[str, Shape]:
     """The canonical tensor table: openai-whisper's names, with matrices as (outputs, inputs)."""

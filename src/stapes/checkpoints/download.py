@@ -5,7 +5,7 @@ import sys
 import threading
 import warnings
 from collections.abc import Iterator
-from concurrent.futures import Future, wait
+from concurrent.futures import wait
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -30,6 +30,7 @@ from stapes.checkpoints.folders import (
 )
 from stapes.errors import ModelError
 from stapes.files import write_atomically
+from stapes.threads import in_thread
 
 _LISTING_TIMEOUT_S = 10
 # One download at a time: silencing the hub changes settings of the whole process.
@@ -87,15 +88,7 @@ def _download(repository: str, weights: bool) -> Path:
 
 def _list(repository: str) -> ModelInfo:
     """Ask from another thread, because Ctrl-C cannot interrupt a name lookup that gets no answer."""
-    answer: Future[ModelInfo] = Future()
-
-    def ask() -> None:
-        try:
-            answer.set_result(HfApi().model_info(repository, timeout=_LISTING_TIMEOUT_S))
-        except Exception as error:
-            answer.set_exception(error)
-
-    threading.Thread(target=ask, daemon=True).start()
+    answer = in_thread("hub", lambda: HfApi().model_info(repository, timeout=_LISTING_TIMEOUT_S), daemon=True)
     for _ in range(10 * _LISTING_TIMEOUT_S):  # short waits, since Windows does not interrupt them either
         wait([answer], timeout=0.1)
     return answer.result(timeout=0)

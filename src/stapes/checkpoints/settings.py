@@ -77,7 +77,7 @@ def _alignment_heads(path: Path, listed: object, dims: Dims) -> tuple[tuple[int,
             StapesWarning,
             stacklevel=2,
         )
-    return tuple((layer, head) for layer in layers[len(layers) // 2 :] for head in heads)
+    return tuple((layer, head) for layer in dims.upper_layers for head in heads)
 
 
 def _is_pair(pair: object) -> bool:

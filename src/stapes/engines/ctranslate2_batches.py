@@ -1,11 +1,10 @@
 """An engine over CTranslate2, which cannot take one step at a time and so decodes whole batches."""
 
 import math
-import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from itertools import chain, pairwise
-from typing import Any, TypeVar
+from typing import Any
 
 import ctranslate2
 import numpy as np
@@ -19,23 +18,9 @@ from stapes.search.alignment import LONGEST_TOKEN, join_strays
 from stapes.search.rules import Rules
 from stapes.search.strategies import Hypothesis, Search
 from stapes.stopwatch import Stopwatch
+from stapes.threads import in_thread
 
 _LEAST_ALIGNED = 8  # positions: its median filter must fit
-_Result = TypeVar("_Result")
-
-
-def in_thread(work: Callable[[], _Result]) -> Future[_Result]:
-    """Not an executor's, which takes no work once the main thread has ended."""
-    future: Future[_Result] = Future()
-
-    def run() -> None:
-        try:
-            future.set_result(work())
-        except BaseException as error:
-            future.set_exception(error)
-
-    threading.Thread(target=run, name="stapes ctranslate2").start()
-    return future
 
 
 class BatchEngine:
@@ -80,7 +65,7 @@ class BatchEngine:
             heard = whisper.encode(ctranslate2.StorageView.from_array(mel), to_cpu=True)
             return np.array(heard.to(ctranslate2.DataType.float32))
 
-        self._heard[slot] = in_thread(hear)
+        self._heard[slot] = in_thread("ctranslate2", hear)
         return False
 
     def languages(self, slot: int) -> dict[str, float]:

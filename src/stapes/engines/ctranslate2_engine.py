@@ -1,7 +1,6 @@
 """The `ctranslate2` engine: checking its device, converting the model and loading it."""
 
 import ctypes
-import dataclasses
 import os
 import sys
 from functools import cache, partial
@@ -10,26 +9,20 @@ from typing import Any
 
 import ctranslate2
 
-from stapes.checkpoints import Checkpoint, Source, ctranslate2_model, read_checkpoint
+from stapes.checkpoints import Checkpoint, Source, read_checkpoint
 from stapes.checkpoints.folders import CONFIG, read_json
 from stapes.engines import ModelCard
 from stapes.engines.converted import converted
-from stapes.engines.ctranslate2_batches import BatchEngine, in_thread
-from stapes.engines.gpu_memory import too_little_memory, windows_that_fit
-from stapes.engines.plan import Loaded, Plan
+from stapes.engines.ctranslate2_batches import BatchEngine
+from stapes.engines.gpu_memory import is_out_of_memory, too_little_memory, windows_that_fit
+from stapes.engines.plan import FULL_NAMES, Loaded, Plan
 from stapes.engines.routes import Route
 from stapes.engines.shrinking import Shrinking
 from stapes.errors import ModelError
 from stapes.hardware import nvidia
-from stapes.options import Precision
 from stapes.stopwatch import Stopwatch
+from stapes.threads import in_thread
 
-_COMPUTE_TYPES: dict[Precision, str] = {
-    "int8": "int8",
-    "f16": "float16",
-    "bf16": "bfloat16",
-    "f32": "float32",
-}
 _MAX_WINDOWS = 16
 _MAX_LANES = 4
 _CUBLAS = 12
@@ -43,28 +36,26 @@ def load(source: Source, plan: Plan) -> Loaded:
     if not (windows := min(_MAX_WINDOWS, windows_that_fit(card.dims, plan))):
         raise refusal()
     stored = "f16" if plan.precision == "bf16" else plan.precision
-    folder = _as_it_is(source, checkpoint) or converted(
-        source, "ctranslate2", stored, lambda _: checkpoint, _write
-    )
+    folder = _as_it_is(source, checkpoint) or converted(source, "ctranslate2", stored, lambda _: checkpoint)
 
     @cache
     def whisper(process: int, lanes: int) -> Any:
         """Its threads do not survive a fork, and nor would OpenMP's if it were loaded on the caller's."""
         ctranslate2.set_random_seed(0)
-        settings = {"device_index": plan.index, "compute_type": _COMPUTE_TYPES[plan.precision]}
+        settings = {"device_index": plan.index, "compute_type": FULL_NAMES[plan.precision]}
         settings |= {"inter_threads": lanes, "intra_threads": plan.threads // lanes}
         try:
             return in_thread(
-                partial(ctranslate2.models.Whisper, str(folder), _device(plan), **settings)
+                "ctranslate2", partial(ctranslate2.models.Whisper, str(folder), _device(plan), **settings)
             ).result()
         except (RuntimeError, ValueError, MemoryError) as error:
-            if _is_out_of_memory(error):
+            if is_out_of_memory(error):
                 raise refusal() from None
             raise ModelError(f"{source.name}: CTranslate2 cannot load it: {error}") from error
 
     def make(watch: Stopwatch) -> Shrinking:
         engine = partial(BatchEngine, card, partial(whisper, os.getpid()), _lanes(plan), watch)
-        return Shrinking(engine, windows, _is_out_of_memory, refusal)
+        return Shrinking(engine, windows, refusal)
 
     whisper(os.getpid(), 1)
     return make
@@ -90,8 +81,8 @@ def check_device(plan: Plan) -> None:
         if plan.backend == "cuda" and nvidia.open_library("cublas", _CUBLAS) is None:
             raise ModelError(f"cuBLAS {_CUBLAS} is missing: pip install nvidia-cublas-cu{_CUBLAS}")
     offered = ctranslate2.get_supported_compute_types(_device(plan), plan.index)
-    if _COMPUTE_TYPES[plan.precision] not in offered:
-        others = " or ".join(ours for ours, theirs in _COMPUTE_TYPES.items() if theirs in offered)
+    if FULL_NAMES[plan.precision] not in offered:
+        others = " or ".join(ours for ours, theirs in FULL_NAMES.items() if theirs in offered)
         raise ModelError(f"CTranslate2 has no precision {plan.precision} on {plan.device}: use {others}")
 
 
@@ -103,12 +94,6 @@ def _device(plan: Plan) -> str:
     return "cpu" if plan.backend == "cpu" else "cuda"
 
 
-def _is_out_of_memory(error: Exception) -> bool:
-    return isinstance(error, MemoryError) or any(
-        sign in str(error) for sign in ("out of memory", "ALLOC_FAILED", "failed to allocate memory")
-    )
-
-
 def _as_it_is(source: Source, checkpoint: Checkpoint) -> Path | None:
     """A folder of faster-whisper's needs no converting, unless it is too old to time words."""
     folder = source.path
@@ -116,12 +101,3 @@ def _as_it_is(source: Source, checkpoint: Checkpoint) -> Path | None:
     if not whole or not any(folder.glob("vocabulary.*")):
         return None
     return folder if read_json(folder / CONFIG).get("alignment_heads") else None
-
-
-def _write(checkpoint: Checkpoint, folder: Path, dtype: str) -> None:
-    """It cannot choose heads for itself, so a model that names none gets all those of its upper layers."""
-    dims, settings = checkpoint.dims, checkpoint.settings
-    layers = range(dims.n_text_layer // 2, dims.n_text_layer)
-    upper = tuple((layer, head) for layer in layers for head in range(dims.n_text_head))
-    settings = dataclasses.replace(settings, alignment_heads=settings.alignment_heads or upper)
-    ctranslate2_model.write_model(dataclasses.replace(checkpoint, settings=settings), folder, dtype)

@@ -1,19 +1,24 @@
-"""What a model takes of a GPU's memory, from its shape alone. It errs on the large side."""
+"""What a model takes of a GPU's memory, by a generous estimate from its shape, and running out of it."""
 
 import math
+import re
 
 from stapes.dims import Dims, tensor_shapes
 from stapes.engines.plan import PRECISIONS, Plan
 from stapes.errors import ModelError
-from stapes.options import Precision
-
-USUAL_ROWS = 5
-"""The texts that a window is taken to follow at once: the default beam size."""
+from stapes.options import Options, Precision
 
 _RUNTIME_BYTES = 400e6  # the context, its kernels and the libraries' workspaces
 _ACTIVATION_WIDTHS = 8  # the encoder's buffers, beside the feed-forward layer's two
 _WINDOWS_IF_UNKNOWN = 8
 _WEIGHT_BYTES: dict[Precision, int] = {"int8": 1, "f16": 2, "bf16": 2, "f32": 4}
+_OUT_OF_MEMORY = re.compile(
+    r"out.?of.?(device.?|host.?)?memory|failed to allocate|can't allocate memory|bad.alloc|ALLOC_FAILED"
+    r"|smaller than requested bytes"
+    r"|8007000E"  # E_OUTOFMEMORY, from Direct3D
+    r"|\[Invalid Buffer|too many storage buffers",  # WebGPU's, when too large a tensor is first used
+    re.IGNORECASE,
+)
 
 
 def whisper_shape(width: int, encoder_layers: int, decoder_layers: int, n_mels: int = 80) -> Dims:
@@ -66,10 +71,10 @@ def row_bytes(dims: Dims, plan: Plan) -> int:
     return cache * _value_bytes(plan) + 2 * 4 * dims.n_vocab
 
 
-def window_bytes(dims: Dims, plan: Plan, rows: int = USUAL_ROWS) -> int:
-    """One window's keys and values, with its rows."""
+def window_bytes(dims: Dims, plan: Plan) -> int:
+    """One window's keys and values, with the rows of the default beam."""
     heard = 2 * dims.n_text_layer * dims.n_audio_ctx * dims.n_text_state
-    return heard * _value_bytes(plan) + rows * row_bytes(dims, plan)
+    return heard * _value_bytes(plan) + Options.beam_size * row_bytes(dims, plan)
 
 
 def windows_that_fit(dims: Dims, plan: Plan) -> int:
@@ -77,6 +82,15 @@ def windows_that_fit(dims: Dims, plan: Plan) -> int:
     if plan.free_bytes is None:
         return _WINDOWS_IF_UNKNOWN
     return max(0, (plan.free_bytes - fixed_bytes(dims, plan)) // window_bytes(dims, plan))
+
+
+def is_out_of_memory(error: BaseException | None) -> bool:
+    """Whether this error, or one that caused it, is any runtime's way to say so. Few have a type for it."""
+    return error is not None and (
+        isinstance(error, MemoryError)
+        or bool(_OUT_OF_MEMORY.search(f"{type(error).__name__}: {error}"))
+        or is_out_of_memory(error.__cause__)
+    )
 
 
 def too_little_memory(dims: Dims, plan: Plan) -> ModelError:

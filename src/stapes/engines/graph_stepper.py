@@ -31,8 +31,7 @@ def lone_shape(dims: Dims, width: int) -> DecoderShape:
 
 def listening_layers(card: ModelCard) -> list[int]:
     """The decoder layers whose attention an alignment may ask for."""
-    layers = card.dims.n_text_layer
-    return sorted({*range(layers // 2, layers), *(layer for layer, _ in card.settings.alignment_heads)})
+    return sorted({*card.dims.upper_layers, *(layer for layer, _ in card.settings.alignment_heads)})
 
 
 def decoder_inputs(batch: Batch) -> dict[str, Tensor]:

@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +15,7 @@ from stapes.engines.converted import converted
 from stapes.engines.gpu_memory import too_little_memory, windows_that_fit
 from stapes.engines.graph_stepper import GraphStepper, decoder_inputs, lone_shape
 from stapes.engines.logged import USUAL_WIDTH, Batch
-from stapes.engines.onnx_providers import allocate, is_out_of_memory, open_session, runtime
+from stapes.engines.onnx_providers import allocate, open_session, runtime
 from stapes.engines.plan import Loaded, Plan
 from stapes.engines.shrinking import Shrinking
 from stapes.engines.stepping import SteppingEngine
@@ -27,6 +26,7 @@ from stapes.graphs.weights import lay_out_weights
 from stapes.model.layout import AudioLayout
 from stapes.ops import Floats
 from stapes.stopwatch import Stopwatch
+from stapes.threads import in_thread
 
 # Each window has its own nodes for attention, so a larger batch would save little.
 _MAX_WINDOWS = 8
@@ -53,7 +53,6 @@ def load(source: Source, plan: Plan) -> Loaded:
         return Shrinking(
             lambda count: SteppingEngine(card, OnnxStepper(card, folder, plan, count), None, watch),
             windows,
-            is_out_of_memory,
             lambda: too_little_memory(card.dims, plan),
         )
 
@@ -75,8 +74,7 @@ class OnnxStepper(GraphStepper):
         self._caches: dict[tuple[str, int, int], list[Value]] = {}
         self._attentions: dict[tuple[int, int], Value] = {}
         self._logits: dict[DecoderShape, Floats] = {}
-        self._warm: Future[None] = Future()
-        threading.Thread(target=self._warm_up, name="stapes warm-up").start()
+        self._warm = in_thread("warm-up", self._warm_up)
 
     def encode(
         self, window: int, mel: Floats, layout: AudioLayout, between_layers: Callable[[], None]
@@ -91,18 +89,14 @@ class OnnxStepper(GraphStepper):
         # On the CPU nothing is compiled, and each session packs its own copy of the weights.
         if on_gpu := self._plan.backend != "cpu":
             shapes += [lone_shape(self.dims, 1), *filter(None, map(self.batch_shape, (USUAL_WIDTH, 1)))]
-        try:
-            for shape in shapes:
-                if not threading.main_thread().is_alive():  # a program that has finished must not wait
-                    break
-                self._session(shape)
-                if on_gpu and shape:
-                    self._feed(shape, 0, [])
-                elif on_gpu:
-                    self._encode(0, self.spectrum(np.zeros(0, np.float32), 2))
-            self._warm.set_result(None)
-        except BaseException as error:
-            self._warm.set_exception(error)
+        for shape in shapes:
+            if not threading.main_thread().is_alive():  # a program that has finished must not wait
+                break
+            self._session(shape)
+            if on_gpu and shape:
+                self._feed(shape, 0, [])
+            elif on_gpu:
+                self._encode(0, self.spectrum(np.zeros(0, np.float32), 2))
 
     def _encode(self, window: int, mel: Floats) -> None:
         session, binding = self._session(None)

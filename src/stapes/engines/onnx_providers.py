@@ -7,7 +7,6 @@ import re
 import zlib
 from collections.abc import Callable, Sequence
 from functools import cache
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -42,13 +41,6 @@ SOFTWARE_ADAPTER = "ORT_WEBGPU_EP_ALLOW_SOFTWARE_ADAPTER"
 
 _ERRORS_ONLY, _FATAL_ONLY = 3, 4
 _HEAVY = re.compile("MatMul|Gemm|Conv|Attention")
-_OUT_OF_MEMORY = re.compile(
-    r"out.?of.?(device.?|host.?)?memory|failed to allocate|bad.alloc|ALLOC_FAILED"
-    r"|smaller than requested bytes"
-    r"|8007000E"  # E_OUTOFMEMORY, from Direct3D
-    r"|\[Invalid Buffer|too many storage buffers",  # WebGPU's, when too large a tensor is first used
-    re.IGNORECASE,
-)
 _PROBE = """<ir_version: 8, opset_import: ["" : 17]>
 probe ({0}[1, 1, 4] x) => ({0}[1, 1, 2] y) {{
     ones = Constant<value = float[1, 1, 3] {{1, 1, 1}}>()
@@ -106,7 +98,7 @@ def provider_options(plan: Plan, compiled: Callable[[], str]) -> list[tuple[str,
 
 
 def open_session(
-    model: Path | bytes,
+    model: bytes,
     plan: Plan,
     configure: "Callable[[SessionOptions], None] | None" = None,
     *,
@@ -159,15 +151,6 @@ def allocate(plan: Plan, shape: Sequence[int], dtype: DTypeLike) -> "OrtValue":
         if plan.backend != "migraphx" or "using this package" not in str(error):
             raise
     return values.ortvalue_from_numpy(zeros)
-
-
-def is_out_of_memory(error: BaseException | None) -> bool:
-    """Whether this error, or one that caused it, is any provider's way to say so."""
-    return error is not None and (
-        isinstance(error, MemoryError)
-        or bool(_OUT_OF_MEMORY.search(str(error)))
-        or is_out_of_memory(error.__cause__)
-    )
 
 
 def probe(plan: Plan) -> "InferenceSession":
@@ -253,10 +236,8 @@ def _left_to_cpu(session: "InferenceSession") -> str:
     return ", ".join(sorted(filter(_HEAVY.search, kinds)))
 
 
-def _compiled_folder(model: Path | bytes, plan: Plan) -> str:
+def _compiled_folder(model: bytes, plan: Plan) -> str:
     """One for each graph, as these caches know a graph by its names and not by its weights."""
-    if isinstance(model, Path):
-        model = f"{model.resolve()} {model.stat().st_mtime_ns}".encode(errors="replace")
     folder = cache_folder() / "compiled" / f"{plan.backend}-{runtime().__version__}-{zlib.crc32(model):08x}"
     folder.mkdir(parents=True, exist_ok=True)
     return str(folder)

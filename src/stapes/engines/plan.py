@@ -14,6 +14,8 @@ PRECISIONS: dict[EngineName, tuple[Precision, ...]] = {
     "torch": ("f32", "f16", "bf16"),
     "litert": ("f32", "int8"),
 }
+FULL_NAMES: dict[Precision, str] = {"int8": "int8", "f16": "float16", "bf16": "bfloat16", "f32": "float32"}
+"""What PyTorch and CTranslate2 call the precisions."""
 
 Loaded: TypeAlias = Callable[[Stopwatch], Engine]
 """Makes engines that share one copy of the weights."""

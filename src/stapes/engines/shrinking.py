@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from stapes.engines import Alignment, Attempt, Decoded, Engine
+from stapes.engines.gpu_memory import is_out_of_memory
 from stapes.errors import StapesWarning
 from stapes.ops import Floats
 from stapes.options import Options
@@ -29,15 +30,9 @@ class _Guest:
 class Shrinking:
     """Windows that no longer fit wait their turn. Attempts are seeded, so redoing one changes nothing."""
 
-    def __init__(
-        self,
-        make: Callable[[int], Engine],
-        windows: int,
-        is_out_of_memory: Callable[[Exception], bool],
-        refusal: Callable[[], Exception],
-    ) -> None:
+    def __init__(self, make: Callable[[int], Engine], windows: int, refusal: Callable[[], Exception]) -> None:
         """`make` gives an engine for so many windows, and `refusal` the error if even one is too many."""
-        self._make, self._is_out_of_memory, self._refusal = make, is_out_of_memory, refusal
+        self._make, self._refusal = make, refusal
         self._guests: dict[int, _Guest] = {}
         self._inner: Engine | None = None
         self.capacity = windows
@@ -128,7 +123,7 @@ class Shrinking:
                     self._inner = self._make(self.capacity)
                 return work(self._inner)
             except Exception as error:
-                if not self._is_out_of_memory(error):
+                if not is_out_of_memory(error):
                     raise
             # Out here, the error's traceback no longer holds on to the old engine's memory.
             self._inner = None

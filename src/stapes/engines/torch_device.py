@@ -14,13 +14,6 @@ from stapes.ops import Floats, Indices, Summary, Tensor
 from stapes.search.logits import Change
 
 
-def is_out_of_memory(error: Exception) -> bool:
-    """Only CUDA's allocator has a type for it. MPS, cuBLAS and the CPU's use words."""
-    words = ("out of memory", "ALLOC_FAILED", "can't allocate memory")
-    said = isinstance(error, RuntimeError) and any(one in str(error) for one in words)
-    return said or isinstance(error, MemoryError | torch.OutOfMemoryError)
-
-
 class _Replay(NamedTuple):
     inputs: list[Tensor]
     run: Callable[[], Tensor]

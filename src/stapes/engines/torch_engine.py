@@ -12,7 +12,7 @@ from stapes.audio.mel import log_mel
 from stapes.checkpoints import Checkpoint, Source, read_checkpoint
 from stapes.dims import Dims
 from stapes.engines import ModelCard
-from stapes.engines.gpu_memory import too_little_memory, window_bytes, windows_that_fit
+from stapes.engines.gpu_memory import is_out_of_memory, too_little_memory, window_bytes, windows_that_fit
 from stapes.engines.logged import (
     USUAL_WIDTH,
     Attention,
@@ -23,10 +23,10 @@ from stapes.engines.logged import (
     log_length,
     rounded_width,
 )
-from stapes.engines.plan import Loaded, Plan
+from stapes.engines.plan import FULL_NAMES, Loaded, Plan
 from stapes.engines.shrinking import Shrinking
 from stapes.engines.stepping import SteppingEngine
-from stapes.engines.torch_device import DeviceLogits, Replays, device_log_mel, is_out_of_memory
+from stapes.engines.torch_device import DeviceLogits, Replays, device_log_mel
 from stapes.model.layout import AudioLayout, lay_out
 from stapes.model.weights import FloatStore, Weights, assemble
 from stapes.model.whisper import Whisper
@@ -34,7 +34,6 @@ from stapes.ops import Cache, Floats, Indices, Ops, Rows, Tensor
 from stapes.ops.torch_ops import TorchOps
 from stapes.stopwatch import Stopwatch
 
-_DTYPES = {"f32": torch.float32, "f16": torch.float16, "bf16": torch.bfloat16}
 _MAX_WINDOWS = 64
 _MAX_CACHE_BYTES = 8 << 30  # more would gain little, and leave other programs no room
 _LEAST_REACH = 128
@@ -51,10 +50,11 @@ def load(source: Source, plan: Plan) -> Loaded:
     if not (windows := min(useful, windows_that_fit(card.dims, plan))):
         raise refusal()
     device = torch.device(plan.device.replace("rocm", "cuda"))
+    dtype = getattr(torch, FULL_NAMES[plan.precision])
     if device.type == "cpu":
         torch.set_num_threads(plan.threads)
     try:
-        weights = assemble(card.dims, _DeviceStore(checkpoint, device, _DTYPES[plan.precision]))
+        weights = assemble(card.dims, _DeviceStore(checkpoint, device, dtype))
     except Exception as error:
         if is_out_of_memory(error):
             raise refusal() from None
@@ -65,7 +65,7 @@ def load(source: Source, plan: Plan) -> Loaded:
             stepper = TorchStepper(card.dims, weights, count, as_on_gpu=device.type == "cuda")
             return SteppingEngine(card, stepper, None, watch)
 
-        return Shrinking(engine, windows, is_out_of_memory, refusal)
+        return Shrinking(engine, windows, refusal)
 
     return make
 

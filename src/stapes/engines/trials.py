@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable
 
 from stapes.engines import installed
-from stapes.engines.plan import Plan
+from stapes.engines.plan import FULL_NAMES, Plan
 from stapes.engines.routes import Route
 from stapes.errors import ModelError
 from stapes.hardware import amd, nvidia, vulkan
@@ -53,7 +53,7 @@ def _try_torch(plan: Plan) -> None:
                 else ""
             )
         )
-    kind = {"f32": torch.float32, "f16": torch.float16, "bf16": torch.bfloat16}[plan.precision]
+    kind = getattr(torch, FULL_NAMES[plan.precision])
     ones = torch.ones(8, 8, dtype=kind, device="mps" if plan.backend == "mps" else f"cuda:{plan.index}")
     if (ones @ ones).sum().item() != 8**3:
         raise ModelError("PyTorch's sums are wrong")

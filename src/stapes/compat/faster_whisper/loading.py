@@ -8,14 +8,14 @@ from shutil import rmtree
 from typing import BinaryIO
 
 from stapes.compat.arguments import warn_ignored
+from stapes.engines.plan import FULL_NAMES
 from stapes.errors import OptionError
 from stapes.options import Precision
 
-COMPUTE_TYPES: dict[Precision, str] = {"int8": "int8", "f16": "float16", "bf16": "bfloat16", "f32": "float32"}
 _PRECISIONS: dict[str, Precision | None] = {
     "default": None,
     "auto": None,
-    **{name: precision for precision, name in COMPUTE_TYPES.items()},
+    **{name: precision for precision, name in FULL_NAMES.items()},
     **{f"int8_{rest}": "int8" for rest in ("float32", "float16", "bfloat16")},
 }
 

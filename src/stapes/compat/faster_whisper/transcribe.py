@@ -29,6 +29,7 @@ from stapes.compat.hearing import WINDOW_FRAMES, WINDOW_S, WINDOW_SAMPLES
 from stapes.compat.models import Download, load_as_asked, model_folder
 from stapes.compat.samples import read_mono
 from stapes.dims import SAMPLE_RATE, SAMPLES_PER_FRAME
+from stapes.engines.plan import FULL_NAMES
 from stapes.errors import OptionError
 
 __all__ = [
@@ -83,7 +84,7 @@ class WhisperModel:
         self.model = SimpleNamespace(
             device=kind,
             device_index=[int(index or 0)],
-            compute_type=loading.COMPUTE_TYPES[model.precision],
+            compute_type=FULL_NAMES[model.precision],
             is_multilingual=model.card.tokenizer.multilingual,
             n_mels=model.card.dims.n_mels,
         )

@@ -1,6 +1,7 @@
 """The choice of a device, and every refusal, on described machines."""
 
 import json
+import shutil
 import sys
 from types import SimpleNamespace
 
@@ -9,6 +10,7 @@ from described import GB, IRIS, RADEON, RTX, WINDOWS_LAPTOP
 
 import stapes
 from stapes import ModelError, OptionError, StapesWarning, hardware
+from stapes.checkpoints import locate
 from stapes.cli import main
 from stapes.engines import choice, installed, measured, pace, trials
 from stapes.engines.cpu import CpuPlan
@@ -283,3 +285,12 @@ def test_settling_for_the_integrated_gpu_is_not_silent(machine):
 def test_an_idle_integrated_gpu_comes_with_its_install_command(machine):
     machine([IRIS])
     assert stapes.load("tiny").placement.endswith("after pip install 'stapes[webgpu]'")
+
+
+def test_an_optimum_folder_is_sized_without_parsing_its_graphs(tmp_path):
+    for name in ("encoder_model.onnx", "decoder_model.onnx"):
+        (tmp_path / name).write_bytes(b"no graph")
+    with pytest.raises(ModelError, match="not a whole ONNX model"):
+        _ = choice.Wanted(tmp_path, LoadOptions()).dims
+    shutil.copy(locate("tiny").path / "config.json", tmp_path)
+    assert choice.Wanted(tmp_path, LoadOptions()).dims == choice.Wanted("tiny", LoadOptions()).dims

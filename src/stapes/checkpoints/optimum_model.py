@@ -4,6 +4,7 @@ import math
 import os
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from pathlib import Path
@@ -15,6 +16,7 @@ from numpy.typing import NDArray
 from stapes.checkpoints.folders import companion_files, usual_weights
 from stapes.checkpoints.sources import Source, fingerprint
 from stapes.checkpoints.table import Checkpoint, StoredTensor
+from stapes.dims import Dims
 from stapes.errors import ModelError
 
 _ENCODER = "encoder_model"
@@ -69,6 +71,16 @@ class _Initializer(StoredTensor):
 
     def stored_rows(self, start: int, stop: int) -> NDArray[np.float32]:
         return self.read_rows(start, stop).ravel()
+
+
+def read_dims(source: Source) -> Dims:
+    """Parsing the graphs takes seconds, and is needless once they have been converted."""
+    from stapes.checkpoints.transformers_model import stated_dims
+
+    if graphs := _graphs(source.path):
+        with suppress(ModelError, OSError):
+            return stated_dims(_home(graphs[0]))
+    return read_model(source).dims
 
 
 def read_model(source: Source) -> Checkpoint:

@@ -91,6 +91,11 @@ def checkpoint_of(name: str, path: Path, stored: dict[str, StoredTensor], format
     return Checkpoint(name, dims, tensors, tokenizer, settings, format)
 
 
+def stated_dims(folder: Path) -> Dims:
+    """From the configuration alone, which must leave nothing out."""
+    return checked_dims(folder / CONFIG, read_json(folder / CONFIG), _CONFIG_KEYS)
+
+
 def write_model(checkpoint: Checkpoint, folder: Path, dtype: str) -> None:
     from stapes.checkpoints import companions
 

@@ -79,7 +79,7 @@ class Wanted:
             return read_checkpoint(self.source).dims
         from stapes.checkpoints import optimum_model
 
-        return optimum_model.read_model(self.source).dims
+        return optimum_model.read_dims(self.source)
 
     def load(self, plan: Plan, gpu: Gpu | None = None) -> Choice:
         """On any engine but the native one."""

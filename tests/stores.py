@@ -4,20 +4,12 @@ import os
 import shutil
 import socket
 import subprocess
-import time
 from contextlib import contextmanager
 
 import pytest
+from waiting import wait_until
 
 KEY, SECRET = "tester", "not-a-secret"
-
-
-def wait_until(condition, timeout_s=300):
-    deadline = time.monotonic() + timeout_s
-    while not (value := condition()):
-        assert time.monotonic() < deadline, "waited too long"
-        time.sleep(0.05)
-    return value
 
 
 def unused_port():

@@ -10,12 +10,15 @@ import tempfile
 import wave
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import psutil
 import pytest
-from stores import contents, s3_server, unused_port, wait_until
+from stores import contents, s3_server, unused_port
+from waiting import wait_until
 
+from stapes import StapesError
 from stapes.checkpoints import locate
 from stapes.cli import main
 from stapes.cluster.backlog import MAX_TRIES, Backlog, Item
@@ -211,6 +214,19 @@ def test_what_cannot_work_is_one_line(sample, tmp_path, monkeypatch, capsys, lin
     assert main([str(sample), "-m", "tiny", *line.split()]) == status
     (told,) = capsys.readouterr().err.splitlines()
     assert message in told
+
+
+def test_a_ray_that_cannot_be_kept_local_is_not_started(monkeypatch):
+    node = SimpleNamespace(Node=type("Node", (), {}))
+    private = SimpleNamespace(node=node)
+    modules = {"ray": SimpleNamespace(_private=private), "ray._private": private, "ray._private.node": node}
+    for name, module in modules.items():
+        monkeypatch.setitem(sys.modules, name, module)
+    with pytest.raises(StapesError, match="contacting other hosts"), kept_local():
+        pass
+    node.Node.start_api_server = lambda: "started"
+    with kept_local():
+        assert node.Node.start_api_server() != "started"
 
 
 def test_the_longest_go_first_and_clips_go_together(tmp_path):

@@ -7,7 +7,8 @@ import sys
 
 import pytest
 from spoken import SAMPLE_WORDS, words
-from stores import answers, unused_port, wait_until
+from stores import answers, unused_port
+from waiting import wait_until
 from wyoming.asr import Transcribe, Transcript
 from wyoming.audio import AudioChunk, AudioStart, AudioStop
 from wyoming.client import AsyncTcpClient

@@ -10,7 +10,7 @@ import signal
 import socket
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import ExitStack, contextmanager, redirect_stdout
 from typing import Any, NamedTuple, Self
 from unittest import mock
 
@@ -38,7 +38,14 @@ def kept_local() -> Iterator[None]:
         _import_ray()
         # Without a dashboard this process only gathers usage statistics. Even when those are off it asks
         # three clouds' metadata services who they are, and Ray has no setting against that.
-        with mock.patch("ray._private.node.Node.start_api_server", create=True):
+        with ExitStack() as patched:
+            try:
+                patched.enter_context(mock.patch("ray._private.node.Node.start_api_server"))
+            except (AttributeError, ImportError) as error:
+                raise StapesError(
+                    "--ray local: this version of Ray cannot be kept from contacting other hosts: "
+                    "upgrade stapes, or start a cluster yourself and give --ray auto"
+                ) from error
             yield
 
 

@@ -48,7 +48,8 @@ def main(argv: list[str]) -> int:
     process.import_library()
     from stapes.checkpoints import locate
     from stapes.evaluate.data import warn_of
-    from stapes.evaluate.evaluation import records_of, role_of, score_runs, without_trained
+    from stapes.evaluate.evaluation import role_of, score_runs, without_trained
+    from stapes.evaluate.training_record import records_of
 
     offered = rows_from(values, splits=values.split, language=checked.language, must_fit=False)
     entrants = _entrants(values.entrants)

@@ -220,7 +220,7 @@ def test_the_record_knows_its_rows_after_a_move_and_another_cut(folder):
     for name in ("first", "second"):
         (folder / name).mkdir()
     write_record(folder / "first", rows[:1], rows[1:2])
-    write_record(folder / "second", rows[3:], [], base=folder / "first")
+    write_record(folder / "second", rows[3:], [], [read_record(folder / "first")])
     shutil.move(folder / "clips", folder / "moved")
     (folder / "moved" / "talk.wav").rename(folder / "moved" / "other.wav")
     more = "other.wav,x,4,6\nother.wav,x,9.9,12\na.wav,x,,\ncittà.wav,x,,\n"
@@ -230,7 +230,9 @@ def test_the_record_knows_its_rows_after_a_move_and_another_cut(folder):
     assert list(map(read_record(folder / "second").role, moved)) == roles
 
 
-@pytest.mark.parametrize(("content", "cause"), [('{"version": 2}', "newer stapes"), ("[1]", "damaged")])
+@pytest.mark.parametrize(
+    ("content", "cause"), [('{"format_version": 2}', "upgrade stapes"), ("[1]", "damaged")]
+)
 def test_a_record_that_cannot_be_read_is_refused(tmp_path, content, cause):
     assert read_record(tmp_path) is None
     (tmp_path / "training_rows.json").write_text(content)

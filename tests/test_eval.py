@@ -60,7 +60,7 @@ def test_figures_by_split_and_speaker(manifest, run, tmp_path):
         {"split": "train", "audio": "gone.wav"},
     )
     figures, _ = run(data, "--split", "test", "--json")
-    assert (figures["version"], figures["rows"], figures["wer_interval"]) == (1, 3, None)
+    assert (figures["format_version"], figures["rows"], figures["wer_interval"]) == (1, 3, None)
     assert figures["wer"] == pytest.approx(100 / (2 * len(SAMPLE_WORDS)))
     assert figures["cer"] == pytest.approx(100 * 2 / len(RIGHT + ONE_WRONG))
     by_speaker = {name: one["wer"] for name, one in figures["speakers"].items()}

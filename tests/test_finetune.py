@@ -131,7 +131,7 @@ def test_a_resumed_run_ends_as_an_unbroken_one(small_run, tmp_path, monkeypatch,
 def test_newer_and_damaged_checkpoints_are_refused(small_run, tmp_path, monkeypatch, capsys):
     interrupt(small_run(tmp_path), monkeypatch, step=0)
     state = tmp_path / "stapes-checkpoint" / "state.pt"
-    torch.save({"version": 2}, state)
+    torch.save({"format_version": 2}, state)
     assert main(small_run(tmp_path)) == 1
     assert "written by a newer stapes" in capsys.readouterr().err
     state.write_bytes(state.read_bytes()[:100])

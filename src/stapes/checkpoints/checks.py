@@ -32,6 +32,17 @@ _ALLOWED: dict[str, range | tuple[int, ...]] = {
 }
 
 
+def check_version(path: Path, version: object, newest: int) -> None:
+    """Of one of our own formats. Every earlier version must stay readable."""
+    if type(version) is not int or version < 1:
+        raise ModelError(f"{path}: the file is damaged: its format version is {version!r:.20}")
+    if version > newest:
+        raise ModelError(
+            f"{path}: the file has format version {version}, "
+            f"and this stapes reads up to version {newest}: upgrade stapes"
+        )
+
+
 def checked_dims(path: Path, values: Mapping[str, object], keys: Mapping[str, str] | None = None) -> Dims:
     """Build Dims from a file's values. `keys` gives the file's name for each field, if not ours."""
     sizes, keys = {}, keys or {field: field for field in _ALLOWED}

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stapes.checkpoints.checks import check_extents, checked_dims
+from stapes.checkpoints.checks import check_extents, check_version, checked_dims
 from stapes.checkpoints.companions import write_json
 from stapes.checkpoints.folders import EXPORT_INDEX, EXPORTED_WEIGHTS, GENERATION_CONFIG, read_json
 from stapes.checkpoints.settings import checked_settings
@@ -33,11 +33,7 @@ def write_index(folder: Path, format: str, dims: Dims, places: Mapping[str, Plac
 
 def read_model(name: str, path: Path) -> Checkpoint:
     index, folder = read_json(path), path.parent
-    if (version := index.get("format_version")) != FORMAT_VERSION:
-        raise ModelError(
-            f"{path}: the export has format version {version!r:.20}, "
-            f"and this stapes reads version {FORMAT_VERSION}: upgrade stapes"
-        )
+    check_version(path, index.get("format_version"), FORMAT_VERSION)
     match index:
         case {"stapes_export": str(format), "dims": dict(sizes), "tensors": dict(places)} if (
             format in EXPORTED_WEIGHTS

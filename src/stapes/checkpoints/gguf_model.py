@@ -9,7 +9,7 @@ from typing import BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
-from stapes.checkpoints.checks import check_arithmetic, checked_dims, checked_tensors
+from stapes.checkpoints.checks import check_arithmetic, check_version, checked_dims, checked_tensors
 from stapes.checkpoints.gguf_file import ALIGNMENT, Header, Value, pack_entry, pack_keys
 from stapes.checkpoints.quantise import NEAREST_PLAIN_TYPE, encode_tensor, fits
 from stapes.checkpoints.settings import checked_settings
@@ -60,12 +60,7 @@ _NORMAL_TOKEN, _CONTROL_TOKEN = 1, 3
 def read_model(name: str, path: Path) -> Checkpoint:
     header = Header(path, "whisper")
     keys = header.keys
-    version = keys.get("stapes.format_version", FORMAT_VERSION)  # transcribe.cpp's files have none
-    if version != FORMAT_VERSION:
-        raise ModelError(
-            f"{path}: the file has format version {version!r:.20}, "
-            f"and this stapes reads version {FORMAT_VERSION}: upgrade stapes"
-        )
+    check_version(path, keys.get("stapes.format_version", 1), FORMAT_VERSION)  # transcribe.cpp's have none
     if not any(key.startswith("stt.whisper.") for key in keys):
         raise ModelError(f"{path}: this Whisper GGUF is not in the layout of stapes and transcribe.cpp")
     dims = checked_dims(path, keys, _DIM_KEYS)

@@ -6,12 +6,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from stapes.checkpoints import Source
 from stapes.errors import StapesError, StapesWarning
 from stapes.evaluate.hearing import Heard, hear_rows
 from stapes.evaluate.passages import Passage, passages_of
 from stapes.evaluate.rows import Problem, Row
-from stapes.evaluate.training_record import Role, TrainingRecord, read_record
+from stapes.evaluate.training_record import Role, TrainingRecord
 from stapes.results import Progress
 
 if TYPE_CHECKING:
@@ -46,12 +45,6 @@ class Evaluation(NamedTuple):
     failed: list[Problem]
     audio_s: float
     """Of all the rows that were tried."""
-
-
-def records_of(source: Source) -> list[TrainingRecord]:
-    """Those in the folders of a model and of the model that it adapts."""
-    folders = [one.path if one.path.is_dir() else one.path.parent for one in (source, source.base) if one]
-    return [record for folder in folders if (record := read_record(folder))]
 
 
 def role_of(row: Row, records: Sequence[TrainingRecord]) -> Role | None:

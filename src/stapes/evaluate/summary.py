@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from stapes.evaluate.evaluation import Evaluation, Scored
 from stapes.evaluate.scores import Errors, interval, total
 
-VERSION = 1
+FORMAT_VERSION = 1
 _FEWEST_FOR_AN_INTERVAL = 5
 _MOST_GROUPS_SHOWN = 20
 _LONGEST_NAME = 24  # Common Voice names a speaker with 128 digits
@@ -45,7 +45,7 @@ def summarise(evaluation: Evaluation) -> Document:
         for first, second in combinations(range(len(runs)), 2)
     ]
     return {
-        "version": VERSION,
+        "format_version": FORMAT_VERSION,
         **models[0],
         "models": models,
         "comparisons": comparisons,

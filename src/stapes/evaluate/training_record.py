@@ -6,12 +6,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from stapes.checkpoints import Source
+from stapes.checkpoints.checks import check_version
 from stapes.checkpoints.folders import TRAINING_RECORD
 from stapes.errors import ModelError
 from stapes.evaluate.rows import Row
 from stapes.files import write_atomically
 
-_VERSION = 1
+FORMAT_VERSION = 1
 _SHARED_EDGE_S = 0.5  # neighbouring rows may share this much of the pause between them
 
 Role = Literal["trained", "held out"]
@@ -32,17 +34,27 @@ class TrainingRecord:
 
 
 def write_record(
-    folder: Path, trained: Iterable[Row], held_out: Iterable[Row], base: Path | None = None
+    folder: Path, trained: Iterable[Row], held_out: Iterable[Row], earlier: Iterable[TrainingRecord] = ()
 ) -> None:
-    """`base` is the folder of the model that tuning began from, which may have been tuned itself."""
-    record = (read_record(base) if base else None) or TrainingRecord({}, {})
+    """`earlier` are those of the model that tuning began from, which may have been tuned itself."""
+    record = TrainingRecord({}, {})
+    for one in earlier:
+        for spans, more in ((record.trained, one.trained), (record.held_out, one.held_out)):
+            for name, known in more.items():
+                spans[name] = sorted({*spans.get(name, ()), *known})
     for spans, rows in ((record.trained, trained), (record.held_out, held_out)):
         for row in rows:
             span = round(row.start_s, 3), round(row.start_s + row.duration_s, 3)
             spans.setdefault(row.fingerprint, []).append(span)
-    document = {"version": _VERSION, "trained": record.trained, "held_out": record.held_out}
+    document = {"format_version": FORMAT_VERSION, "trained": record.trained, "held_out": record.held_out}
     with write_atomically(folder / TRAINING_RECORD) as file:
         file.write(json.dumps(document, separators=(",", ":")).encode() + b"\n")
+
+
+def records_of(source: Source) -> list[TrainingRecord]:
+    """Those in the folders of a model and of the model that it adapts."""
+    folders = [one.path if one.path.is_dir() else one.path.parent for one in (source, source.base) if one]
+    return [record for folder in folders if (record := read_record(folder))]
 
 
 def read_record(folder: Path) -> TrainingRecord | None:
@@ -51,8 +63,7 @@ def read_record(folder: Path) -> TrainingRecord | None:
         return None
     try:
         document = json.loads(path.read_bytes())
-        if document["version"] > _VERSION:
-            raise ModelError(f"{path}: it was written by a newer stapes; upgrade to read it")
+        check_version(path, document["format_version"], FORMAT_VERSION)
         return TrainingRecord(_spans(document["trained"]), _spans(document["held_out"]))
     except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
         raise ModelError(f"{path}: the record of training rows is damaged or cannot be read") from error

@@ -14,7 +14,7 @@ from stapes.train.preparation import Prepared
 from stapes.train.result import ADAPTER_FOLDER
 from stapes.train.trainer import History
 
-_VERSION = 1
+FORMAT_VERSION = 1
 _LEAST_ROWS_FOR_INTERVAL = 5
 
 
@@ -57,7 +57,7 @@ def write_card(outcome: Outcome, folder: Path) -> None:
 def _facts(outcome: Outcome) -> dict[str, Any]:
     trained, held_out, _ = outcome.prepared.material
     return {
-        "version": _VERSION,
+        "format_version": FORMAT_VERSION,
         "stapes": stapes.__version__,
         "base_model": Path(outcome.base).name if Path(outcome.base).is_absolute() else outcome.base,
         "languages": outcome.languages,

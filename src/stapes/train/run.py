@@ -9,13 +9,13 @@ from pathlib import Path
 import torch
 
 from stapes.api import Model
-from stapes.checkpoints import Checkpoint, Source, locate, read_checkpoint
+from stapes.checkpoints import Checkpoint, locate, read_checkpoint
 from stapes.engines import ModelCard
 from stapes.errors import ModelError
 from stapes.evaluate.rows import Row
 from stapes.evaluate.samples import SampleReader
 from stapes.evaluate.scores import Errors, score_model
-from stapes.evaluate.training_record import write_record
+from stapes.evaluate.training_record import records_of, write_record
 from stapes.train.augment import Augmenter, find_noises
 from stapes.train.card import Outcome, write_card
 from stapes.train.examples import Composer
@@ -88,16 +88,12 @@ class _Run:
     def __init__(
         self, job: Job, team: Team, workspace: Workspace, reader: SampleReader, report: Reporter
     ) -> None:
-        self._job, self._team, self._workspace, self._reader, self._report = (
-            job,
-            team,
-            workspace,
-            reader,
-            report,
-        )
-        self._source: Source = locate(job.model)
-        self.base: Checkpoint = read_checkpoint(self._source)
-        self.base_name = lasting_name(job.model, self._source.path)
+        self._job, self._team, self._workspace = job, team, workspace
+        self._reader, self._report = reader, report
+        source = locate(job.model)
+        self._records = records_of(source)  # now, as a damaged one would otherwise end the run at its end
+        self.base: Checkpoint = read_checkpoint(source)
+        self.base_name = lasting_name(job.model, source.path)
         self.card = ModelCard.of(self.base)
 
     def prepare(self, rows: Sequence[Row]) -> Prepared:
@@ -139,7 +135,7 @@ class _Run:
         with self._workspace.scratch("model") as draft:
             write_weights(self.base, self.base_name, best, draft)
             for folder in filter(Path.is_dir, (draft, draft / ADAPTER_FOLDER)):
-                write_record(folder, trained, held_out, self._source.path)
+                write_record(folder, trained, held_out, self._records)
             self._workspace.publish(draft)
         self._report.begin("scoring the tuned model")
         return score_model(Model(self._job.output, self._team.load_options), held_out, self._report.update)

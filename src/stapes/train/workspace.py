@@ -14,7 +14,7 @@ from stapes.errors import OptionError, OutputError
 from stapes.files import write_atomically
 
 CHECKPOINT_FOLDER = "stapes-checkpoint"
-_VERSION = 1
+FORMAT_VERSION = 1
 
 
 class Workspace:
@@ -94,7 +94,7 @@ class Workspace:
     def _save(self, path: Path, content: dict[str, Any]) -> None:
         try:
             with write_atomically(path) as file:
-                torch.save(content | {"version": _VERSION}, file)
+                torch.save(content | {"format_version": FORMAT_VERSION}, file)
         except (OSError, RuntimeError) as error:
             cause = error.__context__ if isinstance(error.__context__, OSError) else error
             raise OutputError(f"{path}: cannot be written: {getattr(cause, 'strerror', cause)}") from error
@@ -104,7 +104,7 @@ class Workspace:
             return None
         try:
             content: dict[str, Any] = torch.load(path, "cpu", weights_only=True)
-            newer = content["version"] > _VERSION
+            newer = content["format_version"] > FORMAT_VERSION
         except Exception as error:  # an unpickler may raise anything
             raise OutputError(
                 f"{path}: the checkpoint is damaged; remove {self.output} to start again"

@@ -132,7 +132,7 @@ def test_what_is_held_does_not_grow_in_talk_without_a_pause(model, samples):
         longest = 0
         for _ in range(4):
             follow(live, samples, RATE)
-            (follower,) = live._backlog.followers
+            (follower,) = live._listener._backlog.followers
             longest = max(longest, follower.utterance.end - follower.utterance.first)
         assert longest < 12 * RATE and words(live.result().text) == 4 * SAMPLE_WORDS
 

@@ -12,7 +12,7 @@ from stapes.checkpoints import Checkpoint, Source, locate, read_checkpoint
 from stapes.checkpoints.folders import TRAINING_RECORD, companion_files, usual_weights
 from stapes.checkpoints.sources import model_files
 from stapes.errors import OptionError, OutputError, missing_extra
-from stapes.files import write_atomically
+from stapes.files import write_atomically, writing
 from stapes.targets import TARGETS, choose_target
 
 
@@ -37,7 +37,7 @@ def convert(
 
 
 def _check_destination(path: Path, is_folder: bool, force: bool) -> None:
-    with _blaming(path):
+    with writing(path):
         if not Path(os.path.realpath(path)).parent.is_dir():
             raise OutputError(f"{path}: cannot be written: its folder does not exist")
         if not path.exists():
@@ -57,7 +57,7 @@ def write_model(source: Source, path: Path, to: str, quantize: str) -> None:
     target = TARGETS[to]
     _check_destination(path, target.is_folder, force=True)
     checkpoint = read_checkpoint(source)
-    with _blaming(path):
+    with writing(path):
         _protect(source, path)
         with (_folder_atomically if target.is_folder else write_atomically)(path) as place:
             _writer(to)(checkpoint, place, quantize)
@@ -103,11 +103,3 @@ def _folder_atomically(path: Path) -> Iterator[Path]:
             (draft / name).replace(path / name)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
-
-
-@contextmanager
-def _blaming(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise OutputError(f"{path}: cannot be written: {error.strerror or error}") from error

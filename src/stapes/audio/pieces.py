@@ -52,6 +52,10 @@ def to_float(values: NDArray[Any]) -> Samples:
     return samples
 
 
+def to_int16(samples: Samples) -> NDArray[np.int16]:
+    return np.asarray(np.rint(samples * INT16_SCALE).clip(-INT16_SCALE, INT16_SCALE - 1), np.int16)
+
+
 def peak(values: NDArray[Any]) -> float:
     """The largest magnitude, or NaN if any value is NaN."""
     return max(float(values.max()), -float(values.min())) if values.size else 0.0

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from stapes.dims import Dims, tensor_shapes
 from stapes.engines.array_cache import cache_folder
 from stapes.errors import OutputError, StapesWarning
-from stapes.files import write_atomically
+from stapes.files import write_atomically, writing
 
 FORMAT_VERSION = 1
 
@@ -55,14 +55,12 @@ def speedup(known: list[Measurement], engine: str, backend: str, dims: Dims) -> 
 
 def remember(new: Measurement) -> None:
     kept = [one._asdict() for one in [*(old for old in _read() if old[:-1] != new[:-1]), new]]
-    try:
+    with writing(_path()):
         _path().parent.mkdir(parents=True, exist_ok=True)
         with write_atomically(_path()) as file:
             file.write(
                 json.dumps({"format_version": FORMAT_VERSION, "measurements": kept}, indent=1).encode()
             )
-    except OSError as error:
-        raise OutputError(f"{_path()}: cannot be written: {error.strerror or error}") from error
 
 
 def _path() -> Path:

@@ -10,16 +10,16 @@ from pathlib import Path
 
 import av
 
-from stapes.audio.pieces import Samples
+from stapes.audio.pieces import Samples, to_int16
 from stapes.dims import SAMPLE_RATE
-from stapes.errors import AudioError, OutputError
+from stapes.errors import AudioError
 from stapes.evaluate.evaluation import Evaluation, Scored
 from stapes.evaluate.normalise import characters_of
 from stapes.evaluate.passages import Passage
-from stapes.evaluate.samples import SampleReader, to_int16
+from stapes.evaluate.samples import SampleReader
 from stapes.evaluate.scores import differences
 from stapes.evaluate.summary import Table
-from stapes.files import write_atomically
+from stapes.files import write_atomically, writing
 from stapes.writers.escaping import without_controls
 
 _UTTERANCES_SHOWN = 40
@@ -53,12 +53,8 @@ ins { background: #e444; text-decoration: line-through }
 
 
 def write_report(path: Path, evaluation: Evaluation, notes: Sequence[str], tables: Sequence[Table]) -> None:
-    try:
-        with write_atomically(path) as file:
-            for part in _page(evaluation, notes, tables):
-                file.write(part.encode())
-    except OSError as error:
-        raise OutputError(f"{path}: cannot be written: {error.strerror}") from error
+    with writing(path), write_atomically(path) as file:
+        file.writelines(part.encode() for part in _page(evaluation, notes, tables))
 
 
 def _page(evaluation: Evaluation, notes: Sequence[str], tables: Sequence[Table]) -> Iterator[str]:

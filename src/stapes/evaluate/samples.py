@@ -6,10 +6,9 @@ from pathlib import Path
 from typing import IO, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from stapes.audio import describe_audio, open_audio, read_audio
-from stapes.audio.pieces import INT16_SCALE, Samples, to_float
+from stapes.audio.pieces import Samples, to_float, to_int16
 from stapes.dims import SAMPLE_RATE
 from stapes.errors import AudioError
 from stapes.evaluate.rows import Row
@@ -70,10 +69,6 @@ class SampleReader:
         except OSError as error:
             cause = f"cannot be decoded to {tempfile.gettempdir()}: {error.strerror}"
             raise AudioError(f"{audio}: {cause} (TMPDIR names another folder)") from error
-
-
-def to_int16(samples: Samples) -> NDArray[np.int16]:
-    return np.asarray(np.rint(samples * INT16_SCALE).clip(-INT16_SCALE, INT16_SCALE - 1), np.int16)
 
 
 def _seeks_well(audio: Path) -> bool:

@@ -10,11 +10,11 @@ from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from stapes.evaluate.rows import Cue
-from stapes.pipeline.words import is_unspaced
+from stapes.pipeline.words import SENTENCE_ENDS, is_unspaced
 from stapes.results import Segment
 
-_OPENING_MARKS, _SENTENCE_ENDS = "¿¡", ".?!。？！।؟"
-_CLOSING_MARKS = f"{_SENTENCE_ENDS},;:，、；：،"
+_OPENING_MARKS = "¿¡"
+_CLOSING_MARKS = "".join(SENTENCE_ENDS) + ",;:，、；：،"
 
 
 class _Word(NamedTuple):
@@ -50,7 +50,7 @@ def restyle(text: str, heard: str, *, capitals: bool, punctuation: bool) -> str:
             word = word._replace(core=model.core)
         if capitals and begins:
             word = word._replace(core=word.core[:1].title() + word.core[1:])
-        begins = word.closing.endswith(tuple(_SENTENCE_ENDS))
+        begins = word.closing.endswith(SENTENCE_ENDS)
         styled.append(word)
     return "".join(map(str, styled))
 

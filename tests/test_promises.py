@@ -1,0 +1,234 @@
+"""What a release has promised: its public names keep working, and what it stored still opens.
+
+Add to the list and to tests/stored/, in a new folder for each release that changes a format. Never remove
+a line or rewrite a specimen. A signature may gain only arguments that have defaults.
+"""
+
+import dataclasses
+import inspect
+import json
+import math
+import os
+import pkgutil
+import shutil
+import tarfile
+import zlib
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import stapes
+from stapes import Result, Segment, Word
+from stapes.checkpoints import GenerationSettings, locate, read_checkpoint
+from stapes.cli import main
+from stapes.cli.journal import Journal
+from stapes.cli.takes import Takes
+from stapes.evaluate.data import read_rows
+from stapes.evaluate.training_record import read_record
+
+STORED = Path(__file__).parent / "stored" / "0.1.0"
+
+CALLS = """
+load(model='small', *, engine='auto', device='auto', threads=None, precision=None, adapter=None)
+convert(source, destination, *, to=None, quantize=None, adapter=None, force=False)
+render(result, format, **limits)
+write(result, path, format=None, **limits)
+
+Model.transcribe(self, audio, **options)
+Model.stream(self, audio, **options)
+Model.stream_many(self, audio, **options)
+Model.detect_language(self, audio, **options)
+Model.align(self, audio, text, **options)
+Model.listen(self, **options)
+Model.save(self, path)
+
+Stream.result(self)
+Stream.close(self)
+
+Live.feed(self, samples)
+Live.flush(self)
+Live.finish(self)
+Live.close(self)
+Live.catch_up(self, within_s=0.0)
+Live.poll(self)
+Live.so_far(self)
+Live.result(self)
+
+Result(*, segments, language, language_probability, duration, speakers=())
+Segment(*, id, start, end, text, tokens, avg_logprob, no_speech_prob, compression_ratio, temperature,
+    doubtful=False, language=None, speaker=None, words=None)
+Word(*, word, start, end, probability)
+Progress(*, done_s, total_s)
+Event(*, kind, utterance, start, end, words=())
+Options(*, language=None, task='transcribe', prompt=None, glossary=(), vad='energy', vad_threshold=None,
+    track=None, dialogue=False, speakers=(), start=0.0, end=None, beam_size=5, patience=1.0,
+    length_penalty=None, temperature=(0.0, 0.2, 0.4, 0.6, 0.8, 1.0), best_of=5, seed=0,
+    compression_ratio_threshold=2.4, logprob_threshold=-1.0, no_speech_threshold=0.6, suppress_tokens=(-1,),
+    timestamps=True, word_timestamps=False, condition_on_previous_text=False, exact=False)
+
+audio.open_audio(audio, *, sample_rate=16000, start=0.0, end=None, track=None)
+audio.read_audio(audio, *, sample_rate=16000, start=0.0, end=None, track=None)
+audio.describe_audio(audio)
+audio.Recording.blocks(self)
+writers.new_writer(format, **limits)
+writers.Writer.begin(self)
+writers.Writer.add(self, segment)
+writers.Writer.end(self, result)
+compat.redirect()
+""".replace("\n    ", " ")
+
+ATTRIBUTES = {
+    "Model": "name engine device kernels precision threads placement languages stage_seconds",
+    "Stream": "language __iter__ __next__ __enter__ __exit__",
+    "Live": "pause_s buffer_s behind_s done __iter__ __enter__ __exit__",
+    "Result": "text",
+    "Event": "text",
+}
+BASES = {
+    "StapesError": [Exception],
+    "OptionError": [stapes.StapesError, ValueError],
+    "AudioError": [stapes.StapesError],
+    "ModelError": [stapes.StapesError],
+    "OutputError": [stapes.StapesError],
+    "CancelledError": [stapes.StapesError],
+    "StapesWarning": [UserWarning],
+}
+PROGRAMS_KEYWORDS = {"sample_rate": 16000, "progress": None, "cancel": None}
+CUE_LIMITS = {"max_line_width": 42, "max_line_count": 2, "max_cue_duration": 7, "max_cue_pause": 1}
+
+PROMISED = {line.partition("(")[0]: line for line in CALLS.splitlines() if line}
+
+
+def bare_signature(function):
+    """As a caller sees it. The methods that take options accept no more positional arguments."""
+    parameters = inspect.signature(function).parameters.values()
+    return inspect.Signature(
+        [one.replace(annotation=one.empty) for one in parameters if one.kind is not one.VAR_POSITIONAL]
+    )
+
+
+@pytest.mark.parametrize("name", PROMISED)
+def test_a_call_keeps_its_signature(name):
+    assert f"{name}{bare_signature(pkgutil.resolve_name(f'stapes.{name}'))}" == PROMISED[name]
+
+
+def test_the_package_exports_just_what_is_promised():
+    assert set(stapes.__all__) == {*(name for name in PROMISED if "." not in name), *ATTRIBUTES, *BASES}
+    for name, bases in BASES.items():
+        assert all(issubclass(getattr(stapes, name), base) for base in bases), name
+
+
+def test_attributes_and_keywords_stay(model):
+    for kind, names in ATTRIBUTES.items():
+        owner = model if kind == "Model" else getattr(stapes, kind)
+        assert [name for name in names.split() if not hasattr(owner, name)] == []
+    nothing = model.transcribe(np.zeros(0), **dataclasses.asdict(stapes.Options()), **PROGRAMS_KEYWORDS)
+    assert stapes.render(nothing, "srt", **CUE_LIMITS) == ""
+
+
+SEGMENT = Segment(
+    id=0,
+    start=0.5,
+    end=1.25,
+    text=" Grüß dich.",
+    tokens=(50389, 2606, 1536, 10390, 13, 50426),
+    avg_logprob=-0.25,
+    no_speech_prob=0.01,
+    compression_ratio=0.6,
+    temperature=0.2,
+    doubtful=True,
+    language="de",
+    speaker="Ann",
+    words=(
+        Word(word=" Grüß", start=0.5, end=0.9, probability=0.75),
+        Word(word=" dich.", start=0.9, end=1.25, probability=0.5),
+    ),
+)
+
+
+def holds(new, old):
+    """Whether a JSON value has all of an older one. It may have gained keys."""
+    if isinstance(old, dict):
+        return all(key in new and holds(new[key], value) for key, value in old.items())
+    return len(new) == len(old) and all(map(holds, new, old)) if isinstance(old, list) else new == old
+
+
+def test_a_json_transcript_keeps_every_key():
+    result = Result(
+        segments=(SEGMENT,), language="de", language_probability=0.9, duration=2.0, speakers=("Ann", "Bo")
+    )
+    assert holds(
+        json.loads(stapes.render(result, "json")), json.loads((STORED / "transcript.json").read_bytes())
+    )
+
+
+def test_resume_state_opens(tmp_path):
+    (output := tmp_path / "t.txt").write_text("done")
+    os.utime(output, (0, 0))
+    journal = Journal(shutil.copytree(STORED / "resume", tmp_path / ".stapes-resume"), [output], "settings")
+    assert journal.longest_part(0.0) == (0.0, 1.5, "de", [SEGMENT])
+    assert journal.is_finished()
+
+
+@pytest.fixture
+def stored(tmp_path):
+    """A made-up model in several formats, recordings, and a run that tuned the one on the other.
+
+    The ONNX export is without its graphs, which stapes does not read.
+    """
+    with tarfile.open(STORED / "models.tar.xz") as archive:
+        archive.extraction_filter = getattr(tarfile, "data_filter", None)
+        archive.extractall(tmp_path)
+    return tmp_path
+
+
+def errors_of(checkpoint):
+    """How far each weight is from the pattern that the specimen was filled with."""
+    for name, tensor in checkpoint.tensors.items():
+        pattern = ((np.arange(math.prod(tensor.shape)) + zlib.crc32(name.encode())) % 17 - 8) / 32
+        yield np.abs(tensor.read().ravel() - pattern)
+
+
+@pytest.mark.parametrize(
+    ("name", "rounding"), [("safetensors", 0), ("lossless.gguf", 0), ("q8_0.gguf", 0.001), ("onnx", 0.001)]
+)
+def test_a_model_opens(stored, name, rounding):
+    checkpoint = read_checkpoint(locate(stored / name))
+    assert max(errors.max() for errors in errors_of(checkpoint)) <= rounding
+    assert checkpoint.settings == GenerationSettings((34, 35), (32, 256), ((0, 0),), 40)
+    assert checkpoint.tokenizer.decode(b"ear") == "ear"
+
+
+@pytest.mark.parametrize(("version", "cause"), [(2, "format version 2.*upgrade stapes"), (None, "damaged")])
+def test_an_export_of_another_version_is_refused(stored, version, cause):
+    index = stored / "onnx" / "stapes_export.json"
+    index.write_text(json.dumps(json.loads(index.read_bytes()) | {"format_version": version}, indent=1))
+    with pytest.raises(stapes.ModelError, match=cause):
+        read_checkpoint(locate(stored / "onnx"))
+
+
+def test_an_adapter_opens(stored):
+    merged = read_checkpoint(locate(stored / "safetensors", stored / "adapter"))
+    assert sum(errors.sum() for errors in errors_of(merged)) == pytest.approx(8.3838, rel=1e-4)
+
+
+def test_recordings_open_and_the_training_record_knows_them(stored):
+    with Takes(stored / "recordings", "en") as takes:
+        assert takes.has("Five.")
+    rows = read_rows(stored / "recordings")
+    assert [row.text for row in rows] == ["One.", "Two.", "Three.", "Four.", "Five."]
+    assert sorted(map(read_record(stored / "adapter").role, rows)) == ["held out", *["trained"] * 4]
+
+
+def test_a_training_checkpoint_resumes_and_its_base_passes_its_record_on(stored, monkeypatch, capsys):
+    monkeypatch.chdir(stored)
+    record = {"format_version": 1, "trained": {"earlier": [[0, 1]]}, "held_out": {}}
+    Path("safetensors/training_rows.json").write_text(json.dumps(record))
+    command = (
+        "finetune --model safetensors/model.safetensors --data recordings --output unfinished --epochs 11 "
+        "--batch-size 4 --rank 1 --freeze-encoder --precision f32 --threads 1 --device cpu"
+    )
+    assert main(command.split()) == 0
+    assert "resuming after 10 of 11 steps" in capsys.readouterr().err
+    assert read_record(stored / "unfinished").trained["earlier"] == [(0, 1)]

@@ -6,11 +6,13 @@ option(STAPES_STRICT "Treat warnings as errors" OFF)
 
 set(CMAKE_CXX_STANDARD 17)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
-find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT})
 find_package(Threads REQUIRED)
 find_package(nanobind CONFIG REQUIRED)
 
-nanobind_add_module(_kernels NOMINSIZE NB_SUPPRESS_WARNINGS kernels/bindings.cpp kernels/cpu.cpp kernels/pool.cpp)
+# STABLE_ABI takes effect only where the wheel asks for it, as those of a release do.
+nanobind_add_module(_kernels NOMINSIZE NB_SUPPRESS_WARNINGS STABLE_ABI
+                    kernels/bindings.cpp kernels/cpu.cpp kernels/pool.cpp)
 target_link_libraries(_kernels PRIVATE Threads::Threads)
 
 # One source for each kernel set, compiled with that set's instructions alone.
@@ -19,6 +21,9 @@ function(add_kernel_set name gnu_flags msvc_flags)
   if(CMAKE_CXX_COMPILER_ID STREQUAL "MSVC")
     set_source_files_properties(kernels/sets/${name}.cpp PROPERTIES COMPILE_FLAGS "${msvc_flags}")
   else()
+    if(MSVC) # clang-cl
+      string(REGEX REPLACE "(^| )-" "\\1/clang:-" gnu_flags "${gnu_flags}")
+    endif()
     set_source_files_properties(kernels/sets/${name}.cpp PROPERTIES COMPILE_FLAGS "${gnu_flags}")
   endif()
 endfunction()
@@ -42,12 +47,25 @@ elseif(TARGETS_ARM)
   add_kernel_set(neon_dot "-march=armv8.2-a+dotprod" "")
 endif()
 
-if(MSVC)
-  target_compile_options(_kernels PRIVATE /W3 $<$<BOOL:${STAPES_STRICT}>:/WX>)
+# Left to fuse products and sums as it likes, the compiler would round one tile unlike another.
+if(CMAKE_CXX_COMPILER_ID STREQUAL "MSVC")
+  # By default it hides an `extern constexpr` set from the linker, and constants from nested lambdas.
+  target_compile_options(_kernels PRIVATE /permissive- /Zc:externConstexpr /Zc:lambda /W3
+                                          $<$<BOOL:${STAPES_STRICT}>:/WX>)
+elseif(MSVC)
+  target_compile_options(_kernels PRIVATE /clang:-ffp-contract=off /W3 $<$<BOOL:${STAPES_STRICT}>:/WX>)
 else()
-  # Left to fuse products and sums as it likes, the compiler would round one tile unlike another.
   target_compile_options(_kernels PRIVATE -ffp-contract=off -fno-math-errno -Wall -Wextra
                                           $<$<BOOL:${STAPES_STRICT}>:-Werror>)
+endif()
+
+if(MINGW)
+  # Python does not look for MinGW's libraries on the PATH.
+  target_link_options(_kernels PRIVATE -static)
+  if(TARGETS_X86 AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+    # On Windows GCC spills vectors with aligned moves to a stack that it has not aligned.
+    target_compile_options(_kernels PRIVATE -Wa,-muse-unaligned-vector-move)
+  endif()
 endif()
 
 install(TARGETS _kernels LIBRARY DESTINATION stapes)

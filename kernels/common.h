@@ -10,8 +10,10 @@
 #include "kernel_set.h"
 #include "pool.h"
 
-#ifdef _MSC_VER
+// clang-cl also defines _MSC_VER, but has GCC's extensions.
+#if defined(_MSC_VER) && !defined(__clang__)
 #include <intrin.h>
+#define STAPES_MSVC
 #define STAPES_INLINE __forceinline
 #define STAPES_FLAT __declspec(noinline)
 #else
@@ -64,9 +66,9 @@ STAPES_INLINE float widen(float value) { return value; }
 
 // Takes a number, since the address may lie past the end of its array.
 STAPES_INLINE void prefetch(uintptr_t address) {
-#if defined(_MSC_VER) && defined(_M_X64)
+#if defined(STAPES_MSVC) && defined(_M_X64)
   _mm_prefetch(reinterpret_cast<const char*>(address), _MM_HINT_T1);
-#elif defined(_MSC_VER)
+#elif defined(STAPES_MSVC)
   __prefetch(reinterpret_cast<const void*>(address));
 #else
   __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);
@@ -77,7 +79,7 @@ STAPES_INLINE void prefetch(uintptr_t address) {
 
 // Makes the compiler load a value again, where keeping it would spill a tile's sums.
 STAPES_INLINE void forget_loads() {
-#ifndef _MSC_VER
+#ifndef STAPES_MSVC
   asm volatile("" ::: "memory");
 #endif
 }

@@ -38,7 +38,7 @@ Leaf cpuid(int leaf, int part = 0) {
 
 // The registers that the operating system saves.
 unsigned saved_state() {
-#ifdef _MSC_VER
+#if defined(_MSC_VER) && !defined(__clang__)
   return unsigned(_xgetbv(0));
 #else
   unsigned low, high;

@@ -1,0 +1,19 @@
+# PyInstaller's recipe for the portable folder. portable.py runs it.
+from importlib.util import find_spec
+from pathlib import Path
+
+# Commands, engines and writers are imported by name. collect_submodules would have to import each
+# package to list it, and those of the extras refuse.
+home = Path(find_spec("stapes").origin).parent
+modules = [
+    ".".join(file.relative_to(home.parent).with_suffix("").parts).removesuffix(".__init__")
+    for file in home.rglob("*.py")
+]
+
+analysis = Analysis(
+    [str(Path(SPECPATH, "entry.py"))],
+    hiddenimports=modules,
+    excludes=["_curses", "_sqlite3", "pip", "pkg_resources", "readline", "setuptools", "tkinter"],
+)
+program = EXE(PYZ(analysis.pure), analysis.scripts, exclude_binaries=True, name="stapes", upx=False)
+COLLECT(program, analysis.binaries, analysis.datas, name="stapes", upx=False)

@@ -3,6 +3,7 @@
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
 #include <cmath>
@@ -87,6 +88,28 @@ Heads heads_of(size_t width, int count) {
   return {count, int(width / count)};
 }
 
+// Weights, firsts and places.
+using Map = std::tuple<Dense<const float, 2>, Indices, Indices>;
+
+Banded banded_of(const Map& map, int inputs) {
+  const auto& [weights, firsts, places] = map;
+  const int outputs = within(int64_t(weights.shape(0)), 1, kMaxDepth, "the number of a map's outputs");
+  const int span = within(int64_t(weights.shape(1)), 1, inputs, "the span of a map");
+  require_size(firsts.size(), outputs, "the number of firsts");
+  require_size(places.size(), outputs, "the number of places");
+  require_all_within(firsts.data(), outputs, 0, inputs - span, "a map's first input");
+  require_all_within(places.data(), outputs, 0, outputs - 1, "the place of an output");
+  return {weights.data(), firsts.data(), places.data(), outputs, span};
+}
+
+Packed shape_of(int64_t outputs, int64_t depth, int64_t group, int bits, int screened) {
+  require(group == kBlock || (group > 0 && group % kRun == 0), "a group is 32 or a multiple of 64");
+  require(!bits || (group == kBlock && depth % kBlock == 0), "weights of 4 or 5 bits come in whole blocks of 32");
+  require(!screened || (!bits && screened % kRun == 0), "outputs are screened in runs of 64, and not in blocks");
+  return {nullptr, within(outputs, 1, kMaxCount, "the number of outputs"), within(depth, 1, kMaxDepth, "the depth"),
+          within(group, 1, kMaxDepth, "the group"), within(screened, 0, outputs - 1, "the number screened")};
+}
+
 // The number of rows that each of `sequences` has.
 int rows_each(int rows, size_t sequences) {
   require(sequences > 0 && rows % sequences == 0, "every sequence must have the same number of rows");
@@ -132,26 +155,33 @@ class Kernels {
     return program;
   }
 
-  // `bits` is 4 or 5 for a matrix from pack_blocks, and 0 for one from pack.
-  size_t packed_bytes(int64_t outputs, int64_t depth, int64_t group, int bits) const {
-    require(group == kBlock || (group > 0 && group % kRun == 0), "a group is 32 or a multiple of 64");
-    require(!bits || (group == kBlock && depth % kBlock == 0), "weights of 4 or 5 bits come in whole blocks of 32");
-    return matrix_kernels(bits).packed_bytes(within(outputs, 1, kMaxCount, "the number of outputs"),
-                                             within(depth, 1, kMaxDepth, "the depth"),
-                                             within(group, 1, kMaxDepth, "the group"));
+  // `bits` is 4 or 5 for a matrix from pack_blocks, and `screened` is above 0 for one from pack_screened.
+  size_t packed_bytes(int64_t outputs, int64_t depth, int64_t group, int bits, int screened) const {
+    const Packed shape = shape_of(outputs, depth, group, bits, screened);
+    return matrix_kernels(bits, screened).packed_bytes(shape);
   }
 
   void pack(Dense<const float, 2> matrix, int group, Dense<uint8_t, 1> packed) {
-    const Packed p = packed_of(packed.data(), packed.size(), matrix.shape(0), matrix.shape(1), group, 0);
+    const Packed p = packed_of(packed, matrix.shape(0), matrix.shape(1), group, 0, 0);
     submit([p, math = math_, source = matrix.data(), target = packed.data()](Pool& pool) {
       math->pack(pool, source, p.outputs, p.depth, p.group, target);
     });
   }
 
+  void pack_screened(Dense<const float, 2> rows, int first, Floats mean, int outputs, int group, int screened,
+                     Dense<uint8_t, 1> packed) {
+    const Packed p = packed_of(packed, outputs, rows.shape(1), group, 0, within(screened, 1, outputs, "screened"));
+    within(first, 0, outputs, "the first row");
+    const int count = within(int64_t(rows.shape(0)), 1, outputs - first, "the number of rows");
+    require(first % kRun == 0 && (count % kRun == 0 || first + count == outputs), "rows are packed in runs of 64");
+    submit(set_->screened.pack, PackScreenedJob{rows.data(), first, count,
+                                                vector_of(mean, p.depth, "the size of the mean"), p, packed.data()});
+  }
+
   void pack_blocks(Dense<const uint8_t, 2> levels, Dense<const float, 2> scales, Dense<const float, 2> floors, int bits,
                    Dense<uint8_t, 1> packed) {
     const BlockKernels& kernels = block_kernels(bits);
-    const Packed p = packed_of(packed.data(), packed.size(), levels.shape(0), levels.shape(1), kBlock, bits);
+    const Packed p = packed_of(packed, levels.shape(0), levels.shape(1), kBlock, bits, 0);
     require_shape(scales, p.outputs, p.depth / kBlock, "the scales");
     require_shape(floors, p.outputs, p.depth / kBlock, "the floors");
     for (size_t i = 0; i < scales.size(); ++i)
@@ -161,15 +191,16 @@ class Kernels {
 
   void linear(Rows x, Bytes weight, int group, std::optional<Floats> bias, std::optional<Floats> norm_gain,
               std::optional<Floats> norm_bias, bool gelu, std::optional<Dense<const float, 2>> residual, Output out,
-              int bits) {
+              int bits, int screened) {
+    require(!screened || !(bias || gelu || residual), "a screened matrix takes no bias, GELU or residual");
     const int rows = count_of(x.shape(0), "the number of rows");
     require_size(out.shape(0), rows, "the height of the output");
     if (residual) require_shape(*residual, rows, out.shape(1), "the residual");
-    submit(matrix_kernels(bits).linear,
+    submit(matrix_kernels(bits, screened).linear,
            LinearJob{x.data(), stride_of(x), rows, norm_of(norm_gain, norm_bias, x.shape(1)),
-                     packed_of(weight.data(), weight.size(), out.shape(1), x.shape(1), group, bits),
+                     packed_of(weight, out.shape(1), x.shape(1), group, bits, screened),
                      vector_of(bias, out.shape(1), "the size of the bias"), gelu, residual ? residual->data() : nullptr,
-                     out.data()});
+                     out.data(), out.shape(1)});
   }
 
   void norm(Dense<const float, 2> x, Floats gain, Floats bias, Output out) {
@@ -179,17 +210,17 @@ class Kernels {
   }
 
   void embed(Indices ids, Bytes table, int entries, int group, Dense<const float, 2> positional, Indices positions,
-             Output out, int bits) {
+             Output out, int bits, int screened) {
     const int rows = count_of(ids.size(), "the number of ids"), context = count_of(positional.shape(0), "the context");
     require_shape(out, rows, positional.shape(1), "the output");
-    const EmbedJob job{packed_of(table.data(), table.size(), entries, out.shape(1), group, bits),
+    const EmbedJob job{packed_of(table, entries, out.shape(1), group, bits, screened),
                        ids.data(),
                        positional.data(),
                        positions.data(),
                        rows,
                        rows_each(rows, positions.size()),
                        out.data()};
-    submit([job, context, kernel = matrix_kernels(bits).embed](Pool& pool) {
+    submit([job, context, kernel = matrix_kernels(bits, screened).embed](Pool& pool) {
       require_all_within(job.ids, job.rows, 0, job.table.outputs - 1, "an id");
       require_all_within(job.positions, job.rows / job.count, 0, context - job.count, "a position");
       kernel(pool, job);
@@ -300,6 +331,20 @@ class Kernels {
     });
   }
 
+  void band_powers(Floats signal, int hop, Indices order, const Map& first, const Map& second, const Map& bands,
+                   Output out) {
+    const int frames = count_of(out.shape(0), "the number of frames"), width = count_of(order.size(), "the width");
+    within(hop, 1, kMaxDepth, "the hop");
+    require(signal.size() >= size_t(frames - 1) * hop + width, "the signal is too short for its frames");
+    require_all_within(order.data(), width, 0, width - 1, "a sample's place");
+    const Banded one = banded_of(first, width), two = banded_of(second, one.outputs);
+    const SpectrumJob job{signal.data(), frames, hop, width, order.data(), one, two, banded_of(bands, two.outputs / 2),
+                          out.data()};
+    require_size(out.shape(1), job.bands.outputs, "the width of the output");
+    require(!recording_, "a spectrum cannot be recorded");
+    submit(set_->band_powers, job);
+  }
+
   double saturate(int rounds) const {
     nb::gil_scoped_release unlocked;
     return math_->saturate(PoolLock(threads_).pool, rounds);
@@ -315,12 +360,17 @@ class Kernels {
     return within(bits, 4, 5, "the number of bits") == 4 ? set_->four_bits : set_->five_bits;
   }
 
-  const MatrixKernels& matrix_kernels(int bits) const { return bits ? block_kernels(bits).matrix : math_->matrix; }
+  const MatrixKernels& matrix_kernels(int bits, int screened) const {
+    return screened ? set_->screened.matrix : bits ? block_kernels(bits).matrix : math_->matrix;
+  }
 
-  Packed packed_of(const uint8_t* data, size_t size, size_t outputs, size_t depth, int group, int bits) const {
-    require_size(size, packed_bytes(int64_t(outputs), int64_t(depth), group, bits), "the size of the packed matrix");
-    require_aligned(data);
-    return {data, int(outputs), int(depth), group};
+  template <class Array>
+  Packed packed_of(const Array& bytes, size_t outputs, size_t depth, int group, int bits, int screened) const {
+    Packed matrix = shape_of(int64_t(outputs), int64_t(depth), group, bits, screened);
+    require_size(bytes.size(), matrix_kernels(bits, screened).packed_bytes(matrix), "the size of the packed matrix");
+    require_aligned(bytes.data());
+    matrix.data = bytes.data();
+    return matrix;
   }
 
   template <class Job>
@@ -363,16 +413,18 @@ NB_MODULE(_kernels, module) {
       .def(nb::init<const std::string&, const std::string&, int>(), "name"_a, "precision"_a, "threads"_a)
       .def("start_recording", &Kernels::start_recording)
       .def("stop_recording", &Kernels::stop_recording)
-      .def("packed_bytes", &Kernels::packed_bytes, "outputs"_a, "depth"_a, "group"_a, "bits"_a = 0)
+      .def("packed_bytes", &Kernels::packed_bytes, "outputs"_a, "depth"_a, "group"_a, "bits"_a = 0, "screened"_a = 0)
+      .def("pack_screened", &Kernels::pack_screened, as_is("rows"), "first"_a, as_is("mean"), "outputs"_a, "group"_a,
+           "screened"_a, as_is("packed"))
       .def("pack", &Kernels::pack, as_is("matrix"), "group"_a, as_is("packed"))
       .def("pack_blocks", &Kernels::pack_blocks, as_is("levels"), as_is("scales"), as_is("floors"), "bits"_a,
            as_is("packed"))
       .def("linear", &Kernels::linear, as_is("x"), as_is("weight"), "group"_a, as_is("bias").none(),
            as_is("norm_gain").none(), as_is("norm_bias").none(), "gelu"_a, as_is("residual").none(), as_is("out"),
-           "bits"_a = 0)
+           "bits"_a = 0, "screened"_a = 0)
       .def("norm", &Kernels::norm, as_is("x"), as_is("gain"), as_is("bias"), as_is("out"))
       .def("embed", &Kernels::embed, as_is("ids"), as_is("table"), "entries"_a, "group"_a, as_is("positional"),
-           as_is("positions"), as_is("out"), "bits"_a = 0)
+           as_is("positions"), as_is("out"), "bits"_a = 0, "screened"_a = 0)
       .def("memory_bytes", &Kernels::memory_bytes, "length"_a, "width"_a, "heads"_a)
       .def("memorise", &Kernels::memorise, as_is("keys"), as_is("values"), as_is("bias").none(), "heads"_a,
            as_is("memory"))
@@ -383,6 +435,8 @@ NB_MODULE(_kernels, module) {
            as_is("slots"), as_is("positions"), as_is("out"))
       .def("summarise", &Kernels::summarise, as_is("values"), as_is("spans"), as_is("log_sums"), as_is("top_values"),
            as_is("top_columns"))
+      .def("band_powers", &Kernels::band_powers, as_is("signal"), "hop"_a, as_is("order"), as_is("first"),
+           as_is("second"), as_is("bands"), as_is("out"))
       .def("saturate", &Kernels::saturate, "rounds"_a)
       .def("add_up", &Kernels::add_up, as_is("values"));
 }

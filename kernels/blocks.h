@@ -43,15 +43,16 @@ struct Blocks {
   int depth, groups;
   size_t panel_bytes;
 
-  Blocks(int width, int /*group*/)
+  explicit Blocks(int width)
       : depth(round_up(width, kRun)), groups(depth / kBlock), panel_bytes(P::step_bytes + groups * kBlockBytes) {}
+  explicit Blocks(const Packed& matrix) : Blocks(matrix.depth) {}
 
-  static size_t packed_bytes(int outputs, int width, int /*group*/) {
-    return divide_up(outputs, P::columns) * Blocks(width, kBlock).panel_bytes;
+  static size_t packed_bytes(const Packed& matrix) {
+    return divide_up(matrix.outputs, P::columns) * Blocks(matrix).panel_bytes;
   }
 
   static void pack(Pool& pool, const PackBlocksJob& job) {
-    const Blocks layout(job.depth, kBlock);
+    const Blocks layout(job.depth);
     parallel(pool, divide_up(job.outputs, P::columns), 0, [&](int panel, uint8_t*) {
       uint8_t* const target = job.packed + panel * layout.panel_bytes;
       memset(target, 0, layout.panel_bytes);

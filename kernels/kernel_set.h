@@ -19,6 +19,16 @@ constexpr int kBlock = 32;
 struct Packed {
   const uint8_t* data;
   int outputs, depth, group;
+  int screened;  // how many outputs, from the first, are exact only where they are greatest: a multiple of kRun
+};
+
+// Packs `count` rows from `first` on. Both are multiples of kRun, but for the last rows.
+struct PackScreenedJob {
+  const float* rows;
+  int first, count;
+  const float* mean;  // of all the screened rows
+  Packed layout;
+  uint8_t* packed;
 };
 
 // Weight (output, i) is levels[output][i] * scales[output][i / kBlock] + floors[output][i / kBlock].
@@ -46,6 +56,7 @@ struct LinearJob {
   bool gelu;
   const float* residual;  // may be null
   float* out;
+  size_t out_stride;  // and the residual's
 };
 
 // out[row] = table[ids[row]] + positional[positions[row / count] + row % count]
@@ -131,9 +142,27 @@ struct NormJob {
   float* out;
 };
 
+// out[places[o]] = the sum over i < span of weights[o][i] * in[firsts[o] + i]
+struct Banded {
+  const float* weights;
+  const int32_t* firsts;
+  const int32_t* places;
+  int outputs, span;
+};
+
+// Frame f is signal[f * hop + order[i]] for i < width. Two maps turn it into pairs of a real and an imaginary
+// part, and the third turns their powers into its row of `out`.
+struct SpectrumJob {
+  const float* signal;
+  int frames, hop, width;
+  const int32_t* order;
+  Banded first, second, bands;
+  float* out;
+};
+
 // The kernels that read one layout of weights.
 struct MatrixKernels {
-  size_t (*packed_bytes)(int outputs, int depth, int group);
+  size_t (*packed_bytes)(const Packed&);
   void (*linear)(Pool&, const LinearJob&);
   void (*embed)(Pool&, const EmbedJob&);
 };
@@ -141,6 +170,11 @@ struct MatrixKernels {
 struct BlockKernels {
   MatrixKernels matrix;
   void (*pack)(Pool&, const PackBlocksJob&);
+};
+
+struct ScreenedKernels {
+  MatrixKernels matrix;
+  void (*pack)(Pool&, const PackScreenedJob&);
 };
 
 // The kernels of one precision. All are null where the set lacks it.
@@ -160,6 +194,8 @@ struct KernelSet {
   const char* name;
   Arithmetic f32, bf16, int8;
   BlockKernels four_bits, five_bits;
+  ScreenedKernels screened;
+  void (*band_powers)(Pool&, const SpectrumJob&);
   void (*norm)(Pool&, const NormJob&);
   void (*summarise)(Pool&, const SummariseJob&);
   double (*add_up)(Pool&, const float* values, size_t count);

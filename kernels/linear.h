@@ -61,7 +61,7 @@ class Linear {
 
   explicit Linear(const LinearJob& job)
       : job_(job),
-        weights_(job.weight.depth, job.weight.group),
+        weights_(job.weight),
         // The odd line keeps a tile's rows out of one cache set.
         row_bytes_(size_t(weights_.depth) * P::item_bytes + kCacheLine) {}
 
@@ -151,7 +151,7 @@ class Linear {
   // Asks for the lines that write_result needs, which then arrive while the tile is multiplied.
   STAPES_INLINE void prefetch_result(int first_row, int count, int panel) const {
     for (int row = first_row; row < first_row + count; ++row) {
-      const size_t at = size_t(row) * job_.weight.outputs + panel * P::columns;
+      const size_t at = row * job_.out_stride + panel * P::columns;
       for (int line = 0; line < P::step_bytes; line += kCacheLine) {
         prefetch(reinterpret_cast<uintptr_t>(job_.out + at) + line);
         if (job_.residual) prefetch(reinterpret_cast<uintptr_t>(job_.residual + at) + line);
@@ -164,7 +164,7 @@ class Linear {
     const int first = panel * P::columns;
     const auto write = [&](int columns) {
       for (int r = 0; r < count; ++r) {
-        const size_t at = size_t(first_row + r) * job.weight.outputs + first;
+        const size_t at = (first_row + r) * job.out_stride + first;
         unroll<V::tile_vectors>([&](int v) {
           const int c = v * V::lanes, left = columns - c;
           if (left <= 0) return;

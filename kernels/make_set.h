@@ -7,6 +7,8 @@
 #include "causal.h"
 #include "limits.h"
 #include "linear.h"
+#include "screened.h"
+#include "spectrum.h"
 #include "summarise.h"
 
 namespace stapes {
@@ -37,6 +39,7 @@ constexpr Arithmetic make_arithmetic() {
 
 template <class V, template <bool Signed> class Bytes, class Bf16 = void>
 constexpr KernelSet make_set(const char* name) {
+  using Tall = Screened<V, Bytes<true>>;
   Arithmetic bf16{};
   if constexpr (!std::is_void_v<Bf16>) bf16 = make_arithmetic<V, Bf16, Bf16, uint16_t>();
   return {name,
@@ -45,6 +48,8 @@ constexpr KernelSet make_set(const char* name) {
           make_arithmetic<V, Bytes<true>, Bytes<false>, uint16_t>(),
           make_block_kernels<V, Bytes<true>, 4>(),
           make_block_kernels<V, Bytes<true>, 5>(),
+          {{Tall::packed_bytes, Tall::multiply, embed<Tall>}, Tall::pack},
+          band_powers<V>,
           normalise<V>,
           summarise<V>,
           add_up<V>};

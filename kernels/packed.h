@@ -19,14 +19,15 @@ struct Weights {
         group(group_size),
         groups(divide_up(depth, group)),
         panel_bytes(P::bytes(depth) + groups * kScaleBytes) {}
+  explicit Weights(const Packed& matrix) : Weights(matrix.depth, matrix.group) {}
 
   int group_depth(int g) const { return lesser(group, depth - g * group); }
   // A group is its items, then its scales.
   size_t items_at(int panel, int g) const { return panel * panel_bytes + g * (P::bytes(group) + kScaleBytes); }
   size_t scales_at(int panel, int g) const { return items_at(panel, g) + P::bytes(group_depth(g)); }
 
-  static size_t packed_bytes(int outputs, int width, int group) {
-    return divide_up(outputs, P::columns) * Weights(width, group).panel_bytes;
+  static size_t packed_bytes(const Packed& matrix) {
+    return divide_up(matrix.outputs, P::columns) * Weights(matrix).panel_bytes;
   }
 
   static void pack(Pool& pool, const float* matrix, int outputs, int width, int group, uint8_t* packed) {
@@ -71,7 +72,7 @@ template <class Layout>
 void embed(Pool& pool, const EmbedJob& job) {
   constexpr int kRowsPerTask = 4;
   const int width = job.table.depth;
-  const Layout layout(width, job.table.group);
+  const Layout layout(job.table);
   parallel(pool, divide_up(job.rows, kRowsPerTask), layout.depth * sizeof(float), [&](int task, uint8_t* scratch) {
     float* const found = reinterpret_cast<float*>(scratch);
     for (int row = task * kRowsPerTask; row < lesser(job.rows, (task + 1) * kRowsPerTask); ++row) {

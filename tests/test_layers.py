@@ -14,7 +14,8 @@ PACKAGE = Path(stapes.__file__).parent
 LAYERS = [
     {"errors", "languages", "dims", "files", "stopwatch", "results", "options", "tokenizer", "_kernels"},
     {"suffixes", "targets", "text_files", "subtitle_files", "threads"},
-    {"audio", "ops", "checkpoints", "writers", "vad", "hardware", "desktop"},
+    {"ops"},
+    {"audio", "checkpoints", "writers", "vad", "hardware", "desktop"},
     {"model"},
     {"search", "graphs"},
     {"engines"},

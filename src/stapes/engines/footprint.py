@@ -39,6 +39,12 @@ def kept_bits(tensors: Mapping[str, StoredTensor], name: str, precision: Precisi
     return bits if bits in (4, 5) and precision == "int8" and not hears_audio else 0
 
 
+def is_screened(checkpoint: Checkpoint, name: str, precision: Precision) -> bool:
+    """Whether this matrix has a sketch. Without one, the vocabulary is most of what a small model's step reads."""
+    in_bytes = precision == "int8" and not kept_bits(checkpoint.tensors, name, precision)
+    return name == "decoder.token_embedding.weight" and in_bytes and checkpoint.dims.is_measured
+
+
 def peak_bytes(checkpoint: Checkpoint, precision: Precision, beam_size: int, *, long: bool) -> int:
     """For a recording of many windows if `long`, and otherwise for one full window."""
     dims, item = checkpoint.dims, ITEM_BYTES[precision]
@@ -46,6 +52,8 @@ def peak_bytes(checkpoint: Checkpoint, precision: Precision, beam_size: int, *, 
     for name, tensor in checkpoint.tensors.items():
         if bits := kept_bits(checkpoint.tensors, name, precision):
             weights += math.prod(tensor.shape) * (bits + 1) / 8  # a block's factors take a bit for each value
+        elif is_screened(checkpoint, name, precision):
+            weights += math.prod(tensor.shape) * (8 + 2) / 8
         else:
             weights += math.prod(tensor.shape) * (
                 item if len(tensor.shape) > 1 and "positional" not in name else 4

@@ -134,6 +134,8 @@ def _decoder_stages(model: StepModel, rounds: int) -> list[Stage]:
             one.matrix for one in (attn.qkv, attn.out, cross_attn.query, cross_attn.out, mlp.up, mlp.down)
         ]
     weight_bytes = sum(matrix.data.nbytes for matrix in matrices)
+    # Of a screened matrix, a step reads the sketch and few of the rows.
+    weight_bytes -= sum(matrix.outputs * matrix.inputs for matrix in matrices if matrix.screened)
     row_operations = 2 * sum(matrix.outputs * matrix.inputs for matrix in matrices)
     row_operations += 4 * dims.n_text_layer * dims.n_audio_ctx * dims.n_text_state
 

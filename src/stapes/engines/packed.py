@@ -10,7 +10,7 @@ from stapes.checkpoints import Checkpoint, GenerationSettings, Source, StoredTen
 from stapes.dims import Dims
 from stapes.engines import ModelCard
 from stapes.engines.array_cache import ArrayReader, ArrayWriter, cached
-from stapes.engines.footprint import kept_bits
+from stapes.engines.footprint import is_screened, kept_bits
 from stapes.engines.step_model import StepModel
 from stapes.model.layout import Padding
 from stapes.model.weights import FloatStore, Weights, assemble
@@ -71,7 +71,7 @@ class _Packer:
     """A store that writes what it is asked for to a file."""
 
     def __init__(self, checkpoint: Checkpoint, ops: NativeOps, file: ArrayWriter) -> None:
-        self._tensors, self._ops, self._file = checkpoint.tensors, ops, file
+        self._checkpoint, self._tensors, self._ops, self._file = checkpoint, checkpoint.tensors, ops, file
         self._floats = FloatStore(checkpoint.dims, lambda name: checkpoint.tensors[name].read())
 
     def tensor(self, *names: str) -> None:
@@ -88,13 +88,23 @@ class _Packer:
         self._file.add(names[0], pieces())
 
     def _pack(self, names: Sequence[str]) -> Iterator[PackedMatrix]:
+        if is_screened(self._checkpoint, names[0], self._ops.precision):
+            yield self._screen(self._tensors[names[0]])
+            return
         bits, *others = {kept_bits(self._tensors, name, self._ops.precision) for name in names}
         if not bits or others or any(self._tensors[name].shape[0] % PACKING_ROWS for name in names[:-1]):
             yield from map(self._ops.pack, self._rows(names))
             return
         for stored in (self._tensors[name] for name in names):
-            for span in _spans(stored):
+            for span in _spans(stored.shape[0]):
                 yield self._ops.pack_blocks(*stored.read_levels(*span), bits)
+
+    def _screen(self, vocabulary: StoredTensor) -> PackedMatrix:
+        """Only text is screened: languages, times and the sign of silence are read however unlikely they are."""
+        screened = self._checkpoint.tokenizer.eot // PACKING_ROWS * PACKING_ROWS
+        sums = [vocabulary.read_rows(*span).sum(axis=0) for span in _spans(screened)]
+        pieces = (vocabulary.read_rows(*span) for span in _spans(vocabulary.shape[0]))
+        return self._ops.pack_screened(pieces, vocabulary.shape[0], screened, np.sum(sums, axis=0) / screened)
 
     def _rows(self, names: Sequence[str]) -> Iterator[Floats]:
         """A plain matrix comes in pieces, as the embedding in floats would dwarf all else in memory."""
@@ -102,12 +112,11 @@ class _Packer:
         if len(names) > 1 or len(stored.shape) > 2:
             yield self._floats.matrix(*names)
             return
-        for span in _spans(stored):
+        for span in _spans(stored.shape[0]):
             yield stored.read_rows(*span)
 
 
-def _spans(matrix: StoredTensor) -> Iterator[tuple[int, int]]:
-    rows = matrix.shape[0]
+def _spans(rows: int) -> Iterator[tuple[int, int]]:
     return ((first, min(first + _ROWS_AT_ONCE, rows)) for first in range(0, rows, _ROWS_AT_ONCE))
 
 

@@ -42,7 +42,7 @@ class StepModel:
         self._steps: dict[int, _RecordedStep] = {}
 
     def spectrum(self, samples: Floats, frames: int) -> Floats:
-        return log_mel(samples, self.network.dims.n_mels, frames)
+        return log_mel(samples, self.network.dims.n_mels, frames, self.ops.band_powers)
 
     def encode(
         self, window: int, mel: Floats, layout: AudioLayout, between_layers: Callable[[], None] = lambda: None

@@ -6,6 +6,8 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from stapes.ops.spectra import FilterBank
+
 Floats: TypeAlias = NDArray[np.float32]
 Indices: TypeAlias = NDArray[np.int32]
 
@@ -104,6 +106,9 @@ class HostOps(Ops, Protocol):
 
     def summarise(self, values: Floats, spans: Indices, best: int) -> Summary:
         """`spans` is (rows, spans, 2): the begin and end of each."""
+
+    def band_powers(self, signal: Floats, bank: FilterBank) -> Floats:
+        """(frames, bands)"""
 
     def record(self, function: Callable[[], Floats]) -> Callable[[], Floats]:
         """A quicker way to call `function` again and again.

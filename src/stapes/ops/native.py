@@ -1,6 +1,6 @@
 """The operations on the C++ kernels. One instance serves one thread at a time."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -9,6 +9,7 @@ import numpy as np
 from stapes import _kernels
 from stapes.ops import Floats, Indices, Linear, Norm, Rows, Summary
 from stapes.ops.buffers import Arena, Block, reserve
+from stapes.ops.spectra import FilterBank
 from stapes.options import Precision
 
 PACKING_ROWS = 64
@@ -28,6 +29,8 @@ class PackedMatrix(NamedTuple):
     """How many consecutive inputs share a scale."""
     bits: int = 0
     """4 or 5 if the weights are as they were quantised, and 0 if they have the precision's own type."""
+    screened: int = 0
+    """Of so many outputs, from the first, all but the greatest few hundred of a row are only estimated."""
 
 
 class AudioCache(NamedTuple):
@@ -46,7 +49,7 @@ class NativeOps:
 
     def pack(self, matrix: Floats, group: int | None = None) -> PackedMatrix:
         outputs, inputs = matrix.shape
-        group = group or _FLOAT_GROUPS.get(self.precision, -(-inputs // _RUN) * _RUN)
+        group = group or _FLOAT_GROUPS.get(self.precision, _whole_runs(inputs))
         data = reserve(self.kernels.packed_bytes(outputs, inputs, group), huge_pages=False)
         self.kernels.pack(matrix, group, data)
         return PackedMatrix(data, outputs, inputs, group)
@@ -57,6 +60,17 @@ class NativeOps:
         data = reserve(self.kernels.packed_bytes(outputs, inputs, _BLOCK, bits), huge_pages=False)
         self.kernels.pack_blocks(levels, scales, floors, bits, data)
         return PackedMatrix(data, outputs, inputs, _BLOCK, bits)
+
+    def pack_screened(
+        self, pieces: Iterable[Floats], outputs: int, screened: int, mean: Floats
+    ) -> PackedMatrix:
+        """For a product that goes into a softmax. `mean` is that of the screened rows."""
+        group, first = _whole_runs(len(mean)), 0
+        data = reserve(self.kernels.packed_bytes(outputs, len(mean), group, 0, screened), huge_pages=False)
+        for rows in pieces:
+            self.kernels.pack_screened(rows, first, mean, outputs, group, screened, data)
+            first += len(rows)
+        return PackedMatrix(data, outputs, len(mean), group, 0, screened)
 
     def linear(
         self,
@@ -92,7 +106,7 @@ class NativeOps:
             raise ValueError(f"the input's width is {x.shape[1]}, not {matrix.inputs}")
         gain, bias = norm or (None, None)
         self.kernels.linear(
-            x, matrix.data, matrix.group, layer.bias, gain, bias, gelu, residual, out, matrix.bits
+            x, matrix.data, matrix.group, layer.bias, gain, bias, gelu, residual, out, matrix.bits, matrix.screened
         )
 
     def norm(self, x: Floats, norm: Norm) -> Floats:
@@ -110,9 +124,9 @@ class NativeOps:
 
     def embed(self, tokens: Indices, table: PackedMatrix, positional: Floats, rows: Rows) -> Floats:
         out = self._arena.empty((*tokens.shape, table.inputs))
-        data, entries, _, group, bits = table
+        data, entries, _, group, bits, screened = table
         self.kernels.embed(
-            tokens.reshape(-1), data, entries, group, positional, rows.positions, _flat(out), bits
+            tokens.reshape(-1), data, entries, group, positional, rows.positions, _flat(out), bits, screened
         )
         return out
 
@@ -185,6 +199,11 @@ class NativeOps:
         self.kernels.summarise(values, spans, *summary)
         return summary
 
+    def band_powers(self, signal: Floats, bank: FilterBank) -> Floats:
+        out = np.empty((bank.count_frames(signal), len(bank.filters)), np.float32)
+        self.kernels.band_powers(signal, bank.hop, *bank.transform, bank.bands, out)
+        return out
+
     def record(self, function: Callable[[], Floats]) -> Callable[[], Floats]:
         # Recordings never run at once, so they all draw on the same blocks.
         self._recorded_arena.reclaim()
@@ -207,6 +226,10 @@ class _Replay:
     def __call__(self) -> Floats:
         self.program.run()
         return self.result
+
+
+def _whole_runs(inputs: int) -> int:
+    return -(-inputs // _RUN) * _RUN
 
 
 def _flat(x: Floats) -> Floats:

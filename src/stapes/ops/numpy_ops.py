@@ -9,6 +9,7 @@ from collections.abc import Callable
 import numpy as np
 
 from stapes.ops import Floats, Indices, Linear, Norm, Rows, Summary, Tensor
+from stapes.ops.spectra import FilterBank, band_powers
 
 _NORM_EPSILON = 1e-5
 # Abramowitz and Stegun 7.1.26, within 1.5e-7 of erf. NumPy has no erf.
@@ -122,6 +123,9 @@ class NumpyOps:
                 summary.top_values[row, span, : len(columns)] = part[columns]
                 summary.top_columns[row, span, : len(columns)] = begin + columns
         return summary
+
+    def band_powers(self, signal: Floats, bank: FilterBank) -> Floats:
+        return band_powers(signal, bank)
 
     def record(self, function: Callable[[], Floats]) -> Callable[[], Floats]:
         return function

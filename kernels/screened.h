@@ -1,0 +1,294 @@
+// A tall matrix whose product matters only where it is greatest, as before a softmax. A sketch of two bits a
+// weight estimates every output, and the few hundred greatest are then worked out from whole bytes.
+#pragma once
+
+#include "linear.h"
+
+namespace stapes {
+namespace {
+
+// The layout is: the mean of the screened rows; their sketch, in panels; every row as bytes and a scale; and
+// the other rows as an ordinary matrix. The first three are rotated, and the second and third less the mean.
+template <class V, class Bytes>
+class Screened {
+  using P = Panel<V, Bytes>;
+  using Sum = typename Bytes::Sum;
+  using Ordinary = Weights<V, Bytes>;
+  // A byte of the sketch holds four levels, so one step of a panel spans this many inputs.
+  static constexpr int kStepDepth = 16;
+  static constexpr float kMiddleLevel = 1.5f;
+
+ public:
+  const int depth;
+
+  explicit Screened(const Packed& matrix)
+      : depth(round_up(matrix.depth, kRun)),
+        panel_bytes_((depth / kStepDepth + 1) * P::step_bytes),
+        row_bytes_(depth + sizeof(float)),
+        sketch_at_(depth * sizeof(float)),
+        rows_at_(sketch_at_ + matrix.screened / P::columns * panel_bytes_),
+        others_at_((rows_at_ + matrix.outputs * row_bytes_ + kCacheLine - 1) / kCacheLine * kCacheLine) {}
+
+  static size_t packed_bytes(const Packed& matrix) {
+    const Screened layout(matrix);
+    return layout.others_at_ + Ordinary::packed_bytes(layout.others(matrix));
+  }
+
+  static void pack(Pool& pool, const PackScreenedJob& job) {
+    const Packed& matrix = job.layout;
+    const Screened layout(matrix);
+    float* const mean = reinterpret_cast<float*>(job.packed);
+    layout.turn(job.mean, matrix.depth, mean);
+    parallel(pool, divide_up(job.count, kRun), layout.depth * sizeof(float), [&](int task, uint8_t* scratch) {
+      float* const row = reinterpret_cast<float*>(scratch);
+      for (int index = task * kRun; index < lesser(job.count, (task + 1) * kRun); ++index) {
+        layout.turn(job.rows + size_t(index) * matrix.depth, matrix.depth, row);
+        for (int i = 0; i < layout.depth; i += V::lanes) store(row + i, V::load(row + i) - V::load(mean + i));
+        const int output = job.first + index;
+        layout.pack_bytes(row, job.packed + layout.rows_at_ + output * layout.row_bytes_);
+        if (output < matrix.screened)
+          layout.pack_levels(
+              row, job.packed + layout.sketch_at_ + output / P::columns * layout.panel_bytes_ + output % P::columns * 4);
+      }
+    });
+    const int first = greater(job.first, matrix.screened), end = job.first + job.count;
+    if (first < end)
+      Ordinary::pack(pool, job.rows + size_t(first - job.first) * matrix.depth, end - first, matrix.depth, matrix.group,
+                     job.packed + layout.others_at_ +
+                         Ordinary::packed_bytes({nullptr, first - matrix.screened, matrix.depth, matrix.group, 0}));
+  }
+
+  // Writes `depth` floats.
+  void unpack_row(const uint8_t* packed, int output, float* row) const {
+    const uint8_t* const bytes = packed + rows_at_ + output * row_bytes_;
+    const V scale = V::splat(read<float>(bytes + depth));
+    each_vector(bytes, [&](int, int i, V x) {
+      store(row + i, mul_add(x, scale, V::load(reinterpret_cast<const float*>(packed) + i)));
+    });
+    for (int i = 0; i < depth; i += kRun) rotate_run<true, V>(row + i, row + i);
+  }
+
+  // Takes a norm, and no bias, GELU or residual.
+  static void multiply(Pool& pool, const LinearJob& job) {
+    const Screened layout(job.weight);
+    LinearJob rest = job;
+    rest.weight = layout.others(job.weight);
+    rest.out += job.weight.screened;
+    Linear<V, Bytes, Ordinary>::run(pool, rest);
+
+    const size_t turned_bytes = layout.depth * sizeof(float), item_bytes = layout.item_bytes();
+    uint8_t* const shared = shared_scratch(pool, job.rows * (turned_bytes + item_bytes + sizeof(Facts)));
+    const Inputs inputs{reinterpret_cast<float*>(shared), shared + job.rows * turned_bytes,
+                        reinterpret_cast<Facts*>(shared + job.rows * (turned_bytes + item_bytes))};
+    parallel(pool, job.rows, turned_bytes,
+             [&](int row, uint8_t* scratch) { layout.prepare(job, inputs, row, reinterpret_cast<float*>(scratch)); });
+
+    const int panels = job.weight.screened / P::columns, strips = lesser(8 * thread_count(pool), panels);
+    parallel(pool, strips, 0, [&](int strip, uint8_t*) {
+      for (int panel = cut(panels, strips, strip); panel < cut(panels, strips, strip + 1); ++panel)
+        layout.estimate(job, inputs, panel);
+    });
+    parallel(pool, job.rows, job.weight.screened * sizeof(int32_t),
+             [&](int row, uint8_t* scratch) { layout.refine(job, inputs, row, reinterpret_cast<int32_t*>(scratch)); });
+  }
+
+ private:
+  struct Facts {
+    float scale;
+    int32_t sum;
+    float with_mean;
+  };
+  // Each row of x rotated, the same as bytes, and its facts.
+  struct Inputs {
+    float* turned;
+    uint8_t* items;
+    Facts* facts;
+  };
+
+  // The odd line keeps a tile's rows out of one cache set.
+  size_t item_bytes() const { return depth + kCacheLine; }
+
+  Packed others(const Packed& matrix) const {
+    return {matrix.data ? matrix.data + others_at_ : nullptr, matrix.outputs - matrix.screened, matrix.depth,
+            matrix.group, 0};
+  }
+
+  void turn(const float* row, int width, float* turned) const {
+    memcpy(turned, row, width * sizeof(float));
+    memset(turned + width, 0, (depth - width) * sizeof(float));
+    for (int i = 0; i < depth; i += kRun) rotate_run<false, V>(turned + i, turned + i);
+  }
+
+  // Four vectors of values are interleaved, so that each is one byte of every lane.
+  void pack_bytes(const float* row, uint8_t* bytes) const {
+    float peak = 1e-30f;
+    for (int i = 0; i < depth; ++i) peak = greater(peak, fabsf(row[i]));
+    const float scale = peak / 127, inverse = 127 / peak;
+    for (int i = 0; i < depth; ++i) {
+      const int within = i % (4 * V::lanes);
+      bytes[i - within + within % V::lanes * 4 + within / V::lanes] = uint8_t(lrintf(row[i] * inverse));
+    }
+    memcpy(bytes + depth, &scale, sizeof scale);
+  }
+
+  // Calls visit(its place among four, its first input, the vector).
+  template <class Visit>
+  STAPES_INLINE void each_vector(const uint8_t* bytes, Visit visit) const {
+    for (int i = 0; i < depth; i += 4 * V::lanes) {
+      const Sum lanes = Bytes::lanes(bytes + i);
+      unroll<4>([&](int v) {
+        visit(v, i + v * V::lanes, Bytes::finish(Bytes::shifted(Bytes::shifted(lanes, 24 - 8 * v), -24)));
+      });
+    }
+  }
+
+  // A rotated row is near normal, for which the best four even levels lie one deviation apart. The scale keeps
+  // the row's length, so that the estimates spread as the true outputs do and their exponentials sum alike.
+  void pack_levels(const float* row, uint8_t* lanes) const {
+    const float squares = sum_row<V>(row, depth, 0, [](V sum, V x) { return mul_add(x, x, sum); });
+    const float deviation = sqrtf(squares / float(depth));
+    float level_squares = 0;
+    for (int first = 0; first < depth; first += kStepDepth, lanes += P::step_bytes) {
+      uint32_t lane = 0;
+      for (int i = 0; i < kStepDepth; ++i) {
+        const float x = row[first + i];
+        const int level = (x > -deviation) + (x > 0) + (x > deviation);
+        lane |= uint32_t(level) << (i % 4 * 8 + i / 4 * 2);
+        level_squares += (float(level) - kMiddleLevel) * (float(level) - kMiddleLevel);
+      }
+      memcpy(lanes, &lane, sizeof lane);
+    }
+    const float scale = sqrtf(squares / level_squares);
+    memcpy(lanes, &scale, sizeof scale);
+  }
+
+  STAPES_INLINE float dot(const float* a, const float* b) const {
+    V sum = V::splat(0);
+    for (int i = 0; i < depth; i += V::lanes) sum = mul_add(V::load(a + i), V::load(b + i), sum);
+    return sum_of(sum);
+  }
+
+  void prepare(const LinearJob& job, const Inputs& inputs, int row, float* work) const {
+    const int width = job.weight.depth;
+    const float* x = job.x + row * job.x_stride;
+    if (job.norm.gain) {
+      normalise_row<V>(x, width, job.norm, work);
+      x = work;
+    }
+    float* const turned = inputs.turned + size_t(row) * depth;
+    Facts& facts = inputs.facts[row];
+    turn(x, width, turned);
+    facts.with_mean = dot(turned, reinterpret_cast<const float*>(job.weight.data));
+    narrow_row<V, LevelProduct<Bytes>, Side::activations>(x, width, depth, work, inputs.items + row * item_bytes(),
+                                                          {&facts.scale, &facts.sum, 1});
+  }
+
+  void estimate(const LinearJob& job, const Inputs& inputs, int panel) const {
+    const uint8_t* const levels = job.weight.data + sketch_at_ + panel * panel_bytes_;
+    const int tiles = divide_up(job.rows, Bytes::rows);
+    for (int tile = 0; tile < tiles; ++tile) {
+      const int row = cut(job.rows, tiles, tile);
+      with_constant<Bytes::rows>(cut(job.rows, tiles, tile + 1) - row, [&](auto height) {
+        estimate_tile<decltype(height)::value>(
+            inputs.items + row * item_bytes(), inputs.facts + row, levels,
+            Lookahead::shared<P>(levels, panel_bytes_, levels + panel_bytes_, tile, tiles),
+            job.out + row * job.out_stride + panel * P::columns, job.out_stride);
+      });
+    }
+  }
+
+  template <int Rows>
+  STAPES_FLAT void estimate_tile(const uint8_t* items, const Facts* facts, const uint8_t* levels, Lookahead ahead,
+                                 float* out, size_t out_stride) const {
+    constexpr int kVectors = V::tile_vectors;
+    const auto each = [](auto body) { unroll<Rows>([&](int r) { unroll<kVectors>([&](int v) { body(r, v); }); }); };
+    const size_t stride = item_bytes();
+    const uint8_t* const end = items + depth;
+    const auto add_until = [&](Sum(&sums)[Rows][kVectors], const uint8_t* stop) {
+      do {
+        ahead.step<P>();
+        unroll<4>([&](int part) {
+          forget_loads();
+          Sum weights[kVectors];
+          unroll<kVectors>([&](int v) {
+            weights[v] = Bytes::masked(Bytes::shifted(Bytes::lanes(levels + 4 * V::lanes * v), -2 * part), 0x03030303);
+          });
+          unroll<Rows>([&](int r) {
+            const auto activations = Bytes::activations(items + r * stride + 4 * part);
+            unroll<kVectors>([&](int v) { sums[r][v] = Bytes::add(sums[r][v], activations, Bytes::bytes(weights[v])); });
+          });
+        });
+        levels += P::step_bytes;
+        items += kStepDepth;
+      } while (items != stop);
+    };
+
+    Sum sums[Rows][kVectors];
+    each([&](int r, int v) { sums[r][v] = Bytes::start(0); });
+    if constexpr (kSumsInHalves<Bytes>) {
+      constexpr int kSpan = 2 * kRun;
+      static_assert(kSpan / 2 * 3 * 127 < 32768, "half of a span's products must fit 16 bits");
+      do {
+        Sum halves[Rows][kVectors];
+        each([&](int r, int v) { halves[r][v] = Bytes::start(0); });
+        add_until(halves, items + lesser<ptrdiff_t>(kSpan, end - items));
+        each([&](int r, int v) { sums[r][v] = Bytes::add_halves(sums[r][v], halves[r][v]); });
+      } while (items != end);
+    } else {
+      add_until(sums, end);
+    }
+    ahead.step<P>();
+    each([&](int r, int v) {
+      const V centred = Bytes::finish(sums[r][v]) - V::splat(kMiddleLevel * float(facts[r].sum));
+      const V scale = V::load(reinterpret_cast<const float*>(levels) + v * V::lanes) * V::splat(facts[r].scale);
+      store(out + r * out_stride + v * V::lanes, mul_add(centred, scale, V::splat(facts[r].with_mean)));
+    });
+  }
+
+  // Deals the outputs into kRun piles, and takes all that reach the lowest of the piles' peaks. That is at
+  // least the greatest kRun, and about 300, without any sorting.
+  static STAPES_FLAT int choose(const float* out, int count, int32_t* chosen) {
+    constexpr int kVectors = kRun / V::lanes;
+    V peaks[kVectors];
+    unroll<kVectors>([&](int v) { peaks[v] = V::load(out + v * V::lanes); });
+    for (int first = kRun; first < count; first += kRun)
+      unroll<kVectors>([&](int v) { peaks[v] = maximum(peaks[v], V::load(out + first + v * V::lanes)); });
+    V lowest = peaks[0];
+    unroll<kVectors>([&](int v) { lowest = minimum(lowest, peaks[v]); });
+    const float least = -max_of(V::splat(0) - lowest);
+
+    int found = 0;
+    for (int first = 0; first < count; first += kRun) {
+      V peak = V::load(out + first);
+      unroll<kVectors>([&](int v) { peak = maximum(peak, V::load(out + first + v * V::lanes)); });
+      if (!(max_of(peak) >= least)) continue;
+      for (int output = first; output < first + kRun; ++output) {
+        chosen[found] = output;
+        found += out[output] >= least;
+      }
+    }
+    return found;
+  }
+
+  STAPES_FLAT void refine(const LinearJob& job, const Inputs& inputs, int row, int32_t* chosen) const {
+    constexpr int kRowsAhead = 6;
+    float* const out = job.out + row * job.out_stride;
+    const float* const turned = inputs.turned + size_t(row) * depth;
+    const uint8_t* const rows = job.weight.data + rows_at_;
+    const int count = choose(out, job.weight.screened, chosen);
+    for (int index = 0; index < count; ++index) {
+      const uintptr_t soon = reinterpret_cast<uintptr_t>(rows + chosen[lesser(index + kRowsAhead, count - 1)] * row_bytes_);
+      for (int line = 0; line <= depth; line += kCacheLine) prefetch(soon + line);
+      const uint8_t* const bytes = rows + chosen[index] * row_bytes_;
+      V sums[4] = {V::splat(0), V::splat(0), V::splat(0), V::splat(0)};
+      each_vector(bytes, [&](int v, int i, V weights) { sums[v] = mul_add(weights, V::load(turned + i), sums[v]); });
+      out[chosen[index]] =
+          sum_of((sums[0] + sums[1]) + (sums[2] + sums[3])) * read<float>(bytes + depth) + inputs.facts[row].with_mean;
+    }
+  }
+
+  const size_t panel_bytes_, row_bytes_, sketch_at_, rows_at_, others_at_;
+};
+
+}  // namespace
+}  // namespace stapes

@@ -47,8 +47,8 @@ class Screened {
         const int output = job.first + index;
         layout.pack_bytes(row, job.packed + layout.rows_at_ + output * layout.row_bytes_);
         if (output < matrix.screened)
-          layout.pack_levels(
-              row, job.packed + layout.sketch_at_ + output / P::columns * layout.panel_bytes_ + output % P::columns * 4);
+          layout.pack_levels(row, job.packed + layout.sketch_at_ + output / P::columns * layout.panel_bytes_ +
+                                      output % P::columns * 4);
       }
     });
     const int first = greater(job.first, matrix.screened), end = job.first + job.count;
@@ -215,7 +215,8 @@ class Screened {
           });
           unroll<Rows>([&](int r) {
             const auto activations = Bytes::activations(items + r * stride + 4 * part);
-            unroll<kVectors>([&](int v) { sums[r][v] = Bytes::add(sums[r][v], activations, Bytes::bytes(weights[v])); });
+            unroll<kVectors>(
+                [&](int v) { sums[r][v] = Bytes::add(sums[r][v], activations, Bytes::bytes(weights[v])); });
           });
         });
         levels += P::step_bytes;
@@ -277,7 +278,8 @@ class Screened {
     const uint8_t* const rows = job.weight.data + rows_at_;
     const int count = choose(out, job.weight.screened, chosen);
     for (int index = 0; index < count; ++index) {
-      const uintptr_t soon = reinterpret_cast<uintptr_t>(rows + chosen[lesser(index + kRowsAhead, count - 1)] * row_bytes_);
+      const uintptr_t soon =
+          reinterpret_cast<uintptr_t>(rows + chosen[lesser(index + kRowsAhead, count - 1)] * row_bytes_);
       for (int line = 0; line <= depth; line += kCacheLine) prefetch(soon + line);
       const uint8_t* const bytes = rows + chosen[index] * row_bytes_;
       V sums[4] = {V::splat(0), V::splat(0), V::splat(0), V::splat(0)};

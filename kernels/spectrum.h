@@ -27,16 +27,18 @@ STAPES_FLAT void apply_banded(const Banded& map, const float* in, float* out) {
 template <class V>
 void band_powers(Pool& pool, const SpectrumJob& job) {
   constexpr int kFramesPerTask = 64;
-  const size_t room = size_t(greater(greater(job.width, job.bands.outputs), greater(job.first.outputs, job.second.outputs))) *
-                      V::lanes;
+  const size_t room =
+      size_t(greater(greater(job.width, job.bands.outputs), greater(job.first.outputs, job.second.outputs))) * V::lanes;
   parallel(pool, divide_up(job.frames, kFramesPerTask), 2 * room * sizeof(float), [&](int task, uint8_t* scratch) {
     float *const one = reinterpret_cast<float*>(scratch), *const other = one + room;
     memset(scratch, 0, 2 * room * sizeof(float));
-    for (int first = task * kFramesPerTask; first < lesser(job.frames, (task + 1) * kFramesPerTask); first += V::lanes) {
+    for (int first = task * kFramesPerTask; first < lesser(job.frames, (task + 1) * kFramesPerTask);
+         first += V::lanes) {
       const int count = lesser(V::lanes, job.frames - first);
       for (int i = 0; i < job.width; ++i) {
         const float* const samples = job.signal + size_t(first) * job.hop + job.order[i];
-        unroll<V::lanes>([&](int lane) { one[i * V::lanes + lane] = samples[size_t(lesser(lane, count - 1)) * job.hop]; });
+        unroll<V::lanes>(
+            [&](int lane) { one[i * V::lanes + lane] = samples[size_t(lesser(lane, count - 1)) * job.hop]; });
       }
       apply_banded<V>(job.first, one, other);
       apply_banded<V>(job.second, other, one);

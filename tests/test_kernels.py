@@ -10,6 +10,7 @@ from stapes.ops import Linear, Norm, Rows
 from stapes.ops.machine import kernel_sets
 from stapes.ops.native import NativeOps
 from stapes.ops.numpy_ops import NumpyOps
+from stapes.ops.spectra import FilterBank
 
 VARIANTS = [(name, precision) for name, precisions in kernel_sets().items() for precision in precisions]
 # The error of one rounding, relative to a row's root mean square. A row in int8 peaks near four times that,
@@ -187,6 +188,61 @@ def test_blocks_give_a_row_the_same_bits_in_any_batch_on_any_threads(kernels, bi
         results.append(ops.linear(x[:, -count:], Linear(ops.pack_blocks(*blocks), None)).copy())
     for result in results[1:]:
         np.testing.assert_array_equal(result, results[0][:, -result.shape[1] :])
+
+
+def screened_layer(ops, matrix, screened):
+    pieces = np.split(matrix, range(1024, len(matrix), 1024))
+    return Linear(ops.pack_screened(pieces, len(matrix), screened, matrix[:screened].mean(axis=0)), None)
+
+
+@pytest.mark.parametrize("kernels", kernel_sets())
+@pytest.mark.parametrize(("depth", "count"), [(64, 1), (200, 7), (384, 13)])
+def test_screening_leaves_the_greatest_outputs_and_the_others_exact(kernels, normal, depth, count):
+    ops, screened = NativeOps(kernels, "int8", 2), 4032
+    # As in a vocabulary, the rows have much in common, and an input favours a few of them.
+    matrix = normal(screened + 77, depth) + 3 * normal(depth)
+    favoured = np.random.default_rng(1).permutation(screened)[: 5 * count].reshape(count, 5)
+    x = (matrix - matrix.mean(axis=0))[favoured].sum(axis=1)[None] / np.float32(math.sqrt(depth))
+    norm = Norm(np.full(depth, 0.1, np.float32), normal(depth) / 100)
+    found = ops.linear(x, screened_layer(ops, matrix, screened), norm=norm)[0]
+
+    seen = REFERENCE.norm(wide(x), wide(norm))[0]
+    wanted, centred = seen @ wide(matrix).T, wide(matrix) - matrix[:screened].mean(axis=0)
+    fine = product_sigma(seen, centred, ROUNDING["int8"])
+    best = np.argsort(wanted[:, :screened])[:, -5:]
+    assert_near(*(np.take_along_axis(values, best, axis=1) for values in (found, wanted, fine)))
+    seven_bits = math.sqrt(5 / 2) * ROUNDING["int8"]
+    assert_near(found[:, screened:], wanted[:, screened:], product_sigma(seen, matrix[screened:], seven_bits))
+    # Four levels lose an eighth of a normal row's variance.
+    spread = np.sqrt(np.square(seen).sum(-1, keepdims=True) * np.square(centred).mean(-1))
+    assert_near(found, wanted, 0.37 * spread)
+
+
+@pytest.mark.parametrize("kernels", kernel_sets())
+def test_a_screened_matrix_embeds_and_keeps_rows_apart(kernels, normal):
+    matrix, x, positional = normal(1100, 200) + 2, normal(1, 9, 200), normal(4, 200)
+    ops, alone = NativeOps(kernels, "int8", 3), NativeOps(kernels, "int8", 1)
+    layer = screened_layer(ops, matrix, 1024)
+    tokens = indices([0, 1023, 1024, 1099])
+    found = ops.embed(tokens, layer.matrix, positional, Rows(indices(0), indices(0), indices(0), None))
+    assert_near(found, wide(matrix)[tokens] + positional, ROUNDING["int8"])
+
+    x[0, 4, 0] = np.nan
+    together = ops.linear(x, layer)[0]
+    assert np.isnan(together[4]).all()
+    for row in (0, 3, 8):
+        np.testing.assert_array_equal(together[row], alone.linear(x[:, row : row + 1], layer)[0, 0])
+
+
+@pytest.mark.parametrize("kernels", kernel_sets())
+@pytest.mark.parametrize(("width", "hop", "frames"), [(400, 160, 1), (400, 160, 149), (42, 5, 17), (7, 7, 3)])
+def test_band_powers(kernels, normal, width, hop, frames):
+    filters = np.triu(np.tril(np.abs(normal(width // 2 + 1, width // 2 + 1)), 2))[::2]
+    bank, signal = FilterBank(normal(width), hop, filters), normal((frames - 1) * hop + width)
+    framed = np.lib.stride_tricks.sliding_window_view(wide(signal), width)[::hop]
+    wanted = np.square(np.abs(np.fft.rfft(framed * bank.window))) @ filters.T
+    for ops in (NativeOps(kernels, "f32", 2), REFERENCE):
+        np.testing.assert_allclose(ops.band_powers(signal, bank), wanted, rtol=1e-5, atol=1e-6 * wanted.max())
 
 
 def test_gelu_is_the_erf_form(ops, variant):

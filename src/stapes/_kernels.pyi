@@ -19,7 +19,14 @@ class Kernels:
     def stop_recording(self) -> Program: ...
     def packed_bytes(self, outputs: int, depth: int, group: int, bits: int = 0, screened: int = 0) -> int: ...
     def pack_screened(
-        self, rows: _Floats, first: int, mean: _Floats, outputs: int, group: int, screened: int, packed: _Bytes
+        self,
+        rows: _Floats,
+        first: int,
+        mean: _Floats,
+        outputs: int,
+        group: int,
+        screened: int,
+        packed: _Bytes,
     ) -> None: ...
     def pack(self, matrix: _Floats, group: int, packed: _Bytes) -> None: ...
     def pack_blocks(

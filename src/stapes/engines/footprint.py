@@ -40,7 +40,7 @@ def kept_bits(tensors: Mapping[str, StoredTensor], name: str, precision: Precisi
 
 
 def is_screened(checkpoint: Checkpoint, name: str, precision: Precision) -> bool:
-    """Whether this matrix has a sketch. Without one, the vocabulary is most of what a small model's step reads."""
+    """Whether it has a sketch. Without one, the vocabulary is most of what a small model's step reads."""
     in_bytes = precision == "int8" and not kept_bits(checkpoint.tensors, name, precision)
     return name == "decoder.token_embedding.weight" and in_bytes and checkpoint.dims.is_measured
 

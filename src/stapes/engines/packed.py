@@ -100,7 +100,7 @@ class _Packer:
                 yield self._ops.pack_blocks(*stored.read_levels(*span), bits)
 
     def _screen(self, vocabulary: StoredTensor) -> PackedMatrix:
-        """Only text is screened: languages, times and the sign of silence are read however unlikely they are."""
+        """Only text is screened: languages, times and the sign of silence matter however unlikely."""
         screened = self._checkpoint.tokenizer.eot // PACKING_ROWS * PACKING_ROWS
         sums = [vocabulary.read_rows(*span).sum(axis=0) for span in _spans(screened)]
         pieces = (vocabulary.read_rows(*span) for span in _spans(vocabulary.shape[0]))

@@ -106,7 +106,17 @@ class NativeOps:
             raise ValueError(f"the input's width is {x.shape[1]}, not {matrix.inputs}")
         gain, bias = norm or (None, None)
         self.kernels.linear(
-            x, matrix.data, matrix.group, layer.bias, gain, bias, gelu, residual, out, matrix.bits, matrix.screened
+            x,
+            matrix.data,
+            matrix.group,
+            layer.bias,
+            gain,
+            bias,
+            gelu,
+            residual,
+            out,
+            matrix.bits,
+            matrix.screened,
         )
 
     def norm(self, x: Floats, norm: Norm) -> Floats:

@@ -38,9 +38,9 @@ class FilterBank:
 
     @cached_property
     def transform(self) -> tuple[NDArray[np.int32], Banded, Banded]:
-        """The windowed Fourier transform as one split of Cooley and Tukey's: an order of samples, and two maps.
+        """The windowed Fourier transform, split once as by Cooley and Tukey: an order of samples, two maps.
 
-        The first transforms each comb of every `combs`-th sample, and the second joins the combs for each bin.
+        The first transforms each comb of every `combs`-th sample. The second joins the combs for each bin.
         """
         width = len(self.window)
         combs = max(count for count in range(1, math.isqrt(width) + 1) if width % count == 0)
@@ -50,7 +50,9 @@ class FilterBank:
         # A comb is real, so half of its transform gives the rest. Outputs are (comb, tone, part).
         comb, tone, part = np.indices((combs, teeth // 2 + 1, 2)).reshape(3, -1)
         angles = 2 * np.pi * (tone[:, None] * np.arange(teeth) / teeth + part[:, None] / 4)
-        first = _banded(np.cos(angles) * self.window[order[comb]], comb * teeth, (tone * combs + comb) * 2 + part)
+        first = _banded(
+            np.cos(angles) * self.window[order[comb]], comb * teeth, (tone * combs + comb) * 2 + part
+        )
 
         bins = np.arange(width // 2 + 1)
         tone = np.minimum(bins % teeth, -bins % teeth)

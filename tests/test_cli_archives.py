@@ -2,12 +2,13 @@
 
 import json
 import os
+from dataclasses import make_dataclass
 from pathlib import Path
 
 import pytest
 
 import stapes
-from stapes.cli import main
+from stapes.cli import main, resume
 from stapes.errors import AudioError
 from stapes.results import Progress, Result, Segment, Word
 
@@ -185,17 +186,42 @@ def test_a_torn_line_is_passed_over_now_and_later(model):
     assert [(s["id"], s["start"] // 15) for s in segments] == [(n, n) for n in range(16)]
 
 
-@pytest.mark.parametrize("change", ["input", "format version", "--beam-size 2", "-m base", "--precision f32"])
+@pytest.mark.parametrize("change", ["input", "--beam-size 2", "-m base", "--precision f32"])
 def test_a_change_starts_afresh(model, change):
     make("a.wav", "120")
     model.kill("a.wav -o out", "a.wav", 90)
-    (journal,) = STATE.iterdir()
     if change == "input":
         os.utime("a.wav", (1, 1))
-    elif change == "format version":
-        journal.write_text(journal.read_text().replace('"format_version": 1', '"format_version": 2'))
     assert model.run("a.wav -o out " + change * change.startswith("-")) == [("a.wav", 0)]
     assert not STATE.exists()
+
+
+def test_an_upgrade_with_a_new_option_takes_a_run_up(model, monkeypatch):
+    make("a.wav", "120")
+    model.kill("a.wav -o out --beam-size 2", "a.wav", 90)
+    monkeypatch.setattr(stapes, "__version__", "9.0.0")
+    later = make_dataclass("Options", [("novelty", int, 1)], bases=(stapes.Options,), frozen=True)
+    monkeypatch.setattr(resume, "Options", later)
+    assert model.run("a.wav -o out --beam-size 2") == [("a.wav", 60)]
+
+
+def test_a_default_that_is_spelled_out_is_no_change(model):
+    make("a.wav", "120")
+    model.kill("a.wav -o out -f srt", "a.wav", 90)
+    defaults = "--beam-size 5 --temperature 0,.2,.4,.6,.8,1 --language auto --device auto --max-cue-pause 1"
+    assert model.run(f"a.wav -o out -f srt {defaults}") == [("a.wav", 60)]
+
+
+@pytest.mark.parametrize("flags", ["", "--beam-size 2"])
+def test_the_state_of_a_later_format_is_refused_and_left(model, capsys, flags):
+    make("a.wav", "120")
+    model.kill("a.wav -o out", "a.wav", 90)
+    (journal,) = STATE.iterdir()
+    journal.write_text(later := journal.read_text().replace('"format_version": 1', '"format_version": 2'))
+    assert model.run(f"a.wav -o out {flags}", status=1) == []
+    (message,) = capsys.readouterr().err.splitlines()
+    assert journal.name in message and "format version 2" in message and "upgrade stapes" in message
+    assert journal.read_text() == later
 
 
 def test_a_rerun_does_only_what_failed_or_has_gone(model):

@@ -2,6 +2,7 @@
 
 Each line stands alone: it has the format's version, a digest of the input and the settings, and the span
 that it covers. So a reader can pass over a torn line, or one from another run, and no lock is needed.
+A line of a later format is refused, as this run would end by removing it.
 A store cannot append, so there the file is one line, written when the job is finished.
 """
 
@@ -15,6 +16,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from stapes.cluster.storage import Url
+from stapes.errors import OutputError
 from stapes.results import Segment, Word
 
 FORMAT_VERSION = 1
@@ -106,8 +108,17 @@ class Journal:
                     entry = json.loads(line)
                 except ValueError:
                     continue
-                if isinstance(entry, dict) and kind in entry and self._heading.items() <= entry.items():
-                    yield entry[kind]
+                if isinstance(entry, dict):
+                    self._check_version(entry.get("format_version"))
+                    if kind in entry and self._heading.items() <= entry.items():
+                        yield entry[kind]
+
+    def _check_version(self, version: object) -> None:
+        if isinstance(version, int) and version > FORMAT_VERSION:
+            raise OutputError(
+                f"{self._path}: the resume state has format version {version}, and this stapes reads up to "
+                f"version {FORMAT_VERSION}: upgrade stapes, or remove the folder to start afresh"
+            )
 
 
 def _relative(output: Path | Url, folder: Path | Url) -> str:

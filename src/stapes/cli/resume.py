@@ -1,6 +1,7 @@
 """Taking up a run that was killed or that failed: finished files are skipped, and a long one is continued."""
 
 import dataclasses
+import json
 import os
 import stat
 from collections import deque
@@ -9,7 +10,6 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import stapes
 from stapes.cli import console
 from stapes.cli.names import STDIN
 from stapes.cli.outputs import model_files
@@ -18,8 +18,11 @@ from stapes.cli.request import Request
 from stapes.cluster.storage import Url
 from stapes.options import LoadOptions, Options
 from stapes.results import Progress, Result, Segment
+from stapes.writers import CueLimits
 
 if TYPE_CHECKING:
+    from _typeshed import DataclassInstance
+
     from stapes import Stream
     from stapes.cli.journal import Journal, Part
 
@@ -43,7 +46,7 @@ class Resumption:
         self._usable = True
 
     def unfinished_jobs(self) -> list[Job]:
-        """Reads what earlier runs left, and says what is skipped."""
+        """Reads what earlier runs left, and says what is skipped. Raises if a later version left it."""
         if not self._has_state():
             return self._plan.jobs
         jobs, skipped = [], []
@@ -180,7 +183,10 @@ def _state_folder(request: Request) -> Path | Url:
 
 
 def _keys(request: Request, plan: Plan, options: Options) -> dict[str, str]:
-    """For each recording that can be resumed, all that its transcripts depend on. A pipe cannot be."""
+    """For each recording that can be resumed, all that its transcripts depend on. A pipe cannot be.
+
+    Later versions must make the same keys, so neither the version nor an option left alone is in them.
+    """
     stamps = {
         job.audio: [*map(_stamp, job.inputs)] for job in plan.jobs if job.files and STDIN not in job.inputs
     }
@@ -189,17 +195,24 @@ def _keys(request: Request, plan: Plan, options: Options) -> dict[str, str]:
     parts = filter(None, [request.model, request.load_options.get("adapter")])
     model = [sorted(filter(None, map(_stamp, model_files(part)))) or str(part) for part in parts]
     running = dataclasses.replace(LoadOptions(**request.load_options), threads=None)  # no effect on the text
-    settings = repr((stapes.__version__, model, running, options, sorted(request.limits.items())))
-    return {name: repr(stamp) + settings for name, stamp in stamps.items() if all(stamp)}
+    chosen = _chosen(running) | _chosen(options) | _chosen(CueLimits(**request.limits))
+    settings = json.dumps([model, chosen], sort_keys=True)
+    return {name: json.dumps(stamp) + settings for name, stamp in stamps.items() if all(stamp)}
 
 
-def _stamp(path: str | Path) -> str | None:
+def _chosen(options: "DataclassInstance") -> dict[str, object]:
+    """The fields that differ from their defaults. JSON makes a list and a tuple the same."""
+    fields = ((one.name, getattr(options, one.name), one.default) for one in dataclasses.fields(options))
+    return {name: value for name, value, default in fields if json.dumps(value) != json.dumps(default)}
+
+
+def _stamp(path: str | Path) -> tuple[str, int | None, int | str] | None:
     """Changes when a file does. None for anything but a regular file."""
     try:
         if isinstance(path, Url):
-            return repr((path, *stamp)) if (stamp := path.stamp()).version else None
+            return (path, *stamp) if (stamp := path.stamp()).version else None
         status = Path(path).stat()
     except OSError:
         return None
     regular = stat.S_ISREG(status.st_mode)
-    return repr((os.path.realpath(path), status.st_size, status.st_mtime_ns)) if regular else None
+    return (os.path.realpath(path), status.st_size, status.st_mtime_ns) if regular else None

@@ -5,11 +5,13 @@ a line or rewrite a specimen. A signature may gain only arguments that have defa
 """
 
 import dataclasses
+import hashlib
 import inspect
 import json
 import math
 import os
 import pkgutil
+import re
 import shutil
 import tarfile
 import zlib
@@ -20,6 +22,7 @@ import pytest
 
 import stapes
 from stapes import Result, Segment, Word
+from stapes.audio import open_audio
 from stapes.checkpoints import GenerationSettings, locate, read_checkpoint
 from stapes.cli import main
 from stapes.cli.journal import Journal
@@ -28,6 +31,7 @@ from stapes.evaluate.data import read_rows
 from stapes.evaluate.training_record import read_record
 
 STORED = Path(__file__).parent / "stored" / "0.1.0"
+MANUAL = Path(__file__).parent.parent / "docs" / "library.md"
 
 CALLS = """
 load(model='small', *, engine='auto', device='auto', threads=None, precision=None, adapter=None)
@@ -59,8 +63,6 @@ Result(*, segments, language, language_probability, duration, speakers=())
 Segment(*, id, start, end, text, tokens, avg_logprob, no_speech_prob, compression_ratio, temperature,
     doubtful=False, language=None, speaker=None, words=None)
 Word(*, word, start, end, probability)
-Progress(*, done_s, total_s)
-Event(*, kind, utterance, start, end, words=())
 Options(*, language=None, task='transcribe', prompt=None, glossary=(), vad='energy', vad_threshold=None,
     track=None, dialogue=False, speakers=(), start=0.0, end=None, beam_size=5, patience=1.0,
     length_penalty=None, temperature=(0.0, 0.2, 0.4, 0.6, 0.8, 1.0), best_of=5, seed=0,
@@ -69,8 +71,8 @@ Options(*, language=None, task='transcribe', prompt=None, glossary=(), vad='ener
 
 audio.open_audio(audio, *, sample_rate=16000, start=0.0, end=None, track=None)
 audio.read_audio(audio, *, sample_rate=16000, start=0.0, end=None, track=None)
-audio.describe_audio(audio)
 audio.Recording.blocks(self)
+audio.Recording.close(self)
 writers.new_writer(format, **limits)
 writers.Writer.begin(self)
 writers.Writer.add(self, segment)
@@ -79,12 +81,15 @@ compat.redirect()
 """.replace("\n    ", " ")
 
 ATTRIBUTES = {
-    "Model": "name engine device kernels precision threads placement languages stage_seconds",
+    "Model": "name engine device precision threads placement languages",
     "Stream": "language __iter__ __next__ __enter__ __exit__",
     "Live": "pause_s buffer_s behind_s done __iter__ __enter__ __exit__",
-    "Result": "text",
-    "Event": "text",
+    "Event": "kind utterance start end words text",
+    "Progress": "done_s total_s",
+    "audio.Recording": "name duration_s __enter__ __exit__",
+    "writers.Writer": "",
 }
+OTHER_NAMES = ["__version__", "compat.faster_whisper", "compat.whisper"]
 BASES = {
     "StapesError": [Exception],
     "OptionError": [stapes.StapesError, ValueError],
@@ -114,17 +119,42 @@ def test_a_call_keeps_its_signature(name):
 
 
 def test_the_package_exports_just_what_is_promised():
-    assert set(stapes.__all__) == {*(name for name in PROMISED if "." not in name), *ATTRIBUTES, *BASES}
+    assert set(stapes.__all__) == {name for name in (*PROMISED, *ATTRIBUTES, *BASES) if "." not in name}
+    assert all(pkgutil.resolve_name(f"stapes.{name}") for name in OTHER_NAMES)
     for name, bases in BASES.items():
         assert all(issubclass(getattr(stapes, name), base) for base in bases), name
 
 
-def test_attributes_and_keywords_stay(model):
-    for kind, names in ATTRIBUTES.items():
-        owner = model if kind == "Model" else getattr(stapes, kind)
-        assert [name for name in names.split() if not hasattr(owner, name)] == []
+def tables(heading):
+    """The rows under a heading of the manual, as the names in each cell."""
+    section = MANUAL.read_text(encoding="utf-8").split(f"## {heading}\n")[1].split("\n## ")[0]
+    rows = [line.split("|")[1:-1] for line in section.splitlines() if re.match(r"\| \[?`", line)]
+    return [[re.findall(r"`([\w.]+)`", cell) for cell in row] for row in rows]
+
+
+def test_the_manual_lists_just_what_is_promised():
+    members = [f"{kind}.{name}" for kind, names in ATTRIBUTES.items() for name in names.split()]
+    names = [*PROMISED, *ATTRIBUTES, *BASES, *OTHER_NAMES, *(name for name in members if ".__" not in name)]
+    listed = {f"{owner}.{name}" for (owner,), names in tables("What is public") for name in names}
+    assert listed == {f"stapes.{name}" for name in names}
+
+    def fields(kind):
+        return {field.name for field in dataclasses.fields(kind)}
+
+    keywords = {name for names, *_ in tables("Options") for name in names}
+    assert keywords == {*fields(stapes.Options), *PROGRAMS_KEYWORDS}
+    results = {kind: set(names) for (kind,), names in tables("Results")}
+    assert results == {"Result": {*fields(Result), "text"}, "Segment": fields(Segment), "Word": fields(Word)}
+
+
+def test_attributes_and_keywords_stay(model, samples):
+    with open_audio(samples) as recording:
+        instances = {"Model": model, "audio.Recording": recording}
+        for kind, names in ATTRIBUTES.items():
+            owner = instances.get(kind) or pkgutil.resolve_name(f"stapes.{kind}")
+            assert set(names.split()) <= {*dir(owner), *getattr(owner, "__dataclass_fields__", ())}, kind
     nothing = model.transcribe(np.zeros(0), **dataclasses.asdict(stapes.Options()), **PROGRAMS_KEYWORDS)
-    assert stapes.render(nothing, "srt", **CUE_LIMITS) == ""
+    assert nothing.text == stapes.render(nothing, "srt", **CUE_LIMITS) == ""
 
 
 SEGMENT = Segment(
@@ -169,6 +199,24 @@ def test_resume_state_opens(tmp_path):
     journal = Journal(shutil.copytree(STORED / "resume", tmp_path / ".stapes-resume"), [output], "settings")
     assert journal.longest_part(0.0) == (0.0, 1.5, "de", [SEGMENT])
     assert journal.is_finished()
+
+
+def test_resume_state_keeps_its_name_and_its_key(tmp_path, monkeypatch, capsys):
+    """A key holds the recording's full path, so no specimen can have a true one."""
+    monkeypatch.chdir(tmp_path)
+    for name in ("a.wav", "m.gguf", "a.srt"):
+        Path(name).write_text("done")
+        os.utime(name, (0, 0))
+    audio, model = (json.dumps(os.path.realpath(name)) for name in ("a.wav", "m.gguf"))
+    chosen = '"beam_size": 2, "language": "de", "max_line_count": 1, "precision": "f32"'
+    key = f'[[{audio}, 4, 0]][[[[{model}, 4, 0]]], {{{chosen}, "word_timestamps": true}}]'
+    line = {"format_version": 1, "key": hashlib.sha256(key.encode()).hexdigest()[:32], "finished": [[4, 0]]}
+    name = hashlib.sha256(repr([os.path.relpath("a.srt", ".stapes-resume")]).encode()).hexdigest()[:32]
+    Path(".stapes-resume").mkdir()
+    Path(".stapes-resume", f"{name}.jsonl").write_text(json.dumps(line))
+    flags = "--language german --beam-size 2 --max-line-count 1 --precision f32 --threads 1"
+    assert main(f"a.wav --model m.gguf --output a.srt {flags}".split()) == 0
+    assert "skipping a.wav: finished by an earlier run" in capsys.readouterr().err
 
 
 @pytest.fixture

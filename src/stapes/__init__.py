@@ -2,6 +2,8 @@
 
 >>> model = stapes.load("small")
 >>> model.transcribe("talk.mp4").text
+
+Only what docs/library.md lists is public.
 """
 
 from importlib import import_module

@@ -72,6 +72,7 @@ class Model:
         self.placement: str = str(choice)
         """Where and how it runs, in one line."""
         self.kernels: str | None = choice.kernels
+        """Not public: it is for our own reports."""
         self.precision: Precision = plan.precision
         self.threads: int = plan.threads
         self._make_engine = choice.loaded
@@ -84,7 +85,7 @@ class Model:
 
     @property
     def card(self) -> ModelCard:
-        """Its shape and its vocabulary, for our own front ends."""
+        """Its shape and its vocabulary. Not public: it is for our own front ends."""
         return self._scheduler.engine.card
 
     @property
@@ -94,7 +95,7 @@ class Model:
 
     @property
     def stage_seconds(self) -> dict[str, float]:
-        """The time spent so far in each stage. Reading audio overlaps the others."""
+        """The time spent so far in each stage. Reading audio overlaps the others. Not public."""
         return self._stopwatch.seconds()
 
     @_keywords_of(_CallOptions)
@@ -111,12 +112,12 @@ class Model:
 
     @_keywords_of(_CallOptions)
     def stream_many(
-        self, audios: Iterable[_Recordings], options: _CallOptions
+        self, audio: Iterable[_Recordings], options: _CallOptions
     ) -> Generator[Stream, None, None]:
         """A stream for each recording, in order. Later ones are read ahead, to fill the batches."""
-        if isinstance(audios, str | bytes | os.PathLike):
+        if isinstance(audio, str | bytes | os.PathLike):
             raise OptionError("stream_many takes several recordings; use stream for one")
-        return self._streams(audios, options)
+        return self._streams(audio, options)
 
     @_keywords_of(_CallOptions)
     def detect_language(self, audio: Audio, options: _CallOptions) -> dict[str, float]:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from stapes.audio import read_audio
+from stapes.audio.pieces import to_int16
 from stapes.desktop.locks import Lock
 from stapes.desktop.microphone import as_wav
 from stapes.dims import SAMPLE_RATE
@@ -99,9 +100,8 @@ class Takes:
         row["duration"] = round(len(samples) / SAMPLE_RATE, 3)
         if self._language is not None:
             row["language"] = self._language
-        pcm = np.clip(np.round(samples * 32768), -32768, 32767).astype("<i2").tobytes()
         with write_atomically(self._folder / row["audio"]) as file:
-            file.write(as_wav(pcm, SAMPLE_RATE))
+            file.write(as_wav(to_int16(samples).tobytes(), SAMPLE_RATE))
         rows = self._rows if sentence in self._by_text else [*self._rows, row]
         with write_atomically(self.manifest) as file:
             file.writelines(f"{json.dumps(one, ensure_ascii=False)}\n".encode() for one in rows)

@@ -59,7 +59,7 @@ def makers(samples, tiny):
         return [f"{number}.wav" for number in range(count)]
 
     def table(path):
-        splits = ("train", "train", "train", "validation", "test")
+        splits = (*["train"] * 4, "validation", "test")
         rows = zip(clips(path.parent, len(splits)), splits, strict=True)
         text("audio,text,language,split\n" + "".join(f'{a},"{SENTENCE}",en,{s}\n' for a, s in rows))(path)
 

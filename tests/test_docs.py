@@ -78,6 +78,10 @@ def reason_not_to_run(command):
     return next((reason for pattern, reason in NOT_RUN.items() if re.search(pattern, command)), None)
 
 
+def files_in(folder):
+    return [path for path in folder.rglob("[!.]*") if path.is_file()]
+
+
 def case(value, name, text):
     return pytest.param(value, id=name, marks=[pytest.mark.slow] * bool(re.search(SLOW, text)))
 
@@ -144,7 +148,7 @@ class Desk:
             status = main(arguments + ["--epochs", "1"] * (name == "finetune"))
             printed, complaints = self._capfd.readouterr()
             assert status == 0, f"{command}\n{complaints}"
-        files = [file for output in outputs for file in ([*output.rglob("[!.]*.*")] or [output])]
+        files = [file for output in outputs for file in files_in(output) or [output]]
         assert all(file.is_file() and file.stat().st_size for file in files), command
         if name in ("transcribe", "align") and not getattr(values, "save", None):
             transcripts = [file.read_text() for file in files if file.suffix != ".jsonl"] or [printed]

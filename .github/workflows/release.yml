@@ -37,6 +37,8 @@ jobs:
       matrix:
         runner: [ubuntu-latest, ubuntu-24.04-arm, windows-latest, windows-11-arm, macos-latest]
     runs-on: ${{ matrix.runner }}
+    # soxr and tiktoken have no wheels for Windows on Arm. If they do not compile, release without it.
+    continue-on-error: ${{ matrix.runner == 'windows-11-arm' }}
     steps:
       - uses: actions/checkout@v6
         with:
@@ -65,6 +67,7 @@ jobs:
           - { system: windows-arm64, runner: windows-11-arm }
           - { system: macos-arm64, runner: macos-latest }
     runs-on: ${{ matrix.runner }}
+    continue-on-error: ${{ matrix.runner == 'windows-11-arm' }}
     container: ${{ matrix.container }}
     env:
       FOLDER: stapes-portable-${{ matrix.system }}

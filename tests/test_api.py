@@ -34,6 +34,17 @@ def idle(model):
     return not model._scheduler.engine._slots and not model._scheduler._waiting
 
 
+def test_a_wrong_keyword_is_named_with_the_nearest_right_one(model, samples):
+    with pytest.raises(TypeError, match=r"^unknown option 'beamsize'; did you mean 'beam_size'\?$"):
+        model.transcribe(samples, beamsize=1)
+    with pytest.raises(TypeError, match=r"^unknown option 'xyz'; there are language, task, "):
+        model.listen(xyz=1)
+    with pytest.raises(TypeError, match=r"^stream\(\) takes options by keyword"):
+        model.stream(samples, "en")
+    with pytest.raises(TypeError, match="did you mean 'max_line_width'"):
+        stapes.render(model.transcribe(samples[:0]), "srt", line_width=30)
+
+
 def test_every_kind_of_input_gives_the_same(model, sample, samples):
     result = model.transcribe(sample)
     assert (words(result.text), result.language) == (SAMPLE_WORDS, "en")

@@ -13,7 +13,15 @@ from stapes.dims import SAMPLE_RATE
 from stapes.engines import ModelCard
 from stapes.engines.choice import choose
 from stapes.errors import AudioError, OptionError, StapesWarning
-from stapes.options import DEFAULT_MODEL, EngineChoice, EngineName, LoadOptions, Options, Precision
+from stapes.options import (
+    DEFAULT_MODEL,
+    EngineChoice,
+    EngineName,
+    LoadOptions,
+    Options,
+    Precision,
+    from_keywords,
+)
 from stapes.pipeline.fallback import prompt_room
 from stapes.pipeline.reading import MonoReading, Order, ReadAhead, Reading
 from stapes.pipeline.scheduler import Scheduler
@@ -48,11 +56,16 @@ def _keywords_of(
     [Callable[["Model", _Input, _CallOptions], _Output]],
     Callable[Concatenate["Model", _Input, _Keywords], _Output],
 ]:
-    """Give a method the fields of the options as its keywords, typed, without declaring them again."""
+    """Give a method the fields of the options as its keywords, typed, without declaring them again.
+
+    `declaration` is for the type checker, which reads the keywords from it.
+    """
 
     def decorate(method: Callable[["Model", _Input, _CallOptions], _Output]) -> Any:
         def call(self: "Model", audio: _Input, *none: _Keywords.args, **options: _Keywords.kwargs) -> _Output:
-            return method(self, audio, declaration(*none, **options))
+            if none:
+                raise TypeError(f"{method.__name__}() takes options by keyword, as in language='en'")
+            return method(self, audio, from_keywords(_CallOptions, options))
 
         call.__name__, call.__qualname__, call.__doc__ = method.__name__, method.__qualname__, method.__doc__
         return call
@@ -130,7 +143,7 @@ class Model:
         """Transcribe audio as it arrives: feed samples, receive events. The keywords are `transcribe`'s."""
         from stapes.live import Live
 
-        return Live(self._order(_CallOptions(**options)))
+        return Live(self._order(from_keywords(_CallOptions, options)))
 
     def align(self, audio: Audio, text: str, **options: Any) -> Result:
         """Time a script: a segment with words for each of its lines. The keywords are `transcribe`'s."""

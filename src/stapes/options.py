@@ -1,13 +1,18 @@
 """Every option, declared once. The command builds its flags from these fields."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields
 from numbers import Integral, Real
-from typing import Any, Literal, get_args
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, get_args
 
 from stapes.errors import OptionError
 from stapes.languages import language_code
+
+if TYPE_CHECKING:
+    from _typeshed import DataclassInstance
+
+_Declared = TypeVar("_Declared", bound="DataclassInstance")
 
 Precision = Literal["int8", "f16", "bf16", "f32"]
 Backend = Literal[
@@ -213,6 +218,18 @@ class Options:
     @property
     def temperatures(self) -> tuple[float, ...]:
         return tuple(self.temperature) if isinstance(self.temperature, Sequence) else (self.temperature,)
+
+
+def from_keywords(declaration: type[_Declared], keywords: Mapping[str, Any]) -> _Declared:
+    """Python's own complaint about a wrong keyword would name a class that the caller has never seen."""
+    names = [one.name for one in fields(declaration)]
+    if unknown := [keyword for keyword in keywords if keyword not in names]:
+        from difflib import get_close_matches
+
+        near = get_close_matches(unknown[0], names, n=1)
+        advice = f"did you mean {near[0]!r}?" if near else f"there are {', '.join(names)}"
+        raise TypeError(f"unknown option {unknown[0]!r}; {advice}")
+    return declaration(**keywords)
 
 
 def _check_type(name: str, value: object, kind: type, wanted: str) -> None:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from stapes.errors import OptionError, OutputError
+from stapes.options import from_keywords
 from stapes.results import Result
 from stapes.writers.destination import put
 from stapes.writers.formats import JsonWriter, TsvWriter, TxtWriter, Writer
@@ -21,7 +22,7 @@ def new_writer(format: str, **limits: Any) -> Writer:
     """A writer for one transcript. The keywords are the fields of `CueLimits`, which shape SRT and VTT."""
     if format not in FORMATS:
         raise OptionError(f"format must be one of {', '.join(FORMATS)}, not {format!r}")
-    cue_limits = CueLimits(**limits)
+    cue_limits = from_keywords(CueLimits, limits)
     if format in _PLAIN_WRITERS:
         return _PLAIN_WRITERS[format]()
     from stapes.writers.subtitles import SrtWriter, VttWriter

@@ -156,6 +156,18 @@ def test_the_record_of_training_goes_with_a_folder(tmp_path, random_model):
         stapes.convert(random_model, tmp_path / "out", to="ctranslate2", force=True)
 
 
+def test_a_file_that_leaves_the_record_of_training_behind_says_so(tmp_path, random_model, capsys):
+    tuned = shutil.copytree(random_model, tmp_path / "tuned")
+    (tuned / "training_rows.json").write_text("{}")
+    for source, home, says in (
+        (tuned, tmp_path, True),
+        (tuned, tuned, False),
+        (random_model, tmp_path, False),
+    ):
+        assert main(["convert", str(source), str(home / "one.gguf"), "--force"]) == 0
+        assert ("training_rows.json beside it" in capsys.readouterr().err) == says
+
+
 @pytest.mark.parametrize("name", ["tiny.gguf", "tiny.bin"])
 def test_rows_that_do_not_fit_a_k_type_take_the_nearest(tmp_path, samples, name):
     with pytest.warns(stapes.StapesWarning, match="multiples of 256.*q5_0"):

@@ -15,5 +15,7 @@ analysis = Analysis(
     hiddenimports=modules,
     excludes=["_curses", "_sqlite3", "pip", "pkg_resources", "readline", "setuptools", "tkinter"],
 )
+# libmvec reads private data of the glibc that it came with, and Vulkan's loader goes with the machine's drivers.
+binaries = [entry for entry in analysis.binaries if not entry[0].startswith(("libmvec.so", "libvulkan.so"))]
 program = EXE(PYZ(analysis.pure), analysis.scripts, exclude_binaries=True, name="stapes", upx=False)
-COLLECT(program, analysis.binaries, analysis.datas, name="stapes", upx=False)
+COLLECT(program, binaries, analysis.datas, name="stapes", upx=False)

@@ -9,7 +9,15 @@ from pathlib import Path
 
 import pytest
 
-GLIBC = ("libc.so.6", "libdl.so.2", "libm.so.6", "libpthread.so.0", "librt.so.1", "libutil.so.1")
+GLIBC = (
+    "libc.so.6",
+    "libdl.so.2",
+    "libm.so.6",
+    "libmvec.so.1",
+    "libpthread.so.0",
+    "librt.so.1",
+    "libutil.so.1",
+)
 # A user with no name, and so no home.
 _BWRAP = ("bwrap", "--unshare-all", "--uid", "4321", "--die-with-parent", "--clearenv")
 _BASICS = ("--dev", "/dev", "--proc", "/proc", "--tmpfs", "/tmp", "--chdir", "/tmp")

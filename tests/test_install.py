@@ -60,10 +60,21 @@ def wheel(checkout, tmp_path_factory):
     return built
 
 
+def new_venv(folder):
+    run(sys.executable, "-m", "venv", "venv", cwd=folder)
+    return folder / "venv"
+
+
+@pytest.fixture(scope="module")
+def shared_venv(tmp_path_factory):
+    return new_venv(tmp_path_factory.mktemp("shared"))
+
+
 @pytest.fixture
-def venv(tmp_path):
-    run(sys.executable, "-m", "venv", "venv", cwd=tmp_path)
-    return tmp_path / "venv"
+def venv(shared_venv):
+    """Has no stapes, but keeps the dependencies that an earlier test installed."""
+    yield shared_venv
+    uninstall(shared_venv)
 
 
 @pytest.fixture(scope="module")
@@ -88,7 +99,8 @@ def portable(namespaces, checkout, wheel, tmp_path_factory):
 def bare_stapes(portable, video):
     """Gives the command line of the portable folder, moved and read-only in a root with no Python."""
     loader, libraries = loader_and_libraries()
-    system = [libraries / name for name in (*GLIBC, "libz.so.1")]
+    # Arm's glibc has libmvec only from 2.38.
+    system = [libraries / name for name in (*GLIBC, "libz.so.1") if (libraries / name).exists()]
 
     def command(*readable, **options):
         root = bare_root(loader, *system, video, *readable, placed=[(portable, MOVED)], **options)
@@ -101,6 +113,10 @@ def install(venv, target, *flags, inside=(), **options):
     # Compiling the dependencies' bytecode would take longer than the rest of their installation.
     pip = (*inside, venv / "bin/python", "-m", "pip")
     return run(*pip, "install", "--no-compile", *flags, target, cwd=venv, **options)
+
+
+def uninstall(venv):
+    run(venv / "bin/pip", "uninstall", "--yes", "stapes", cwd=venv)
 
 
 def transcribe(video, *command):
@@ -132,7 +148,8 @@ def test_a_wheel_from_the_sdist_and_a_git_url_is_fast_and_light(wheel, venv, vid
     assert not installed & FRAMEWORKS
 
 
-def test_a_repaired_wheel_is_fast_where_there_is_no_compiler(namespaces, wheel, venv, video, tmp_path):
+def test_a_repaired_wheel_is_fast_where_there_is_no_compiler(namespaces, wheel, video, tmp_path):
+    venv = new_venv(tmp_path)
     tools = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])
     run("auditwheel", "repair", "--wheel-dir", "repaired", wheel, cwd=tmp_path, PATH=tools)
     (repaired,) = (tmp_path / "repaired").glob("*manylinux*.whl")
@@ -182,7 +199,7 @@ def test_with_a_compiler_that_cannot_build_the_kernels(checkout, venv, video, tm
     for name in ("missing", *compilers):
         install(venv, checkout, CXX=str(tmp_path / name))
         assert_slow_and_says_so(venv, video)
-        run(venv / "bin/pip", "uninstall", "--yes", "stapes", cwd=venv)
+        uninstall(venv)
 
 
 def test_the_portable_folder_needs_no_python_network_or_home(bare_stapes, video):
@@ -219,6 +236,12 @@ def test_the_portable_folder_says_that_it_takes_no_extras(bare_stapes, video):
     for arguments in (["serve"], ["--engine", "onnx", video], ["--vad", "silero", video]):
         said = run(*bare_stapes(), *arguments, cwd=video.parent, succeeds=False).stderr
         assert "this portable folder takes no extras" in said
+
+
+def test_the_portable_folder_leaves_all_of_glibc_to_the_system(portable):
+    names = {path.name for path in portable.rglob("lib*.so*")}
+    assert "libstdc++.so.6" in names
+    assert not names & set(GLIBC)
 
 
 def test_the_portable_folder_has_one_model_and_its_licences(portable):

@@ -231,14 +231,22 @@ class Kernels {
     return math_->memory_bytes(within(length, 1, kMaxCount, "the number of keys"), heads_of(width, heads));
   }
 
-  void memorise(Rows keys, Rows values, std::optional<Floats> bias, int heads, Dense<uint8_t, 1> memory) {
-    require_shape(values, keys.shape(0), keys.shape(1), "the values");
-    require_size(stride_of(values), stride_of(keys), "the stride of the values");
-    require(memory.size() >= memory_bytes(keys.shape(0), keys.shape(1), heads), "the memory is too small");
+  void memorise(Rows first, std::optional<Rows> second, std::optional<Floats> bias, int heads,
+                Dense<uint8_t, 1> memory) {
+    const size_t width = first.shape(1) / 2;
+    const auto part = [width](const Rows& rows) {
+      require_size(rows.shape(1), 2 * width, "the width of keys and values");
+      return KeysAndValues{rows.data(), stride_of(rows), within(int64_t(rows.shape(0)), 0, kMaxCount, "the keys")};
+    };
+    const KeysAndValues one = part(first), two = second ? part(*second) : KeysAndValues{};
+    const int length = one.count + two.count;
+    require(memory.size() >= memory_bytes(length, width, heads), "the memory is too small");
     require_aligned(memory.data());
-    submit(math_->memorise, MemoriseJob{keys.data(), values.data(), stride_of(keys),
-                                        vector_of(bias, keys.shape(0), "the size of the bias"), int(keys.shape(0)),
-                                        heads_of(keys.shape(1), heads), memory.data()});
+    submit(math_->memorise, MemoriseJob{{one, two},
+                                        vector_of(bias, length, "the size of the bias"),
+                                        length,
+                                        heads_of(width, heads),
+                                        memory.data()});
   }
 
   void attend(Rows queries, int heads, Dense<const uint8_t, 2> memory, Indices lengths, Indices slots, Output out) {
@@ -345,6 +353,23 @@ class Kernels {
     submit(set_->band_powers, job);
   }
 
+  // Gives the fields of the Division of all that `work` does on this many threads.
+  std::tuple<int64_t, int64_t, double, double> rehearse(nb::callable work) const {
+    const auto with_pool = [this](auto action) {
+      nb::gil_scoped_release unlocked;
+      return action(PoolLock(threads_).pool);
+    };
+    with_pool(start_rehearsal);
+    try {
+      work();
+    } catch (...) {
+      with_pool(stop_rehearsal);
+      throw;
+    }
+    const Division found = with_pool(stop_rehearsal);
+    return {found.barriers, found.tasks, found.work_s, found.span_s};
+  }
+
   double saturate(int rounds) const {
     nb::gil_scoped_release unlocked;
     return math_->saturate(PoolLock(threads_).pool, rounds);
@@ -426,7 +451,7 @@ NB_MODULE(_kernels, module) {
       .def("embed", &Kernels::embed, as_is("ids"), as_is("table"), "entries"_a, "group"_a, as_is("positional"),
            as_is("positions"), as_is("out"), "bits"_a = 0, "screened"_a = 0)
       .def("memory_bytes", &Kernels::memory_bytes, "length"_a, "width"_a, "heads"_a)
-      .def("memorise", &Kernels::memorise, as_is("keys"), as_is("values"), as_is("bias").none(), "heads"_a,
+      .def("memorise", &Kernels::memorise, as_is("first"), as_is("second").none(), as_is("bias").none(), "heads"_a,
            as_is("memory"))
       .def("attend", &Kernels::attend, as_is("queries"), "heads"_a, as_is("memory"), as_is("lengths"), as_is("slots"),
            as_is("out"))
@@ -437,6 +462,7 @@ NB_MODULE(_kernels, module) {
            as_is("top_columns"))
       .def("band_powers", &Kernels::band_powers, as_is("signal"), "hop"_a, as_is("order"), as_is("first"),
            as_is("second"), as_is("bands"), as_is("out"))
+      .def("rehearse", &Kernels::rehearse, "work"_a)
       .def("saturate", &Kernels::saturate, "rounds"_a)
       .def("add_up", &Kernels::add_up, as_is("values"));
 }

@@ -73,11 +73,16 @@ struct Heads {
   int count, size;
 };
 
-// Packs keys and values, each (length, heads * size), with a bias for each key's score.
-struct MemoriseJob {
-  const float* keys;
-  const float* values;
+// Each row is the keys of all heads, and then their values.
+struct KeysAndValues {
+  const float* data;
   size_t stride;
+  int count;
+};
+
+// Packs the `length` rows of two parts, with a bias for each key's score.
+struct MemoriseJob {
+  KeysAndValues parts[2];
   const float* bias;  // may be null
   int length;
   Heads heads;

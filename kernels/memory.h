@@ -50,13 +50,13 @@ struct Memory {
     const Memory layout(job.length, job.heads);
     const size_t row_bytes = layout.depth * sizeof(float);
     // Each head's keys and its values are a task each.
-    parallel(pool, 2 * job.heads.count, (job.length + 8) * row_bytes, [&](int task, uint8_t* scratch) {
+    parallel(pool, 2 * job.heads.count, (round_up(job.length, kRun) + 8) * row_bytes, [&](int task, uint8_t* scratch) {
       const int head = task / 2;
       uint8_t* const target = job.memory + head * layout.head_bytes();
       float* const mean = reinterpret_cast<float*>(task % 2 ? target : scratch);
       float* const work = reinterpret_cast<float*>(scratch + row_bytes);
       float* const rows = reinterpret_cast<float*>(scratch + 8 * row_bytes);
-      layout.gather((task % 2 ? job.values : job.keys) + head * job.heads.size, job.stride, job.heads.size, rows, mean);
+      layout.gather(job.parts, (task % 2 * job.heads.count + head) * job.heads.size, job.heads.size, rows, mean);
       for (int index = 0; index < layout.blocks(); ++index) {
         const int first = index * kBlockKeys, count = lesser(kBlockKeys, job.length - first);
         float* const block_rows = rows + size_t(first) * layout.depth;
@@ -70,14 +70,16 @@ struct Memory {
 
  private:
   // Copies one head's rows together, padded with zeros, and takes their mean.
-  STAPES_FLAT void gather(const float* source, size_t stride, int size, float* rows, float* mean) const {
+  STAPES_FLAT void gather(const KeysAndValues (&parts)[2], int column, int size, float* rows, float* mean) const {
     constexpr int kRowsAhead = 12;
     for (int run = 0; run < depth; run += kRun) {
       V sums[kRun / V::lanes];
       unroll<kRun / V::lanes>([&](int v) { sums[v] = V::splat(0); });
       const auto copy = [&](int width) {
         for (int key = 0; key < length; ++key) {
-          const float* const row = source + key * stride + run;
+          const bool second = key >= parts[0].count;
+          const size_t stride = parts[second].stride;
+          const float* const row = parts[second].data + (key - second * parts[0].count) * stride + column + run;
           unroll<kRun * 4 / kCacheLine>([&](int line) {
             prefetch(reinterpret_cast<uintptr_t>(row) + kRowsAhead * stride * sizeof(float) + line * kCacheLine);
           });
@@ -96,18 +98,30 @@ struct Memory {
     }
   }
 
-  void pack_keys(const float* rows, int count, const float* mean, const float* bias, float* work, uint8_t* head,
-                 const Block& b) const {
+  STAPES_FLAT void pack_keys(float* rows, int count, const float* mean, const float* bias, float* work, uint8_t* head,
+                             const Block& b) const {
     float* const scales = reinterpret_cast<float*>(head + b.key_scales);
     float* const biases = reinterpret_cast<float*>(head + b.biases);
-    uint8_t* const items = reinterpret_cast<uint8_t*>(work + depth);
+    uint8_t* const items = reinterpret_cast<uint8_t*>(work);
+    // Each pass takes every key, as one key's steps wait on each other.
     for (int key = 0; key < b.keys; ++key) {
+      float* const row = rows + size_t(key) * depth;
       for (int i = 0; i < depth; i += V::lanes)
-        store(work + i, key < count ? V::load(rows + size_t(key) * depth + i) - V::load(mean + i) : V::splat(0));
-      narrow_row<V, Scores, Side::weights>(work, depth, depth, work, items, {scales + key, nullptr, 1});
-      P::insert(head + b.key_panels + key / P::columns * P::bytes(depth), key % P::columns, items, depth);
+        store(row + i, key < count ? V::load(row + i) - V::load(mean + i) : V::splat(0));
+      if constexpr (P::quantised) scales[key] = rotate_group<V, Scores, Side::weights>(row, depth, row);
       biases[key] = key >= count ? -INFINITY : bias ? bias[key] * kLog2E : 0;
     }
+    for (int key = 0; key < b.keys; ++key) {
+      float* const row = rows + size_t(key) * depth;
+      if constexpr (P::quantised) {
+        GroupFacts facts{scales + key, nullptr, 1};
+        round_group<V, Scores, Side::weights>(row, depth, scales[key], items, facts);
+      } else {
+        store_row<V, Scores>(row, depth, items);
+      }
+      P::insert(head + b.key_panels + key / P::columns * P::bytes(depth), key % P::columns, items, depth);
+    }
+    add_offset<Scores>(head + b.key_panels, b.key_scales - b.key_panels);
   }
 
   // In int8 each channel of a block has its own scale.

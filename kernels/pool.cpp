@@ -1,11 +1,13 @@
 #include "pool.h"
 
+#include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <condition_variable>
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <thread>
 #include <vector>
 
@@ -98,6 +100,7 @@ class Pool {
   void run(int count, size_t scratch_bytes, Task task, const void* context) {
     const size_t stride = (scratch_bytes + 127) / 128 * 128;
     uint8_t* const scratch = own_.reserve(stride * threads);
+    if (rehearsal) return rehearse(count, task, context, scratch);
     if (count <= 1 || threads == 1) {
       for (int index = 0; index < count; ++index) task(context, index, scratch);
       return;
@@ -114,8 +117,24 @@ class Pool {
   const int threads;
   std::mutex turn;
   Scratch shared;
+  std::optional<Division> rehearsal;
 
  private:
+  void rehearse(int count, Task task, const void* context, uint8_t* scratch) {
+    std::vector<double> busy_s(threads);
+    for (int index = 0; index < count; ++index) {
+      const auto start = std::chrono::steady_clock::now();
+      task(context, index, scratch);
+      const std::chrono::duration<double> took = std::chrono::steady_clock::now() - start;
+      *std::min_element(busy_s.begin(), busy_s.end()) += took.count();
+      rehearsal->work_s += took.count();
+    }
+    rehearsal->span_s += *std::max_element(busy_s.begin(), busy_s.end());
+    if (count <= 1) return;
+    rehearsal->barriers += 1;
+    rehearsal->tasks += count;
+  }
+
   void work(int id) {
     int done = 0;
     for (int left = unclaimed_; left > 0;) {
@@ -180,6 +199,14 @@ PoolLock::~PoolLock() { pool.turn.unlock(); }
 int thread_count(const Pool& pool) { return pool.threads; }
 
 uint8_t* shared_scratch(Pool& pool, size_t bytes) { return pool.shared.reserve(bytes); }
+
+void start_rehearsal(Pool& pool) { pool.rehearsal = Division{}; }
+
+Division stop_rehearsal(Pool& pool) {
+  const Division found = pool.rehearsal.value_or(Division{});
+  pool.rehearsal.reset();
+  return found;
+}
 
 void run_tasks(Pool& pool, int count, size_t scratch_bytes, Task task, const void* context) {
   pool.run(count, scratch_bytes, task, context);

@@ -126,10 +126,11 @@ class NativeOps:
 
     def place(self, x: Floats, sources: Indices, positional: Floats, positions: Indices) -> Floats:
         out = self._arena.empty((len(x), len(sources), x.shape[2]))
-        places = self._arena.empty(out.shape[1:])
-        # Any mode but the default writes straight to `out`.
-        np.take(x, sources, axis=1, out=out, mode="clip")
-        out += np.take(positional, positions, axis=0, out=places, mode="clip")
+        # Most positions come in order from their own sources, and so need no gathering.
+        order = np.arange(len(sources))
+        plain = int(np.append((sources != order) | (positions != order), True).argmax())
+        np.add(x[:, :plain], positional[:plain], out=out[:, :plain])
+        np.add(x[:, sources[plain:]], positional[positions[plain:]], out=out[:, plain:])
         return out
 
     def embed(self, tokens: Indices, table: PackedMatrix, positional: Floats, rows: Rows) -> Floats:
@@ -150,8 +151,7 @@ class NativeOps:
         self, qkv: Floats, heads: int, bias: Floats | None, more_kv: Floats | None = None
     ) -> Floats:
         width = qkv.shape[2] // 3
-        kv = qkv[..., width:] if more_kv is None else self.extend(qkv[..., width:], more_kv)
-        cache = self.remember(kv, heads, bias, None, 0)
+        cache = self.remember(qkv[..., width:], heads, bias, None, 0, more_kv)
         return self._attend(qkv[..., :width], heads, np.arange(len(qkv), dtype=np.int32), cache)
 
     def self_attention(self, qkv: Floats, heads: int, rows: Rows, cache: Block | None) -> Floats:
@@ -166,14 +166,20 @@ class NativeOps:
         return out
 
     def remember(
-        self, kv: Floats, heads: int, bias: Floats | None, cache: AudioCache | None, slot: int
+        self,
+        kv: Floats,
+        heads: int,
+        bias: Floats | None,
+        cache: AudioCache | None,
+        slot: int,
+        more: Floats | None = None,
     ) -> AudioCache:
-        length, width = kv.shape[1], kv.shape[2] // 2
+        length, width = kv.shape[1] + (0 if more is None else len(more)), kv.shape[2] // 2
         if cache is None:
             shape = (slot + len(kv), self.audio_bytes(length, width, heads))
             cache = AudioCache(self._arena.empty(shape, np.uint8), np.zeros(shape[0], np.int32))
         for index, row in enumerate(kv, slot):
-            self.kernels.memorise(row[:, :width], row[:, width:], bias, heads, cache.memory[index])
+            self.kernels.memorise(row, more, bias, heads, cache.memory[index])
             cache.lengths[index] = length
         return cache
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from stapes.dims import SAMPLE_RATE, SAMPLES_PER_POSITION
 from stapes.ops import Floats
-from stapes.vad.energy import loud_positions
+from stapes.vad.energy import loud_positions, powers
 from stapes.vad.masks import Mask
 
 # A cut lies in this part of a full window. Whisper leaves out a phrase that runs into the very end.
@@ -128,7 +128,7 @@ def quietest(samples: Floats, begin: int, end: int) -> int:
     """The middle of the best pause between two samples."""
     steps = max(1, (end - begin) // SAMPLES_PER_POSITION)
     frames = samples[begin : begin + steps * SAMPLES_PER_POSITION].reshape(steps, -1)
-    energy = frames.var(axis=1)
+    energy = powers(frames)
     # Below the floor all quiet is alike, so that a moment of digital silence is no better than a long pause.
     loudness = np.log(energy + 1e-4 * np.sort(energy)[steps * 9 // 10] + 1e-12)
 

@@ -35,7 +35,10 @@ class HostLogits:
 
     def change(self, logits: Floats, changes: Sequence[Change]) -> None:
         for rows, tokens, amount in changes:
-            logits[rows, tokens] += amount
+            if amount == -np.inf:
+                logits[rows, tokens] = amount
+            else:
+                logits[rows, tokens] += amount
 
     def summarise(self, logits: Floats, spans: Indices, best: int) -> Summary:
         return self._summarise(logits, spans, best)

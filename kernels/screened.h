@@ -83,7 +83,10 @@ class Screened {
     parallel(pool, job.rows, turned_bytes,
              [&](int row, uint8_t* scratch) { layout.prepare(job, inputs, row, reinterpret_cast<float*>(scratch)); });
 
-    const int panels = job.weight.screened / P::columns, strips = lesser(8 * thread_count(pool), panels);
+    // With many threads, shorter streams than this would spend their time starting.
+    constexpr size_t kLeastTaskBytes = 64 << 10;
+    const int panels = job.weight.screened / P::columns;
+    const int strips = lesser(8 * thread_count(pool), int(panels * layout.panel_bytes_ / kLeastTaskBytes) + 1);
     parallel(pool, strips, 0, [&](int strip, uint8_t*) {
       for (int panel = cut(panels, strips, strip); panel < cut(panels, strips, strip + 1); ++panel)
         layout.estimate(job, inputs, panel);

@@ -393,6 +393,23 @@ def test_a_row_is_the_same_in_any_batch_on_any_threads(variant, normal):
         np.testing.assert_array_equal(result, results[0][:, -result.shape[1] :])
 
 
+@pytest.mark.parametrize("threads", [8, 64])
+def test_work_is_shared_among_many_threads_behind_few_barriers(normal, threads):
+    ops, width, heads = NativeOps(next(iter(kernel_sets())), "int8", threads), 1280, 20
+    layer, audio = Linear(ops.pack(normal(width, width)), None), normal(1, 600, width)
+    cache = ops.remember(normal(1, 130, 2 * width), heads, None, None, 0)
+    rows = Rows(indices(0), indices(0), indices(0), None)
+    for work, most_barriers, least_tasks in (
+        (lambda: ops.linear(audio, layer), 2, 2 * threads),
+        (lambda: ops.cross_attention(audio, heads, rows, cache), 1, 2 * threads),
+        (lambda: ops.linear(audio[:, :1], layer), 1, min(threads, heads)),
+        (lambda: ops.cross_attention(audio[:, :1], heads, rows, cache), 1, heads),
+    ):
+        barriers, tasks, _, _ = ops.kernels.rehearse(work)
+        assert 1 <= barriers <= most_barriers
+        assert tasks >= least_tasks
+
+
 def test_recordings_read_their_inputs_anew(ops, normal):
     layer = Linear(ops.pack(normal(64, 64) / 8), None)
 

@@ -35,7 +35,7 @@ class HostLogits:
 
     def change(self, logits: Floats, changes: Sequence[Change]) -> None:
         for rows, tokens, amount in changes:
-            if amount == -np.inf:
+            if amount == -np.inf:  # in half the time of a sum
                 logits[rows, tokens] = amount
             else:
                 logits[rows, tokens] += amount

@@ -58,7 +58,7 @@ def levels_db(samples: Floats, frame: int) -> Floats:
 
 
 def powers(frames: Floats) -> Floats:
-    """Each row's variance, in a third of the time that NumPy's own takes."""
+    """Each row's variance, in fewer passes than NumPy's own."""
     width = np.float32(frames.shape[1])
     centred = frames - (np.einsum("ij->i", frames) / width)[:, None]
     return np.asarray(np.einsum("ij,ij->i", centred, centred) / width, np.float32)

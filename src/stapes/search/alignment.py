@@ -31,7 +31,7 @@ def align_tokens(attention: Callable[[Head], Floats], named: Sequence[Head], dim
     if not paths or paths[0][0] < _LEAST_FOCUS:
         heads = [
             (layer, head)
-            for layer in range(dims.n_text_layer // 2, dims.n_text_layer)
+            for layer in dims.upper_layers
             for head in range(dims.n_text_head)
         ]
         heads.sort(key=lambda head: -_sharpness(attention(head)))

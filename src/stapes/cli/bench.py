@@ -118,11 +118,14 @@ def _measure_stages(name: str, options: LoadOptions) -> dict[str, Any]:
     plan = CpuPlan.of(options)
     if plan.kernels == NUMPY:
         raise OptionError("bench measures the compiled kernels, and this run is on NumPy")
-    from stapes.engines.limits import measure_limits, measure_stages
+    from stapes.engines.limits import Limits, measure_limits, measure_stages
     from stapes.ops.native import NativeOps
 
-    stages = measure_stages(plan.load(locate(name, options.adapter))(Stopwatch()), _ROUNDS)
-    limits = measure_limits(NativeOps(*plan), _ROUNDS)
+    engine = plan.load(locate(name, options.adapter))(Stopwatch())
+    before = measure_limits(NativeOps(*plan), _ROUNDS)
+    stages = measure_stages(engine, _ROUNDS)
+    # A shared machine has slow moments, which are not its limits.
+    limits = Limits(*map(max, before, measure_limits(NativeOps(*plan), _ROUNDS)))
     return {
         "model": name,
         **plan._asdict(),

@@ -106,7 +106,7 @@ def cached(
             f"{path.parent}: cannot keep the packed weights there ({error.strerror}), so each start will "
             "pack them again; set STAPES_CACHE to a folder that can be written",
             StapesWarning,
-            stacklevel=2,
+            stacklevel=1,  # so that a model's two files give one warning
         )
     memory = io.BytesIO()
     fill(memory)

@@ -26,6 +26,7 @@ from stapes.ops.buffers import Block
 LAYOUT_VERSION = 6
 """Raise it with any change to this format, to what is stored in it, or to how a kernel set packs."""
 
+_refused: set[tuple[Path, str]] = set()
 _MARK = b"stapespk"
 _ALIGNMENT = 64
 _UNREADABLE = (OSError, ValueError, KeyError, TypeError)
@@ -102,12 +103,14 @@ def cached(
             fill(file)
         return read(ArrayReader.map(path))
     except OSError as error:
-        warnings.warn(
-            f"{path.parent}: cannot keep the packed weights there ({error.strerror}), so each start will "
-            "pack them again; set STAPES_CACHE to a folder that can be written",
-            StapesWarning,
-            stacklevel=1,  # so that a model's two files give one warning
-        )
+        if (path.parent, origin) not in _refused:  # a model has two files, and needs one warning
+            _refused.add((path.parent, origin))
+            warnings.warn(
+                f"{path.parent}: cannot keep the packed weights there ({error.strerror}), so each start will "
+                "pack them again; set STAPES_CACHE to a folder that can be written",
+                StapesWarning,
+                stacklevel=2,
+            )
     memory = io.BytesIO()
     fill(memory)
     return read(ArrayReader(np.frombuffer(memory.getbuffer(), np.uint8)))

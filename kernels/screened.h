@@ -7,8 +7,12 @@
 namespace stapes {
 namespace {
 
-// The layout is: the mean of the screened rows; their sketch, in panels; every row as bytes and a scale; and
-// the other rows as an ordinary matrix. The first three are rotated, and the second and third less the mean.
+// The layout is: the mean of the screened rows; their sketch, in panels; every row as bytes; and two ordinary
+// matrices, of the head and of the rows after the screened ones. The first three are rotated. In the second and
+// third a row has a scale, and its own share of the mean is taken out.
+//
+// The head is the first few of the screened rows, which are not estimated after all. In a vocabulary they are the
+// commonest words, whose rows are twice as long as the rest, and so err twice as much.
 template <class V, class Bytes>
 class Screened {
   using P = Panel<V, Bytes>;
@@ -17,21 +21,23 @@ class Screened {
   // A byte of the sketch holds four levels, so one step of a panel spans this many inputs.
   static constexpr int kStepDepth = 16;
   static constexpr float kMiddleLevel = 1.5f;
+  static constexpr int kRowsPerHeadRow = 48;
 
  public:
   const int depth;
 
   explicit Screened(const Packed& matrix)
       : depth(round_up(matrix.depth, kRun)),
-        panel_bytes_((depth / kStepDepth + 1) * P::step_bytes),
-        row_bytes_(depth + sizeof(float)),
+        head_(matrix.screened / kRowsPerHeadRow / kRun * kRun),
+        panel_bytes_((depth / kStepDepth + 2) * P::step_bytes),
+        row_bytes_(depth + 2 * sizeof(float)),
         sketch_at_(depth * sizeof(float)),
-        rows_at_(sketch_at_ + matrix.screened / P::columns * panel_bytes_),
-        others_at_((rows_at_ + matrix.outputs * row_bytes_ + kCacheLine - 1) / kCacheLine * kCacheLine) {}
+        rows_at_(sketch_at_ + (matrix.screened - head_) / P::columns * panel_bytes_),
+        ordinary_at_((rows_at_ + matrix.outputs * row_bytes_ + kCacheLine - 1) / kCacheLine * kCacheLine) {}
 
   static size_t packed_bytes(const Packed& matrix) {
     const Screened layout(matrix);
-    return layout.others_at_ + Ordinary::packed_bytes(layout.others(matrix));
+    return layout.ordinary_at(matrix, matrix.outputs);
   }
 
   static void pack(Pool& pool, const PackScreenedJob& job) {
@@ -39,31 +45,34 @@ class Screened {
     const Screened layout(matrix);
     float* const mean = reinterpret_cast<float*>(job.packed);
     layout.turn(job.mean, matrix.depth, mean);
+    const float mean_squares = greater(layout.dot(mean, mean), kLeastPeak);
     parallel(pool, divide_up(job.count, kRun), layout.depth * sizeof(float), [&](int task, uint8_t* scratch) {
       float* const row = reinterpret_cast<float*>(scratch);
       for (int index = task * kRun; index < lesser(job.count, (task + 1) * kRun); ++index) {
         layout.turn(job.rows + size_t(index) * matrix.depth, matrix.depth, row);
-        for (int i = 0; i < layout.depth; i += V::lanes) store(row + i, V::load(row + i) - V::load(mean + i));
+        const float share = layout.dot(row, mean) / mean_squares;
+        for (int i = 0; i < layout.depth; i += V::lanes)
+          store(row + i, mul_add(V::splat(-share), V::load(mean + i), V::load(row + i)));
         const int output = job.first + index;
-        layout.pack_bytes(row, job.packed + layout.rows_at_ + output * layout.row_bytes_);
-        if (output < matrix.screened)
-          layout.pack_levels(row, job.packed + layout.sketch_at_ + output / P::columns * layout.panel_bytes_ +
-                                      output % P::columns * 4);
+        layout.pack_bytes(row, share, job.packed + layout.rows_at_ + output * layout.row_bytes_);
+        if (output >= layout.head_ && output < matrix.screened)
+          layout.pack_levels(row, share, job.packed + layout.panel_at(output) + output % P::columns * 4);
       }
     });
-    const int first = greater(job.first, matrix.screened), end = job.first + job.count;
-    if (first < end)
-      Ordinary::pack(pool, job.rows + size_t(first - job.first) * matrix.depth, end - first, matrix.depth, matrix.group,
-                     job.packed + layout.others_at_ +
-                         Ordinary::packed_bytes({nullptr, first - matrix.screened, matrix.depth, matrix.group, 0}));
+    layout.each_ordinary(matrix, [&](int begin, int end) {
+      const int first = greater(job.first, begin), count = lesser(job.first + job.count, end) - first;
+      if (count > 0)
+        Ordinary::pack(pool, job.rows + size_t(first - job.first) * matrix.depth, count, matrix.depth, matrix.group,
+                       job.packed + layout.ordinary_at(matrix, first));
+    });
   }
 
   // Writes `depth` floats.
   void unpack_row(const uint8_t* packed, int output, float* row) const {
     const uint8_t* const bytes = packed + rows_at_ + output * row_bytes_;
-    const V scale = V::splat(read<float>(bytes + depth));
+    const V scale = V::splat(read<float>(bytes + depth)), share = V::splat(share_of(bytes));
     each_vector(bytes, [&](int, int i, V x) {
-      store(row + i, mul_add(x, scale, V::load(reinterpret_cast<const float*>(packed) + i)));
+      store(row + i, mul_add(x, scale, share * V::load(reinterpret_cast<const float*>(packed) + i)));
     });
     for (int i = 0; i < depth; i += kRun) rotate_run<true, V>(row + i, row + i);
   }
@@ -71,10 +80,13 @@ class Screened {
   // Takes a norm, and no bias, GELU or residual.
   static void multiply(Pool& pool, const LinearJob& job) {
     const Screened layout(job.weight);
-    LinearJob rest = job;
-    rest.weight = layout.others(job.weight);
-    rest.out += job.weight.screened;
-    Linear<V, Bytes, Ordinary>::run(pool, rest);
+    layout.each_ordinary(job.weight, [&](int begin, int end) {
+      LinearJob part = job;
+      part.weight = {job.weight.data + layout.ordinary_at(job.weight, begin), end - begin, job.weight.depth,
+                     job.weight.group, 0};
+      part.out += begin;
+      Linear<V, Bytes, Ordinary>::run(pool, part);
+    });
 
     const size_t turned_bytes = layout.depth * sizeof(float), item_bytes = layout.item_bytes();
     uint8_t* const shared = shared_scratch(pool, job.rows * (turned_bytes + item_bytes + sizeof(Facts)));
@@ -85,11 +97,11 @@ class Screened {
 
     // With many threads, shorter streams than this would spend their time starting.
     constexpr size_t kLeastTaskBytes = 64 << 10;
-    const int panels = job.weight.screened / P::columns;
+    const int panels = (job.weight.screened - layout.head_) / P::columns;
     const int strips = lesser(8 * thread_count(pool), int(panels * layout.panel_bytes_ / kLeastTaskBytes) + 1);
     parallel(pool, strips, 0, [&](int strip, uint8_t*) {
       for (int panel = cut(panels, strips, strip); panel < cut(panels, strips, strip + 1); ++panel)
-        layout.estimate(job, inputs, panel);
+        layout.estimate(job, inputs, layout.head_ + panel * P::columns);
     });
     parallel(pool, job.rows, job.weight.screened * sizeof(int32_t),
              [&](int row, uint8_t* scratch) { layout.refine(job, inputs, row, reinterpret_cast<int32_t*>(scratch)); });
@@ -111,9 +123,18 @@ class Screened {
   // The odd line keeps a tile's rows out of one cache set.
   size_t item_bytes() const { return depth + kCacheLine; }
 
-  Packed others(const Packed& matrix) const {
-    return {matrix.data ? matrix.data + others_at_ : nullptr, matrix.outputs - matrix.screened, matrix.depth,
-            matrix.group, 0};
+  size_t panel_at(int output) const { return sketch_at_ + (output - head_) / P::columns * panel_bytes_; }
+
+  // Calls visit(the first output, the end) for each ordinary matrix.
+  template <class Visit>
+  void each_ordinary(const Packed& matrix, Visit visit) const {
+    if (head_) visit(0, head_);
+    visit(matrix.screened, matrix.outputs);
+  }
+
+  size_t ordinary_at(const Packed& matrix, int output) const {
+    const int before = output < matrix.screened ? output : output - matrix.screened + head_;
+    return ordinary_at_ + Ordinary::packed_bytes({nullptr, before, matrix.depth, matrix.group, 0});
   }
 
   void turn(const float* row, int width, float* turned) const {
@@ -123,7 +144,7 @@ class Screened {
   }
 
   // Four vectors of values are interleaved, so that each is one byte of every lane.
-  void pack_bytes(const float* row, uint8_t* bytes) const {
+  void pack_bytes(const float* row, float share, uint8_t* bytes) const {
     float peak = 1e-30f;
     for (int i = 0; i < depth; ++i) peak = greater(peak, fabsf(row[i]));
     const float scale = peak / 127, inverse = 127 / peak;
@@ -132,7 +153,10 @@ class Screened {
       bytes[i - within + within % V::lanes * 4 + within / V::lanes] = uint8_t(lrintf(row[i] * inverse));
     }
     memcpy(bytes + depth, &scale, sizeof scale);
+    memcpy(bytes + depth + sizeof scale, &share, sizeof share);
   }
+
+  float share_of(const uint8_t* bytes) const { return read<float>(bytes + depth + sizeof(float)); }
 
   // Calls visit(its place among four, its first input, the vector).
   template <class Visit>
@@ -147,7 +171,7 @@ class Screened {
 
   // A rotated row is near normal, for which the best four even levels lie one deviation apart. The scale keeps
   // the row's length, so that the estimates spread as the true outputs do and their exponentials sum alike.
-  void pack_levels(const float* row, uint8_t* lanes) const {
+  void pack_levels(const float* row, float share, uint8_t* lanes) const {
     const float squares = sum_row<V>(row, depth, 0, [](V sum, V x) { return mul_add(x, x, sum); });
     const float deviation = sqrtf(squares / float(depth));
     float level_squares = 0;
@@ -163,6 +187,7 @@ class Screened {
     }
     const float scale = sqrtf(squares / level_squares);
     memcpy(lanes, &scale, sizeof scale);
+    memcpy(lanes + P::step_bytes, &share, sizeof share);
   }
 
   STAPES_INLINE float dot(const float* a, const float* b) const {
@@ -186,8 +211,8 @@ class Screened {
                                                           {&facts.scale, &facts.sum, 1});
   }
 
-  void estimate(const LinearJob& job, const Inputs& inputs, int panel) const {
-    const uint8_t* const levels = job.weight.data + sketch_at_ + panel * panel_bytes_;
+  void estimate(const LinearJob& job, const Inputs& inputs, int first_output) const {
+    const uint8_t* const levels = job.weight.data + panel_at(first_output);
     const int tiles = divide_up(job.rows, Bytes::rows);
     for (int tile = 0; tile < tiles; ++tile) {
       const int row = cut(job.rows, tiles, tile);
@@ -195,7 +220,7 @@ class Screened {
         estimate_tile<decltype(height)::value>(
             inputs.items + row * item_bytes(), inputs.facts + row, levels,
             Lookahead::shared<P>(levels, panel_bytes_, levels + panel_bytes_, tile, tiles),
-            job.out + row * job.out_stride + panel * P::columns, job.out_stride);
+            job.out + row * job.out_stride + first_output, job.out_stride);
       });
     }
   }
@@ -241,11 +266,13 @@ class Screened {
     } else {
       add_until(sums, end);
     }
-    ahead.step<P>();
+    unroll<2>([&](int) { ahead.step<P>(); });
+    const float* const scales = reinterpret_cast<const float*>(levels);
     each([&](int r, int v) {
       const V centred = Bytes::finish(sums[r][v]) - V::splat(kMiddleLevel * float(facts[r].sum));
-      const V scale = V::load(reinterpret_cast<const float*>(levels) + v * V::lanes) * V::splat(facts[r].scale);
-      store(out + r * out_stride + v * V::lanes, mul_add(centred, scale, V::splat(facts[r].with_mean)));
+      const V scale = V::load(scales + v * V::lanes) * V::splat(facts[r].scale);
+      const V along_mean = V::load(scales + P::columns + v * V::lanes) * V::splat(facts[r].with_mean);
+      store(out + r * out_stride + v * V::lanes, mul_add(centred, scale, along_mean));
     });
   }
 
@@ -276,10 +303,10 @@ class Screened {
 
   STAPES_FLAT void refine(const LinearJob& job, const Inputs& inputs, int row, int32_t* chosen) const {
     constexpr int kRowsAhead = 6;
-    float* const out = job.out + row * job.out_stride;
+    float* const out = job.out + row * job.out_stride + head_;
     const float* const turned = inputs.turned + size_t(row) * depth;
-    const uint8_t* const rows = job.weight.data + rows_at_;
-    const int count = choose(out, job.weight.screened, chosen);
+    const uint8_t* const rows = job.weight.data + rows_at_ + head_ * row_bytes_;
+    const int count = choose(out, job.weight.screened - head_, chosen);
     for (int index = 0; index < count; ++index) {
       const uintptr_t soon =
           reinterpret_cast<uintptr_t>(rows + chosen[lesser(index + kRowsAhead, count - 1)] * row_bytes_);
@@ -287,12 +314,13 @@ class Screened {
       const uint8_t* const bytes = rows + chosen[index] * row_bytes_;
       V sums[4] = {V::splat(0), V::splat(0), V::splat(0), V::splat(0)};
       each_vector(bytes, [&](int v, int i, V weights) { sums[v] = mul_add(weights, V::load(turned + i), sums[v]); });
-      out[chosen[index]] =
-          sum_of((sums[0] + sums[1]) + (sums[2] + sums[3])) * read<float>(bytes + depth) + inputs.facts[row].with_mean;
+      out[chosen[index]] = sum_of((sums[0] + sums[1]) + (sums[2] + sums[3])) * read<float>(bytes + depth) +
+                           share_of(bytes) * inputs.facts[row].with_mean;
     }
   }
 
-  const size_t panel_bytes_, row_bytes_, sketch_at_, rows_at_, others_at_;
+  const int head_;
+  const size_t panel_bytes_, row_bytes_, sketch_at_, rows_at_, ordinary_at_;
 };
 
 }  // namespace

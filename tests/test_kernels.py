@@ -201,7 +201,7 @@ def test_screening_leaves_the_greatest_outputs_and_the_others_exact(kernels, nor
     ops, screened = NativeOps(kernels, "int8", 2), 4032
     # As in a vocabulary, the rows have much in common, and an input favours a few of them.
     matrix = normal(screened + 77, depth) + 3 * normal(depth)
-    favoured = np.random.default_rng(1).permutation(screened)[: 5 * count].reshape(count, 5)
+    favoured = np.random.default_rng(1).permutation(np.arange(64, screened))[: 5 * count].reshape(count, 5)
     x = (matrix - matrix.mean(axis=0))[favoured].sum(axis=1)[None] / np.float32(math.sqrt(depth))
     norm = Norm(np.full(depth, 0.1, np.float32), normal(depth) / 100)
     found = ops.linear(x, screened_layer(ops, matrix, screened), norm=norm)[0]
@@ -209,13 +209,28 @@ def test_screening_leaves_the_greatest_outputs_and_the_others_exact(kernels, nor
     seen = REFERENCE.norm(wide(x), wide(norm))[0]
     wanted, centred = seen @ wide(matrix).T, wide(matrix) - matrix[:screened].mean(axis=0)
     fine = product_sigma(seen, centred, ROUNDING["int8"])
-    best = np.argsort(wanted[:, :screened])[:, -5:]
+    best = 64 + np.argsort(wanted[:, 64:screened])[:, -5:]
     assert_near(*(np.take_along_axis(values, best, axis=1) for values in (found, wanted, fine)))
     seven_bits = math.sqrt(5 / 2) * ROUNDING["int8"]
-    assert_near(found[:, screened:], wanted[:, screened:], product_sigma(seen, matrix[screened:], seven_bits))
+    for ordinary in (slice(64), slice(screened, None)):
+        sigma = product_sigma(seen, matrix[ordinary], seven_bits)
+        assert_near(found[:, ordinary], wanted[:, ordinary], sigma)
     # Four levels lose an eighth of a normal row's variance.
     spread = np.sqrt(np.square(seen).sum(-1, keepdims=True) * np.square(centred).mean(-1))
     assert_near(found, wanted, 0.37 * spread)
+
+
+@pytest.mark.parametrize("kernels", kernel_sets())
+def test_screening_finds_rows_that_lack_what_the_others_share(kernels, normal):
+    # So it is with the commonest words.
+    ops, shared, own = NativeOps(kernels, "int8", 2), 40 * normal(384), normal(40_001, 384)
+    own -= np.outer(own @ shared, shared) / (shared @ shared)
+    apart = np.arange(2000, 2020)
+    matrix, x = own + shared, (own[apart] + own[100:120]).astype(np.float32)
+    matrix[apart] = own[apart]
+    found = ops.linear(x[None], screened_layer(ops, matrix.astype(np.float32), 40_000))[0]
+    wanted, sigma = wide(x) @ wide(own[apart]).T, product_sigma(x, own[apart], ROUNDING["int8"])
+    assert_near(found[:, apart].diagonal(), wanted.diagonal(), sigma.diagonal())
 
 
 @pytest.mark.parametrize("kernels", kernel_sets())

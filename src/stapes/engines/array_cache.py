@@ -23,7 +23,7 @@ from stapes.errors import StapesWarning
 from stapes.files import write_atomically
 from stapes.ops.buffers import Block
 
-LAYOUT_VERSION = 6
+LAYOUT_VERSION = 7
 """Raise it with any change to this format, to what is stored in it, or to how a kernel set packs."""
 
 _refused: set[tuple[Path, str]] = set()

@@ -29,11 +29,7 @@ def align_tokens(attention: Callable[[Head], Floats], named: Sequence[Head], dim
     """
     paths = [_follow([attention(head) for head in named])] if named else []
     if not paths or paths[0][0] < _LEAST_FOCUS:
-        heads = [
-            (layer, head)
-            for layer in dims.upper_layers
-            for head in range(dims.n_text_head)
-        ]
+        heads = [(layer, head) for layer in dims.upper_layers for head in range(dims.n_text_head)]
         heads.sort(key=lambda head: -_sharpness(attention(head)))
         paths.append(_follow([attention(head) for head in heads[: min(_CHOSEN_HEADS, 1 + len(heads) // 3)]]))
     return max(paths)[1]

@@ -38,6 +38,15 @@ def model():
 
 
 @pytest.fixture(scope="session")
+def published_tiny():
+    """Its folder with the files that only Transformers reads, which stapes does not download."""
+    from huggingface_hub import snapshot_download
+
+    files = ["*.json", "merges.txt", "model.safetensors"]
+    return Path(snapshot_download("openai/whisper-tiny", allow_patterns=files))
+
+
+@pytest.fixture(scope="session")
 def speech():
     """A function from a corpus's name to its manifest's rows, with `audio` as a path."""
     if not SPEECH.is_dir():

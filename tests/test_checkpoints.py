@@ -127,9 +127,9 @@ def test_a_weights_file_uses_the_files_beside_it(folder):
 
 
 @pytest.mark.parametrize("dropped", [(), ("",), ("<|endoftext|>",), ("", "<|endoftext|>")])
-def test_vocab_json(tmp_path, dropped):
+def test_vocab_json(tmp_path, published_tiny, dropped):
     (make_checkpoint(tmp_path, width=8) / "tokenizer.json").unlink()
-    vocabulary = json.loads((locate("tiny").path / "vocab.json").read_bytes())
+    vocabulary = json.loads((published_tiny / "vocab.json").read_bytes())
     (tmp_path / "vocab.json").write_text(
         json.dumps({k: v for k, v in vocabulary.items() if k not in dropped})
     )

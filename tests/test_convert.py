@@ -58,7 +58,7 @@ def heard_by(program, model, samples):
 
 
 @pytest.mark.parametrize("dtype", TARGETS["safetensors"].types)
-def test_transformers_runs_our_safetensors(tmp_path, samples, dtype):
+def test_transformers_runs_our_safetensors(tmp_path, published_tiny, samples, dtype):
     import torch
     from transformers import AutoProcessor, WhisperForConditionalGeneration
 
@@ -71,9 +71,9 @@ def test_transformers_runs_our_safetensors(tmp_path, samples, dtype):
     tokens = model.generate(processor(samples, sampling_rate=16_000, return_tensors="pt").input_features)
     assert words(processor.decode(tokens[0], skip_special_tokens=True)) == SAMPLE_WORDS
     text = " Größe, 鼹鼠 & it's 3.14!"
-    assert processor.tokenizer.encode(text) == AutoProcessor.from_pretrained(
-        locate("tiny").path
-    ).tokenizer.encode(text)
+    assert processor.tokenizer.encode(text) == AutoProcessor.from_pretrained(published_tiny).tokenizer.encode(
+        text
+    )
 
 
 @pytest.mark.parametrize("dtype", TARGETS["gguf"].types)

@@ -10,7 +10,6 @@ import pytest
 from spoken import SAMPLE_WORDS, words
 
 import stapes
-from stapes.checkpoints import locate
 
 pytestmark = pytest.mark.slow
 
@@ -26,20 +25,13 @@ GRAPHS = ("encoder_model", "decoder_model_merged")
 
 
 @pytest.fixture(scope="module")
-def exported(tmp_path_factory):
+def exported(tmp_path_factory, published_tiny):
     tools, folder = tmp_path_factory.mktemp("optimum"), tmp_path_factory.mktemp("exported")
     subprocess.run(
         [sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--target", tools, *EXPORTER], check=True
     )
     task = ("--task", "automatic-speech-recognition-with-past")
-    command = [
-        sys.executable,
-        tools / "bin" / "optimum-cli",
-        "export",
-        "onnx",
-        "--model",
-        locate("tiny").path,
-    ]
+    command = [sys.executable, tools / "bin" / "optimum-cli", "export", "onnx", "--model", published_tiny]
     subprocess.run([*command, *task, folder], env=os.environ | {"PYTHONPATH": str(tools)}, check=True)
     return folder
 

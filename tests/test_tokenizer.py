@@ -29,10 +29,10 @@ def tokenizer():
 
 
 @pytest.fixture(scope="module")
-def reference():
+def reference(published_tiny):
     from transformers import AutoTokenizer
 
-    return AutoTokenizer.from_pretrained(locate("tiny").path)
+    return AutoTokenizer.from_pretrained(published_tiny)
 
 
 @pytest.mark.parametrize("text", TEXTS)

@@ -26,6 +26,8 @@ from stapes.cluster.parcels import File
 from stapes.cluster.session import Shape, kept_local
 from stapes.options import LoadOptions
 
+pytestmark = pytest.mark.slow
+
 OPTIONS = ["--language", "en", "--beam-size", "1", "--format", "txt,json"]
 needs_linux = pytest.mark.skipif(sys.platform != "linux", reason="Ray has several nodes only on Linux")
 

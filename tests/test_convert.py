@@ -57,7 +57,13 @@ def heard_by(program, model, samples):
     return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
 
 
-@pytest.mark.parametrize("dtype", TARGETS["safetensors"].types)
+def slow_but_for(usual, types):
+    """Each case converts a whole model, so the quick run takes only the usual type."""
+    assert usual in types
+    return [dtype if dtype == usual else pytest.param(dtype, marks=pytest.mark.slow) for dtype in types]
+
+
+@pytest.mark.parametrize("dtype", slow_but_for("f16", TARGETS["safetensors"].types))
 def test_transformers_runs_our_safetensors(tmp_path, published_tiny, samples, dtype):
     import torch
     from transformers import AutoProcessor, WhisperForConditionalGeneration
@@ -76,17 +82,17 @@ def test_transformers_runs_our_safetensors(tmp_path, published_tiny, samples, dt
     )
 
 
-@pytest.mark.parametrize("dtype", TARGETS["gguf"].types)
+@pytest.mark.parametrize("dtype", slow_but_for("q8_0", TARGETS["gguf"].types))
 def test_transcribe_cpp_runs_our_gguf(tmp_path, samples, dtype):
     assert words(heard_by(TRANSCRIBE_CPP, converted(tmp_path, "gguf", dtype), samples)) == SAMPLE_WORDS
 
 
-@pytest.mark.parametrize("dtype", TARGETS["ggml"].types)
+@pytest.mark.parametrize("dtype", slow_but_for("q8_0", TARGETS["ggml"].types))
 def test_whisper_cpp_runs_our_ggml(tmp_path, samples, dtype):
     assert words(heard_by(WHISPER_CPP, converted(tmp_path, "ggml", dtype), samples)) == SAMPLE_WORDS
 
 
-@pytest.mark.parametrize("dtype", TARGETS["ctranslate2"].types)
+@pytest.mark.parametrize("dtype", slow_but_for("int8", TARGETS["ctranslate2"].types))
 def test_faster_whisper_runs_our_ctranslate2(tmp_path, samples, dtype):
     from faster_whisper import WhisperModel
 
@@ -96,7 +102,7 @@ def test_faster_whisper_runs_our_ctranslate2(tmp_path, samples, dtype):
     assert 0 < segment.words[3].start < segment.words[4].start < 2
 
 
-@pytest.mark.parametrize("dtype", ["float16", "int8", "int16"])
+@pytest.mark.parametrize("dtype", slow_but_for("float16", ["float16", "int8", "int16"]))
 def test_we_run_what_ctranslate2_converts(tmp_path, samples, dtype):
     from ctranslate2.converters import TransformersConverter
 

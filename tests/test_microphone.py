@@ -18,6 +18,8 @@ from stapes.audio import read_audio
 from stapes.desktop.programs import type_text
 from stapes.evaluate.data import read_rows
 
+pytestmark = pytest.mark.slow
+
 TINY = ("--model", "tiny", "--language", "en", "--threads", "1")
 BY_HAND = ("dictate", *TINY, "--pause", "none")
 CLAUSE = "the smallest bone in your body sits inside your ear"

@@ -18,7 +18,7 @@ CHROMIUM = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", 
 KEY = "c2VjcmV0/+=%41"  # not a valid WebSocket subprotocol as it stands
 MARKUP = "<img src=x onerror='alert(1)'> & <b>co"
 
-pytestmark = pytest.mark.skipif(not CHROMIUM, reason="needs Chromium")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(not CHROMIUM, reason="needs Chromium")]
 expect.set_options(timeout=1000 * PATIENCE_S)
 
 

@@ -172,6 +172,7 @@ def test_heads_that_follow_the_speech_are_found(model, named):
     assert spans == list(pairwise(range(0, 301, 30)))
 
 
+@pytest.mark.slow
 def test_real_word_times(speech):
     rows, offsets = speech("wordtimes"), []
     streams = stapes.load("base").stream_many(
@@ -191,11 +192,13 @@ def test_real_word_times(speech):
     assert np.mean(np.abs(offsets) <= 0.2) >= 0.9
 
 
+@pytest.mark.slow
 def test_real_sounds_give_no_text(model, speech):
     streams = model.stream_many([row["audio"] for row in speech("nonspeech")])
     assert sum(not stream.result().text for stream in streams) >= 97
 
 
+@pytest.mark.slow
 def test_a_glossary_reaches_every_window(model, speech):
     rows = [row for row in speech("librispeech") if row["chapter"] == "61-70970"]
     recording = np.concatenate([read_audio(row["audio"]) for row in rows])

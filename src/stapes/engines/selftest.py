@@ -137,7 +137,10 @@ def _write_model(folder: Path) -> None:
     with raw.open("wb") as file:
         for name, shape in tensor_shapes(dims).items():
             tensors[name] = StoredTensor(name, shape, "f32", raw, file.tell())
-            file.write(random.normal(*_mean_and_spread(name, shape), shape).astype("<f4").tobytes())
+            weights = random.normal(*_mean_and_spread(name, shape), shape)
+            if weights.ndim == 2:
+                weights = _one_of_each_pair(weights, random)
+            file.write(weights.astype("<f4").tobytes())
     tokenizer = Tokenizer(bytes(range(256)), np.arange(257, dtype=np.uint32), _N_VOCAB)
     settings = GenerationSettings((), (), ((1, 0),), 50)
     folder.mkdir()
@@ -156,3 +159,12 @@ def _mean_and_spread(name: str, shape: Shape) -> tuple[float, float]:
         return 0, 0.3
     gain = 2 if name.endswith(("query.weight", "key.weight")) else 1
     return 0, gain / math.sqrt(math.prod(shape[1:]))
+
+
+def _one_of_each_pair(weights: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """Without VNNI, CTranslate2 adds neighbouring int8 products in 16 bits.
+
+    Trained weights bear the overflows, but dense random ones do not, and would fail an engine that works.
+    """
+    kept = np.eye(2)[random.integers(2, size=weights.size // 2)]
+    return np.asarray(weights * kept.reshape(weights.shape) * math.sqrt(2))

@@ -5,7 +5,7 @@ ASan sees no overrun inside a mapping, or inside a block that an arena has round
 
 import numpy as np
 
-from stapes.engines.array_cache import ArrayReader
+from stapes.engines.cache.arrays import ArrayReader
 from stapes.ops import buffers, native
 
 

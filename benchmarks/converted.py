@@ -5,7 +5,7 @@ from pathlib import Path
 from common import note
 
 import stapes
-from stapes.targets import TARGETS
+from stapes.conversion.targets import TARGETS
 
 
 def converted(model: str, to: str, kind: str, cache: Path) -> Path:

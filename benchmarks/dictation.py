@@ -16,11 +16,11 @@ from corpora import SAMPLE_RATE, spread
 from scoring import error_percent, word_score
 
 import stapes
-from stapes.dims import SAMPLES_PER_POSITION
+from stapes.units import SAMPLES_PER_POSITION
 from stapes.vad.energy import loud_positions
 
-sys.path.insert(0, str(HERE.parent / "tests"))
-from desktop import sound_server
+sys.path.insert(0, str(HERE.parent))
+from tests.support.desktop import sound_server
 
 MOST_S, MOST_SHARE = 1.0, 0.5
 

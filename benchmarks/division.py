@@ -14,16 +14,16 @@ from common import MODELS, argument_parser, positive
 from shapes import random_model
 
 from stapes.checkpoints import locate
-from stapes.engines.cpu import CpuPlan
-from stapes.engines.step_model import StepModel
+from stapes.engines.native.engine import NativeConfig
+from stapes.engines.native.runner import NativeRunner
 from stapes.model.layout import lay_out
 from stapes.options import LoadOptions
-from stapes.stopwatch import Stopwatch
+from stapes.util.stopwatch import Stopwatch
 
 POSITION = 50
 
 
-def rehearse(model: StepModel, work: Callable[[], object]) -> tuple[float, int, int]:
+def rehearse(model: NativeRunner, work: Callable[[], object]) -> tuple[float, int, int]:
     """The speed-up, the barriers and the tasks."""
     started = time.perf_counter()
     barriers, tasks, work_s, span_s = model.ops.kernels.rehearse(work)
@@ -31,7 +31,7 @@ def rehearse(model: StepModel, work: Callable[[], object]) -> tuple[float, int, 
     return alone_s / (alone_s - work_s + span_s), barriers, tasks
 
 
-def stages(model: StepModel) -> dict[str, Callable[[], object]]:
+def stages(model: NativeRunner) -> dict[str, Callable[[], object]]:
     dims = model.network.dims
     mel = np.random.default_rng(0).standard_normal((2 * dims.n_audio_ctx, dims.n_mels), np.float32)
     encode = partial(model.encode, mel=mel, layout=lay_out(dims.n_audio_ctx, dims.n_audio_ctx))
@@ -41,7 +41,7 @@ def stages(model: StepModel) -> dict[str, Callable[[], object]]:
         for window in range(model.windows):
             encode(window)
         for _, _, window, slot in rows:
-            model.start(window, slot, range(POSITION), [0])
+            model.prefill(window, slot, range(POSITION), [0])
 
     model.ops.kernels.rehearse(prepare)
     return {
@@ -62,7 +62,7 @@ def main() -> None:
         source = locate(name if name in MODELS else random_model(name, "tiny", args.cache, 100))
         cells: dict[str, list[str]] = {}
         for count in args.counts:
-            engine = CpuPlan.of(LoadOptions(threads=count)).load(source)(Stopwatch())
+            engine = NativeConfig.of(LoadOptions(threads=count)).load(source)(Stopwatch())
             for stage, work in stages(engine.model).items():
                 rounds = 1 if stage == "encoder" else 9
                 gain, barriers, tasks = sorted(rehearse(engine.model, work) for _ in range(rounds))[

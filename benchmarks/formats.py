@@ -21,9 +21,9 @@ from quantisation import add_scoring_arguments, shown, word_scores
 from scoring import Score, compare, error_percent
 
 from stapes.checkpoints import locate, read_checkpoint
-from stapes.files import size_on_disk
+from stapes.conversion.targets import TARGETS
 from stapes.ops.machine import kernel_sets
-from stapes.targets import TARGETS
+from stapes.util.files import size_on_disk
 
 PROGRAMS = {"ggml": "whisper.cpp", "ctranslate2": "faster-whisper-as-stored"}
 

@@ -13,15 +13,15 @@ from importlib.util import find_spec
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-sys.path += [str(ROOT / "tests"), *([] if find_spec("stapes") else [str(ROOT / "src")])]
+sys.path += [str(ROOT), *([] if find_spec("stapes") else [str(ROOT / "src")])]
 
-import contract  # noqa: E402
 import numpy as np  # noqa: E402
 from common import argument_parser, positive  # noqa: E402
 from shapes import random_model  # noqa: E402
 
 import stapes  # noqa: E402
-from stapes.dims import SAMPLE_RATE  # noqa: E402
+from stapes.units import SAMPLE_RATE  # noqa: E402
+from tests.support import engine_contract as contract  # noqa: E402
 
 TOKENS, WINDOW_S = 100, 30
 REAL_TIME_GOAL, MEMORY_GOAL = 2000, 8e9

@@ -11,7 +11,7 @@ from shapes import random_model
 
 import stapes
 from stapes.audio.mel import log_mel
-from stapes.dims import SAMPLE_RATE
+from stapes.units import SAMPLE_RATE
 
 Work = Callable[[list[np.ndarray]], list[int]]
 """From windows of 30 s to the number of tokens written for each."""

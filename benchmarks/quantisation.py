@@ -14,7 +14,7 @@ from converted import converted
 from hypotheses import Setting, hypotheses
 from scoring import Difference, Score, compare, error_percent, word_score
 
-from stapes.targets import TARGETS
+from stapes.conversion.targets import TARGETS
 
 BUDGET_POINTS = {"q8_0": 0.3, "q5_k": 0.5, "q4_k": 0.8}
 

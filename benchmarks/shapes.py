@@ -8,9 +8,10 @@ from pathlib import Path
 import numpy as np
 from common import note
 
-from stapes.checkpoints import StoredTensor, locate, read_checkpoint, transformers_model
-from stapes.dims import tensor_shapes
+from stapes.checkpoints import StoredTensor, locate, read_checkpoint
+from stapes.checkpoints.formats import transformers as transformers_model
 from stapes.engines.gpu_memory import MODEL_SHAPES
+from stapes.model.dims import tensor_shapes
 
 
 class _Noise(StoredTensor):

@@ -18,17 +18,17 @@ from common import argument_parser, checkpoint, positive
 
 import stapes
 from stapes.checkpoints import locate, read_checkpoint
-from stapes.engines import ModelCard
-from stapes.evaluate.data import read_rows
-from stapes.evaluate.rows import Row
-from stapes.evaluate.samples import SampleReader
+from stapes.datasets.loading import read_rows
+from stapes.datasets.rows import Row
+from stapes.datasets.samples import SampleReader
+from stapes.engines import ModelSpec
 from stapes.train.augment import Augmenter
+from stapes.train.distributed import Team, choose_type
 from stapes.train.examples import Composer, Example
-from stapes.train.learner import Learner
+from stapes.train.model import Learner
 from stapes.train.options import Augmentation, Tuning
 from stapes.train.parameters import LORA_SCALE, Parameters
-from stapes.train.rehearsal import Rehearsal
-from stapes.train.team import Team, choose_type
+from stapes.train.replay import Rehearsal
 from stapes.train.trainer import STEPS_PER_PADDING, Material, Trainer
 
 CPU = torch.device("cpu")
@@ -38,7 +38,7 @@ BATCH = Tuning.batch_size
 class Setting:
     def __init__(self, model: str, threads: int) -> None:
         self.model, self.base, self.reader = model, read_checkpoint(locate(model)), SampleReader()
-        self.card = ModelCard(self.base.dims, self.base.tokenizer, self.base.settings)
+        self.card = ModelSpec(self.base.dims, self.base.tokenizer, self.base.settings)
         self.composer = Composer(self.card, self.reader, Augmenter(Augmentation(), [], self.reader))
         self.engine = stapes.load(model, threads=threads)._scheduler.engine
         self.owners, self.dtype = self.engine.padding.owners, choose_type("auto", CPU)

@@ -6,8 +6,8 @@ import sys
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-sys.path.append(str(ROOT / "tests"))
-from spoken import SAMPLE_WORDS, words  # noqa: E402
+sys.path.append(str(ROOT))
+from tests.support.sample_text import SAMPLE_WORDS, words  # noqa: E402
 
 command = [*sys.argv[1:], "--verbose", str(ROOT / "samples" / "hello.wav")]
 done = subprocess.run(command, capture_output=True, encoding="utf-8", errors="replace")

@@ -13,12 +13,12 @@ from itertools import pairwise
 import jiwer
 import numpy as np
 import pytest
-from random_models import make_checkpoint
-from spoken import SAMPLE_WORDS, words
 from whisper_normalizer.english import EnglishTextNormalizer
 
 import stapes
 from stapes.ops.machine import usable_cores
+from tests.support.random_models import make_checkpoint
+from tests.support.sample_text import SAMPLE_WORDS, words
 
 
 @pytest.fixture(scope="module")

@@ -21,14 +21,14 @@ import huggingface_hub.constants  # noqa: F401 (it reads the cache's place once,
 import numpy as np
 import pytest
 import soxr
-from command_lines import parse, stapes_arguments, words_of
 from markdown_it import MarkdownIt
-from stand_ins import RATE, make_hub, makers, provide
-from waiting import PATIENCE_S
 
 from stapes.checkpoints import locate
 from stapes.cli import main
 from stapes.cli.commands import COMMANDS, DEFAULT_COMMAND
+from tests.support.command_lines import parse, stapes_arguments, words_of
+from tests.support.doc_fixtures import RATE, make_hub, makers, provide
+from tests.support.waiting import PATIENCE_S
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -116,7 +116,7 @@ class Desk:
 
     def serve(self, *flags):
         """On free ports, in place of the docs' own."""
-        from serving import Server
+        from tests.support.serving import Server
 
         self._server = self._stack.enter_context(Server(*flags, *["--wyoming", 0] * ("--wyoming" in flags)))
 

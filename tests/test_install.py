@@ -8,13 +8,13 @@ import sysconfig
 from pathlib import Path
 
 import pytest
-from bare_roots import GLIBC, bare_root, loader_and_libraries, skip_without_namespaces
-from media import decode, encode
-from spoken import SAMPLE_WORDS, words
 
-from stapes.checkpoints import hub
+from stapes.checkpoints.hub import cache as hub
 from stapes.cli.commands import COMMANDS
 from stapes.ops.machine import kernel_sets
+from tests.support.bare_roots import GLIBC, bare_root, loader_and_libraries, skip_without_namespaces
+from tests.support.media import decode, encode
+from tests.support.sample_text import SAMPLE_WORDS, words
 
 pytestmark = [pytest.mark.install, pytest.mark.skipif(os.name != "posix", reason="needs a POSIX shell")]
 

@@ -23,11 +23,11 @@ import pytest
 import stapes
 from stapes import Result, Segment, Word
 from stapes.audio import open_audio
+from stapes.batch.journal import Journal
 from stapes.checkpoints import GenerationSettings, locate, read_checkpoint
 from stapes.cli import main
-from stapes.cli.journal import Journal
-from stapes.cli.takes import Takes
-from stapes.evaluate.data import read_rows
+from stapes.datasets.loading import read_rows
+from stapes.datasets.recorder import Takes
 from stapes.evaluate.training_record import read_record
 
 STORED = Path(__file__).parent / "stored" / "0.1.0"

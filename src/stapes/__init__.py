@@ -21,7 +21,7 @@ from stapes.errors import (
 
 if TYPE_CHECKING:
     from stapes.api import Model, load
-    from stapes.conversion import convert
+    from stapes.conversion.convert import convert
     from stapes.live import Event, Live
     from stapes.options import Options
     from stapes.pipeline.stream import Stream
@@ -57,7 +57,7 @@ __all__ = [
 _HOMES = {
     "Model": "api",
     "load": "api",
-    "convert": "conversion",
+    "convert": "conversion.convert",
     "Event": "live",
     "Live": "live",
     "Options": "options",

@@ -2,17 +2,15 @@
 
 import os
 import threading
-import warnings
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeAlias, TypeVar, cast
 
 from stapes.audio import Audio
-from stapes.dims import SAMPLE_RATE
-from stapes.engines import ModelCard
-from stapes.engines.choice import choose
-from stapes.errors import AudioError, OptionError, StapesWarning
+from stapes.devices.placement import place_model
+from stapes.engines import ModelSpec
+from stapes.errors import AudioError, OptionError
 from stapes.options import (
     DEFAULT_MODEL,
     EngineChoice,
@@ -22,13 +20,15 @@ from stapes.options import (
     Precision,
     from_keywords,
 )
-from stapes.pipeline.fallback import prompt_room
-from stapes.pipeline.reading import MonoReading, Order, ReadAhead, Reading
 from stapes.pipeline.scheduler import Scheduler
+from stapes.pipeline.sources import MonoSource, ReadAhead, RequestContext, WindowSource
 from stapes.pipeline.stream import Stream
+from stapes.pipeline.whisper.fallback import prompt_room
 from stapes.results import Progress, Result
 from stapes.search.glossary import Glossary
-from stapes.stopwatch import Stopwatch
+from stapes.units import SAMPLE_RATE
+from stapes.util.notices import notify
+from stapes.util.stopwatch import Stopwatch
 from stapes.vad import check_detector
 
 if TYPE_CHECKING:
@@ -77,7 +77,7 @@ class Model:
     """A loaded model, from `load`. Any number of threads may use it at once, and share its batches."""
 
     def __init__(self, model: str | os.PathLike[str], options: LoadOptions) -> None:
-        choice = choose(model, options)
+        choice = place_model(model, options)
         self._source, plan = choice.source, choice.plan
         self.name: str = self._source.name
         self.engine: EngineName = plan.engine
@@ -97,7 +97,7 @@ class Model:
         self._process = os.getpid()
 
     @property
-    def card(self) -> ModelCard:
+    def card(self) -> ModelSpec:
         """Its shape and its vocabulary. Not public: it is for our own front ends."""
         return self._scheduler.engine.card
 
@@ -147,7 +147,7 @@ class Model:
 
     def align(self, audio: Audio, text: str, **options: Any) -> Result:
         """Time a script: a segment with words for each of its lines. The keywords are `transcribe`'s."""
-        from stapes.pipeline.script import script_lines, time_script
+        from stapes.pipeline.text_alignment import script_lines, time_script
 
         if not isinstance(text, str) or not (lines := script_lines(text)):
             raise OptionError(f"the script must be text with words in it, not {text!r:.40}")
@@ -165,28 +165,26 @@ class Model:
                 f"{stream.name}: the script is not what is said there, which begins {heard.text[:60]!r}"
             )
         if unheard:
-            warnings.warn(
+            notify(
                 f"{stream.name}: {len(unheard)} of the script's {len(segments)} lines were not heard, "
-                f"and their times are guesses; the first is {unheard[0].text.strip()[:60]!r}",
-                StapesWarning,
-                stacklevel=2,
+                f"and their times are guesses; the first is {unheard[0].text.strip()[:60]!r}"
             )
         return replace(heard, segments=tuple(segments))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as one GGUF file that `load` takes, with its weights as they were in the source."""
-        from stapes.conversion import write_model
+        from stapes.conversion.convert import write_model
 
         write_model(self._source, Path(path), "gguf", "lossless")
 
-    def _order(self, options: _CallOptions) -> Order:
+    def _order(self, options: _CallOptions) -> RequestContext:
         if self._process != os.getpid():  # forked, perhaps in the middle of a step
             self._start()
         scheduler = self._scheduler
         self._check(options)
         terms = [term.strip() for term in options.glossary if term.strip()]
         glossary = Glossary(terms, self.card.tokenizer) if terms else None
-        return Order(
+        return RequestContext(
             scheduler, self._stopwatch, options, self._prompt_tokens(options), glossary, options.sample_rate
         )
 
@@ -216,7 +214,7 @@ class Model:
         check_detector(options)
         if options.task == "translate" and dims.n_text_layer < dims.n_audio_layer:
             message = "turbo and distilled models were not trained to translate; large-v3 and medium were"
-            warnings.warn(f"{self.name}: {message}", StapesWarning, stacklevel=6)
+            notify(f"{self.name}: {message}")
 
     def _prompt_tokens(self, options: Options) -> list[int]:
         if not options.prompt or not options.prompt.strip():
@@ -225,16 +223,16 @@ class Model:
         tokens, room = tokenizer.encode(" " + options.prompt.strip()), prompt_room(dims.n_text_ctx)
         if len(tokens) > room:
             message = f"the prompt has {len(tokens)} tokens, and the model sees only the last {room}"
-            warnings.warn(message, StapesWarning, stacklevel=6)
+            notify(message)
         return tokens[-room:]
 
 
-def _readings(audios: Iterator[_Recordings], order: Order) -> Iterator[Reading]:
+def _readings(audios: Iterator[_Recordings], order: RequestContext) -> Iterator[WindowSource]:
     if order.options.dialogue:
-        from stapes.dialogue.reading import DialogueReading
+        from stapes.dialogue.source import DialogueSource
 
-        return (DialogueReading(audio, order) for audio in audios)
-    return (MonoReading(cast(Audio, audio), order) for audio in audios)  # opening refuses a list
+        return (DialogueSource(audio, order) for audio in audios)
+    return (MonoSource(cast(Audio, audio), order) for audio in audios)  # opening refuses a list
 
 
 def load(

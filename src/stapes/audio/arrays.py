@@ -1,15 +1,15 @@
 """Samples that are already in memory."""
 
 import math
-import warnings
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from stapes.audio.pieces import INT16_SCALE, LOUDEST, Piece, peak, piece_length, to_float
-from stapes.errors import AudioError, StapesWarning
+from stapes.audio.pieces import INT16_SCALE, LOUDEST, Chunk, peak, piece_length, to_float
+from stapes.errors import AudioError
+from stapes.util.notices import notify
 
 NAME = "the array"
 MAX_CHANNELS = 64
@@ -25,15 +25,15 @@ class ArrayDecoder:
         self.duration_s: float | None = self._values.shape[1] / rate
         self.problem: str | None = None
 
-    def pieces(self, from_s: float) -> Iterator[Piece]:
+    def pieces(self, from_s: float) -> Iterator[Chunk]:
         channels, length = self._values.shape
         first = min(int(from_s * self._rate), length)
         step = piece_length(self._rate, channels)
-        yield Piece(np.empty((channels, 0), np.float32), self._rate, first / self._rate)
+        yield Chunk(np.empty((channels, 0), np.float32), self._rate, first / self._rate)
         for index in range(first, length, step):
             samples = to_float(self._values[:, index : index + step])
             samples *= self._gain
-            yield Piece(samples, self._rate)
+            yield Chunk(samples, self._rate)
 
     def close(self) -> None:
         self._values = np.empty((1, 0), np.float32)
@@ -74,9 +74,5 @@ def _gain(values: NDArray[Any]) -> float:
             f"{NAME}: its {values.dtype} values reach {largest:g}, which fits no known scale; "
             "pass floats from -1 to 1"
         )
-    warnings.warn(
-        f"{NAME}: its {values.dtype} values reach {largest:g}, so they are read as 16-bit samples",
-        StapesWarning,
-        stacklevel=2,
-    )
+    notify(f"{NAME}: its {values.dtype} values reach {largest:g}, so they are read as 16-bit samples")
     return (1.0 if kind == "f" else 2.0 ** (bits - 1)) / INT16_SCALE

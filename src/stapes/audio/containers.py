@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from stapes.audio import mp3
-from stapes.audio.source import Source
+from stapes.audio.source import ByteSource
 
 ASF_PROPERTIES = bytes.fromhex("a1dcab8c47a9cf118ee400c00c205365")
 OGG_END_OF_STREAM = 4
@@ -15,7 +15,7 @@ PLAYLISTS = (b"#EXTM3U", b"ffconcat", b"[playlist]")
 TAGS = (b"ID3", b"TAG", b"APETAGEX", b"LYRICSBEGIN")
 
 
-def refuse_text(source: Source) -> None:
+def refuse_text(source: ByteSource) -> None:
     head = source.peek(0, 4096).removeprefix(b"\xef\xbb\xbf").lstrip()
     if head.startswith(PLAYLISTS):
         raise source.error("is a playlist, not a recording: name the files that it lists")
@@ -24,7 +24,7 @@ def refuse_text(source: Source) -> None:
         raise source.error("is text, not a recording")
 
 
-def can_stream(source: Source) -> bool:
+def can_stream(source: ByteSource) -> bool:
     """Whether FFmpeg reads this format from a pipe just as it does from a file."""
     head = source.peek(0, 377)
     is_mpeg_audio = head[:1] == b"\xff" and head[1:2] >= b"\xe0"
@@ -34,7 +34,7 @@ def can_stream(source: Source) -> bool:
     return head.startswith((b"OggS", b"fLaC", EBML)) or is_transport_stream
 
 
-def is_only_headers(source: Source) -> bool:
+def is_only_headers(source: ByteSource) -> bool:
     """Whether this is a whole MP3, Ogg or Matroska file with no samples, which FFmpeg refuses to open."""
     data = source.peek(0, 8192)
     if len(data) == 8192:
@@ -49,13 +49,13 @@ def is_only_headers(source: Source) -> bool:
     return mp3.is_only_its_tag(source)
 
 
-def lacks_mp4_index(source: Source) -> bool:
+def lacks_mp4_index(source: ByteSource) -> bool:
     if source.size is None or source.peek(4, 4) not in MP4_FIRST_BOXES:
         return False
     return not any(kind == b"moov" and end <= source.size for kind, end in _mp4_boxes(source))
 
 
-def is_cut_off(format_name: str, source: Source, head: bytes) -> bool:
+def is_cut_off(format_name: str, source: ByteSource, head: bytes) -> bool:
     """Whether the file stops in the middle of its own structure. A pipe must have been read to its end."""
     size, tail = source.ending()
     if format_name == "mov" and source.size is not None:
@@ -73,7 +73,7 @@ def is_cut_off(format_name: str, source: Source, head: bytes) -> bool:
     return _stated_size(format_name, source, head) > size
 
 
-def _stated_size(format_name: str, source: Source, head: bytes) -> int:
+def _stated_size(format_name: str, source: ByteSource, head: bytes) -> int:
     """The least size that the file has if it is whole, or 0 if it does not say."""
     if format_name == "au" and head[8:12] != b"\xff" * 4:
         return int.from_bytes(head[4:8]) + int.from_bytes(head[8:12])
@@ -91,7 +91,7 @@ def _stated_size(format_name: str, source: Source, head: bytes) -> int:
     return 0
 
 
-def _mp4_boxes(source: Source) -> Iterator[tuple[bytes, int]]:
+def _mp4_boxes(source: ByteSource) -> Iterator[tuple[bytes, int]]:
     """The type and the end of each top-level box."""
     offset = 0
     while len(box := source.peek(offset, 16)) >= 8:

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from stapes.audio.pieces import Piece, Samples
-from stapes.dims import SAMPLE_RATE
+from stapes.audio.pieces import Chunk, Samples
+from stapes.units import SAMPLE_RATE
 
 OPPOSED_CORRELATION = -0.5
 """Below this, the mean of two equally loud channels has lost three quarters of their power."""
@@ -69,7 +69,7 @@ class Resampler:
         return self(np.empty(0, np.float32), last=True)
 
 
-def convert(pieces: Iterable[Piece]) -> Iterator[tuple[int, Samples]]:
+def convert(pieces: Iterable[Chunk]) -> Iterator[tuple[int, Samples]]:
     """Yield each block with the index of its first sample. After a jump, blocks may be apart or overlap."""
     downmix = Downmix()
     resampler = Resampler(SAMPLE_RATE)

@@ -10,7 +10,7 @@ from av.container import InputContainer
 from av.stream import Discard, Disposition
 
 from stapes.audio import containers
-from stapes.audio.source import Source
+from stapes.audio.source import ByteSource
 from stapes.audio.tracks import Track, no_such_track
 
 REFERRING_FORMATS = frozenset(
@@ -26,7 +26,7 @@ MAX_FAILURES = 100
 class _File:
     """What PyAV calls back. It prints or drops what a callback raises, so a failure is kept for later."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: ByteSource) -> None:
         suffix = os.path.splitext(source.name)[1].lower()  # noqa: PTH122 - not always a path
         self.name = "audio" + (suffix if suffix in HEADERLESS_SUFFIXES else "")
         self.failure: BaseException | None = None
@@ -60,7 +60,7 @@ class _File:
 class Demuxer:
     """The packets of one audio track: that of `number`, or else the default."""
 
-    def __init__(self, source: Source, options: dict[str, str], number: int | None) -> None:
+    def __init__(self, source: ByteSource, options: dict[str, str], number: int | None) -> None:
         self._file = _File(source)
         self.failed = False
         """Whether some part of the container could not be parsed."""
@@ -119,7 +119,7 @@ class Demuxer:
             for number, stream in enumerate(self.container.streams.audio, 1)
         )
 
-    def _numbered_track(self, number: int, source: Source) -> AudioStream:
+    def _numbered_track(self, number: int, source: ByteSource) -> AudioStream:
         streams = self.container.streams.audio
         if number > len(streams):
             raise source.error(no_such_track(number, self.tracks()))
@@ -147,13 +147,13 @@ def _allowed_formats() -> str:
     return ",".join(av.formats_available - REFERRING_FORMATS)
 
 
-def _why_unreadable(source: Source) -> str:
+def _why_unreadable(source: ByteSource) -> str:
     if containers.lacks_mp4_index(source):
         return "is an MP4 file without its index (the moov box): it is cut off, or was never finished"
     return "is not audio or video in any known format, or its header is damaged"
 
 
-def _default_track(container: InputContainer, source: Source) -> AudioStream:
+def _default_track(container: InputContainer, source: ByteSource) -> AudioStream:
     tracks = container.streams.audio
     decodable = [track for track in tracks if track.codec_context is not None]
     if decodable:

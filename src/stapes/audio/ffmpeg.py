@@ -11,8 +11,8 @@ from av import AudioFifo, AudioFrame
 
 from stapes.audio import containers, mp3, wav
 from stapes.audio.demux import Demuxer
-from stapes.audio.pieces import MAX_RATE, MIN_RATE, Piece, piece_length, to_float
-from stapes.audio.source import Source
+from stapes.audio.pieces import MAX_RATE, MIN_RATE, Chunk, piece_length, to_float
+from stapes.audio.source import ByteSource
 from stapes.audio.tracks import Media
 
 MIN_GAP_S = 0.1
@@ -41,7 +41,7 @@ DTYPES = {"u8": "u1", "s16": "i2", "s32": "i4", "s64": "i8", "flt": "f4", "dbl":
 
 
 class FFmpegDecoder:
-    def __init__(self, source: Source, header: wav.WavHeader | None, track: int | None) -> None:
+    def __init__(self, source: ByteSource, header: wav.WavHeader | None, track: int | None) -> None:
         self._source = source
         self._track = track
         self._head = source.peek(0, 4096)
@@ -62,7 +62,7 @@ class FFmpegDecoder:
         name = self._demuxer.format_name
         return Media(FAMILIAR_NAMES.get(name, name), self.duration_s, self._demuxer.tracks())
 
-    def pieces(self, from_s: float) -> Iterator[Piece]:
+    def pieces(self, from_s: float) -> Iterator[Chunk]:
         if self._first is None:
             self._check_ending(0.0)
             return
@@ -141,7 +141,7 @@ class FFmpegDecoder:
         self._open()
         return None
 
-    def _gather(self, clock_s: float, origin_s: float, tick_s: float) -> Generator[Piece, None, float]:
+    def _gather(self, clock_s: float, origin_s: float, tick_s: float) -> Generator[Chunk, None, float]:
         """Join frames into pieces, and return the time at which they end.
 
         The loop runs some 50 times per second of audio, so it leaves the copying to FFmpeg's queue.
@@ -226,7 +226,7 @@ def _append(queue: AudioFifo, frame: AudioFrame) -> bool:
     return True
 
 
-def _drain(queue: AudioFifo, at_s: float | None) -> Piece:
+def _drain(queue: AudioFifo, at_s: float | None) -> Chunk:
     frame = queue.read()
     assert frame is not None
     dtype, length, channels = DTYPES[frame.format.packed.name], frame.samples, frame.layout.nb_channels
@@ -235,4 +235,4 @@ def _drain(queue: AudioFifo, at_s: float | None) -> Piece:
         values = np.stack([np.frombuffer(plane, dtype, length) for plane in planes])
     else:
         values = np.frombuffer(planes[0], dtype, length * channels).reshape(length, channels).T
-    return Piece(to_float(values), frame.sample_rate, at_s)
+    return Chunk(to_float(values), frame.sample_rate, at_s)

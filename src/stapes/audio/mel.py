@@ -5,9 +5,9 @@ from functools import cache
 
 import numpy as np
 
-from stapes.dims import FRAME_WIDTH, SAMPLE_RATE, SAMPLES_PER_FRAME
 from stapes.ops import Floats
 from stapes.ops.spectra import FilterBank, band_powers
+from stapes.units import FRAME_WIDTH, SAMPLE_RATE, SAMPLES_PER_FRAME
 
 POWER_FLOOR = 1e-10
 DYNAMIC_RANGE = 8.0  # in powers of ten

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from stapes.audio.source import Source
+from stapes.audio.source import ByteSource
 
 MPEG1_KBPS = (0, 32, 40, 48, 56, 64, 80, 96, 112, 128, 160, 192, 224, 256, 320, 0)
 MPEG2_KBPS = (0, 8, 16, 24, 32, 40, 48, 56, 64, 80, 96, 112, 128, 144, 160, 0)
@@ -16,7 +16,7 @@ class Frame(NamedTuple):
     least_bytes: int
 
 
-def stated_duration_s(source: Source) -> float | None:
+def stated_duration_s(source: ByteSource) -> float | None:
     """The least length that the first frame's Xing, Info or VBRI tag promises, if there is one."""
     data = source.peek(_first_frame_offset(source), 64)
     if frame := _parse(data):
@@ -27,7 +27,7 @@ def stated_duration_s(source: Source) -> float | None:
     return None
 
 
-def is_only_its_tag(source: Source) -> bool:
+def is_only_its_tag(source: ByteSource) -> bool:
     data = source.peek(_first_frame_offset(source), 4096)
     frame = _parse(data)
     return frame is not None and len(data) <= frame.least_bytes + 1 and stated_duration_s(source) == 0
@@ -38,7 +38,7 @@ def is_partial_frame(data: bytes) -> bool:
     return frame is not None and len(data) < frame.least_bytes
 
 
-def _first_frame_offset(source: Source) -> int:
+def _first_frame_offset(source: ByteSource) -> int:
     tag = source.peek(0, 10)
     if not tag.startswith(b"ID3"):
         return 0

@@ -5,7 +5,7 @@ from typing import Self
 
 from stapes.audio import arrays
 from stapes.audio.recording import Audio, Recording, checked_rate, describe_source, open_decoder, open_source
-from stapes.audio.source import Source
+from stapes.audio.source import ByteSource
 from stapes.audio.tracks import Track, no_such_track
 from stapes.errors import AudioError
 
@@ -14,7 +14,7 @@ class Parts:
     """A recording that can be opened any number of times. A pipe is first copied to a temporary file."""
 
     def __init__(self, audio: Audio, sample_rate: int) -> None:
-        self._data: Source | arrays.ArrayDecoder
+        self._data: ByteSource | arrays.ArrayDecoder
         if hasattr(audio, "__array__"):
             self._data = arrays.ArrayDecoder(audio, checked_rate(sample_rate))
             self.name = arrays.NAME
@@ -36,7 +36,7 @@ class Parts:
 
     def open(self, track: int | None, channel: int | None, start: float, end: float | None) -> Recording:
         """`channel` counts from 0; None is all of them together."""
-        if isinstance(self._data, Source):
+        if isinstance(self._data, ByteSource):
             return Recording(self.name, open_decoder(self._data.view(), track), start, end, channel)
         self.track(track or 1)
         return Recording(self.name, copy.copy(self._data), start, end, channel)

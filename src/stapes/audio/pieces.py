@@ -18,7 +18,7 @@ LOUDEST = 100.0
 INT16_SCALE = 32768.0
 
 
-class Piece(NamedTuple):
+class Chunk(NamedTuple):
     samples: Samples
     """(channels, n), with full scale at 1."""
     rate: int
@@ -31,7 +31,7 @@ class Decoder(Protocol):
     problem: str | None
     """What has been found wrong with the recording so far, as words that follow its name."""
 
-    def pieces(self, from_s: float) -> Iterator[Piece]:
+    def pieces(self, from_s: float) -> Iterator[Chunk]:
         """Decode to the end, beginning at `from_s` or anywhere before it."""
 
     def close(self) -> None: ...

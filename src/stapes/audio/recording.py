@@ -2,7 +2,6 @@
 
 import math
 import os
-import warnings
 from collections.abc import Iterator
 from contextlib import closing
 from numbers import Integral, Real
@@ -12,9 +11,10 @@ import numpy as np
 
 from stapes.audio import arrays, containers, source, wav
 from stapes.audio.convert import convert
-from stapes.audio.pieces import LOUDEST, MAX_RATE, MIN_RATE, Decoder, Piece, Samples, peak
-from stapes.dims import SAMPLE_RATE
-from stapes.errors import AudioError, OptionError, StapesWarning
+from stapes.audio.pieces import LOUDEST, MAX_RATE, MIN_RATE, Chunk, Decoder, Samples, peak
+from stapes.errors import AudioError, OptionError
+from stapes.units import SAMPLE_RATE
+from stapes.util.notices import notify
 
 if TYPE_CHECKING:
     from stapes.audio.ffmpeg import FFmpegDecoder
@@ -88,7 +88,7 @@ class Recording:
                 f"{self.name}: start ({self._start_s:g} s) is beyond its end ({length / SAMPLE_RATE:g} s)"
             )
         if problem and self.warns:
-            warnings.warn(f"{self.name}: {problem}", StapesWarning, stacklevel=2)
+            notify(f"{self.name}: {problem}")
 
     def close(self) -> None:
         if not self._closed:
@@ -105,7 +105,7 @@ class Recording:
         if self._closed:
             raise AudioError(f"{self.name}: is closed")
 
-    def _pieces(self) -> Iterator[Piece]:
+    def _pieces(self) -> Iterator[Chunk]:
         self._require_open()
         for piece in self._decoder.pieces(max(0.0, min(self._start_s, LATEST_S) - RUN_UP_S)):
             # Before the resampler, which would smear one NaN over its neighbours.
@@ -169,7 +169,7 @@ def describe_audio(audio: str | os.PathLike[str] | BinaryIO | bytes) -> "Media":
         return describe_source(data)
 
 
-def describe_source(data: source.Source) -> "Media":
+def describe_source(data: source.ByteSource) -> "Media":
     header = _read_header(data)
     if header and header.is_plain:
         return _describe_wav(header, wav.WavDecoder(data, header).duration_s)
@@ -179,7 +179,7 @@ def describe_source(data: source.Source) -> "Media":
         return decoder.media()
 
 
-def open_source(audio: Audio) -> source.Source:
+def open_source(audio: Audio) -> source.ByteSource:
     if isinstance(audio, str | os.PathLike):
         return source.open_standard_input() if audio == "-" else source.open_path(audio)
     if isinstance(audio, bytes | bytearray | memoryview):
@@ -195,12 +195,12 @@ def checked_rate(rate: float) -> int:
     return int(rate)
 
 
-def _read_header(data: source.Source) -> wav.WavHeader | None:
+def _read_header(data: source.ByteSource) -> wav.WavHeader | None:
     data.require_content()
     return wav.read_header(data)
 
 
-def open_decoder(data: source.Source, track: int | None) -> Decoder:
+def open_decoder(data: source.ByteSource, track: int | None) -> Decoder:
     header = _read_header(data)
     if header and header.is_plain:
         if track is not None and track > 1:
@@ -216,11 +216,11 @@ def open_decoder(data: source.Source, track: int | None) -> Decoder:
         used = next(one for one in tracks if one.default)
         named = f" ({label!r})" if (label := used.title or used.language) else ""
         note = f"has {len(tracks)} audio tracks; only track {used.number}{named} is used"
-        warnings.warn(f"{data.name}: {note} (--track chooses another)", StapesWarning, stacklevel=3)
+        notify(f"{data.name}: {note} (--track chooses another)")
     return decoder
 
 
-def _open_ffmpeg(data: source.Source, header: wav.WavHeader | None, track: int | None) -> "FFmpegDecoder":
+def _open_ffmpeg(data: source.ByteSource, header: wav.WavHeader | None, track: int | None) -> "FFmpegDecoder":
     containers.refuse_text(data)
     if not containers.can_stream(data):
         data.spool()

@@ -15,7 +15,7 @@ MAX_LOOKAHEAD_BYTES = 1 << 22
 """To look further than this into a pipe, it is copied to a temporary file."""
 
 
-class Source:
+class ByteSource:
     """A binary file from its current position on. Even a pipe can be looked into before it is read."""
 
     def __init__(self, file: BinaryIO, name: str, *, owned: bool, seekable: bool) -> None:
@@ -91,7 +91,7 @@ class Source:
         self._file, self._owned, self.size = spool, True, spool.tell()
         self.spooled = True
 
-    def view(self) -> "Source":
+    def view(self) -> "ByteSource":
         """Another reader of these bytes, which must be seekable. Closing it leaves the file open."""
         other = copy.copy(self)
         other.position, other._owned = 0, False
@@ -135,7 +135,7 @@ def audio_name(audio: object) -> str:
     return "the file object"
 
 
-def open_path(path: str | os.PathLike[str]) -> Source:
+def open_path(path: str | os.PathLike[str]) -> ByteSource:
     name = audio_name(path)
     if os.path.isdir(path):  # noqa: PTH112 - Path("") would be the current folder
         raise AudioError(f"{name}: is a folder, not a recording")
@@ -146,10 +146,10 @@ def open_path(path: str | os.PathLike[str]) -> Source:
         raise AudioError(f"{name}: no such file{hint}") from error
     except (OSError, ValueError) as error:
         raise _unreadable(name, error) from error
-    return Source(file, name, owned=True, seekable=_is_regular(file))
+    return ByteSource(file, name, owned=True, seekable=_is_regular(file))
 
 
-def open_standard_input() -> Source:
+def open_standard_input() -> ByteSource:
     name = audio_name("-")
     if sys.stdin is None or sys.stdin.closed:
         raise AudioError(f"{name}: is closed")
@@ -157,14 +157,14 @@ def open_standard_input() -> Source:
         raise AudioError(f"{name}: is a terminal; pipe a recording into it, or name a file")
     if not hasattr(sys.stdin, "buffer"):
         raise _text_mode(name)
-    return Source(sys.stdin.buffer, name, owned=False, seekable=_is_regular(sys.stdin.buffer))
+    return ByteSource(sys.stdin.buffer, name, owned=False, seekable=_is_regular(sys.stdin.buffer))
 
 
-def open_bytes(data: bytes | bytearray | memoryview) -> Source:
-    return Source(io.BytesIO(data), audio_name(data), owned=True, seekable=True)
+def open_bytes(data: bytes | bytearray | memoryview) -> ByteSource:
+    return ByteSource(io.BytesIO(data), audio_name(data), owned=True, seekable=True)
 
 
-def borrow_file(file: BinaryIO) -> Source:
+def borrow_file(file: BinaryIO) -> ByteSource:
     name = audio_name(file)
     if isinstance(file, io.TextIOBase):
         raise _text_mode(name)
@@ -172,7 +172,7 @@ def borrow_file(file: BinaryIO) -> Source:
         raise AudioError(f"{name}: is closed")
     if hasattr(file, "readable") and not file.readable():
         raise AudioError(f"{name}: is not open for reading")
-    return Source(file, name, owned=False, seekable=hasattr(file, "seekable") and file.seekable())
+    return ByteSource(file, name, owned=False, seekable=hasattr(file, "seekable") and file.seekable())
 
 
 def _is_regular(file: BinaryIO) -> bool:

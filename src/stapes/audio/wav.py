@@ -12,13 +12,13 @@ from stapes.audio.pieces import (
     LOUDEST,
     MAX_RATE,
     MIN_RATE,
-    Piece,
+    Chunk,
     Samples,
     peak,
     piece_length,
     to_float,
 )
-from stapes.audio.source import Source
+from stapes.audio.source import ByteSource
 
 PCM, FLOAT, EXTENSIBLE = 1, 3, 0xFFFE
 PLACEHOLDER_SIZE = 0x7FFF0000
@@ -59,7 +59,7 @@ class WavHeader:
         return f"pcm_{kind}{8 * self.width}{order}"
 
 
-def read_header(source: Source) -> WavHeader | None:
+def read_header(source: ByteSource) -> WavHeader | None:
     """The header if this is a WAV file. Consumes nothing."""
     head = source.peek(0, 12)
     if head[:4] not in (b"RIFF", b"RIFX", b"RF64", b"BW64") or head[8:] != b"WAVE":
@@ -104,7 +104,7 @@ def read_header(source: Source) -> WavHeader | None:
     )
 
 
-def measure_data(source: Source, header: WavHeader, file_bytes: int) -> tuple[int, str | None]:
+def measure_data(source: ByteSource, header: WavHeader, file_bytes: int) -> tuple[int, str | None]:
     """The bytes of audio that a file really holds, and what is wrong if its header says otherwise."""
     held = file_bytes - header.data_offset
     if header.data_bytes > held:
@@ -120,7 +120,7 @@ def _shortfall(header: WavHeader, held: int) -> str:
     return f"is cut off: it holds {100 * held // header.data_bytes}% of the audio that its header promises"
 
 
-def _audio_follows(source: Source, header: WavHeader) -> bool:
+def _audio_follows(source: ByteSource, header: WavHeader) -> bool:
     """Whether more samples lie beyond the stated size, as opposed to nothing, padding or metadata."""
     end = header.data_offset + header.data_bytes
     after = source.peek(end, TRAILER_BYTES)
@@ -137,7 +137,7 @@ def _audio_follows(source: Source, header: WavHeader) -> bool:
 
 
 class WavDecoder:
-    def __init__(self, source: Source, header: WavHeader) -> None:
+    def __init__(self, source: ByteSource, header: WavHeader) -> None:
         self._source = source
         self._header = header
         self._frame_bytes = header.width * header.channels
@@ -153,7 +153,7 @@ class WavDecoder:
             None if self._data_bytes is None else self._data_bytes // self._frame_bytes / header.rate
         )
 
-    def pieces(self, from_s: float) -> Iterator[Piece]:
+    def pieces(self, from_s: float) -> Iterator[Chunk]:
         source, header = self._source, self._header
         if source.size is None:
             yield from self._from_pipe()
@@ -162,14 +162,14 @@ class WavDecoder:
         length = self._data_bytes // self._frame_bytes
         first = min(int(from_s * header.rate), length)
         source.position = header.data_offset + first * self._frame_bytes
-        yield Piece(np.empty((header.channels, 0), np.float32), header.rate, first / header.rate)
+        yield Chunk(np.empty((header.channels, 0), np.float32), header.rate, first / header.rate)
         yield from self._read(length - first)
         self.problem = self._fault or self.problem
 
     def close(self) -> None:
         self._source.close()
 
-    def _from_pipe(self) -> Iterator[Piece]:
+    def _from_pipe(self) -> Iterator[Chunk]:
         source, header = self._source, self._header
         source.read(header.data_offset)
         if header.data_bytes < PLACEHOLDER_SIZE:
@@ -185,7 +185,7 @@ class WavDecoder:
                 self.problem = UNFINISHED
         yield from self._read(1 << 62)
 
-    def _read(self, length: int) -> Iterator[Piece]:
+    def _read(self, length: int) -> Iterator[Chunk]:
         step = piece_length(self._header.rate, self._header.channels)
         while length > 0:
             data = self._source.read(min(step, length) * self._frame_bytes)
@@ -193,7 +193,7 @@ class WavDecoder:
             if not count:
                 return
             length -= count
-            yield Piece(self._unpack(data, count), self._header.rate)
+            yield Chunk(self._unpack(data, count), self._header.rate)
 
     def _unpack(self, data: bytes, count: int) -> Samples:
         header, width = self._header, self._header.width

@@ -8,8 +8,8 @@ from typing import TypeVar
 import numpy as np
 
 from stapes.checkpoints.table import StoredTensor
-from stapes.dims import Dims, tensor_shapes
 from stapes.errors import ModelError
+from stapes.model.dims import Dims, tensor_shapes
 
 _Tensor = TypeVar("_Tensor", bound=StoredTensor)
 

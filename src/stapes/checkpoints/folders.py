@@ -4,7 +4,7 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
-from stapes.checkpoints.formats import READABLE, Format, identify, refusal
+from stapes.checkpoints.signatures import READABLE, Format, identify, refusal
 from stapes.errors import ModelError
 
 CONFIG = "config.json"

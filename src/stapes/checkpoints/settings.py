@@ -1,13 +1,13 @@
 """Generation settings: checked where a file gives them, and Whisper's defaults where it does not."""
 
-import warnings
 from collections.abc import Mapping
 from pathlib import Path
 
 from stapes.checkpoints.table import GenerationSettings
-from stapes.dims import Dims
-from stapes.errors import ModelError, StapesWarning
-from stapes.tokenizer import N_TIMESTAMPS, Tokenizer
+from stapes.errors import ModelError
+from stapes.model.dims import Dims
+from stapes.model.tokenizer import N_TIMESTAMPS, Tokenizer
+from stapes.util.notices import notify
 
 _MAX_INITIAL_TIMESTAMP_INDEX = 50  # one second
 # What Whisper's authors suppress: the marks that begin captions such as "[music]" and speakers' labels.
@@ -72,11 +72,7 @@ def _alignment_heads(path: Path, listed: object, dims: Dims) -> tuple[tuple[int,
         if all(layer in layers and head in heads for layer, head in listed):
             return tuple((layer, head) for layer, head in listed)
         # Distilled models inherit their teacher's list. Even the pairs in range then mean other heads.
-        warnings.warn(
-            f"{path}: alignment_heads names heads that the model lacks: using the decoder's upper half",
-            StapesWarning,
-            stacklevel=2,
-        )
+        notify(f"{path}: alignment_heads names heads that the model lacks: using the decoder's upper half")
     return tuple((layer, head) for layer in dims.upper_layers for head in heads)
 
 

@@ -5,7 +5,6 @@ import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from stapes.checkpoints import hub
 from stapes.checkpoints.folders import (
     ADAPTER_CONFIG,
     ADAPTERS,
@@ -16,7 +15,8 @@ from stapes.checkpoints.folders import (
     read_json,
     weight_files,
 )
-from stapes.checkpoints.formats import GRAPHS, READABLE, Format, identify, reading, refusal
+from stapes.checkpoints.hub import cache as hub
+from stapes.checkpoints.signatures import GRAPHS, READABLE, Format, identify, reading, refusal
 from stapes.errors import ModelError
 
 _HUB_ID = r"[A-Za-z0-9][\w.-]*/[A-Za-z0-9_][\w.-]*"
@@ -24,18 +24,18 @@ FILE_ENDINGS = (".gguf", ".safetensors", ".bin", ".pt", ".pth", ".onnx", ".tflit
 
 
 @dataclass(frozen=True)
-class Source:
+class ModelSource:
     name: str
     """As the user would say it."""
     path: Path
     """A folder, or one file."""
     fingerprint: str
     """Changes whenever one of the model's files does."""
-    base: "Source | None" = None
+    base: "ModelSource | None" = None
     """The model that this one adapts, if it is an adapter."""
 
 
-def locate(model: str | os.PathLike[str], adapter: str | os.PathLike[str] | None = None) -> Source:
+def locate(model: str | os.PathLike[str], adapter: str | os.PathLike[str] | None = None) -> ModelSource:
     """Find a model by name, hub id or path, and download it if need be. A path object is always a path."""
     source = _locate(model if adapter is None else adapter)
     with reading(source.path):
@@ -53,7 +53,7 @@ def locate(model: str | os.PathLike[str], adapter: str | os.PathLike[str] | None
         )
 
 
-def _adapter_in(source: Source) -> Path:
+def _adapter_in(source: ModelSource) -> Path:
     """A tuned model's folder may hold the whole model as well, and the adapter beside it or in `adapter`."""
     inside = [source.path / folder / name for folder in (".", "adapter") for name in ADAPTERS]
     for path in inside if source.path.is_dir() else [source.path]:
@@ -62,7 +62,7 @@ def _adapter_in(source: Source) -> Path:
     raise ModelError(f"{source.name}: this is no PEFT adapter, which has {ADAPTERS[0]} and {ADAPTER_CONFIG}")
 
 
-def _base_of(config: Path) -> Source:
+def _base_of(config: Path) -> ModelSource:
     advice = f"name it with --model, and the adapter with --adapter {config.parent}"
     if (
         not isinstance(name := read_json(config).get("base_model_name_or_path"), str)
@@ -77,7 +77,7 @@ def _base_of(config: Path) -> Source:
         ) from error
 
 
-def _locate(model: str | os.PathLike[str]) -> Source:
+def _locate(model: str | os.PathLike[str]) -> ModelSource:
     name = os.fspath(model)
     if not name.strip() or "\0" in name:
         raise ModelError(f"{name!r} is not a model's name or path")
@@ -88,7 +88,7 @@ def _locate(model: str | os.PathLike[str]) -> Source:
             path = hub.model_folder(repository)
         elif not path.exists():
             raise _not_found(name, may_be_name=isinstance(model, str))
-        return Source(name, path.absolute(), fingerprint(model_files(path)))
+        return ModelSource(name, path.absolute(), fingerprint(model_files(path)))
 
 
 def weights_of(path: Path) -> list[Path]:

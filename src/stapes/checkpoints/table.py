@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stapes.checkpoints.blocks import BLOCK_TYPES, Levels, dequantise, take_apart
-from stapes.checkpoints.formats import reading
-from stapes.dims import Dims, Shape
+from stapes.checkpoints.signatures import reading
 from stapes.errors import ModelError
-from stapes.tokenizer import Tokenizer
+from stapes.model.dims import Dims, Shape
+from stapes.model.tokenizer import Tokenizer
 
 _PLAIN = {"f32": "<f4", "f16": "<f2", "bf16": "<u2", "int8": "i1", "int16": "<i2", "int32": "<i4"}
 STORAGE: dict[str, np.dtype[Any]] = {name: np.dtype(code) for name, code in _PLAIN.items()}
@@ -102,7 +102,7 @@ class StoredTensor:
 
 
 @dataclass(frozen=True)
-class Part(StoredTensor):
+class TensorPart(StoredTensor):
     """Rows of a tensor from `first` on. Whole numbers have a scale for each row, or one for all."""
 
     whole: StoredTensor
@@ -112,7 +112,7 @@ class Part(StoredTensor):
     """How a scale gives the value: by multiplying or by dividing."""
 
     @classmethod
-    def of(cls, whole: StoredTensor, scales: StoredTensor | None, apply: np.ufunc) -> "Part":
+    def of(cls, whole: StoredTensor, scales: StoredTensor | None, apply: np.ufunc) -> "TensorPart":
         return cls(whole.name, whole.shape, whole.dtype, whole.path, whole.offset, whole, 0, scales, apply)
 
     def read_rows(self, start: int, stop: int) -> NDArray[np.float32]:

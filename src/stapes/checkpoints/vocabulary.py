@@ -1,6 +1,5 @@
 """Vocabularies as files store them: GPT-2's spelling, with one printable character for each byte."""
 
-import warnings
 from collections.abc import Sequence
 from itertools import pairwise
 from pathlib import Path
@@ -8,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from stapes.checkpoints import hub
 from stapes.checkpoints.folders import VOCABULARIES, read_json, read_list
-from stapes.errors import ModelError, StapesWarning
+from stapes.checkpoints.hub import cache as hub
+from stapes.errors import ModelError
 from stapes.languages import LANGUAGES
-from stapes.tokenizer import N_ENGLISH_PIECES, N_TIMESTAMPS, Tokenizer
+from stapes.model.tokenizer import N_ENGLISH_PIECES, N_TIMESTAMPS, Tokenizer
+from stapes.util.notices import notify
 
 END_OF_TEXT = "<|endoftext|>"
 STANDARD_VOCABULARIES = {
@@ -60,9 +60,7 @@ def find_tokenizer(path: Path, folder: Path, n_vocab: int) -> Tokenizer:
             return read_vocabulary(folder / name, n_vocab)
     lack = f"{path}: there is no {' or '.join(VOCABULARIES[:2])}"
     tokenizer = standard_tokenizer(lack, n_vocab)
-    warnings.warn(
-        f"{lack}: using the vocabulary of {STANDARD_VOCABULARIES[n_vocab]}", StapesWarning, stacklevel=2
-    )
+    notify(f"{lack}: using the vocabulary of {STANDARD_VOCABULARIES[n_vocab]}")
     return tokenizer
 
 

@@ -14,9 +14,9 @@ import argcomplete
 
 from stapes.cli.commands import COMMANDS, find_command
 from stapes.cli.flags import Parser
+from stapes.conversion.targets import TARGETS
 from stapes.languages import LANGUAGES
 from stapes.options import Backend
-from stapes.targets import TARGETS
 from stapes.writers import FORMATS
 
 _PATHS = ("FILE", "SCRIPT", "MANIFEST", "DEST", "MODEL")
@@ -93,7 +93,7 @@ def _of_metavar(metavar: str, begun: str) -> Offers:
 def _words(kind: str) -> Offers:
     match kind:
         case "MODEL":
-            from stapes.checkpoints.hub import REPOSITORIES  # brings NumPy
+            from stapes.checkpoints.hub.cache import REPOSITORIES  # brings NumPy
 
             return REPOSITORIES
         case "LANGUAGE":

@@ -10,7 +10,7 @@ from stapes.cli.values import as_path
 from stapes.errors import OptionError
 
 if TYPE_CHECKING:
-    from stapes.evaluate.rows import Row
+    from stapes.datasets.rows import Row
 
 
 def add_data_flags(parser: Parser) -> None:
@@ -34,7 +34,7 @@ def rows_from(
     """The keywords are those of `read_rows`."""
     if values.data is None:
         raise OptionError("no data given; name a manifest or a folder with --data")
-    from stapes.evaluate.data import BadRowsError, read_rows
+    from stapes.datasets.loading import BadRowsError, read_rows
 
     with Bar() as bar:
         bar.begin("checking the data")

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from stapes.errors import OptionError
-from stapes.text_files import read_text
+from stapes.util.text_files import read_text
 
 MAX_BYTES = 1 << 20
 _HEADINGS = ("term", "terms", "glossary")

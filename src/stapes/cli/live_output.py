@@ -5,13 +5,13 @@ import time
 from contextlib import ExitStack, suppress
 from typing import Self
 
+from stapes.batch.delivery import Delivery
+from stapes.batch.outputs import STDOUT
+from stapes.batch.plan import Plan
 from stapes.cli import console
 from stapes.cli.captions import Captions
-from stapes.cli.conversation import Conversation
-from stapes.cli.delivery import Delivery
-from stapes.cli.outputs import STDOUT
-from stapes.cli.plan import Plan
 from stapes.errors import OutputError
+from stapes.live.multi_speaker import Conversation
 from stapes.writers import new_writer, write
 
 _SAVE_EVERY_S = 5.0

@@ -11,9 +11,9 @@ import stapes
 from stapes.cli.commands import COMMANDS
 from stapes.cli.flags import Parser, given
 from stapes.cli.values import as_path, nonempty
-from stapes.cluster.storage import Url, url_or_path
 from stapes.errors import OptionError
 from stapes.options import DEFAULT_MODEL, LoadOptions, Options
+from stapes.util.storage import Url, url_or_path
 from stapes.writers import FORMATS, CueLimits
 
 _EXAMPLES = {

@@ -2,7 +2,6 @@
 
 import re
 import time
-import warnings
 from collections.abc import Callable, Generator, Iterator, Sequence
 from functools import cache
 from typing import Any, NamedTuple, TypeAlias
@@ -11,12 +10,13 @@ import ray
 from ray.exceptions import OutOfMemoryError, RayError
 
 import stapes
-from stapes.cluster.backlog import MAX_TRIES, Backlog, Item
-from stapes.cluster.parcels import File, ModelParcel
+from stapes.cluster.file_transfer import File, ModelParcel
 from stapes.cluster.session import Shape, node_resources
+from stapes.cluster.work_queue import MAX_TRIES, Backlog, Item
 from stapes.cluster.worker import Failure, Worker
-from stapes.errors import OptionError, StapesError, StapesWarning
+from stapes.errors import OptionError, StapesError
 from stapes.results import Result
+from stapes.util.notices import notify
 
 _Errand: TypeAlias = Generator["ray.ObjectRef[Any]", Any, None]
 """Yields each remote call, and is resumed with its result or its error."""
@@ -43,7 +43,7 @@ class Pool:
         self._finished: list[tuple[Item, Result | Failure]] = []
         self._room = self._placed = self._ready = self._failed_starts = 0
         self._counted_at = self._placed_at = time.monotonic()
-        self._warn = cache(lambda message: warnings.warn(message, StapesWarning, stacklevel=1))
+        self._warn = cache(lambda message: notify(message))
         # In Ray's store, the model crosses the network once for each machine and not for each worker.
         self._shared = cache(lambda file: [ray.put(chunk) for chunk in file.chunks()])
 
@@ -128,7 +128,7 @@ class Pool:
                 outcomes, notes = yield actor.transcribe.remote([item.files for item in batch])
             except RayError as error:
                 cause = _brief(error)
-                warnings.warn(f"lost a worker on {host}: {cause}", StapesWarning, stacklevel=1)
+                notify(f"lost a worker on {host}: {cause}")
                 for item in reversed(batch):
                     message = f"{item.files[0].name}: {MAX_TRIES} workers were lost on it: {cause}"
                     self._settle(item, Failure(message, passing=True))

@@ -11,12 +11,12 @@ from pathlib import Path, PureWindowsPath
 from typing import Any, BinaryIO, NamedTuple, cast
 
 import stapes
-from stapes.cluster.parcels import File, ModelParcel
-from stapes.cluster.storage import NamedFile, Url
-from stapes.engines.array_cache import cache_folder
+from stapes.cluster.file_transfer import File, ModelParcel
 from stapes.errors import AudioError, OptionError
-from stapes.files import write_atomically
 from stapes.results import Result
+from stapes.util.dirs import cache_folder
+from stapes.util.files import write_atomically
+from stapes.util.storage import NamedFile, Url
 
 
 class Failure(NamedTuple):

@@ -1,16 +1,14 @@
 """From the arguments that the two libraries share to our options, and warnings for those left over."""
 
 import inspect
-import os
-import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from numbers import Real
-from pathlib import Path
 from typing import Any
 
 from stapes.api import Model
-from stapes.errors import OptionError, StapesWarning
+from stapes.errors import OptionError
 from stapes.languages import language_code
+from stapes.util.notices import notify
 
 PREPEND_PUNCTUATIONS = "\"'“¿([{-"
 APPEND_PUNCTUATIONS = "\"'.。,，!！?？:：”)]}、"
@@ -18,16 +16,11 @@ APPEND_PUNCTUATIONS = "\"'.。,，!！?？:：”)]}、"
 Span = tuple[float, float | None]
 """A start and perhaps an end, in seconds."""
 
-_HERE = f"{Path(__file__).parent}{os.sep}"
 _UNREACHABLE = 1e9  # programs switch a threshold off with an infinity, which our options refuse
 
 
 def warn_ignored(name: str, value: object, reason: str = "stapes has no such setting") -> None:
-    """Warn at the caller's own line."""
-    frame, level = inspect.currentframe(), 1
-    while frame is not None and frame.f_code.co_filename.startswith(_HERE):
-        frame, level = frame.f_back, level + 1
-    warnings.warn(f"{name}={value!r:.60} is ignored: {reason}", StapesWarning, stacklevel=level)
+    notify(f"{name}={value!r:.60} is ignored: {reason}")
 
 
 def warn_if_changed(

@@ -11,8 +11,8 @@ from stapes.audio import Audio, read_audio
 from stapes.audio.pieces import Samples
 from stapes.audio.recording import checked_rate, open_decoder, open_source
 from stapes.compat.errors import familiar_errors
-from stapes.dims import SAMPLE_RATE
 from stapes.errors import OptionError
+from stapes.units import SAMPLE_RATE
 from stapes.writers.subtitles import timestamp
 
 

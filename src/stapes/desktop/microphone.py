@@ -5,7 +5,6 @@ import os
 import queue
 import sys
 import threading
-import warnings
 import wave
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stderr, suppress
@@ -13,8 +12,9 @@ from pathlib import Path
 from typing import Any, Self
 
 from stapes.desktop.devices import Device, portaudio, server_sources
-from stapes.dims import SAMPLE_RATE
-from stapes.errors import AudioError, StapesWarning
+from stapes.errors import AudioError
+from stapes.units import SAMPLE_RATE
+from stapes.util.notices import notify
 
 BLOCK_S = 0.03
 _BUFFER_S = 600  # a model may be downloading meanwhile
@@ -85,10 +85,10 @@ class Microphone:
             self.heard = self.heard or any(block)
             before, seconds = seconds, seconds + len(block) / 2 / self.rate
             if before < _MUTE_S <= seconds and not (self.heard or self._device.loopback):
-                warnings.warn(self.mute_notice, StapesWarning, stacklevel=2)
+                notify(self.mute_notice)
             if self._gaps and not gaps:
                 gaps = self._gaps
-                warnings.warn(f"{self.name}: some sound was lost, as this machine is busy", StapesWarning, 2)
+                notify(f"{self.name}: some sound was lost, as this machine is busy")
             yield block
         if block is not None:
             raise block

@@ -1,9 +1,9 @@
 """One speaker's samples on their way to windows, each of which holds a single spell of talk."""
 
-from stapes.dims import SAMPLE_RATE
 from stapes.ops import Floats
-from stapes.pipeline.reading import Order, Voice
+from stapes.pipeline.sources import RequestContext, Segmenter
 from stapes.pipeline.windows import Window
+from stapes.units import SAMPLE_RATE
 from stapes.vad import Stretch
 
 # Others speak in the gaps, and a word that is timed on the wrong side of one would come in the wrong turn.
@@ -12,8 +12,8 @@ _LONGEST_SEAM = SAMPLE_RATE // 2
 _UNJUDGED = 50 * SAMPLE_RATE
 
 
-class Speaker(Voice):
-    def __init__(self, name: str, order: Order) -> None:
+class SpeakerSegmenter(Segmenter):
+    def __init__(self, name: str, order: RequestContext) -> None:
         super().__init__(order)
         self.name = name
         self.spoken_s: float | None = None

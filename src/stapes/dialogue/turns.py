@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate, groupby, pairwise
 from typing import NamedTuple
 
-from stapes.pipeline.words import SENTENCE_ENDS
+from stapes.model.tokenizer import Tokenizer
+from stapes.pipeline.whisper.words import SENTENCE_ENDS
 from stapes.results import Segment
-from stapes.tokenizer import Tokenizer
 
 # A speaker gives way only at a pause or between sentences. Words that alternate could not be read.
 _PAUSE_S = 0.3

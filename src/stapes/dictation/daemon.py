@@ -16,7 +16,7 @@ import stapes
 from stapes.desktop.locks import Lock
 from stapes.dictation.link import BROKEN, Connection, receive, send
 from stapes.errors import StapesError
-from stapes.files import write_atomically
+from stapes.util.files import write_atomically
 
 if TYPE_CHECKING:
     from stapes.live import Live

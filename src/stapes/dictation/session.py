@@ -1,7 +1,6 @@
 """One dictation, from the microphone to its text."""
 
 import threading
-import warnings
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -10,7 +9,8 @@ from typing import Any, NamedTuple
 from stapes.desktop.microphone import BLOCK_S, Microphone
 from stapes.dictation import link
 from stapes.dictation.turn import Turn
-from stapes.errors import AudioError, ModelError, StapesError, StapesWarning
+from stapes.errors import AudioError, ModelError, StapesError
+from stapes.util.notices import notify
 
 LONGEST_S = 3600
 _TRIES = 3
@@ -67,7 +67,7 @@ class Session:
             for block in self._microphone:
                 self.blocks.append(block)
                 if len(self.blocks) == round(LONGEST_S / BLOCK_S):
-                    warnings.warn("the dictation was ended after an hour", StapesWarning, stacklevel=1)
+                    notify("the dictation was ended after an hour")
                     self.end()
                 yield block
         except AudioError as error:
@@ -85,9 +85,7 @@ class Session:
         options = options | {"sample_rate": self._microphone.rate}
         link.send(connection, request="dictate", options=options, pause_s=pause_s, idle_s=idle_s)
         if not connection.poll(_SLOW_LOAD_S):
-            warnings.warn(
-                "the model is still loading or downloading; nothing is lost meanwhile", StapesWarning, 1
-            )
+            notify("the model is still loading or downloading; nothing is lost meanwhile")
         link.receive(connection)
         text = ""
         earlier = [b"".join(self.blocks)] if self.blocks else []  # which a process that has ended was given
@@ -98,7 +96,7 @@ class Session:
                 text += answer["text"]
                 self.text = max(self.text, text.strip(), key=len)
                 for message in answer["warnings"]:
-                    warnings.warn(message, StapesWarning, stacklevel=1)
+                    notify(message)
                 if answer["over"]:
                     self.end()
         self.text, self.transcribed = text.strip(), True

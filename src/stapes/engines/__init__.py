@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 from stapes.checkpoints import Checkpoint, GenerationSettings
-from stapes.dims import Dims
+from stapes.model.dims import Dims
+from stapes.model.tokenizer import Tokenizer
 from stapes.ops import Floats
 from stapes.options import Options
 from stapes.search.glossary import Glossary
-from stapes.tokenizer import Tokenizer
 
 
-class ModelCard(NamedTuple):
+class ModelSpec(NamedTuple):
     """All of a model but its weights."""
 
     dims: Dims
@@ -20,12 +20,12 @@ class ModelCard(NamedTuple):
     settings: GenerationSettings
 
     @classmethod
-    def of(cls, checkpoint: Checkpoint) -> "ModelCard":
+    def of(cls, checkpoint: Checkpoint) -> "ModelSpec":
         return cls(checkpoint.dims, checkpoint.tokenizer, checkpoint.settings)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Attempt:
+class DecodeRequest:
     """One try at decoding a window."""
 
     prompt: Sequence[int]
@@ -37,7 +37,7 @@ class Attempt:
     """Shown the best tokens so far now and then, it can end the attempt early."""
 
 
-class Decoded(NamedTuple):
+class DecodeResult(NamedTuple):
     tokens: tuple[int, ...]
     """Without the prompt and the end of text."""
     avg_logprob: float
@@ -58,7 +58,7 @@ class Alignment(NamedTuple):
 class Engine(Protocol):
     """One thread at a time calls an engine. A window is known by the slot that it was given."""
 
-    card: ModelCard
+    card: ModelSpec
     capacity: int
     """The most windows that it holds at once."""
 
@@ -74,9 +74,9 @@ class Engine(Protocol):
     def languages(self, slot: int) -> dict[str, float]:
         """The probability of each language."""
 
-    def submit(self, slot: int, attempt: Attempt) -> None: ...
+    def submit(self, slot: int, attempt: DecodeRequest) -> None: ...
 
-    def advance(self) -> dict[int, Decoded | Exception]:
+    def advance(self) -> dict[int, DecodeResult | Exception]:
         """Take every attempt in flight a step further, and give the outcomes of those that ended."""
 
     def align(self, slot: int, prompt: Sequence[int], text: Sequence[int], positions: int) -> Alignment:

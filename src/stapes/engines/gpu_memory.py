@@ -3,9 +3,9 @@
 import math
 import re
 
-from stapes.dims import Dims, tensor_shapes
-from stapes.engines.plan import PRECISIONS, Plan
+from stapes.engines.config import PRECISIONS, DeviceConfig
 from stapes.errors import ModelError
+from stapes.model.dims import Dims, tensor_shapes
 from stapes.options import Options, Precision
 
 _RUNTIME_BYTES = 400e6  # the context, its kernels and the libraries' workspaces
@@ -49,14 +49,14 @@ MODEL_SHAPES = {
 """The most accurate comes first."""
 
 
-def _value_bytes(plan: Plan) -> int:
+def _value_bytes(plan: DeviceConfig) -> int:
     """Of one activation or cached value. Only CTranslate2 pairs int8 weights with 16-bit ones."""
     if plan.precision == "int8":
         return 2 if plan.engine == "ctranslate2" else 4
     return _WEIGHT_BYTES[plan.precision]
 
 
-def fixed_bytes(dims: Dims, plan: Plan) -> int:
+def fixed_bytes(dims: Dims, plan: DeviceConfig) -> int:
     """The runtime, the weights, and the encoder's buffers for one window."""
     weights = sum(map(math.prod, tensor_shapes(dims).values())) * _WEIGHT_BYTES[plan.precision]
     buffers = dims.n_audio_ctx * (_ACTIVATION_WIDTHS * dims.n_audio_state + 2 * dims.n_audio_mlp)
@@ -65,19 +65,19 @@ def fixed_bytes(dims: Dims, plan: Plan) -> int:
     return round(_RUNTIME_BYTES + weights + (buffers + scores) * _value_bytes(plan))
 
 
-def row_bytes(dims: Dims, plan: Plan) -> int:
+def row_bytes(dims: Dims, plan: DeviceConfig) -> int:
     """One text's keys and values at full length, and its logits."""
     cache = 2 * dims.n_text_layer * dims.n_text_ctx * dims.n_text_state
     return cache * _value_bytes(plan) + 2 * 4 * dims.n_vocab
 
 
-def window_bytes(dims: Dims, plan: Plan) -> int:
+def window_bytes(dims: Dims, plan: DeviceConfig) -> int:
     """One window's keys and values, with the rows of the default beam."""
     heard = 2 * dims.n_text_layer * dims.n_audio_ctx * dims.n_text_state
     return heard * _value_bytes(plan) + Options.beam_size * row_bytes(dims, plan)
 
 
-def windows_that_fit(dims: Dims, plan: Plan) -> int:
+def windows_that_fit(dims: Dims, plan: DeviceConfig) -> int:
     """0 if not even one does. An engine caps this at what it gains from."""
     if plan.free_bytes is None:
         return _WINDOWS_IF_UNKNOWN
@@ -93,7 +93,7 @@ def is_out_of_memory(error: BaseException | None) -> bool:
     )
 
 
-def too_little_memory(dims: Dims, plan: Plan) -> ModelError:
+def too_little_memory(dims: Dims, plan: DeviceConfig) -> ModelError:
     """The refusal when one window does not fit, whether by this estimate or in fact."""
     needed = fixed_bytes(dims, plan) + window_bytes(dims, plan)
     if plan.free_bytes is not None and plan.free_bytes < needed:

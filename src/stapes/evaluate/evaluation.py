@@ -1,17 +1,17 @@
 """Several models on the same rows."""
 
 import time
-import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from stapes.errors import StapesError, StapesWarning
-from stapes.evaluate.hearing import Heard, hear_rows
+from stapes.datasets.rows import Problem, Row
+from stapes.errors import StapesError
+from stapes.evaluate.inference import Heard, hear_rows
 from stapes.evaluate.passages import Passage, passages_of
-from stapes.evaluate.rows import Problem, Row
 from stapes.evaluate.training_record import Role, TrainingRecord
 from stapes.results import Progress
+from stapes.util.notices import notify
 
 if TYPE_CHECKING:
     from stapes.api import Model
@@ -96,4 +96,4 @@ def score_runs(rows: Sequence[Row], runs: Sequence[Run], translated: bool) -> Ev
 
 
 def _warn(message: str) -> None:
-    warnings.warn(message, StapesWarning, stacklevel=3)
+    notify(message)

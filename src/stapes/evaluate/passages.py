@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stapes.evaluate.hearing import Heard
+from stapes.datasets.rows import MAX_ROW_S, Row
+from stapes.evaluate.inference import Heard
 from stapes.evaluate.normalise import normalise, words_of
-from stapes.evaluate.rows import MAX_ROW_S, Row
 from stapes.evaluate.scores import Errors, compare_words, differences, normal_words
 
 _PASSAGE_WORDS = 60

@@ -11,15 +11,15 @@ from pathlib import Path
 import av
 
 from stapes.audio.pieces import Samples, to_int16
-from stapes.dims import SAMPLE_RATE
+from stapes.datasets.samples import SampleReader
 from stapes.errors import AudioError
 from stapes.evaluate.evaluation import Evaluation, Scored
 from stapes.evaluate.normalise import characters_of
 from stapes.evaluate.passages import Passage
-from stapes.evaluate.samples import SampleReader
 from stapes.evaluate.scores import differences
 from stapes.evaluate.summary import Table
-from stapes.files import write_atomically, writing
+from stapes.units import SAMPLE_RATE
+from stapes.util.files import write_atomically, writing
 from stapes.writers.escaping import without_controls
 
 _UTTERANCES_SHOWN = 40

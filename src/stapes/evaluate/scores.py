@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from stapes.datasets.rows import Row
 from stapes.errors import StapesError, missing_extra
-from stapes.evaluate.hearing import hear_rows
+from stapes.evaluate.inference import hear_rows
 from stapes.evaluate.normalise import characters_of, normalise, words_of
-from stapes.evaluate.rows import Row
 from stapes.results import Progress
 
 try:

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from stapes.checkpoints import Source
+from stapes.checkpoints import ModelSource
 from stapes.checkpoints.checks import check_version
 from stapes.checkpoints.folders import TRAINING_RECORD
+from stapes.datasets.rows import Row
 from stapes.errors import ModelError
-from stapes.evaluate.rows import Row
-from stapes.files import write_atomically
+from stapes.util.files import write_atomically
 
 FORMAT_VERSION = 1
 _SHARED_EDGE_S = 0.5  # neighbouring rows may share this much of the pause between them
@@ -51,7 +51,7 @@ def write_record(
         file.write(json.dumps(document, separators=(",", ":")).encode() + b"\n")
 
 
-def records_of(source: Source) -> list[TrainingRecord]:
+def records_of(source: ModelSource) -> list[TrainingRecord]:
     """Those in the folders of a model and of the model that it adapts."""
     folders = [one.path if one.path.is_dir() else one.path.parent for one in (source, source.base) if one]
     return [record for folder in folders if (record := read_record(folder))]

@@ -10,10 +10,10 @@ from ai_edge_litert import schema_py_generated as schema
 
 from stapes.checkpoints import Checkpoint
 from stapes.checkpoints.folders import EXPORTED_WEIGHTS
-from stapes.dims import Shape
 from stapes.graphs.nodes import NORM_EPSILON, Graph, Node
 from stapes.graphs.recording import Recorder
 from stapes.graphs.weights import WeightFile, aligned
+from stapes.model.dims import Shape
 
 _SCHEMA_VERSION = 3
 _TYPES = {"float": "FLOAT32", "f32": "FLOAT32", "int": "INT32", "bool": "BOOL", "int8": "INT8"}

@@ -5,7 +5,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from stapes.dims import Shape
+from stapes.model.dims import Shape
 
 NORM_EPSILON = 1e-5
 

@@ -13,10 +13,10 @@ from onnx import TensorProto, helper, numpy_helper
 from stapes.checkpoints import Checkpoint
 from stapes.checkpoints.folders import EXPORTED_WEIGHTS
 from stapes.checkpoints.table import stored_bytes
-from stapes.dims import Shape
 from stapes.graphs.nodes import NORM_EPSILON, Graph, Node
 from stapes.graphs.recording import Recorder
 from stapes.graphs.weights import Names, Slot, WeightFile
+from stapes.model.dims import Shape
 
 _OPSET, _IR_VERSION = 17, 8  # the first with LayerNormalization
 _RUNTIME_DOMAIN = "com.microsoft"

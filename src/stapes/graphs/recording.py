@@ -6,12 +6,12 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from stapes.dims import Dims, tensor_shapes
 from stapes.graphs.nodes import Graph, Node, combine, constant, convert, join, reshape, split, transpose
+from stapes.model.dims import Dims, tensor_shapes
 from stapes.model.layout import lay_out
 from stapes.model.weights import assemble
 from stapes.model.whisper import Whisper
-from stapes.ops import Indices, Linear, Norm, Ops, Rows
+from stapes.ops import DecodeBatch, Indices, Linear, Norm, Ops
 
 NEVER = -1e4  # as a score; it fits float16
 
@@ -38,7 +38,7 @@ class _Memory:
 
 
 class _Places(NamedTuple):
-    """What stands for `Rows` in a graph."""
+    """What stands for `DecodeBatch` in a graph."""
 
     positions: Node
     offsets: Sequence[Node]
@@ -59,7 +59,7 @@ class Recorder:
 
     def encoder(self) -> Graph:
         mel, audio = self.audio_features("mel")
-        return Graph([mel], dict(self._named("audio", self._network.listen(audio, self._layout), [""])))
+        return Graph([mel], dict(self._named("audio", self._network.cross_kv(audio, self._layout), [""])))
 
     def decoder(self) -> Graph:
         """The plain form, for other programs: one token of one text, cached at its position."""
@@ -72,7 +72,7 @@ class Recorder:
         return Graph(inputs, {"logits": logits, **dict(self._named("next_text", text, [""]))})
 
     def logging_decoder(self, shape: DecoderShape, layers: Sequence[int], *, whole_logs: bool) -> Graph:
-        """The form for `engines/logged.py`. A lone window's attention to the audio in `layers` is an output.
+        """The form for a static KV cache. A lone window's cross-attention in `layers` is an output.
 
         So is each log as it has become if `whole_logs`, and otherwise only a lone window's new entries.
         """
@@ -115,7 +115,7 @@ class Recorder:
             return made
 
         audio, text = memories("audio", dims.n_audio_ctx), memories("text", shape.length)
-        x = self._network.decode(cast(Indices, tokens), cast(Rows, places), audio, text)
+        x = self._network.decode(cast(Indices, tokens), cast(DecodeBatch, places), audio, text)
         return reshape(self._network.logits(x), shape.windows * shape.tokens, dims.n_vocab), audio, text
 
     def _named(self, kind: str, layers: Sequence[_Memory], endings: list[str]) -> Iterator[tuple[str, Node]]:
@@ -162,7 +162,7 @@ class _GraphOps:
     def norm(self, x: Node, norm: Norm) -> Node:
         return Node("norm", (x, *norm), x.shape)
 
-    def place(self, x: Node, sources: Any, positional: Node, positions: Any) -> Node:
+    def add_positions(self, x: Node, sources: Any, positional: Node, positions: Any) -> Node:
         return combine("add", x, positional)
 
     def embed(self, tokens: Node, table: Node, positional: Node, rows: _Places) -> Node:
@@ -186,7 +186,7 @@ class _GraphOps:
                 logs[part] = Node("update", (logs[part], entries, offset), logs[part].shape)
         return _attend(query, heads, cache, rows.masks)
 
-    def remember(self, kv: Node, heads: int, bias: None, cache: None, slot: int) -> _Memory:
+    def store_kv(self, kv: Node, heads: int, bias: None, cache: None, slot: int) -> _Memory:
         return _Memory([[_by_head(part, heads) for part in split(kv, 2, 2)]])
 
     def cross_attention(self, query: Node, heads: int, rows: _Places, cache: _Memory) -> Node:

@@ -7,13 +7,14 @@ from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
-from stapes.checkpoints import Checkpoint, companions
-from stapes.checkpoints.exports import Place, write_index
+from stapes.checkpoints import Checkpoint
 from stapes.checkpoints.folders import GENERATION_CONFIG
-from stapes.checkpoints.quantise import encode_tensor, encode_with_scales, row_peaks
+from stapes.checkpoints.formats import companions
+from stapes.checkpoints.formats.exports import Place, write_index
+from stapes.checkpoints.quantize import encode_tensor, encode_with_scales, row_peaks
 from stapes.checkpoints.table import stored_bytes
-from stapes.dims import Dims, Shape
 from stapes.graphs.recording import Recorder
+from stapes.model.dims import Dims, Shape
 from stapes.ops import Floats
 
 ALIGNMENT = 64

@@ -8,13 +8,13 @@ from typing import Self
 from numpy.typing import ArrayLike
 
 from stapes.errors import CancelledError, OptionError
+from stapes.live.endpointer import LONGEST_BLOCK, LONGEST_PAUSE_S
 from stapes.live.events import Event
-from stapes.live.gate import LONGEST_BLOCK, LONGEST_PAUSE_S
 from stapes.live.intake import Intake
-from stapes.live.listener import Listener
+from stapes.live.session import LiveSession
 from stapes.ops import Floats
-from stapes.pipeline.reading import Order
 from stapes.pipeline.scheduler import Task
+from stapes.pipeline.sources import RequestContext
 from stapes.results import Result
 
 _FOR_RECORDINGS = ("dialogue", "track", "start", "end", "condition_on_previous_text", "progress", "cancel")
@@ -28,11 +28,11 @@ class Live:
     It has no thread of its own: the end of one look by the model, or a new block, starts the next look.
     """
 
-    def __init__(self, order: Order) -> None:
+    def __init__(self, order: RequestContext) -> None:
         for name in _FOR_RECORDINGS:
             if getattr(order.options, name, None):
                 raise OptionError(f"{name} is for recordings, and has no effect on a live stream")
-        self._listener = Listener(order, self._looked)
+        self._listener = LiveSession(order, self._looked)
         self._intake = Intake(order.sample_rate)
         self._feeding, self._changed = threading.Lock(), threading.Condition()
         self._failure: BaseException | None = None

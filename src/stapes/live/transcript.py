@@ -6,7 +6,7 @@ from dataclasses import replace
 from statistics import fmean
 from typing import NamedTuple
 
-from stapes.pipeline.words import SENTENCE_ENDS
+from stapes.pipeline.whisper.words import SENTENCE_ENDS
 from stapes.results import Segment, Word
 
 _LONGEST_SEGMENT_S = 30.0
@@ -25,7 +25,7 @@ def begins_sentence(before: str, word: str) -> bool:
     return ended and begins_word(word) and not word.lstrip()[:1].islower()
 
 
-class Heard(NamedTuple):
+class LiveWord(NamedTuple):
     word: Word
     source: Segment
     """Of the look that gave it."""
@@ -35,19 +35,19 @@ class Heard(NamedTuple):
         return "".join(filter(str.isalnum, self.word.word.lower()))
 
 
-def words_of(segments: Sequence[Segment]) -> list[Heard]:
-    return [Heard(word, segment) for segment in segments for word in segment.words or ()]
+def words_of(segments: Sequence[Segment]) -> list[LiveWord]:
+    return [LiveWord(word, segment) for segment in segments for word in segment.words or ()]
 
 
 class Transcript:
     def __init__(self, encode: Callable[[str], list[int]]) -> None:
         self._encode = encode
         self.segments: list[Segment] = []
-        self._sentence: list[Heard] = []
+        self._sentence: list[LiveWord] = []
         self._utterance_begins = 0
         self._latest_s = 0.0
 
-    def add(self, words: Sequence[Heard]) -> tuple[Word, ...]:
+    def add(self, words: Sequence[LiveWord]) -> tuple[Word, ...]:
         """Give the words with times that never run backwards, as those of different looks may."""
         added = []
         for word, source in words:
@@ -57,12 +57,12 @@ class Transcript:
             word = replace(word, word=word.word[len(marks) :], start=start, end=self._latest_s)
             if marks and self._sentence:
                 last, its_source = self._sentence.pop()
-                self._sentence.append(Heard(replace(last, word=last.word + marks), its_source))
+                self._sentence.append(LiveWord(replace(last, word=last.word + marks), its_source))
                 added.append(replace(word, word=marks, end=start))
             if word.word:
                 if self._sentence and self._ends_before(word, source):
                     self._end_sentence()
-                self._sentence.append(Heard(word, source))
+                self._sentence.append(LiveWord(word, source))
                 added.append(word)
         return tuple(added)
 

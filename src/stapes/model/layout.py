@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stapes.dims import FRAME_WIDTH, SAMPLES_PER_FRAME
 from stapes.ops import Floats, Indices, Tensor
+from stapes.units import FRAME_WIDTH, SAMPLES_PER_FRAME
 
 COMPUTED_AFTER_SOUND = 12
 

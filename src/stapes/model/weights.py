@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from stapes.dims import Dims, Shape, tensor_shapes
+from stapes.model.dims import Dims, Shape, tensor_shapes
 from stapes.ops import Floats, Linear, Matrix, Norm, Tensor
 
 

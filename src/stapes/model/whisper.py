@@ -3,10 +3,10 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from stapes.dims import Dims
+from stapes.model.dims import Dims
 from stapes.model.layout import AudioLayout
 from stapes.model.weights import Mlp, Weights
-from stapes.ops import Cache, Indices, Linear, Ops, Rows, Tensor
+from stapes.ops import Cache, DecodeBatch, Indices, Linear, Ops, Tensor
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class Whisper:
         """(rows, frames, n_mels) to (rows, positions, n_audio_state). `on_qkv` is shown each layer's."""
         ops, w, heads = self.ops, self.weights, self.dims.n_audio_head
         x = ops.conv(ops.conv(mel, w.conv1, stride=1), w.conv2, stride=2)
-        x = ops.place(x, layout.sources, w.audio_positional, layout.positions)
+        x = ops.add_positions(x, layout.sources, w.audio_positional, layout.positions)
         for index, (attn, mlp) in enumerate(w.encoder):
             qkv = ops.linear(x, attn.qkv, norm=attn.norm)
             on_qkv(qkv)
@@ -30,9 +30,9 @@ class Whisper:
             del qkv, seen  # so that the next layer has their buffers again
             x = self._mlp(x, mlp)
         x = ops.norm(x, w.ln_post)
-        return ops.extend(x, layout.padding[-1]) if layout.padding else x
+        return ops.concat(x, layout.padding[-1]) if layout.padding else x
 
-    def listen(
+    def cross_kv(
         self,
         audio: Tensor,
         layout: AudioLayout,
@@ -46,14 +46,14 @@ class Whisper:
             between_layers()
             cache = caches[index] if caches else None
             filled.append(
-                ops.remember(ops.linear(audio, layer.cross_attn.kv), heads, layout.bias, cache, slot)
+                ops.store_kv(ops.linear(audio, layer.cross_attn.kv), heads, layout.bias, cache, slot)
             )
         return filled
 
     def decode(
         self,
         tokens: Indices,
-        rows: Rows,
+        rows: DecodeBatch,
         audio: Sequence[Cache],
         text: Sequence[Cache] | None = None,
         on_query: Callable[[Tensor], None] = lambda query: None,

@@ -29,7 +29,7 @@ class Linear(NamedTuple):
     bias: Tensor | None
 
 
-class Rows(NamedTuple):
+class DecodeBatch(NamedTuple):
     """Where each row of the decoder's input stands."""
 
     positions: Indices
@@ -38,11 +38,11 @@ class Rows(NamedTuple):
     """The slot of the audio that the row hears."""
     slots: Indices
     """The slot of the text cache that the row writes."""
-    ancestry: Indices
+    indirection: Indices
     """(slots, context): the slot that holds each position of a slot's text, so that beams copy nothing."""
 
 
-class Summary(NamedTuple):
+class TopK(NamedTuple):
     """Of each span of each row: (rows, spans), then (rows, spans, best) twice, greatest first."""
 
     log_sums: Floats
@@ -69,12 +69,12 @@ class Ops(Protocol):
 
     def norm(self, x: Tensor, norm: Norm) -> Tensor: ...
 
-    def place(self, x: Tensor, sources: Indices, positional: Tensor, positions: Indices) -> Tensor:
+    def add_positions(self, x: Tensor, sources: Indices, positional: Tensor, positions: Indices) -> Tensor:
         """x[:, sources] + positional[positions]."""
 
-    def embed(self, tokens: Indices, table: Matrix, positional: Tensor, rows: Rows) -> Tensor: ...
+    def embed(self, tokens: Indices, table: Matrix, positional: Tensor, rows: DecodeBatch) -> Tensor: ...
 
-    def extend(self, x: Tensor, more: Tensor) -> Tensor:
+    def concat(self, x: Tensor, more: Tensor) -> Tensor:
         """Each row, followed along `count` by the same (count, width) values."""
 
     def attention(
@@ -82,29 +82,29 @@ class Ops(Protocol):
     ) -> Tensor:
         """Every position attends to every other and to `more_kv`, with `bias` added to each key's score."""
 
-    def self_attention(self, qkv: Tensor, heads: int, rows: Rows, cache: Cache | None) -> Tensor:
+    def self_attention(self, qkv: Tensor, heads: int, rows: DecodeBatch, cache: Cache | None) -> Tensor:
         """Causal attention. With a cache, the new keys and values join those of earlier calls."""
 
-    def remember(self, kv: Tensor, heads: int, bias: Floats | None, cache: Cache | None, slot: int) -> Cache:
+    def store_kv(self, kv: Tensor, heads: int, bias: Floats | None, cache: Cache | None, slot: int) -> Cache:
         """Keep the rows' keys and values in the slots from `slot` on, in a new cache if none is given."""
 
-    def cross_attention(self, query: Tensor, heads: int, rows: Rows, cache: Cache) -> Tensor: ...
+    def cross_attention(self, query: Tensor, heads: int, rows: DecodeBatch, cache: Cache) -> Tensor: ...
 
 
 class HostOps(Ops, Protocol):
     """Operations on NumPy arrays, with what a search needs beside the network."""
 
-    def text_cache(self, slots: int, context: int, width: int) -> Cache: ...
+    def self_kv_cache(self, slots: int, context: int, width: int) -> Cache: ...
 
-    def audio_cache(self, slots: int, length: int, width: int, heads: int) -> Cache: ...
+    def cross_kv_cache(self, slots: int, length: int, width: int, heads: int) -> Cache: ...
 
-    def audio_bytes(self, length: int, width: int, heads: int) -> int:
+    def cross_kv_bytes(self, length: int, width: int, heads: int) -> int:
         """The size of one slot of an audio cache."""
 
     def attention_weights(self, query: Floats, heads: int, head: int, cache: Cache, slot: int) -> Floats:
         """(count, keys): how one head of a (count, width) query weighs the audio in a slot."""
 
-    def summarise(self, values: Floats, spans: Indices, best: int) -> Summary:
+    def topk_logsumexp(self, values: Floats, spans: Indices, best: int) -> TopK:
         """`spans` is (rows, spans, 2): the begin and end of each."""
 
     def band_powers(self, signal: Floats, bank: FilterBank) -> Floats:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stapes import _kernels
-from stapes.ops import Floats, Indices, Linear, Norm, Rows, Summary
+from stapes.ops import DecodeBatch, Floats, Indices, Linear, Norm, TopK
 from stapes.ops.buffers import Arena, Block, reserve
 from stapes.ops.spectra import FilterBank
 from stapes.options import Precision
@@ -33,7 +33,7 @@ class PackedMatrix(NamedTuple):
     """Of so many outputs, from the first, all but the greatest few hundred of a row are only estimated."""
 
 
-class AudioCache(NamedTuple):
+class CrossKVCache(NamedTuple):
     memory: Block
     """(slots, bytes)"""
     lengths: Indices
@@ -124,7 +124,7 @@ class NativeOps:
         self.kernels.norm(_flat(x), norm.gain, norm.bias, _flat(out))
         return out
 
-    def place(self, x: Floats, sources: Indices, positional: Floats, positions: Indices) -> Floats:
+    def add_positions(self, x: Floats, sources: Indices, positional: Floats, positions: Indices) -> Floats:
         out = self._arena.empty((len(x), len(sources), x.shape[2]))
         # Most positions come in order from their own sources, and so need no gathering.
         order = np.arange(len(sources))
@@ -133,7 +133,7 @@ class NativeOps:
         np.add(x[:, sources[plain:]], positional[positions[plain:]], out=out[:, plain:])
         return out
 
-    def embed(self, tokens: Indices, table: PackedMatrix, positional: Floats, rows: Rows) -> Floats:
+    def embed(self, tokens: Indices, table: PackedMatrix, positional: Floats, rows: DecodeBatch) -> Floats:
         out = self._arena.empty((*tokens.shape, table.inputs))
         data, entries, _, group, bits, screened = table
         self.kernels.embed(
@@ -141,7 +141,7 @@ class NativeOps:
         )
         return out
 
-    def extend(self, x: Floats, more: Floats) -> Floats:
+    def concat(self, x: Floats, more: Floats) -> Floats:
         rows, count, width = x.shape
         out = self._arena.empty((rows, count + len(more), width))
         out[:, :count], out[:, count:] = x, more
@@ -151,65 +151,69 @@ class NativeOps:
         self, qkv: Floats, heads: int, bias: Floats | None, more_kv: Floats | None = None
     ) -> Floats:
         width = qkv.shape[2] // 3
-        cache = self.remember(qkv[..., width:], heads, bias, None, 0, more_kv)
+        cache = self.store_kv(qkv[..., width:], heads, bias, None, 0, more_kv)
         return self._attend(qkv[..., :width], heads, np.arange(len(qkv), dtype=np.int32), cache)
 
-    def self_attention(self, qkv: Floats, heads: int, rows: Rows, cache: Block | None) -> Floats:
+    def self_attention(self, qkv: Floats, heads: int, rows: DecodeBatch, cache: Block | None) -> Floats:
         batch, count, width = len(qkv), qkv.shape[1], qkv.shape[2] // 3
         if cache is None:
-            cache, slots = self.text_cache(batch, count, width), np.arange(batch, dtype=np.int32)
-            rows = Rows(np.zeros_like(slots), rows.windows, slots, np.repeat(slots[:, None], count, axis=1))
+            cache, slots = self.self_kv_cache(batch, count, width), np.arange(batch, dtype=np.int32)
+            rows = DecodeBatch(
+                np.zeros_like(slots), rows.windows, slots, np.repeat(slots[:, None], count, axis=1)
+            )
         out = self._arena.empty((batch, count, width))
         self.kernels.attend_causally(
-            _flat(qkv), heads, cache, rows.ancestry, rows.slots, rows.positions, _flat(out)
+            _flat(qkv), heads, cache, rows.indirection, rows.slots, rows.positions, _flat(out)
         )
         return out
 
-    def remember(
+    def store_kv(
         self,
         kv: Floats,
         heads: int,
         bias: Floats | None,
-        cache: AudioCache | None,
+        cache: CrossKVCache | None,
         slot: int,
         more: Floats | None = None,
-    ) -> AudioCache:
+    ) -> CrossKVCache:
         length, width = kv.shape[1] + (0 if more is None else len(more)), kv.shape[2] // 2
         if cache is None:
-            shape = (slot + len(kv), self.audio_bytes(length, width, heads))
-            cache = AudioCache(self._arena.empty(shape, np.uint8), np.zeros(shape[0], np.int32))
+            shape = (slot + len(kv), self.cross_kv_bytes(length, width, heads))
+            cache = CrossKVCache(self._arena.empty(shape, np.uint8), np.zeros(shape[0], np.int32))
         for index, row in enumerate(kv, slot):
             self.kernels.memorise(row, more, bias, heads, cache.memory[index])
             cache.lengths[index] = length
         return cache
 
-    def cross_attention(self, query: Floats, heads: int, rows: Rows, cache: AudioCache) -> Floats:
+    def cross_attention(self, query: Floats, heads: int, rows: DecodeBatch, cache: CrossKVCache) -> Floats:
         return self._attend(query, heads, rows.windows, cache)
 
-    def _attend(self, query: Floats, heads: int, slots: Indices, cache: AudioCache) -> Floats:
+    def _attend(self, query: Floats, heads: int, slots: Indices, cache: CrossKVCache) -> Floats:
         out = self._arena.empty(query.shape)
         self.kernels.attend(_flat(query), heads, cache.memory, cache.lengths, slots, _flat(out))
         return out
 
-    def attention_weights(self, query: Floats, heads: int, head: int, cache: AudioCache, slot: int) -> Floats:
+    def attention_weights(
+        self, query: Floats, heads: int, head: int, cache: CrossKVCache, slot: int
+    ) -> Floats:
         out = self._arena.empty((len(query), int(cache.lengths[slot])))
         self.kernels.weigh(query, heads, head, cache.memory[slot], out)
         return out
 
-    def text_cache(self, slots: int, context: int, width: int) -> Block:
+    def self_kv_cache(self, slots: int, context: int, width: int) -> Block:
         entry_bytes = 2 * width * (4 if self.precision == "f32" else 2)
         return reserve(slots * context * entry_bytes, huge_pages=False).reshape(slots, context, entry_bytes)
 
-    def audio_cache(self, slots: int, length: int, width: int, heads: int) -> AudioCache:
-        memory = reserve(slots * self.audio_bytes(length, width, heads), huge_pages=True)
-        return AudioCache(memory.reshape(slots, -1), np.zeros(slots, np.int32))
+    def cross_kv_cache(self, slots: int, length: int, width: int, heads: int) -> CrossKVCache:
+        memory = reserve(slots * self.cross_kv_bytes(length, width, heads), huge_pages=True)
+        return CrossKVCache(memory.reshape(slots, -1), np.zeros(slots, np.int32))
 
-    def audio_bytes(self, length: int, width: int, heads: int) -> int:
+    def cross_kv_bytes(self, length: int, width: int, heads: int) -> int:
         return self.kernels.memory_bytes(length, width, heads)
 
-    def summarise(self, values: Floats, spans: Indices, best: int) -> Summary:
+    def topk_logsumexp(self, values: Floats, spans: Indices, best: int) -> TopK:
         shape = (*spans.shape[:2], best)
-        summary = Summary(
+        summary = TopK(
             np.empty(shape[:2], np.float32), np.empty(shape, np.float32), np.empty(shape, np.int32)
         )
         self.kernels.summarise(values, spans, *summary)

@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from stapes.ops import Floats, Indices, Linear, Norm, Rows, Summary, Tensor
+from stapes.ops import DecodeBatch, Floats, Indices, Linear, Norm, Tensor, TopK
 from stapes.ops.spectra import FilterBank, band_powers
 
 _NORM_EPSILON = 1e-5
@@ -16,7 +16,7 @@ _NORM_EPSILON = 1e-5
 _ERF_P = 0.3275911
 _ERF_TERMS = (1.061405429, -1.453152027, 1.421413741, -0.284496736, 0.254829592)
 
-AudioCache = dict[int, tuple[Tensor, Floats | None]]
+CrossKVCache = dict[int, tuple[Tensor, Floats | None]]
 
 
 class NumpyOps:
@@ -48,25 +48,25 @@ class NumpyOps:
         deviation = np.sqrt(np.square(centred).mean(axis=-1, keepdims=True) + _NORM_EPSILON)
         return centred / deviation * norm.gain + norm.bias
 
-    def place(self, x: Tensor, sources: Indices, positional: Tensor, positions: Indices) -> Tensor:
+    def add_positions(self, x: Tensor, sources: Indices, positional: Tensor, positions: Indices) -> Tensor:
         return x[:, sources] + positional[positions]
 
-    def embed(self, tokens: Indices, table: Tensor, positional: Tensor, rows: Rows) -> Tensor:
+    def embed(self, tokens: Indices, table: Tensor, positional: Tensor, rows: DecodeBatch) -> Tensor:
         return table[tokens] + positional[rows.positions[:, None] + np.arange(tokens.shape[1])]
 
-    def extend(self, x: Tensor, more: Tensor) -> Tensor:
+    def concat(self, x: Tensor, more: Tensor) -> Tensor:
         return np.stack([np.concatenate([row, more]) for row in x])
 
     def attention(
         self, qkv: Tensor, heads: int, bias: Floats | None, more_kv: Tensor | None = None
     ) -> Tensor:
         queries, kv = np.split(qkv, [qkv.shape[-1] // 3], axis=-1)
-        kv = kv if more_kv is None else self.extend(kv, more_kv)
+        kv = kv if more_kv is None else self.concat(kv, more_kv)
         return np.stack(
             [_attend(query, heard, heads, bias) for query, heard in zip(queries, kv, strict=True)]
         )
 
-    def self_attention(self, qkv: Tensor, heads: int, rows: Rows, cache: Tensor | None) -> Tensor:
+    def self_attention(self, qkv: Tensor, heads: int, rows: DecodeBatch, cache: Tensor | None) -> Tensor:
         count, width = qkv.shape[1], qkv.shape[2] // 3
         results = []
         for index, row in enumerate(qkv):
@@ -74,38 +74,40 @@ class NumpyOps:
             if cache is not None:
                 slot, end = rows.slots[index], rows.positions[index] + count
                 cache[slot, end - count : end] = kv
-                kv = cache[rows.ancestry[slot, :end], np.arange(end)]
+                kv = cache[rows.indirection[slot, :end], np.arange(end)]
             future = np.triu(np.full((count, len(kv)), -np.inf, qkv.dtype), len(kv) - count + 1)
             results.append(_attend(row[:, :width], kv, heads, future))
         return np.stack(results)
 
-    def remember(
-        self, kv: Tensor, heads: int, bias: Floats | None, cache: AudioCache | None, slot: int
-    ) -> AudioCache:
+    def store_kv(
+        self, kv: Tensor, heads: int, bias: Floats | None, cache: CrossKVCache | None, slot: int
+    ) -> CrossKVCache:
         cache = {} if cache is None else cache
         cache.update({slot + index: (row, bias) for index, row in enumerate(kv)})
         return cache
 
-    def cross_attention(self, query: Tensor, heads: int, rows: Rows, cache: AudioCache) -> Tensor:
+    def cross_attention(self, query: Tensor, heads: int, rows: DecodeBatch, cache: CrossKVCache) -> Tensor:
         heard = [cache[int(window)] for window in rows.windows]
         return np.stack([_attend(row, kv, heads, bias) for row, (kv, bias) in zip(query, heard, strict=True)])
 
-    def attention_weights(self, query: Tensor, heads: int, head: int, cache: AudioCache, slot: int) -> Tensor:
+    def attention_weights(
+        self, query: Tensor, heads: int, head: int, cache: CrossKVCache, slot: int
+    ) -> Tensor:
         kv, bias = cache[slot]
         return _weigh(np.split(query, heads, axis=-1)[head], np.split(kv, 2 * heads, axis=-1)[head], bias)
 
-    def text_cache(self, slots: int, context: int, width: int) -> Tensor:
+    def self_kv_cache(self, slots: int, context: int, width: int) -> Tensor:
         return np.zeros((slots, context, 2 * width), np.float32)
 
-    def audio_cache(self, slots: int, length: int, width: int, heads: int) -> AudioCache:
+    def cross_kv_cache(self, slots: int, length: int, width: int, heads: int) -> CrossKVCache:
         return {}
 
-    def audio_bytes(self, length: int, width: int, heads: int) -> int:
+    def cross_kv_bytes(self, length: int, width: int, heads: int) -> int:
         return length * 2 * width * 4
 
-    def summarise(self, values: Floats, spans: Indices, best: int) -> Summary:
+    def topk_logsumexp(self, values: Floats, spans: Indices, best: int) -> TopK:
         shape = spans.shape[:2]
-        summary = Summary(
+        summary = TopK(
             np.full(shape, -np.inf, np.float32),
             np.full((*shape, best), -np.inf, np.float32),
             np.full((*shape, best), -1, np.int32),

@@ -3,7 +3,7 @@
 import torch
 from torch.nn import functional
 
-from stapes.ops import Cache, Floats, Indices, Linear, Matrix, Norm, Rows, Tensor
+from stapes.ops import Cache, DecodeBatch, Floats, Indices, Linear, Matrix, Norm, Tensor
 
 
 class TorchOps:
@@ -30,16 +30,16 @@ class TorchOps:
     def norm(self, x: Tensor, norm: Norm) -> Tensor:
         return functional.layer_norm(x, x.shape[-1:], norm.gain, norm.bias)
 
-    def place(self, x: Tensor, sources: Indices, positional: Tensor, positions: Indices) -> Tensor:
+    def add_positions(self, x: Tensor, sources: Indices, positional: Tensor, positions: Indices) -> Tensor:
         return x[:, beside(x, sources)] + positional[beside(x, positions)]
 
-    def embed(self, tokens: Indices, table: Matrix, positional: Tensor, rows: Rows) -> Tensor:
+    def embed(self, tokens: Indices, table: Matrix, positional: Tensor, rows: DecodeBatch) -> Tensor:
         positions = beside(table, rows.positions)[:, None] + torch.arange(
             tokens.shape[1], device=table.device
         )
         return table[beside(table, tokens)] + positional[positions]
 
-    def extend(self, x: Tensor, more: Tensor) -> Tensor:
+    def concat(self, x: Tensor, more: Tensor) -> Tensor:
         return torch.cat([x, beside(x, more).to(x.dtype).expand(len(x), -1, -1)], dim=1)
 
     def attention(
@@ -47,19 +47,19 @@ class TorchOps:
     ) -> Tensor:
         width = qkv.shape[-1] // 3
         query, kv = qkv.split([width, 2 * width], dim=-1)
-        return attend(query, kv if more_kv is None else self.extend(kv, more_kv), heads, bias)
+        return attend(query, kv if more_kv is None else self.concat(kv, more_kv), heads, bias)
 
-    def self_attention(self, qkv: Tensor, heads: int, rows: Rows, cache: Cache | None) -> Tensor:
+    def self_attention(self, qkv: Tensor, heads: int, rows: DecodeBatch, cache: Cache | None) -> Tensor:
         assert cache is None
         width = qkv.shape[-1] // 3
         query, kv = qkv.split([width, 2 * width], dim=-1)
         return attend(query, kv, heads, None, causal=True)
 
-    def remember(self, kv: Tensor, heads: int, bias: Floats | None, cache: Cache | None, slot: int) -> Cache:
+    def store_kv(self, kv: Tensor, heads: int, bias: Floats | None, cache: Cache | None, slot: int) -> Cache:
         assert cache is None
         return kv, bias
 
-    def cross_attention(self, query: Tensor, heads: int, rows: Rows, cache: Cache) -> Tensor:
+    def cross_attention(self, query: Tensor, heads: int, rows: DecodeBatch, cache: Cache) -> Tensor:
         kv, bias = cache
         return attend(query, kv[beside(kv, rows.windows)], heads, bias)
 

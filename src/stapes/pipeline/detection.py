@@ -3,25 +3,25 @@
 from collections.abc import Callable
 
 from stapes.audio import Audio, open_audio
-from stapes.pipeline.reading import Order, Voice
 from stapes.pipeline.scheduler import Task
-from stapes.pipeline.seat import Seat
-from stapes.pipeline.transcriber import Steps, Transcriber
+from stapes.pipeline.sources import RequestContext, Segmenter
+from stapes.pipeline.whisper.decoder import Steps, WhisperDecoder
+from stapes.pipeline.whisper.encoder_slot import EncoderSlot
 from stapes.pipeline.windows import Window
 
 _POLL_S = 0.05
 
 
-class _Listener(Transcriber):
+class _Listener(WhisperDecoder):
     odds: dict[str, float]
 
     def transcribe(self, window: Window, slot: int, between_layers: Callable[[], None]) -> Steps:
         yield from ()
-        self.odds = Seat(self._engine, slot, self.options, between_layers).languages(window)
+        self.odds = EncoderSlot(self._engine, slot, self.options, between_layers).languages(window)
         return []
 
 
-def language_odds(audio: Audio, order: Order) -> dict[str, float]:
+def language_odds(audio: Audio, order: RequestContext) -> dict[str, float]:
     """The probability of each language, the likeliest first. Empty if there is nothing to hear."""
     engine = order.scheduler.engine
     if (window := _first_window(audio, order)) is None:
@@ -41,8 +41,8 @@ def language_odds(audio: Audio, order: Order) -> dict[str, float]:
     return dict(sorted(listener.odds.items(), key=lambda item: -item[1]))
 
 
-def _first_window(audio: Audio, order: Order) -> Window | None:
-    options, voice = order.options, Voice(order)
+def _first_window(audio: Audio, order: RequestContext) -> Window | None:
+    options, voice = order.options, Segmenter(order)
     with open_audio(
         audio, sample_rate=order.sample_rate, start=options.start, end=options.end, track=options.track
     ) as recording:

@@ -9,15 +9,15 @@ from dataclasses import dataclass
 from typing import Protocol
 from weakref import WeakKeyDictionary
 
-from stapes.engines import Decoded, Engine
+from stapes.engines import DecodeResult, Engine
 from stapes.errors import CancelledError
 from stapes.options import Options
-from stapes.pipeline.transcriber import Steps
+from stapes.pipeline.whisper.decoder import Steps
 from stapes.pipeline.windows import Window
 from stapes.results import Segment
 
 
-class Hearer(Protocol):
+class WindowDecoder(Protocol):
     """What turns a window into segments, as `Transcriber` does."""
 
     options: Options
@@ -32,7 +32,7 @@ class Hearer(Protocol):
 class Task:
     """A window on its way through the scheduler."""
 
-    transcriber: Hearer
+    transcriber: WindowDecoder
     window: Window | None
     """Dropped when the task ends, so that results which wait to be read hold no audio."""
     end_s: float
@@ -75,7 +75,7 @@ class Scheduler:
         self._running: dict[int, tuple[Task, Steps]] = {}
         self._working = False
         self._tickets = itertools.count()
-        self._places: WeakKeyDictionary[Hearer, int] = WeakKeyDictionary()
+        self._places: WeakKeyDictionary[WindowDecoder, int] = WeakKeyDictionary()
         """In the round of those who want a slot."""
         self._reserved_until = -math.inf
         self._bulk_is_due = False
@@ -145,7 +145,7 @@ class Scheduler:
         self._resume(slot, None)
         return True
 
-    def _choose(self, ready: list[Task], busy: list[Hearer]) -> Task | None:
+    def _choose(self, ready: list[Task], busy: list[WindowDecoder]) -> Task | None:
         """Urgent windows first, but one of the others for each of those, so that nobody starves."""
         urgent, bulk = [task for task in ready if task.urgent], [task for task in ready if not task.urgent]
         hurried = sum(task.urgent for task, _ in self._running.values())
@@ -162,7 +162,7 @@ class Scheduler:
             default=None,
         )
 
-    def _resume(self, slot: int, decoded: Decoded | None) -> None:
+    def _resume(self, slot: int, decoded: DecodeResult | None) -> None:
         steps = self._running[slot][1]
         try:
             self.engine.submit(slot, next(steps) if decoded is None else steps.send(decoded))

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from typing import Self
 
 from stapes.errors import CancelledError
-from stapes.pipeline.reading import ReadAhead, Reading
 from stapes.pipeline.scheduler import Scheduler
+from stapes.pipeline.sources import ReadAhead, WindowSource
 from stapes.results import Progress, Result, Segment
 
 _CANCEL_POLL_S = 0.05
@@ -18,7 +18,7 @@ class Stream:
 
     def __init__(
         self,
-        reading: Reading,
+        reading: WindowSource,
         read_ahead: ReadAhead,
         scheduler: Scheduler,
         progress: Callable[[Progress], None] | None,

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stapes.dims import SAMPLE_RATE, SAMPLES_PER_POSITION
 from stapes.ops import Floats
+from stapes.units import SAMPLE_RATE, SAMPLES_PER_POSITION
 from stapes.vad.energy import loud_positions, powers
 from stapes.vad.masks import Mask
 

@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-from stapes.dims import Dims
+from stapes.model.dims import Dims
 from stapes.ops import Floats
 
 Head = tuple[int, int]
@@ -60,7 +60,7 @@ def _follow(heads: Sequence[Floats]) -> tuple[float, list[Stay]]:
     for weights in heads:
         total += weights
         evidence += (weights - weights.mean(axis=0)) / (weights.std(axis=0) + 1e-9)
-    stays = pairwise([*warp(evidence).tolist(), total.shape[1]])
+    stays = pairwise([*dtw(evidence).tolist(), total.shape[1]])
     spans = [_attended_part(row, *stay) for row, stay in zip(total, stays, strict=True)]
     near = (row[max(0, begin - _NEAR) : end + _NEAR] for row, (begin, end) in zip(total, spans, strict=True))
     return float(sum(weights.sum() for weights in near) / (len(heads) * len(total))), spans
@@ -77,7 +77,7 @@ def _attended_part(weights: Floats, begin: int, end: int) -> Stay:
     return first + int(mass.searchsorted(_STRAY_SHARE * mass[-1])), last
 
 
-def warp(gains: Floats) -> NDArray[np.intp]:
+def dtw(gains: Floats) -> NDArray[np.intp]:
     """Dynamic time warping: the column at which the best path from corner to corner enters each row."""
     rows, columns = gains.shape
     sums = np.pad(np.nan_to_num(gains).cumsum(axis=1, dtype=np.float64), ((0, 0), (1, 0)))

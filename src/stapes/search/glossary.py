@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from stapes.search.logits import Change
-from stapes.tokenizer import Tokenizer
+from stapes.model.tokenizer import Tokenizer
+from stapes.search.logits import LogitBias
 
 # Added to logits. A term's start is nudged, or it would be heard everywhere; once begun, it is helped along.
 _START_BONUS = 3.0
@@ -25,13 +25,13 @@ class Glossary:
         self._following = {start: np.array(sorted(tokens)) for start, tokens in following.items()}
         self._longest = max(map(len, self._following))
 
-    def favour(self, tokens: tuple[int, ...], row: int) -> Iterator[Change]:
+    def favour(self, tokens: tuple[int, ...], row: int) -> Iterator[LogitBias]:
         """Raise the logits of the tokens that start a term, or go on with one that `tokens` end in."""
         rows = slice(row, row + 1)
-        yield Change(rows, self._following[()], _START_BONUS)
+        yield LogitBias(rows, self._following[()], _START_BONUS)
         for length in range(min(self._longest, len(tokens)), 0, -1):
             if (following := self._following.get(tokens[-length:])) is not None:
-                yield Change(rows, following, _GOING_ON_BONUS)
+                yield LogitBias(rows, following, _GOING_ON_BONUS)
                 return
 
 

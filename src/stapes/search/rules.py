@@ -6,14 +6,14 @@ import numpy as np
 
 from stapes.checkpoints import GenerationSettings
 from stapes.errors import OptionError
+from stapes.model.tokenizer import Tokenizer
 from stapes.options import Options
-from stapes.tokenizer import Tokenizer
 
 Span = tuple[int, int]
 _NOTHING = (0, 0)
 
 
-class Rules:
+class LogitFilters:
     """The tokens allowed at any step are one span of text and one span of timestamps, less a fixed list."""
 
     def __init__(self, tokenizer: Tokenizer, settings: GenerationSettings, options: Options) -> None:

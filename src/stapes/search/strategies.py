@@ -9,7 +9,7 @@ import numpy as np
 from stapes.errors import ModelError
 from stapes.ops import Floats
 from stapes.options import Options
-from stapes.search.rules import Rules, Span
+from stapes.search.rules import LogitFilters, Span
 
 
 class Hypothesis(NamedTuple):
@@ -21,7 +21,7 @@ class Hypothesis(NamedTuple):
     """Whether the model ended it, and not a limit."""
 
 
-class Outlook(NamedTuple):
+class StepCandidates(NamedTuple):
     """One hypothesis's next logits, and the summary of its span of text and its span of timestamps."""
 
     logits: Floats | None
@@ -49,7 +49,7 @@ class Outlook(NamedTuple):
 class Search:
     """The hypotheses for one window."""
 
-    def __init__(self, rules: Rules, options: Options, limit: int, width: int) -> None:
+    def __init__(self, rules: LogitFilters, options: Options, limit: int, width: int) -> None:
         self.rules = rules
         self.width = width
         """The most hypotheses that are ever live."""
@@ -63,7 +63,7 @@ class Search:
         """How many of each span's best tokens an outlook must list."""
         return 1
 
-    def advance(self, outlooks: Sequence[Outlook]) -> list[int]:
+    def advance(self, outlooks: Sequence[StepCandidates]) -> list[int]:
         """Extend the live hypotheses, and give the index that each one's parent had."""
         extended = self._extend(outlooks)
         self.live = [hypothesis for _, hypothesis in extended]
@@ -85,7 +85,7 @@ class Search:
 
         return max(self._finished, key=score)
 
-    def _extend(self, outlooks: Sequence[Outlook]) -> list[tuple[int, Hypothesis]]:
+    def _extend(self, outlooks: Sequence[StepCandidates]) -> list[tuple[int, Hypothesis]]:
         raise NotImplementedError
 
     def _add(self, extended: list[tuple[int, Hypothesis]], parent: int, token: int, logprob: float) -> None:
@@ -98,7 +98,7 @@ class Search:
 
 
 class BeamSearch(Search):
-    def __init__(self, rules: Rules, options: Options, limit: int) -> None:
+    def __init__(self, rules: LogitFilters, options: Options, limit: int) -> None:
         super().__init__(rules, options, limit, options.beam_size)
         self._enough = max(1, round(options.beam_size * options.patience))
 
@@ -106,7 +106,7 @@ class BeamSearch(Search):
     def candidates(self) -> int:
         return self.width + 1  # one may end the text
 
-    def _extend(self, outlooks: Sequence[Outlook]) -> list[tuple[int, Hypothesis]]:
+    def _extend(self, outlooks: Sequence[StepCandidates]) -> list[tuple[int, Hypothesis]]:
         ranked = []
         for parent, outlook in enumerate(outlooks):
             spans, log_sum = outlook.choices()
@@ -128,13 +128,13 @@ class BeamSearch(Search):
 
 class Sampling(Search):
     def __init__(
-        self, rules: Rules, options: Options, limit: int, temperature: float, seed: Sequence[int]
+        self, rules: LogitFilters, options: Options, limit: int, temperature: float, seed: Sequence[int]
     ) -> None:
         super().__init__(rules, options, limit, options.best_of)
         self._temperature = temperature
         self._random = np.random.default_rng(seed)
 
-    def _extend(self, outlooks: Sequence[Outlook]) -> list[tuple[int, Hypothesis]]:
+    def _extend(self, outlooks: Sequence[StepCandidates]) -> list[tuple[int, Hypothesis]]:
         extended: list[tuple[int, Hypothesis]] = []
         for parent, outlook in enumerate(outlooks):
             assert outlook.logits is not None

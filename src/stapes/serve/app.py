@@ -10,11 +10,11 @@ from starlette.responses import JSONResponse
 
 from stapes.serve.audio_api import audio_routes
 from stapes.serve.connections import Linger
-from stapes.serve.gate import Gate, Guard
 from stapes.serve.keys import Keys
+from stapes.serve.middleware import Gate, Guard
 from stapes.serve.page import page_files, page_routes
 from stapes.serve.realtime import realtime_routes
-from stapes.serve.replies import WARNINGS_HEADER
+from stapes.serve.responses import WARNINGS_HEADER
 from stapes.serve.service import Service
 from stapes.serve.settings import Access
 

@@ -8,8 +8,8 @@ from fastapi import APIRouter, Depends, Request, Response
 
 from stapes.serve.events import event_stream
 from stapes.serve.jobs import Job
-from stapes.serve.orders import Order, taken
-from stapes.serve.replies import StreamedReply, whole_reply
+from stapes.serve.requests import Order, taken
+from stapes.serve.responses import StreamedReply, whole_reply
 from stapes.serve.service import Service
 
 

@@ -10,8 +10,8 @@ from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import Request
 
 from stapes.options import MAX_SPEAKERS
-from stapes.serve.choices import MAX_TERMS
-from stapes.serve.refusals import Refusal
+from stapes.serve.errors import Refusal
+from stapes.serve.params import MAX_TERMS
 from stapes.serve.settings import Limits
 
 _LEAST_BYTES_PER_S = 1000  # on average, so that a byte now and then cannot keep a place in the queue

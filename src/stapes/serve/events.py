@@ -9,8 +9,8 @@ from starlette.requests import Request
 from starlette.responses import StreamingResponse
 
 from stapes.results import Result
+from stapes.serve.errors import CLIENT_LEFT, Refusal
 from stapes.serve.jobs import Job, Update
-from stapes.serve.refusals import CLIENT_LEFT, Refusal
 
 _HEARTBEAT_S = 15  # proxies and clients give up on a silent connection
 

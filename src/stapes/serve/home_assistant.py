@@ -22,9 +22,9 @@ from stapes.audio.pieces import MAX_RATE, MIN_RATE
 from stapes.errors import CancelledError
 from stapes.results import Result
 from stapes.serve.bodies import no_storage, patience_s, too_large, too_slow
-from stapes.serve.choices import MAX_TERMS, fits, settle
+from stapes.serve.errors import Refusal, log
 from stapes.serve.jobs import Upload, started, too_long
-from stapes.serve.refusals import Refusal, log
+from stapes.serve.params import MAX_TERMS, fits, settle
 from stapes.serve.service import Service
 
 _MAX_EVENT_BYTES = 16 << 20

@@ -8,12 +8,12 @@ from typing import IO, Any, BinaryIO, TypeAlias, cast
 
 import stapes
 from stapes.audio import describe_audio, open_audio
-from stapes.dims import SAMPLE_RATE
 from stapes.errors import CancelledError
 from stapes.results import Progress, Result, Segment
+from stapes.serve.errors import Refusal
 from stapes.serve.notes import noting
-from stapes.serve.refusals import Refusal
 from stapes.serve.service import Service
+from stapes.units import SAMPLE_RATE
 
 Update: TypeAlias = Segment | Progress | Result
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from stapes.errors import OptionError
 from stapes.serve.settings import KEY_VARIABLE
-from stapes.text_files import read_text
+from stapes.util.text_files import read_text
 
 _MAX_FILE_BYTES = 1 << 20
 _SHAPE = "a key is one word of ASCII letters, digits and punctuation"

@@ -14,10 +14,10 @@ import stapes
 from stapes.languages import LANGUAGES
 from stapes.results import Progress, Result, Segment
 from stapes.serve.bodies import chunks
+from stapes.serve.errors import Refusal
 from stapes.serve.events import event_stream
 from stapes.serve.jobs import Job, Update
-from stapes.serve.orders import taken
-from stapes.serve.refusals import Refusal
+from stapes.serve.requests import taken
 from stapes.serve.service import Service
 
 # Not from `mimetypes`: on Windows that reads the registry, where scripts are often plain text.

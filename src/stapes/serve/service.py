@@ -14,8 +14,8 @@ import numpy as np
 
 import stapes
 from stapes.errors import OptionError
+from stapes.serve.errors import Refusal, log
 from stapes.serve.metrics import Metrics
-from stapes.serve.refusals import Refusal, log
 from stapes.serve.settings import Limits
 
 # Programs that were written for OpenAI ask for whisper-1, gpt-4o-transcribe and the like.

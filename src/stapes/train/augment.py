@@ -9,13 +9,13 @@ import numpy as np
 import soxr
 
 from stapes.audio import open_audio
-from stapes.dims import SAMPLE_RATE, SAMPLES_PER_FRAME
+from stapes.datasets.paths import is_media
+from stapes.datasets.rows import MAX_ROW_S, Row
+from stapes.datasets.samples import SampleReader
 from stapes.errors import OptionError
-from stapes.evaluate.finding import is_media
-from stapes.evaluate.rows import MAX_ROW_S, Row
-from stapes.evaluate.samples import SampleReader
 from stapes.ops import Floats
 from stapes.train.options import Augmentation
+from stapes.units import SAMPLE_RATE, SAMPLES_PER_FRAME
 
 _SHARE_VARIED = 0.5  # in speed, and again with masks: the rest keep the sound that the user really has
 _BANDS, _WIDEST_BAND = 2, 0.12  # of the mel bins

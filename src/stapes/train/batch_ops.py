@@ -9,7 +9,7 @@ import torch
 from torch.nn import functional
 
 from stapes.model.layout import AudioLayout, Padding, lay_out
-from stapes.ops import Cache, Floats, Indices, Linear, Matrix, Rows, Tensor
+from stapes.ops import Cache, DecodeBatch, Floats, Indices, Linear, Matrix, Tensor
 from stapes.ops.torch_ops import TorchOps, attend, beside, conv_inputs
 
 
@@ -57,14 +57,14 @@ class BatchOps(TorchOps):
         steps = [conv_inputs(part, stride) for part in x.split(self._frames, dim=1)]
         return self.linear(torch.cat(steps, dim=1), layer, gelu=True)
 
-    def embed(self, tokens: Indices, table: Matrix, positional: Tensor, rows: Rows) -> Tensor:
+    def embed(self, tokens: Indices, table: Matrix, positional: Tensor, rows: DecodeBatch) -> Tensor:
         positions = np.concatenate([np.arange(length) for length in self._lengths])
         # Unlike indexing, this sums its gradients in one order on any number of threads.
         parts = ((tokens, table), (positions, positional))
         token, position = (functional.embedding(beside(table, index), rows) for index, rows in parts)
         return token + position
 
-    def place(self, x: Tensor, sources: Indices, positional: Tensor, positions: Indices) -> Tensor:
+    def add_positions(self, x: Tensor, sources: Indices, positional: Tensor, positions: Indices) -> Tensor:
         return x.index_select(1, beside(x, sources)) + positional[beside(x, positions)]
 
     def attention(
@@ -78,15 +78,15 @@ class BatchOps(TorchOps):
         queries = query.split(self._counts, dim=1)
         return torch.cat([how(q, kv, heads, bias) for q, (kv, bias) in zip(queries, heard, strict=True)], 1)
 
-    def self_attention(self, qkv: Tensor, heads: int, rows: Rows, cache: Cache | None) -> Tensor:
+    def self_attention(self, qkv: Tensor, heads: int, rows: DecodeBatch, cache: Cache | None) -> Tensor:
         attend_alone, texts = super().self_attention, _for_few_queries(qkv).split(self._lengths, dim=1)
         return torch.cat([attend_alone(text, heads, rows, cache) for text in texts], dim=1)
 
-    def remember(self, kv: Tensor, heads: int, bias: Floats | None, cache: Cache | None, slot: int) -> Cache:
+    def store_kv(self, kv: Tensor, heads: int, bias: Floats | None, cache: Cache | None, slot: int) -> Cache:
         *own, padding = _for_few_queries(kv).split([*self._counts, kv.shape[1] - sum(self._counts)], dim=1)
         return list(self._heard(own, padding))
 
-    def cross_attention(self, query: Tensor, heads: int, rows: Rows, cache: Cache) -> Tensor:
+    def cross_attention(self, query: Tensor, heads: int, rows: DecodeBatch, cache: Cache) -> Tensor:
         queries = _for_few_queries(query).split(self._lengths, dim=1)
         return torch.cat(
             [attend(q, kv, heads, bias) for q, (kv, bias) in zip(queries, cache, strict=True)], 1
@@ -95,7 +95,7 @@ class BatchOps(TorchOps):
     def _heard(self, own: Sequence[Tensor], padding: Tensor | None) -> Iterator[tuple[Tensor, Floats | None]]:
         """Each window's keys and values with their bias: its own, and if it is thinned the stored ones."""
         for kv, bias in zip(own, self._biases, strict=True):
-            yield kv if bias is None or padding is None else self.extend(kv, padding[0]), bias
+            yield kv if bias is None or padding is None else self.concat(kv, padding[0]), bias
 
 
 def _bias_for_all(entries: int, layout: AudioLayout) -> Floats | None:

@@ -5,7 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from stapes.evaluate.rows import MAX_ROW_S, Row
+from stapes.datasets.rows import MAX_ROW_S, Row
 from stapes.train.examples import Composer, Example
 from stapes.train.options import Tuning
 

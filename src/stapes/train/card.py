@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 import stapes
-from stapes.checkpoints.companions import write_json
+from stapes.checkpoints.formats.companions import write_json
 from stapes.evaluate.scores import Errors, change_interval, rates
 from stapes.train.preparation import Prepared
 from stapes.train.result import ADAPTER_FOLDER

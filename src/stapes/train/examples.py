@@ -6,15 +6,16 @@ from typing import NamedTuple
 import numpy as np
 
 from stapes.audio.mel import log_mel
-from stapes.dims import SAMPLE_RATE, SAMPLES_PER_POSITION, Dims
-from stapes.engines import ModelCard
-from stapes.evaluate.rows import Row
-from stapes.evaluate.samples import SampleReader
+from stapes.datasets.rows import Row
+from stapes.datasets.samples import SampleReader
+from stapes.engines import ModelSpec
+from stapes.model.dims import Dims
 from stapes.model.layout import COMPUTED_AFTER_SOUND, stem_length
+from stapes.model.tokenizer import Tokenizer
 from stapes.ops import Floats, Indices
-from stapes.pipeline.words import is_unspaced
-from stapes.tokenizer import Tokenizer
+from stapes.pipeline.whisper.words import is_unspaced
 from stapes.train.augment import Augmenter, at_speed
+from stapes.units import SAMPLE_RATE, SAMPLES_PER_POSITION
 from stapes.vad.energy import at_speaking_level, loud_positions
 
 _TIMED_SHARE, _PROMPTED_SHARE = 0.7, 0.1
@@ -75,7 +76,7 @@ def token_room(dims: Dims) -> int:
 
 
 class Composer:
-    def __init__(self, card: ModelCard, reader: SampleReader, augmenter: Augmenter) -> None:
+    def __init__(self, card: ModelSpec, reader: SampleReader, augmenter: Augmenter) -> None:
         self._dims, self._tokenizer, settings = card
         self._latest_start = settings.max_initial_timestamp_index
         self._reader, self._augmenter = reader, augmenter

@@ -9,22 +9,22 @@ import numpy as np
 
 from stapes.api import Model
 from stapes.checkpoints import Checkpoint
-from stapes.engines import ModelCard
-from stapes.engines.choice import choose
-from stapes.evaluate.cutting import cut_long_rows
-from stapes.evaluate.data import settle
-from stapes.evaluate.rows import MAX_ROW_S, Cue, Problem, Row
-from stapes.evaluate.samples import SampleReader
+from stapes.datasets.cutting import cut_long_rows
+from stapes.datasets.loading import settle
+from stapes.datasets.rows import MAX_ROW_S, Cue, Problem, Row
+from stapes.datasets.samples import SampleReader
+from stapes.devices.placement import place_model
+from stapes.engines import ModelSpec
 from stapes.evaluate.scores import Errors, score_model
 from stapes.languages import LANGUAGES
 from stapes.ops import Indices
 from stapes.options import LoadOptions
 from stapes.results import Progress
-from stapes.stopwatch import Stopwatch
-from stapes.train import lessons
+from stapes.train import dataset
 from stapes.train.options import Job
-from stapes.train.rehearsal import Recital, Rehearsal
+from stapes.train.replay import Recital, Rehearsal
 from stapes.train.trainer import Material, Schedule
+from stapes.util.stopwatch import Stopwatch
 
 _MOST_RECITALS = 4096
 
@@ -87,27 +87,27 @@ def signature(job: Job, checkpoint: Checkpoint, rows: Sequence[Row], processes: 
 def prepare(
     job: Job,
     rows: Sequence[Row],
-    card: ModelCard,
+    card: ModelSpec,
     running: LoadOptions,
     processes: int,
     reader: SampleReader,
     report: Reporter,
 ) -> Prepared:
     tuning, model = job.tuning, Model(job.model, running)
-    trained, held_out = lessons.hold_out(_usable(job, rows, model, card, reader, report), tuning.validation)
+    trained, held_out = dataset.hold_out(_usable(job, rows, model, card, reader, report), tuning.validation)
     minutes = sum(row.duration_s for row in trained) / 60
     report.say(f"{len(trained)} rows ({minutes:.1f} minutes) to train on, and {len(held_out)} held out")
     report.begin("scoring the untuned model")
     before = score_model(model, held_out, report.update)
     report.begin("timing and punctuating")
-    completed = lessons.complete(
+    completed = dataset.complete(
         [*trained, *held_out], model, card, reader, tuning.restore_style, report.update
     )
     trained, held_out = completed[: len(trained)], completed[len(trained) :]
     del model
 
     report.begin("noting what to keep")
-    engine = choose(job.model, running).loaded(Stopwatch())
+    engine = place_model(job.model, running).loaded(Stopwatch())
     schedule = Schedule.of(len(trained), tuning, card.dims, processes)
     count = min(
         _MOST_RECITALS, schedule.recitals * schedule.per_epoch * (1 if tuning.caches else schedule.epochs)
@@ -118,14 +118,14 @@ def prepare(
 
 
 def _usable(
-    job: Job, rows: Sequence[Row], model: Model, card: ModelCard, reader: SampleReader, report: Reporter
+    job: Job, rows: Sequence[Row], model: Model, card: ModelSpec, reader: SampleReader, report: Reporter
 ) -> list[Row]:
     """Rows of at most 30 s, each with a language."""
     if any(row.duration_s > MAX_ROW_S for row in rows):
         report.begin("cutting long recordings")
         rows = cut_long_rows(rows, model, report.update)
     report.begin("reading the recordings")
-    found = lessons.find_problems(rows, card, reader, report.update)
+    found = dataset.find_problems(rows, card, reader, report.update)
     rows = [one for one in found if isinstance(one, Row)]
     settle("the data", [one for one in found if isinstance(one, Problem)], len(rows), job.skip_bad_rows)
     if all(row.language for row in rows):
@@ -133,6 +133,6 @@ def _usable(
     spoken = [row for row in rows if row.text and not row.language]
     language = next((row.language for row in rows if row.language), "en")
     if spoken and card.tokenizer.multilingual:
-        language = lessons.likely_language(spoken, model, reader)
+        language = dataset.likely_language(spoken, model, reader)
         report.say(f"taking rows that name no language as {LANGUAGES[language]}; --language sets another")
     return [replace(row, language=row.language or language) for row in rows]

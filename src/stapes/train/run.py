@@ -10,22 +10,22 @@ import torch
 
 from stapes.api import Model
 from stapes.checkpoints import Checkpoint, locate, read_checkpoint
-from stapes.engines import ModelCard
+from stapes.datasets.rows import Row
+from stapes.datasets.samples import SampleReader
+from stapes.engines import ModelSpec
 from stapes.errors import ModelError
-from stapes.evaluate.rows import Row
-from stapes.evaluate.samples import SampleReader
 from stapes.evaluate.scores import Errors, score_model
 from stapes.evaluate.training_record import records_of, write_record
 from stapes.train.augment import Augmenter, find_noises
 from stapes.train.card import Outcome, write_card
+from stapes.train.distributed import Team, choose_type, join_team, type_name
 from stapes.train.examples import Composer
-from stapes.train.learner import Learner
+from stapes.train.model import Learner
 from stapes.train.options import Job
 from stapes.train.parameters import Parameters
 from stapes.train.preparation import Prepared, Reporter, prepare, signature
-from stapes.train.rehearsal import Rehearsal
+from stapes.train.replay import Rehearsal
 from stapes.train.result import ADAPTER_FOLDER, lasting_name, write_weights
-from stapes.train.team import Team, choose_type, join_team, type_name
 from stapes.train.trainer import Trainer
 from stapes.train.workspace import Workspace
 
@@ -94,7 +94,7 @@ class _Run:
         self._records = records_of(source)  # now, as a damaged one would otherwise end the run at its end
         self.base: Checkpoint = read_checkpoint(source)
         self.base_name = lasting_name(job.model, source.path)
-        self.card = ModelCard.of(self.base)
+        self.card = ModelSpec.of(self.base)
 
     def prepare(self, rows: Sequence[Row]) -> Prepared:
         job, team = self._job, self._team

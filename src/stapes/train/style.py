@@ -9,8 +9,8 @@ from difflib import SequenceMatcher
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
-from stapes.evaluate.rows import Cue
-from stapes.pipeline.words import SENTENCE_ENDS, is_unspaced
+from stapes.datasets.rows import Cue
+from stapes.pipeline.whisper.words import SENTENCE_ENDS, is_unspaced
 from stapes.results import Segment
 
 _OPENING_MARKS = "¿¡"

@@ -8,15 +8,15 @@ from typing import Any, NamedTuple
 
 import torch
 
-from stapes.dims import Dims
+from stapes.datasets.rows import Row
 from stapes.errors import ModelError
-from stapes.evaluate.rows import Row
+from stapes.model.dims import Dims
 from stapes.train.batches import Batches
+from stapes.train.distributed import Team
 from stapes.train.examples import Composer, Example
-from stapes.train.learner import Learner
+from stapes.train.model import Learner
 from stapes.train.options import Tuning
-from stapes.train.rehearsal import Recital, Rehearsal
-from stapes.train.team import Team
+from stapes.train.replay import Recital, Rehearsal
 
 _MOST_STEPS_PER_CHECK, _LEAST_STEPS_PER_CHECK = 500, 10
 STEPS_PER_PADDING = 8

@@ -11,7 +11,7 @@ from filelock import FileLock, Timeout
 
 from stapes.checkpoints.folders import WEIGHTS
 from stapes.errors import OptionError, OutputError
-from stapes.files import write_atomically
+from stapes.util.files import write_atomically
 
 CHECKPOINT_FOLDER = "stapes-checkpoint"
 FORMAT_VERSION = 1

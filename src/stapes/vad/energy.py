@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from stapes.dims import SAMPLE_RATE, SAMPLES_PER_POSITION
 from stapes.ops import Floats
+from stapes.units import SAMPLE_RATE, SAMPLES_PER_POSITION
 from stapes.vad.masks import Mask, bridge, widen
 from stapes.vad.regions import Detector
 

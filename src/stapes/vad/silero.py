@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from stapes.checkpoints.safetensors_file import read_table
+from stapes.checkpoints.containers.safetensors_file import read_table
 from stapes.errors import ModelError, OptionError
 from stapes.ops import Floats
 from stapes.vad.masks import Mask, mask_of, runs

@@ -6,9 +6,9 @@ from numpy.typing import NDArray
 
 from stapes.audio import Audio
 from stapes.audio.pieces import Samples
-from stapes.compat.hearing import WINDOW_FRAMES
 from stapes.compat.samples import read_mono, read_stereo, with_length
-from stapes.dims import SAMPLE_RATE
+from stapes.compat.spans import WINDOW_FRAMES
+from stapes.units import SAMPLE_RATE
 
 
 def decode_audio(

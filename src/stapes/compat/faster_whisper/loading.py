@@ -8,7 +8,7 @@ from shutil import rmtree
 from typing import BinaryIO
 
 from stapes.compat.arguments import warn_ignored
-from stapes.engines.plan import FULL_NAMES
+from stapes.engines.config import FULL_NAMES
 from stapes.errors import OptionError
 from stapes.options import Precision
 

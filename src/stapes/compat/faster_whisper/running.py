@@ -20,7 +20,8 @@ from stapes.compat.faster_whisper.records import (
     VadOptions,
     Word,
 )
-from stapes.compat.hearing import (
+from stapes.compat.samples import read_mono
+from stapes.compat.spans import (
     FRAMES_PER_S,
     WINDOW_S,
     WINDOW_SAMPLES,
@@ -29,9 +30,8 @@ from stapes.compat.hearing import (
     windows_of,
     with_progress,
 )
-from stapes.compat.samples import read_mono
-from stapes.dims import SAMPLE_RATE
 from stapes.options import Options
+from stapes.units import SAMPLE_RATE
 from stapes.vad import make_detector
 
 Detection = tuple[str, float, list[tuple[str, float]]]

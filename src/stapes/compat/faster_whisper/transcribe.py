@@ -25,12 +25,12 @@ from stapes.compat.faster_whisper.records import (
     Word,
 )
 from stapes.compat.faster_whisper.utils import get_logger
-from stapes.compat.hearing import WINDOW_FRAMES, WINDOW_S, WINDOW_SAMPLES
 from stapes.compat.models import Download, load_as_asked, model_folder
 from stapes.compat.samples import read_mono
-from stapes.dims import SAMPLE_RATE, SAMPLES_PER_FRAME
-from stapes.engines.plan import FULL_NAMES
+from stapes.compat.spans import WINDOW_FRAMES, WINDOW_S, WINDOW_SAMPLES
+from stapes.engines.config import FULL_NAMES
 from stapes.errors import OptionError
+from stapes.units import SAMPLE_RATE, SAMPLES_PER_FRAME
 
 __all__ = [
     "BatchedInferencePipeline",

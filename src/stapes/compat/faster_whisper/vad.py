@@ -9,8 +9,8 @@ import numpy as np
 from stapes.audio.pieces import Samples
 from stapes.compat.arguments import warn_ignored
 from stapes.compat.faster_whisper.records import VadOptions
-from stapes.compat.hearing import WINDOW_SAMPLES
-from stapes.dims import SAMPLE_RATE
+from stapes.compat.spans import WINDOW_SAMPLES
+from stapes.units import SAMPLE_RATE
 from stapes.vad.masks import bridge, mask_of, runs
 
 __all__ = ["VadOptions", "collect_chunks", "get_speech_timestamps"]

@@ -8,18 +8,17 @@ from numpy.typing import NDArray
 from stapes.audio import Audio
 from stapes.audio.mel import log_mel
 from stapes.audio.pieces import Samples
-from stapes.compat import hearing
+from stapes.compat import spans
 from stapes.compat.samples import read_mono, with_length
-from stapes.dims import FRAME_WIDTH, SAMPLES_PER_FRAME, SAMPLES_PER_POSITION
-from stapes.dims import SAMPLE_RATE as SAMPLE_RATE
+from stapes.units import FRAME_WIDTH, SAMPLE_RATE, SAMPLES_PER_FRAME, SAMPLES_PER_POSITION
 
 N_FFT = FRAME_WIDTH
 HOP_LENGTH = SAMPLES_PER_FRAME
-CHUNK_LENGTH = hearing.WINDOW_S
-N_SAMPLES = hearing.WINDOW_SAMPLES
-N_FRAMES = hearing.WINDOW_FRAMES
+CHUNK_LENGTH = spans.WINDOW_S
+N_SAMPLES = spans.WINDOW_SAMPLES
+N_FRAMES = spans.WINDOW_FRAMES
 N_SAMPLES_PER_TOKEN = SAMPLES_PER_POSITION
-FRAMES_PER_SECOND = hearing.FRAMES_PER_S
+FRAMES_PER_SECOND = spans.FRAMES_PER_S
 TOKENS_PER_SECOND = SAMPLE_RATE // SAMPLES_PER_POSITION
 
 

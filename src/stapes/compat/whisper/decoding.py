@@ -10,7 +10,7 @@ import numpy as np
 from stapes.api import Model
 from stapes.audio.pieces import Samples
 from stapes.compat import arguments
-from stapes.compat.hearing import WINDOW_SAMPLES
+from stapes.compat.spans import WINDOW_SAMPLES
 from stapes.errors import OptionError
 
 if TYPE_CHECKING:

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 
 from stapes.audio import Audio
 from stapes.compat import arguments
-from stapes.compat.hearing import FRAMES_PER_S, segments_of, with_progress
 from stapes.compat.samples import format_timestamp, read_mono
+from stapes.compat.spans import FRAMES_PER_S, segments_of, with_progress
 from stapes.compat.whisper.decoding import DecodingOptions, language_odds, our_options
-from stapes.dims import SAMPLE_RATE
 from stapes.languages import LANGUAGES
 from stapes.results import Segment
+from stapes.units import SAMPLE_RATE
 
 if TYPE_CHECKING:
     from stapes.compat.whisper.model import Whisper

@@ -13,12 +13,12 @@ from starlette.types import Message
 
 from stapes.errors import OptionError
 from stapes.live import Live
-from stapes.serve.choices import settle
+from stapes.serve.errors import Refusal
 from stapes.serve.notes import noting
+from stapes.serve.params import settle
 from stapes.serve.realtime.g711 import to_pcm
 from stapes.serve.realtime.setup import Setup
 from stapes.serve.realtime.turns import Turns, new_id
-from stapes.serve.refusals import Refusal
 from stapes.serve.service import Service
 
 _BUSY_TICK_S, _IDLE_TICK_S = 0.02, 0.5  # between looks for words, and for a signal to stop

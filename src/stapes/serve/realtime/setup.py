@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
-from stapes.serve.refusals import Refusal
+from stapes.serve.errors import Refusal
 
 PROVISIONAL = "stapes.provisional"
 """Our one addition to the protocol: an event with the words that may still change, if it is included."""

@@ -8,7 +8,7 @@ from typing import Any
 
 from stapes.live import Event
 from stapes.serve.realtime.setup import PROVISIONAL
-from stapes.serve.replies import usage
+from stapes.serve.responses import usage
 
 _TRANSCRIPTION = "conversation.item.input_audio_transcription"
 

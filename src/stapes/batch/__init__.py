@@ -1,0 +1,1 @@
+"""Batch jobs: folders of recordings, the names of their outputs, and resuming."""

@@ -1,0 +1,89 @@
+"""What the transcripts of recordings are called."""
+
+import os
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from pathlib import Path, PurePath
+
+from stapes.util.storage import Url
+
+STDIN = "-"
+_LONGEST_STEM_BYTES = 200  # file systems allow 255 for the whole name
+
+
+def joint_name(names: Sequence[str]) -> Path:
+    """The stem of a transcript that is made from several files."""
+    joined = "+".join(map(stem, names))
+    return Path(joined if len(os.fsencode(joined)) <= _LONGEST_STEM_BYTES else stem(names[0]))
+
+
+def stem(name: str) -> str:
+    return "stdin" if name == STDIN else path_of(name).stem
+
+
+def path_of(name: str) -> PurePath:
+    return name.path if isinstance(name, Url) else Path(name)
+
+
+def whole_path(name: str) -> PurePath:
+    # resolve() would follow a link to another name.
+    return name.path if isinstance(name, Url) else Path(os.path.abspath(name))  # noqa: PTH100
+
+
+def transcript_names(names: Sequence[str], places: Sequence[Path]) -> list[Path]:
+    """Each recording's place and stem. Only those that share a place can get in each other's way."""
+    neighbours = defaultdict[str, list[int]](list)
+    for i, place in enumerate(places):
+        neighbours[_folded(str(place)) if place.parts else ""].append(i)
+    stems: dict[int, str] = {}
+    for group in neighbours.values():
+        stems.update(zip(group, distinct_stems([names[i] for i in group]), strict=True))
+    return [place / stems[i] for i, place in enumerate(places)]
+
+
+def distinct_stems(inputs: Sequence[str]) -> list[str]:
+    """A name for each input's transcripts, different from the others' on any file system.
+
+    Inputs that share a stem all take a longer name, so that the order in which they are given does not
+    decide whose transcript is whose: talk.mp4, or else monday-talk, or else monday-talk.mp4, and so on up.
+    """
+    if len(inputs) == 1:
+        return [stem(inputs[0])]
+    choices = [_longer_and_longer(name) for name in inputs]
+    stems: dict[int, str] = {}
+    taken: set[str] = set()
+    for level in range(max(map(len, choices), default=0)):
+        wishes = {i: names[min(level, len(names) - 1)] for i, names in enumerate(choices) if i not in stems}
+        rivals = Counter(map(_folded, wishes.values()))
+        for i, wish in wishes.items():
+            if rivals[_folded(wish)] == 1 and _folded(wish) not in taken:
+                stems[i] = wish
+                taken.add(_folded(wish))
+    # What is left differs only in letter case, or is one file given twice.
+    number = Counter[str]()
+    for i in sorted(set(range(len(inputs))) - stems.keys(), key=lambda i: (inputs[i], i)):
+        base = choices[i][0]
+        while i not in stems or _folded(stems[i]) in taken:
+            number[_folded(base)] += 1
+            stems[i] = f"{base}-{number[_folded(base)]}"
+        taken.add(_folded(stems[i]))
+    return [stems[i] for i in range(len(inputs))]
+
+
+def _longer_and_longer(name: str) -> list[str]:
+    if name == STDIN:
+        return [stem(name)]
+    path = whole_path(name)
+    folders = path.parts[1:-1]
+    return [
+        "-".join([*folders[len(folders) - depth :], last])
+        for depth in range(len(folders) + 1)
+        for last in (path.stem, path.name)
+    ]
+
+
+def _folded(name: str) -> str:
+    """The name as Windows and macOS compare it."""
+    import unicodedata
+
+    return unicodedata.normalize("NFD", name).casefold()

@@ -1,0 +1,1 @@
+"""File containers that hold tensors. They know nothing of Whisper."""

@@ -1,0 +1,103 @@
+"""`stapes convert`: write a model in another format or type."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import stapes
+from stapes.cli import console
+from stapes.cli.flags import Parser
+from stapes.cli.progress import Bar
+from stapes.cli.values import as_path, nonempty
+from stapes.conversion.targets import TARGETS, choose_target
+from stapes.errors import OptionError
+from stapes.util.files import size_on_disk
+
+if TYPE_CHECKING:
+    from stapes.datasets.rows import Row
+
+_EXAMPLES = {
+    "stapes convert small small.gguf --quantize q5_k": "one small file",
+    "stapes convert ./tuned tuned.bin --quantize q8_0": "for whisper.cpp",
+    "stapes convert ./tuned tuned-ct2 --to ctranslate2 --quantize int8": "for faster-whisper",
+    "stapes convert ggml-base.bin base-hf --to safetensors": "for Transformers",
+}
+
+
+def make_parser() -> Parser:
+    types = "".join(f"\n  {name:13}{', '.join(target.types)}" for name, target in TARGETS.items())
+    parser = Parser(
+        "convert",
+        _EXAMPLES,
+        "Writes MODEL, which is a name, a hub id or a path, as DEST.\n\n"
+        f"formats and their types, the default first:{types}",
+        operands="MODEL DEST",
+        aliases={"--quantise": "--quantize", "--quantization": "--quantize"},
+    )
+    add = parser.add_argument
+    add(
+        "--to",
+        metavar="|".join(TARGETS),
+        help="the format (default: by the extension, .gguf, .bin or .mlpackage)",
+    )
+    add("--quantize", metavar="TYPE", help="the type of the large tensors")
+    add("--adapter", type=nonempty, metavar="DIR", help="a PEFT LoRA adapter to merge into MODEL")
+    add(
+        "--check",
+        type=as_path,
+        metavar="MANIFEST|DIR",
+        help="report the error on these recordings, before and after",
+    )
+    add("--force", action="store_true", help="replace DEST if it exists")
+    return parser
+
+
+def main(argv: list[str]) -> int:
+    values, words = make_parser().parse(argv)
+    if len(words) != 2 or not all(words):
+        raise OptionError("convert takes a model and a destination; try stapes convert small small.gguf")
+    source, destination = words[0], Path(words[1])
+    to, quantize = choose_target(destination, values.to, values.quantize)
+    if values.check and to == "coreml":
+        raise OptionError("--check needs a whole model, and the Core ML export is only the encoder")
+    rows = _read_rows(values.check) if values.check else None
+    stapes.convert(source, destination, to=to, quantize=quantize, adapter=values.adapter, force=values.force)
+    console.say(f"wrote {destination}: {to}, {quantize}, {console.size(size_on_disk(destination))}")
+    if not TARGETS[to].is_folder:
+        _note_training_record(source, destination)
+    if rows:
+        _check(rows, source, values.adapter, destination)
+    return 0
+
+
+def _note_training_record(source: str, destination: Path) -> None:
+    """One file has no place for it, and eval would then flatter the model."""
+    from stapes.checkpoints import locate
+    from stapes.checkpoints.folders import TRAINING_RECORD
+
+    path = locate(source).path
+    record = (path if path.is_dir() else path.parent) / TRAINING_RECORD
+    if record.is_file() and not destination.with_name(TRAINING_RECORD).exists():
+        console.say(f"copy {record} beside it, if stapes eval should leave out the rows that it was tuned on")
+
+
+def _read_rows(manifest: Path) -> "list[Row]":
+    from stapes.datasets import loading as data
+    from stapes.evaluate import scores  # noqa: F401 (a missing extra shows before the work)
+
+    return data.read_rows(manifest, must_fit=False)
+
+
+def _check(rows: "list[Row]", source: str, adapter: str | None, destination: Path) -> None:
+    from stapes.evaluate.scores import change_interval, rates, score_model
+
+    scores = []
+    with Bar() as bar:
+        for label, model, merged in (("before", source, adapter), ("after", destination, None)):
+            bar.begin(f"checking {label}")
+            scores.append(score_model(stapes.load(model, adapter=merged), rows, bar.update))
+    (before, before_cer), (after, after_cer) = map(rates, scores)
+    low, high = change_interval(*scores)
+    print(f"{len(rows)} recordings, {sum(one.words for one in scores[0])} words")
+    print(f"before: word error {before:.2f}%, character error {before_cer:.2f}%")
+    print(f"after:  word error {after:.2f}%, character error {after_cer:.2f}%")
+    print(f"change: {after - before:+.2f} points of word error (95% interval {low:+.2f} to {high:+.2f})")

@@ -1,0 +1,176 @@
+"""`stapes eval`: measure the error of one or more models on recordings whose text is known."""
+
+import argparse
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import stapes
+from stapes.batch.outputs import check_file, check_folder
+from stapes.cli import console, process
+from stapes.cli.data import add_data_flags, rows_from
+from stapes.cli.flags import Parser, given
+from stapes.cli.loading import say_placement
+from stapes.cli.progress import Bar
+from stapes.cli.values import as_path, nonempty
+from stapes.errors import OptionError, StapesError
+from stapes.options import DEFAULT_MODEL, LoadOptions, Options
+from stapes.writers.escaping import for_json
+
+if TYPE_CHECKING:
+    from stapes.datasets.rows import Row
+    from stapes.evaluate.evaluation import Evaluation, Run
+
+_EXAMPLES = {
+    "stapes eval --model small --data clips.csv": "word and character error",
+    "stapes eval -m base -m ./tuned --data cv/it --split test": "two models, row by row",
+    "stapes eval --data lectures --report errors.html": "hear the worst utterances",
+}
+
+_DESCRIPTION = """\
+Transcribes recordings whose text you know, and counts the errors.
+
+--language is that of rows which name none, and leaves out rows in other languages.
+With --language auto, the model must detect the language of every row."""
+
+
+class _Entrant(NamedTuple):
+    model: str
+    adapter: str | None
+
+
+def main(argv: list[str]) -> int:
+    values = make_parser().parse_flags(argv, "name the recordings with --data")
+    load_options, options = given(LoadOptions, values), given(Options, values)
+    checked = Options(**options)
+    if values.report:
+        _check_report(values.report)
+    process.import_library()
+    from stapes.checkpoints import locate
+    from stapes.datasets.loading import warn_of
+    from stapes.evaluate.evaluation import role_of, score_runs, without_trained
+    from stapes.evaluate.training_record import records_of
+
+    offered = rows_from(values, splits=values.split, language=checked.language, must_fit=False)
+    entrants = _entrants(values.entrants)
+    records = [record for entrant in entrants for record in records_of(locate(*entrant))]
+    rows = without_trained(offered, records, values.keep_trained)
+    runs = _run_all(entrants, rows, load_options, options)
+    evaluation = score_runs(rows, runs, translated=checked.task == "translate")
+    warn_of(evaluation.failed)
+    if not evaluation.scored:
+        raise StapesError("no row was transcribed by all the models, so they cannot be compared")
+    roles = [role_of(one.row, records) for one in evaluation.scored]
+    training = {
+        "left_out": len(offered) - len(rows),
+        "scored": roles.count("trained"),
+        "held_out": roles.count("held out"),
+    }
+    _deliver(evaluation, training, values)
+    return int(bool(evaluation.failed) or len(runs) < len(entrants))
+
+
+def make_parser() -> Parser:
+    parser = Parser("eval", _EXAMPLES, _DESCRIPTION, required="--data MANIFEST|DIR")
+    add = parser.add_argument
+    in_order: dict[str, Any] = {"dest": "entrants", "action": "append", "default": []}
+    parser.add_model(
+        "give it more than once to compare models", type=lambda text: ("model", nonempty(text)), **in_order
+    )
+    add(
+        "--adapter",
+        type=lambda text: ("adapter", nonempty(text)),
+        metavar="DIR",
+        help="a PEFT LoRA adapter for the --model before it; each one is scored on its own",
+        **in_order,
+    )
+    add_data_flags(parser)
+    add(
+        "--split",
+        type=lambda text: [nonempty(name.strip()) for name in text.split(",")],
+        action="extend",
+        default=[],
+        metavar="NAME[,NAME...]",
+        help="only these rows, such as test (default: all)",
+    )
+    add("--keep-trained", action="store_true", help="also score the rows that a tuned model learnt from")
+    add("--json", action="store_true", help="print all figures and transcripts as JSON")
+    add("--report", type=as_path, metavar="FILE", help="write an HTML page with the worst utterances")
+    parser.add_options("running the models", LoadOptions, without=("adapter",))
+    parser.add_options("transcribing", Options, without=("start", "end", "track", "dialogue", "speakers"))
+    return parser
+
+
+def _entrants(flags: list[tuple[str, str]]) -> list[_Entrant]:
+    """An adapter goes with the model before it, or else with the first."""
+    first = next((at for at, (kind, _) in enumerate(flags) if kind == "model"), None)
+    entrants = [_Entrant(DEFAULT_MODEL if first is None else flags[first][1], None)]
+    for kind, name in (flag for at, flag in enumerate(flags) if at != first):
+        if kind == "model":
+            entrants.append(_Entrant(name, None))
+        elif entrants[-1].adapter is None:
+            entrants[-1] = entrants[-1]._replace(adapter=name)
+        else:
+            entrants.append(entrants[-1]._replace(adapter=name))
+    return entrants
+
+
+def _check_report(path: Path) -> None:
+    if path.suffix.lower() not in (".html", ".htm"):  # which also keeps it off the data
+        raise OptionError(f"--report: expected a name that ends in .html, not {str(path)!r}")
+    check_file(path)
+    check_folder(path.parent, path)
+
+
+def _run_all(
+    entrants: list[_Entrant], rows: "list[Row]", load_options: dict[str, Any], options: dict[str, Any]
+) -> "list[Run]":
+    """One model at a time is in memory. One that fails does not cost the scores of those before it."""
+    from stapes.evaluate.evaluation import run_model
+
+    runs: list[Run] = []
+    with Bar() as bar:
+        for name, adapter in entrants:
+            bar.begin(name)
+            try:
+                model = stapes.load(name, adapter=adapter, **load_options)
+                say_placement(model, load_options.get("device"))
+                runs.append(run_model(model, rows, bar.update, options | {"cancel": process.interrupted}))
+                del model
+            except StapesError as error:
+                if not runs:
+                    raise
+                console.error(str(error))
+    return runs
+
+
+def _deliver(evaluation: "Evaluation", training: dict[str, int], values: argparse.Namespace) -> None:
+    from stapes.evaluate.summary import summarise, tables
+
+    document = summarise(evaluation)
+    document["training_rows"] = training
+    length = console.clock(document["audio_seconds"])
+    size = f"{document['rows']} rows, {length} of audio, {document['words']} words"
+    notes = [f"{values.data}: {size}"] + [
+        f"{what}: {count}"
+        for what, count in (
+            ("Rows that failed, and are not counted", len(evaluation.failed)),
+            ("Training rows left out", training["left_out"]),
+            ("Training rows among these", training["scored"]),
+        )
+        if count
+    ]
+    if values.json:
+        lines = [for_json(json.dumps(document, ensure_ascii=False, indent=2))]
+    else:
+        lines = list(map(console.printable, notes))
+        for title, rows in tables(document):
+            lines += ["", title, *console.table([list(map(console.printable, row)) for row in rows])]
+    try:
+        print("\n".join(lines), flush=True)
+    finally:  # even if the reader of the pipe has gone
+        if values.report:
+            from stapes.evaluate.report import write_report
+
+            write_report(values.report, evaluation, notes, tables(document))
+            console.say(f"wrote {values.report}")

@@ -1,0 +1,88 @@
+"""`stapes models`: list and remove what has been downloaded or packed."""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from stapes.cli import console
+from stapes.cli.flags import Parser
+from stapes.errors import OptionError
+
+if TYPE_CHECKING:
+    from stapes.engines.cache.stored_models import StoredModel
+
+JSON_FORMAT_VERSION = 1
+_EXAMPLES = {
+    "stapes models": "what takes room here",
+    "stapes models remove medium": "its download and its packed weights",
+    "stapes models remove --all --packed": "only what the next run makes again",
+}
+
+
+def make_parser() -> Parser:
+    parser = Parser(
+        "models",
+        _EXAMPLES,
+        "Lists or removes stored models. Your own files are never removed.\n"
+        "Downloads are in the Hugging Face cache, which other programs share.",
+        operands="[list|remove] [MODEL...]",
+    )
+    parser.add_argument("--json", action="store_true", help="print the list as JSON")
+    parser.add_argument("--all", action="store_true", help="remove every model in the list")
+    parser.add_argument("--packed", action="store_true", help="remove only the packed weights")
+    return parser
+
+
+def main(argv: list[str]) -> int:
+    values, words = make_parser().parse(argv)
+    action, *names = words or ["list"]
+    if action == "list" and not (names or values.all or values.packed):
+        _list(values.json)
+    elif action == "remove" and bool(names) != values.all and not values.json:
+        _remove(names, values.packed)
+    else:
+        raise OptionError(
+            "use stapes models [list] [--json], or stapes models remove MODEL...|--all [--packed]"
+        )
+    return 0
+
+
+def _list(as_json: bool) -> None:
+    from stapes.checkpoints.hub.cache import REPOSITORIES, cache_folder
+    from stapes.util import dirs
+
+    models = [(one.name, one.download_bytes, one.packed_bytes) for one in _stored().values()]
+    if as_json:
+        listed = [dict(zip(("name", "download_bytes", "packed_bytes"), one, strict=True)) for one in models]
+        print(
+            json.dumps({"format_version": JSON_FORMAT_VERSION, "models": listed, "names": list(REPOSITORIES)})
+        )
+        return
+    rows = [[name, *(console.size(size) if size else "-" for size in sizes)] for name, *sizes in models]
+    lines = console.table([["model", "download", "packed"], *rows]) if rows else ["  nothing is stored yet"]
+    lines += ["", f"downloads: {cache_folder()}", f"packed weights: {dirs.cache_folder()}"]
+    print("\n".join(map(console.printable, [*lines, f"names: {', '.join(REPOSITORIES)}"])))
+
+
+def _remove(names: list[str], only_packed: bool) -> None:
+    from stapes.engines.cache.stored_models import find_stored, remove_stored
+
+    stored = _stored()
+    for model in dict.fromkeys(stored.get(name) or find_stored(name) for name in names or stored):
+        freed = model.packed_bytes + model.download_bytes * (not only_packed)
+        remove_stored(model, keep_download=only_packed)
+        console.say(f"{model.name}: freed {console.size(freed)}")
+
+
+def _stored() -> "dict[str, StoredModel]":
+    """By name. A model that was sent to this machine's Ray workers counts as a download."""
+    from stapes.engines.cache.stored_models import StoredModel, stored_models
+    from stapes.util.dirs import cache_folder
+
+    models = {model.name: model for model in stored_models()}
+    for folder in sorted(cache_folder().glob("received/*/")):
+        inside = [name for name in models if Path(name).is_relative_to(folder.resolve())]
+        packed = tuple(path for name in inside for path in models.pop(name).packed)
+        name = f"received/{folder.name}"
+        models[name] = StoredModel(name, folder, packed)
+    return models

@@ -1,0 +1,69 @@
+"""`stapes serve`: answer other programs, and a browser."""
+
+import logging
+import sys
+
+from stapes.cli import console, process
+from stapes.cli.flags import Parser, given
+from stapes.errors import OptionError, missing_extra
+from stapes.options import DEFAULT_MODEL, LoadOptions, Options
+from stapes.serve.settings import Access, Limits
+
+_EXAMPLES = {
+    "stapes serve": "a web page and OpenAI's API on port 8000",
+    "stapes serve --model small --model tiny": "two models to choose from",
+    "stapes serve --wyoming 10300": "Home Assistant too",
+    "stapes serve --host 0.0.0.0 --api-key-file keys.txt": "for other machines",
+}
+_OF_ONE_REQUEST = ("task", "track", "dialogue", "speakers", "start", "end", "word_timestamps")
+# After each kernel the engine needs the GIL back, and by default a thread that reads audio keeps it for 5 ms.
+_SWITCH_INTERVAL_S = 0.0003
+
+
+class _ToConsole(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        level = "" if record.levelno <= logging.INFO else f"stapes: {record.levelname.lower()}: "
+        console.say(level + record.getMessage())
+
+
+def main(argv: list[str]) -> int:
+    values = make_parser().parse_flags(argv, "name a model with --model")
+    access, limits = Access(**given(Access, values)), Limits(**given(Limits, values))
+    load_options, defaults = given(LoadOptions, values), given(Options, values)
+    models = values.model or [DEFAULT_MODEL]
+    if len(set(models)) > 1 and "adapter" in load_options:
+        raise OptionError("--adapter fits one model; to serve several, name the adapter itself with --model")
+    process.import_library()
+    try:
+        from stapes.serve.errors import log
+        from stapes.serve.server import serve
+        from stapes.serve.service import Service
+    except ImportError as error:
+        raise missing_extra("stapes serve", "serve", error) from error
+    log.handlers, log.propagate = [_ToConsole()], False
+    log.setLevel(logging.INFO if values.verbose else logging.WARNING)
+    usual_s = sys.getswitchinterval()
+    sys.setswitchinterval(_SWITCH_INTERVAL_S)
+    try:
+        serve(Service(models, defaults, limits), access, load_options, console.say)
+    finally:
+        sys.setswitchinterval(usual_s)
+    return 0
+
+
+def make_parser() -> Parser:
+    description = (
+        "Answers OpenAI's audio API and Home Assistant, and shows a page. TIME is seconds or [h:]mm:ss."
+    )
+    parser = Parser("serve", _EXAMPLES, description)
+    parser.add_argument(
+        "-v", "--verbose", action="store_true", help="show each request's route, status and time"
+    )
+    parser.add_model(
+        "one to serve; of several, the first answers to whisper-1", action="append", default=None
+    )
+    parser.add_options("who may ask", Access)
+    parser.add_options("limits", Limits)
+    parser.add_options("running the model", LoadOptions)
+    parser.add_options("defaults for requests", Options, without=_OF_ONE_REQUEST)
+    return parser

@@ -1,0 +1,56 @@
+"""The files that a worker needs, described so that it can tell whether it sees the same ones."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO, NamedTuple, Self
+
+from stapes.checkpoints.sources import ModelSource, model_files
+from stapes.util.storage import NamedFile, Stamp, Url
+
+_CHUNK_BYTES = 16 << 20
+
+
+class File(NamedTuple):
+    name: str
+    """As the user gave it."""
+    address: str
+    """An absolute path, or a Url."""
+    stamp: Stamp
+    user: int = 0
+    """Tells apart the uses of a file that was given twice."""
+
+    @classmethod
+    def at(cls, name: str, user: int = 0) -> Self:
+        address = name if isinstance(name, Url) else str(Path(name).absolute())
+        return cls(name, address, _stamp(address), user)
+
+    def is_here(self) -> bool:
+        return _stamp(self.address) == self.stamp
+
+    def open(self) -> BinaryIO:
+        return self.address.open() if isinstance(self.address, Url) else Path(self.address).open("rb")
+
+    def chunks(self) -> Iterator[bytes]:
+        with NamedFile(self.name, self.open) as file:
+            while chunk := file.read(_CHUNK_BYTES):
+                yield chunk
+
+
+class ModelParcel(NamedTuple):
+    """A model or an adapter. Its files lie in one folder."""
+
+    path: str
+    files: tuple[File, ...]
+
+    @classmethod
+    def of(cls, source: ModelSource) -> Self:
+        return cls(
+            str(source.path), tuple(File.at(str(file)) for file in dict.fromkeys(model_files(source.path)))
+        )
+
+
+def _stamp(address: str) -> Stamp:
+    if isinstance(address, Url):
+        return address.stamp()
+    status = Path(address).stat()
+    return Stamp(status.st_size, str(int(status.st_mtime)))  # network file systems round differently

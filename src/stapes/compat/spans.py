@@ -1,0 +1,73 @@
+"""Transcribing spans of a recording that is in memory, as both libraries do."""
+
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import replace
+from typing import Any
+
+from stapes.api import Model
+from stapes.audio.pieces import Samples
+from stapes.compat.arguments import Span
+from stapes.pipeline.stream import Stream
+from stapes.pipeline.windows import WindowCutter
+from stapes.results import Segment
+from stapes.units import SAMPLE_RATE, SAMPLES_PER_FRAME
+
+WINDOW_S = 30
+WINDOW_SAMPLES = WINDOW_S * SAMPLE_RATE
+WINDOW_FRAMES = WINDOW_SAMPLES // SAMPLES_PER_FRAME
+FRAMES_PER_S = SAMPLE_RATE // SAMPLES_PER_FRAME
+
+
+def windows_of(samples: Samples, spans: Sequence[Span], longest_s: float) -> list[Span]:
+    """The spans, divided at pauses into parts of at most this length."""
+    parts: list[Span] = []
+    for span in spans:
+        cutter = WindowCutter(round(longest_s * SAMPLE_RATE))
+        for window in [*cutter.feed(0, part(samples, span)), *cutter.finish()]:
+            start_s = span[0] + window.pieces[0].first_sample / SAMPLE_RATE
+            parts.append((start_s, start_s + window.duration_s))
+    return parts
+
+
+def part(samples: Samples, span: Span) -> Samples:
+    first, last = (None if time is None else max(0, round(time * SAMPLE_RATE)) for time in span)
+    return samples[first:last]
+
+
+def segments_of(
+    model: Model, samples: Samples, spans: Sequence[Span], options: dict[str, Any]
+) -> Generator[Segment, None, None]:
+    """The options are checked now, and the work begins with the first `next`."""
+    return _in_order(model.stream_many((part(samples, span) for span in spans), **options), spans)
+
+
+def _in_order(
+    streams: Generator[Stream, None, None], spans: Sequence[Span]
+) -> Generator[Segment, None, None]:
+    count = 0
+    with closing(streams):
+        for (start_s, _), stream in zip(spans, streams, strict=True):
+            with stream:
+                for segment in stream:
+                    yield replace(_later(segment, max(0, start_s)), id=count)
+                    count += 1
+
+
+def _later(segment: Segment, by_s: float) -> Segment:
+    def times(timed: Any) -> dict[str, Any]:
+        return {"start": round(timed.start + by_s, 3), "end": round(timed.end + by_s, 3)}
+
+    words = segment.words and tuple(replace(word, **times(word)) for word in segment.words)
+    return replace(segment, words=words, **times(segment))
+
+
+def with_progress(segments: Iterable[Segment], duration_s: float) -> Iterator[Segment]:
+    """Draw the bar that both libraries do, on standard error."""
+    from huggingface_hub.utils.tqdm import tqdm
+
+    with tqdm(total=round(duration_s), unit="seconds") as bar:  # type: ignore[no-untyped-call]
+        for segment in segments:
+            bar.update(min(round(segment.end), bar.total) - bar.n)
+            yield segment
+        bar.update(bar.total - bar.n)

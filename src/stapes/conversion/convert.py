@@ -1,0 +1,105 @@
+"""Writing a model in another format, whole or not at all."""
+
+import os
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from importlib import import_module
+from pathlib import Path
+from typing import Any, cast
+
+from stapes.checkpoints import Checkpoint, ModelSource, locate, read_checkpoint
+from stapes.checkpoints.folders import TRAINING_RECORD, companion_files, usual_weights
+from stapes.checkpoints.sources import model_files
+from stapes.conversion.targets import TARGETS, choose_target
+from stapes.errors import OptionError, OutputError, missing_extra
+from stapes.util.files import write_atomically, writing
+
+
+def convert(
+    source: str | os.PathLike[str],
+    destination: str | os.PathLike[str],
+    *,
+    to: str | None = None,
+    quantize: str | None = None,
+    adapter: str | os.PathLike[str] | None = None,
+    force: bool = False,
+) -> None:
+    """Write a model, given as to `load`, in the format `to` and the type `quantize`.
+
+    The format defaults to that of the destination's extension. `force` replaces what is already there.
+    """
+    path = Path(destination)
+    to, quantize = choose_target(path, to, quantize)
+    _check_destination(path, TARGETS[to].is_folder, force)
+    _writer(to)  # a missing extra should not wait for a download
+    write_model(locate(source, adapter), path, to, quantize)
+
+
+def _check_destination(path: Path, is_folder: bool, force: bool) -> None:
+    with writing(path):
+        if not Path(os.path.realpath(path)).parent.is_dir():
+            raise OutputError(f"{path}: cannot be written: its folder does not exist")
+        if not path.exists():
+            return
+        if not (path.is_dir() if is_folder else path.is_file()):
+            wrong = (
+                "this format is a folder, and that is not"
+                if is_folder
+                else "it is a folder or a device, not a file"
+            )
+            raise OutputError(f"{path}: cannot be written: {wrong}")
+        if not force and (not is_folder or any(path.iterdir())):
+            raise OptionError(f"{path}: it already exists; name another, or replace it with --force")
+
+
+def write_model(source: ModelSource, path: Path, to: str, quantize: str) -> None:
+    target = TARGETS[to]
+    _check_destination(path, target.is_folder, force=True)
+    checkpoint = read_checkpoint(source)
+    with writing(path):
+        _protect(source, path)
+        with (_folder_atomically if target.is_folder else write_atomically)(path) as place:
+            _writer(to)(checkpoint, place, quantize)
+            record = model_files(source.path)[0].with_name(TRAINING_RECORD)
+            if isinstance(place, Path) and to != "coreml" and record.is_file():
+                shutil.copyfile(record, place / TRAINING_RECORD)
+
+
+def _writer(to: str) -> Callable[[Checkpoint, Any, str], None]:
+    try:
+        return cast(Callable[[Checkpoint, Any, str], None], import_module(TARGETS[to].module).write_model)
+    except ImportError as error:
+        raise missing_extra(f"writing {to}", "convert", error) from error
+
+
+def _protect(source: ModelSource, path: Path) -> None:
+    files = [file for one in (source, source.base) if one for file in model_files(one.path)]
+    if path.exists() and any(path.samefile(own) for file in files for own in (file, file.parent)):
+        raise OutputError(f"{path}: the model is being read from there: save it under another name")
+
+
+@contextmanager
+def _folder_atomically(path: Path) -> Iterator[Path]:
+    """In a folder that exists, the new model takes the place of the old one, and other files stay."""
+    path = Path(os.path.realpath(path))
+    draft = (path if path.exists() else path.parent) / f".stapes-{os.urandom(6).hex()}.part"
+    try:
+        draft.mkdir()
+        yield draft
+        if not path.exists():
+            draft.rename(path)
+            return
+        # Left there, another format's weights or settings could be read in place of the new ones.
+        written = {file.name for file in draft.iterdir()}
+        present = (*usual_weights(path), *companion_files(path), *path.glob(TRAINING_RECORD))
+        if stale := [file for file in present if file.name not in written]:
+            raise OutputError(
+                f"{path}: it holds another model's {stale[0].name}: remove that, or name another folder"
+            )
+        for name in written:
+            if (draft / name).is_dir():
+                shutil.rmtree(path / name, ignore_errors=True)
+            (draft / name).replace(path / name)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)

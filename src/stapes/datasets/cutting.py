@@ -1,0 +1,109 @@
+"""Cutting rows that are too long for Whisper, at the times where a model hears their text."""
+
+import re
+import textwrap
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from stapes.datasets.joining import MAX_GAP_S, Phrase, join_phrases, pause_between
+from stapes.datasets.rows import MAX_ROW_S, Cue, Row, misfit
+from stapes.errors import AudioError, StapesWarning
+from stapes.pipeline.whisper.words import SENTENCE_ENDS
+from stapes.results import Progress
+from stapes.util.notices import notify
+
+if TYPE_CHECKING:
+    from stapes.api import Model
+
+_LONGEST_CUE_S = 12.0
+_LONGEST_LINE = 300  # characters: a text without punctuation must also be judged piece by piece
+_SENTENCE_BREAK = re.compile(
+    rf"(?<=\w{{3}}[{''.join(SENTENCE_ENDS)}])\s+|(?<=[。？！])(?=\w)"
+)  # not after "Mr."
+
+
+def cut_long_rows(
+    rows: Sequence[Row], model: "Model", progress: Callable[[Progress], None] | None = None
+) -> list[Row]:
+    """Rows of at most 30 s. Text that is not heard is left out, with a warning. `progress` is in seconds."""
+    total_s, done_s = sum(row.duration_s for row in rows if row.duration_s > MAX_ROW_S), 0.0
+
+    def report(within: Progress) -> None:
+        if progress:
+            progress(Progress(done_s=done_s + within.done_s - row.start_s, total_s=total_s))
+
+    cut: list[Row] = []
+    for row in rows:
+        if row.duration_s <= MAX_ROW_S:
+            cut.append(row)
+            continue
+        try:
+            cut += _aligned(row, model, report) if any(map(str.isalnum, row.text)) else _silences(row)
+        except AudioError as error:
+            notify(f"{row.origin}: left out: {error}")
+        done_s += row.duration_s
+    return cut
+
+
+def _silences(row: Row) -> Iterator[Row]:
+    count = int(row.duration_s // MAX_ROW_S) + 1
+    each_s = row.duration_s / count
+    for start_s in (row.start_s + number * each_s for number in range(count)):
+        yield replace(row, text="", start_s=start_s, end_s=start_s + each_s, duration_s=each_s, cues=())
+
+
+def _aligned(row: Row, model: "Model", progress: Callable[[Progress], None]) -> list[Row]:
+    lines = [
+        line
+        for sentence in _SENTENCE_BREAK.split(row.text)
+        for line in textwrap.wrap(sentence, _LONGEST_LINE, break_on_hyphens=False)
+    ]
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".* were not heard", StapesWarning)
+        timed = model.align(
+            row.audio,
+            "\n".join(lines),
+            language=row.language,
+            start=row.start_s,
+            end=row.end_s,
+            progress=progress,
+        )
+    phrases, unheard = [], []
+    for segment in timed.segments:
+        words = [Cue(word.start, word.end, word.word) for word in segment.words or ()]
+        if segment.doubtful:
+            unheard.append(segment.text)
+        for cue in [Cue(segment.start, segment.end, "")] if segment.doubtful else _cues(words):
+            phrases.append(Phrase(f"{row.origin} (at {cue.start_s:.0f} s)", cue))
+    whole = replace(row, language=row.language or timed.language, end_s=timed.duration)
+    parts = []
+    for part in join_phrases(whole, phrases):
+        if 0 < part.duration_s <= MAX_ROW_S and not misfit(part):
+            parts.append(part)
+        else:
+            unheard.append(part.text)
+    if unheard:
+        share = sum(map(len, unheard)) / len(row.text)
+        message = (
+            f"{share:.0%} of the text was not heard and is left out, such as {unheard[0].strip()[:60]!r}"
+        )
+        notify(f"{row.origin}: {message}")
+    return parts
+
+
+def _cues(words: Sequence[Cue]) -> Iterator[Cue]:
+    """A sentence, halved at its longest pause for as long as it is too long or has a hole."""
+    start_s, end_s = words[0].start_s, words[-1].end_s
+    if len(words) > 1:
+
+        def merit(at: int) -> tuple[float, float]:
+            return round(pause_between(words[at - 1], words[at]), 1), -abs(at - len(words) / 2)
+
+        at = max(range(1, len(words)), key=merit)
+        if end_s - start_s > _LONGEST_CUE_S or words[at].start_s - words[at - 1].end_s > MAX_GAP_S:
+            yield from _cues(words[:at])
+            yield from _cues(words[at:])
+            return
+    yield Cue(start_s, end_s, "".join(word.text for word in words).strip())

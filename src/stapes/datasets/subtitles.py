@@ -1,0 +1,81 @@
+"""What is said in SRT and WebVTT files, without what is only shown."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+from stapes.datasets.rows import Cue, parse_seconds
+from stapes.pipeline.whisper.words import is_unspaced
+from stapes.writers.subtitle_reader import shown_cues
+
+# Words in round brackets may be spoken, unless they are a line of their own or in capitals.
+_SOUNDS = re.compile(r"\[[^\]]*\]:?|^[-\s]*[(（][^)）]*[)）]\s*$|\([A-Z][A-Z\s,'-]{4,}\)|[♪♫]", re.MULTILINE)
+_TURN = re.compile(r"^\s*(?:>>+|[-–—](?!\d))\s*")
+_LABEL = re.compile(r"(\w[\w.'#-]*(?: [\w.'#-]+){0,2}):(?:\s+|$)")
+_USES_OF_A_NAME = 3
+
+
+class Subtitle(NamedTuple):
+    line: int
+    cue: Cue | None
+    """None if its times cannot be read."""
+
+
+def parse_subtitles(text: str) -> list[Subtitle]:
+    """In the file's order. Cues in which nobody speaks are left out."""
+    cues, subtitles = shown_cues(text), []
+    spoken = without_labels([_spoken_lines(cue.lines) for cue in cues])
+    for cue, (said, labelled) in zip(cues, spoken, strict=True):
+        start_s, end_s = map(parse_seconds, cue.stamps) if cue.stamps else (None, None)
+        if start_s is None or end_s is None or end_s < start_s:
+            subtitles.append(Subtitle(cue.line, None))
+        elif any(map(str.isalnum, said)):
+            subtitles.append(Subtitle(cue.line, Cue(start_s, end_s, said, cue.voice or labelled)))
+    return subtitles
+
+
+def join_texts(texts: Iterable[str]) -> str:
+    """With spaces between, except within a script that has none."""
+    parts = [" ".join(text.split()) for text in texts if text.strip()]
+    return "".join(
+        " " * bool(before and not (is_unspaced(part[0]) and _ends_unspaced(before))) + part
+        for before, part in pairwise(["", *parts])
+    )
+
+
+def without_labels(passages: Sequence[Sequence[str]]) -> Iterator[tuple[str, str | None]]:
+    """The text and the one speaker of each passage of lines. A name holds until the next."""
+    names, speaker = _names(passages), None
+    for lines in passages:
+        said, speakers = [], set()
+        for line in lines:
+            if (label := _LABEL.match(line)) and label[1] in names:
+                speaker, line = label[1], line[label.end() :]
+            said.append(line)
+            speakers.add(speaker)
+        yield join_texts(said), speakers.pop() if len(speakers) == 1 else None
+
+
+def _names(passages: Sequence[Sequence[str]]) -> set[str]:
+    """Not every word before a colon is a name, as in "Remember: ..."."""
+    uses = Counter(label[1] for lines in passages for line in lines if (label := _LABEL.match(line)))
+    if len(passages) < 2:
+        return set()
+    if uses.total() >= max(2, 0.8 * sum(map(bool, passages))):
+        return set(uses)
+    return {
+        name
+        for name, count in uses.items()
+        if (name.isupper() and len(name) > 2) or (name.istitle() and count >= _USES_OF_A_NAME)
+    }
+
+
+def _ends_unspaced(text: str) -> bool:
+    return is_unspaced(text[-1]) or text[-1] in "。、，！？：；」』）"
+
+
+def _spoken_lines(shown: Sequence[str]) -> list[str]:
+    text = _SOUNDS.sub(" ", "\n".join(shown))
+    return [said for line in text.split("\n") if (said := _TURN.sub("", line).strip())]

@@ -1,0 +1,121 @@
+"""The ways to each vendor's GPUs, the fastest first, and what to install for each."""
+
+import sys
+from typing import NamedTuple
+
+from stapes.devices import installed
+from stapes.hardware.gpu import Gpu, Vendor
+from stapes.options import Backend, EngineName
+
+_Way = tuple[EngineName, Backend]
+
+_ANY_VENDOR: list[_Way] = [("onnx", "directml"), ("onnx", "webgpu")]
+ORDER: dict[Vendor, list[_Way]] = {
+    "nvidia": [
+        ("torch", "cuda"),
+        ("ctranslate2", "cuda"),
+        ("onnx", "cuda"),
+        ("onnx", "tensorrt"),
+        *_ANY_VENDOR,
+    ],
+    "amd": [("torch", "rocm"), ("ctranslate2", "rocm"), ("onnx", "migraphx"), *_ANY_VENDOR],
+    "intel": [("onnx", "openvino"), *_ANY_VENDOR],
+    "apple": [("torch", "mps"), ("onnx", "webgpu"), ("onnx", "coreml")],
+    "qualcomm": _ANY_VENDOR,
+    "other": _ANY_VENDOR,
+}
+ONLY_BY_NAME: tuple[Backend, ...] = ("tensorrt",)
+"""Its first run compiles for minutes."""
+
+_CTRANSLATE2_ROCM = (
+    "https://github.com/OpenNMT/CTranslate2/releases/download/v4.9.1/rocm-python-wheels-{}.zip"
+)
+_ONNX_EXTRAS: dict[Backend, tuple[str, str]] = {
+    "cuda": ("cuda", "onnxruntime-gpu"),
+    "tensorrt": ("cuda", "onnxruntime-gpu"),
+    "directml": ("directml", "onnxruntime-directml"),
+    "openvino": ("openvino", "onnxruntime-openvino"),
+    "webgpu": ("webgpu", "onnxruntime"),
+}
+
+
+class Route(NamedTuple):
+    engine: EngineName
+    backend: Backend
+    number: int = 0
+    gpu: Gpu | None = None
+    """None for the CPU, or for a device that was named and that we do not see."""
+
+    @property
+    def device(self) -> str:
+        return "cpu" if self.backend == "cpu" else f"{self.backend}:{self.number}"
+
+    @property
+    def name(self) -> str:
+        return self.gpu.name if self.gpu else self.device
+
+    @property
+    def is_discrete(self) -> bool:
+        return self.gpu is not None and self.gpu.discrete
+
+    @property
+    def is_installed(self) -> bool:
+        return installed.is_installed(self.engine, self.backend)
+
+    @property
+    def install_command(self) -> str:
+        if self.engine == "onnx":
+            return _onnx_command(self.backend)
+        if (self.engine, self.backend) == ("ctranslate2", "rocm"):
+            system = "Windows" if sys.platform == "win32" else "Linux"
+            return (
+                f"curl -Lo rocm.zip {_CTRANSLATE2_ROCM.format(system)} && python -m zipfile -e rocm.zip . && "
+                f"pip install --force-reinstall --no-deps --no-index -f temp-{system.lower()} ctranslate2"
+            )
+        if (self.engine, self.backend) == ("ctranslate2", "cuda"):
+            return "pip install 'stapes[ctranslate2]' nvidia-cublas-cu12"
+        if self.engine == "torch" and self.backend in ("cuda", "rocm"):
+            build = "cu130" if self.backend == "cuda" else "rocm7.2"
+            index = f"https://download.pytorch.org/whl/{build}"
+            if (self.backend, sys.platform) == ("rocm", "win32"):
+                return "pip install torch from AMD's own index: see rocm.docs.amd.com"
+            return f"pip install --force-reinstall torch --index-url {index}"
+        return f"pip install 'stapes[{self.engine}]'"
+
+
+def _onnx_command(backend: Backend) -> str:
+    extra, build = _ONNX_EXTRAS.get(backend, ("onnx", "onnxruntime"))
+    command = f"pip install 'stapes[{extra}]'" + " tensorrt" * (backend == "tensorrt")
+    if backend == "migraphx":
+        build = "onnxruntime-migraphx"
+        command = f"pip install onnx {build} -f https://repo.radeon.com/rocm/manylinux/rocm-rel-7.2/"
+    present = installed.runtime_builds()
+    return command if present in ([], [build]) else f"pip uninstall -y {' '.join(present)} && {command}"
+
+
+def routes_to(gpus: list[Gpu]) -> list[Route]:
+    """Discrete GPUs come first, and of those the one with the most free memory."""
+    return [
+        Route(engine, backend, number, gpu)
+        for gpu in sorted(gpus, key=lambda gpu: (not gpu.discrete, -(gpu.free_bytes or 0)))
+        for engine, backend in ORDER[gpu.vendor]
+        if (number := _number(backend, gpu, gpus)) is not None
+    ]
+
+
+def easiest(routes: list[Route]) -> Route:
+    """The one to suggest: the fastest that an extra sets up, with nothing of the vendor's but a driver."""
+    plain: list[_Way] = [("onnx", "cuda"), ("torch", "mps"), *_ANY_VENDOR]
+    return next((route for route in routes if route[:2] in plain), routes[0])
+
+
+def _number(backend: Backend, gpu: Gpu, gpus: list[Gpu]) -> int | None:
+    if backend == "directml":
+        return gpu.adapter
+    if backend == "migraphx" and sys.platform == "win32":
+        return None
+    if backend == "webgpu":  # it can be asked only for the fast GPU or the frugal one
+        kinds = ([one for one in gpus if one.discrete is discrete] for discrete in (True, False))
+        reachable = [kind[0] for kind in kinds if kind]
+        return reachable.index(gpu) if gpu in reachable else None
+    return gpu.number

@@ -1,0 +1,1 @@
+"""What `stapes doctor`, `bench` and `inspect` find out, as plain data."""

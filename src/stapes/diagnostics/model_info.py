@@ -1,0 +1,144 @@
+"""What `stapes inspect` says of a model."""
+
+import dataclasses
+import math
+from collections import Counter, defaultdict
+from pathlib import Path
+from typing import Any
+
+from stapes.checkpoints import Checkpoint, locate, read_checkpoint
+from stapes.checkpoints.folders import EXPORT_INDEX, file_names
+from stapes.checkpoints.formats import optimum
+from stapes.checkpoints.signatures import GRAPHS, Format, identify, reading
+from stapes.checkpoints.sources import model_files
+from stapes.cli import console
+from stapes.devices.installed import is_installed
+from stapes.engines.config import PRECISIONS
+from stapes.engines.native.footprint import ITEM_BYTES, peak_bytes
+from stapes.options import EngineName
+from stapes.util.files import size_on_disk
+
+_BEAM_SIZES = (1, 5)
+# By width, encoder layers and decoder layers.
+_VARIANTS = {(384, 4, 4): "tiny", (512, 6, 6): "base", (768, 12, 12): "small", (1024, 24, 24): "medium"}
+_VARIANTS |= {(1280, 32, 32): "large", (1280, 32, 4): "turbo", (1280, 32, 2): "distil-large"}
+_VARIANTS |= {(768, 12, 4): "distil-small", (1024, 24, 2): "distil-medium"}
+_PROGRAMS = {"safetensors": "Transformers", "pytorch": "Transformers", "peft": "Transformers with PEFT"}
+_PROGRAMS |= {"openai": "openai-whisper", "gguf": "transcribe.cpp", "ggml": "whisper.cpp"}
+_PROGRAMS |= {
+    "ctranslate2": "faster-whisper",
+    "onnx": "ONNX Runtime",
+    "litert": "LiteRT",
+    "coreml": "Core ML",
+}
+
+
+def describe_model(name: str) -> dict[str, Any]:
+    is_optimums = optimum.find(name) is not None
+    if (graph := Format.ONNX if is_optimums else _graph_format(Path(name))) is not None:
+        kind = graph.name.lower().replace("_", "")
+        return _facts(kind, size_on_disk(Path(name).expanduser()), ["onnx"] if is_optimums else [])
+    source = locate(name)
+    checkpoint = read_checkpoint(source)
+    dims = checkpoint.dims
+    # An engine converts any other format to its own when it first meets it.
+    return _facts(checkpoint.format, sum(map(size_on_disk, model_files(source.path))), list(PRECISIONS)) | {
+        "base": source.base and source.base.name,
+        "variant": _variant(checkpoint),
+        "parameters": sum(math.prod(tensor.shape) for tensor in checkpoint.tensors.values()),
+        "dims": dataclasses.asdict(dims),
+        "languages": checkpoint.tokenizer.languages,
+        "groups": _groups(checkpoint),
+        "memory": [
+            {
+                "precision": precision,
+                "beam_size": beam_size,
+                "clip_bytes": peak_bytes(checkpoint, precision, beam_size, long=False),
+                "long_bytes": peak_bytes(checkpoint, precision, beam_size, long=True),
+            }
+            for precision in ITEM_BYTES
+            for beam_size in _BEAM_SIZES
+        ],
+    }
+
+
+def _facts(format: str, n_bytes: int, engines: list[EngineName]) -> dict[str, Any]:
+    return {
+        "format": format,
+        "bytes": n_bytes,
+        "engines": engines,
+        "installed_engines": [engine for engine in engines if is_installed(engine, "cpu")],
+        "program": _PROGRAMS[format],
+    }
+
+
+def model_text(name: str, facts: dict[str, Any]) -> list[str]:
+    lines = [f"{name}: {facts['format']}, {console.size(facts['bytes'])}"]
+    if not facts["engines"]:
+        return [*lines, f"  a graph for {facts['program']}; stapes needs the model that it was made from"]
+    engines = (one + " (not installed)" * (one not in facts["installed_engines"]) for one in facts["engines"])
+    runners = f"  runs in {facts['program']}, and in stapes with --engine {', '.join(engines)}"
+    if "dims" not in facts:
+        return [*lines, runners]
+    languages, size = facts["languages"], console.size
+    lines += [
+        f"  Whisper {facts['variant'] or 'of another shape'}, {facts['parameters'] / 1e6:,.1f} M parameters"
+        + (f", an adapter of {facts['base']}" if facts["base"] else ""),
+        "  {n_audio_layer} encoder and {n_text_layer} decoder layers, {n_audio_state} wide, "
+        "{n_mels} mel bins, {n_vocab} tokens".format_map(facts["dims"]),
+        f"  {len(languages)} languages" if len(languages) > 1 else "  English only",
+        runners,
+    ]
+    tensors = [["tensors", "parameters", "size", "types"]] + [
+        [group["name"], f"{group['parameters']:,}", size(group["bytes"]), ", ".join(group["types"])]
+        for group in facts["groups"]
+    ]
+    memory = [["native memory", "beam", "30 s clip", "long recording"]] + [
+        [row["precision"], str(row["beam_size"]), size(row["clip_bytes"]), size(row["long_bytes"])]
+        for row in facts["memory"]
+    ]
+    return [*lines, "", *console.table(tensors), "", *console.table(memory)]
+
+
+def _graph_format(path: Path) -> Format | None:
+    with reading(path):
+        if (kind := identify(path)) in GRAPHS:
+            return None if (path.parent / EXPORT_INDEX).is_file() and path.is_file() else kind
+        kinds = {identify(path / name) for name in file_names(path)} if path.is_dir() else set()
+    kinds -= {Format.UNKNOWN, Format.EMPTY}
+    return kinds.pop() if len(kinds) == 1 and kinds <= set(GRAPHS) else None
+
+
+def _variant(checkpoint: Checkpoint) -> str | None:
+    dims = checkpoint.dims
+    name = _VARIANTS.get((dims.n_audio_state, dims.n_audio_layer, dims.n_text_layer))
+    if name in ("large", "distil-large"):  # the first two versions have one shape
+        return name + ("-v3" if dims.n_mels == 128 else "-v1 or -v2" if name == "large" else "-v2")
+    return name and name + ".en" * (not checkpoint.tokenizer.multilingual)
+
+
+def _groups(checkpoint: Checkpoint) -> list[dict[str, Any]]:
+    parameters: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    sizes: Counter[str] = Counter()
+    for name, tensor in checkpoint.tensors.items():
+        group = _group(name, len(tensor.shape))
+        parameters[group][tensor.dtype] += math.prod(tensor.shape)
+        sizes[group] += tensor.n_bytes
+    return [
+        {
+            "name": name,
+            "parameters": counts.total(),
+            "bytes": sizes[name],
+            "types": [kind for kind, _ in counts.most_common()],
+        }
+        for name, counts in sorted(parameters.items())
+    ]
+
+
+def _group(name: str, rank: int) -> str:
+    if rank == 1:
+        return "norms and biases"
+    if "embedding" in name:
+        return "positions" if "positional" in name else "token embedding"
+    part = "convolutions" if rank == 3 else "feed-forward" if ".mlp." in name else "attention"
+    return f"{name.partition('.')[0]} {'cross-' * ('cross_attn' in name)}{part}"

@@ -1,0 +1,159 @@
+"""Measuring this machine's limits, and the share of them that each stage of a model reaches."""
+
+import dataclasses
+import time
+from collections.abc import Callable
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+
+from stapes.audio.mel import log_mel
+from stapes.engines.native.runner import NativeRunner
+from stapes.engines.search_engine import SearchEngine
+from stapes.model.dims import Dims
+from stapes.model.layout import AudioLayout, Padding, lay_out, stem_length
+from stapes.ops import Ops
+from stapes.ops.buffers import reserve
+from stapes.ops.native import NativeOps
+from stapes.units import SAMPLE_RATE
+from stapes.util.stopwatch import Stopwatch
+
+_MEMORY_PROBE_BYTES = 1 << 29  # far more than any cache holds
+_SATURATION_ROUNDS = 50_000
+_TEXT_POSITION = 50  # halfway through a window of ordinary speech
+_STEPS = 10
+_CLIP_S = 6
+
+
+class Stage(NamedTuple):
+    name: str
+    seconds: float
+    operations: float
+    """Multiplications and additions in its matrix products."""
+    traffic_bytes: float
+    """Of weights and of audio keys and values, each read once."""
+
+
+class Limits(NamedTuple):
+    operations_per_s: float
+    bytes_per_s: float
+
+    def share(self, stage: Stage) -> tuple[str, float]:
+        """The limit that binds a stage, and how much of it the stage reaches. Caches can take it past 1."""
+        arithmetic, memory = stage.operations / self.operations_per_s, stage.traffic_bytes / self.bytes_per_s
+        return "arithmetic" if arithmetic >= memory else "memory", max(arithmetic, memory) / stage.seconds
+
+
+def measure_limits(ops: NativeOps, rounds: int) -> Limits:
+    operations = ops.kernels.saturate(_SATURATION_ROUNDS)
+    values = reserve(_MEMORY_PROBE_BYTES, huge_pages=True).view(np.float32)
+    values[:] = 1
+    return Limits(
+        operations / _best_seconds(lambda: ops.kernels.saturate(_SATURATION_ROUNDS), rounds),
+        values.nbytes / _best_seconds(lambda: ops.kernels.add_up(values), rounds),
+    )
+
+
+def measure_stages(engine: SearchEngine, rounds: int) -> list[Stage]:
+    """On noise and a fixed text, as the work does not depend on what is said."""
+    model = engine.model
+    assert isinstance(model, NativeRunner)
+    return [*_encoder_stages(model, engine.padding, rounds), *_decoder_stages(model, rounds)]
+
+
+def _best_seconds(work: Callable[[], object], rounds: int) -> float:
+    times = []
+    for _ in range(rounds + 1):  # one more, to warm up
+        started = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - started)
+    return min(times)
+
+
+class _TimedOps:
+    def __init__(self, ops: Ops) -> None:
+        self._ops, self.stopwatch = ops, Stopwatch()
+
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        def timed(*arguments: Any, **keywords: Any) -> Any:
+            with self.stopwatch.stage(name):
+                return getattr(self._ops, name)(*arguments, **keywords)
+
+        return timed
+
+
+def _encoder_operations(dims: Dims, stem: int, layout: AudioLayout) -> tuple[float, float, float]:
+    """Those of the stem, of the linear layers with the decoder's keys and values, and of attention."""
+    width, computed = dims.n_audio_state, len(layout.positions)
+    keys = computed if layout.bias is None else len(layout.bias)
+    linear = 2 * computed * dims.n_audio_layer * width * (4 * width + 2 * dims.n_audio_mlp)
+    linear += 4 * keys * dims.n_text_layer * width * dims.n_text_state
+    return (
+        6 * stem * width * (2 * dims.n_mels + width),
+        linear,
+        4 * dims.n_audio_layer * computed * keys * width,
+    )
+
+
+def _encoder_stages(model: NativeRunner, padding: Padding | None, rounds: int) -> list[Stage]:
+    dims = model.network.dims
+    noise = np.random.default_rng(0).standard_normal(30 * SAMPLE_RATE, dtype=np.float32)
+    mel = log_mel(noise, dims.n_mels, 2 * dims.n_audio_ctx)
+    whole = lay_out(dims.n_audio_ctx, dims.n_audio_ctx)
+    stem = stem_length(_CLIP_S * SAMPLE_RATE, dims.n_audio_ctx)
+    clip = lay_out(stem, dims.n_audio_ctx, padding)
+    clip_s = _best_seconds(lambda: model.encode(0, mel[: 2 * stem], clip), rounds)
+
+    def parts() -> dict[str, float]:
+        ops = _TimedOps(model.ops)
+        network = dataclasses.replace(model.network, ops=cast(Ops, ops))
+        with ops.stopwatch.stage("all"):
+            network.cross_kv(network.encode(mel[None], whole), whole)
+        return ops.stopwatch.seconds()
+
+    best = min((parts() for _ in range(rounds + 1)), key=lambda seconds: seconds["all"])
+    convolutions, linear, attention = _encoder_operations(dims, dims.n_audio_ctx, whole)
+    model.encode(0, mel, whole)
+    return [
+        Stage("encoder, 30 s", best["all"], convolutions + linear + attention, 0),
+        Stage("its linear layers", best["linear"], linear, 0),
+        Stage("its attention", best["attention"], attention, 0),
+        Stage(
+            f"encoder, {_CLIP_S} s",
+            clip_s,
+            sum(_encoder_operations(dims, stem, clip)),
+            0,
+        ),
+    ]
+
+
+def _decoder_stages(model: NativeRunner, rounds: int) -> list[Stage]:
+    dims, weights = model.network.dims, model.network.weights
+    matrices = [weights.token_embedding]
+    for attn, cross_attn, mlp in weights.decoder:
+        matrices += [
+            one.matrix for one in (attn.qkv, attn.out, cross_attn.query, cross_attn.out, mlp.up, mlp.down)
+        ]
+    weight_bytes = sum(matrix.data.nbytes for matrix in matrices)
+    # Of a screened matrix, a step reads the sketch and few of the rows.
+    weight_bytes -= sum(matrix.outputs * matrix.inputs for matrix in matrices if matrix.screened)
+    row_operations = 2 * sum(matrix.outputs * matrix.inputs for matrix in matrices)
+    row_operations += 4 * dims.n_text_layer * dims.n_audio_ctx * dims.n_text_state
+
+    layout = lay_out(dims.n_audio_ctx, dims.n_audio_ctx)
+    for window in range(1, model.windows):
+        model.encode(window, np.zeros((2 * dims.n_audio_ctx, dims.n_mels), np.float32), layout)
+    position = min(_TEXT_POSITION, dims.n_text_ctx - 1)
+
+    def stage(name: str, windows: int, beams: int) -> Stage:
+        rows = [(0, position, slot // beams, slot) for slot in range(windows * beams)]
+        for _, _, window, slot in rows:
+            model.prefill(window, slot, range(position), [0])
+        seconds = _best_seconds(lambda: [model.step(rows) for _ in range(_STEPS)], rounds) / _STEPS
+        return Stage(name, seconds, len(rows) * row_operations, weight_bytes + windows * model.window_bytes)
+
+    return [
+        stage("one token", 1, 1),
+        stage(f"one token for each of {model.windows} windows", model.windows, 1),
+        stage("the same with 5 beams", model.windows, 5),
+    ]

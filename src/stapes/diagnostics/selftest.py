@@ -1,0 +1,172 @@
+"""Testing an engine on a device with a small made-up Whisper, in a process that may crash or hang."""
+
+import json
+import math
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from stapes.checkpoints import Checkpoint, GenerationSettings, StoredTensor, locate
+from stapes.checkpoints.formats import transformers as transformers_model
+from stapes.devices.gpu_placement import run_on
+from stapes.devices.placement import ModelRequest, on_cpu
+from stapes.devices.routes import Route
+from stapes.engines import DecodeRequest, DecodeResult, Engine
+from stapes.engines.gpu_memory import whisper_shape
+from stapes.engines.native.engine import NativeConfig
+from stapes.errors import StapesError
+from stapes.hardware import Gpu
+from stapes.model.dims import Dims, Shape, tensor_shapes
+from stapes.model.tokenizer import Tokenizer
+from stapes.ops.machine import NUMPY
+from stapes.options import LoadOptions, Options
+from stapes.units import SAMPLE_RATE
+from stapes.util.stopwatch import Stopwatch
+
+TIMEOUT_S = 180
+
+_PROGRAM = "import sys; from stapes.engines.selftest import answer; answer(*sys.argv[1:])"
+_MARK = "stapes-selftest:"
+_N_VOCAB = 1864  # the bytes, and Whisper's special tokens
+_TEXT, _POSITIONS = b"the stapes bone", 50
+# In mean log-probability. Rounding to int8 moves it by up to half of this.
+_TOLERANCE = 0.3
+
+
+class Verdict(NamedTuple):
+    error: str | None
+    precision: str | None = None
+
+
+class SelfTest:
+    def __init__(self, scratch: Path) -> None:
+        self.model, self._cache = scratch / "model", scratch / "cache"
+        _write_model(self.model)
+        self._reference = NativeConfig(NUMPY, "f32", 1).load(locate(self.model))
+
+    def run(self, route: Route) -> Verdict:
+        """The engine writes one text and reads another, and must find both as likely as NumPy does."""
+        command = [sys.executable, "-P", "-c", _PROGRAM, str(self.model), json.dumps(route)]
+        try:
+            done = subprocess.run(
+                command,
+                env=os.environ | {"STAPES_CACHE": str(self._cache)},
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                encoding="utf-8",
+                errors="replace",
+                timeout=TIMEOUT_S,
+                check=False,
+            )
+        except subprocess.TimeoutExpired:
+            return Verdict(f"it gave no answer within {TIMEOUT_S} s")
+        said = done.stdout.partition(_MARK)[2].partition("\n")[0]
+        if not said:
+            return Verdict(_describe_crash(done.returncode, done.stderr))
+        if "error" in (reply := json.loads(said)):
+            return Verdict(reply["error"])
+        engine, tokens = self._reference(Stopwatch()), reply["tokens"]
+        slot, prompt, _ = _hear(engine)
+        written = sum(_logprobs(engine, slot, prompt, tokens)) / (len(tokens) + 1)
+        read = np.subtract(reply["logprobs"], _logprobs(engine, slot, prompt, _TEXT))
+        right = abs(reply["avg_logprob"] - written) < _TOLERANCE and np.abs(read).mean() < _TOLERANCE
+        return Verdict(None if right else "it runs, but its results are wrong", reply["precision"])
+
+
+def answer(model: str, described: str) -> None:
+    """The other process's part."""
+    *way, gpu = json.loads(described)
+    route = Route(*way)._replace(gpu=gpu and Gpu(*gpu))
+    reply: dict[str, Any]
+    try:
+        wanted = ModelRequest(Path(model), LoadOptions(engine=route.engine, device=route.device, threads=1))
+        choice = on_cpu(wanted) if route.backend == "cpu" else run_on(wanted, route)
+        engine = choice.loaded(Stopwatch())
+        slot, prompt, options = _hear(engine)
+        engine.submit(slot, DecodeRequest(prompt=prompt, options=options, temperature=0, seed=(0,)))
+        while not (outcomes := engine.advance()):
+            pass
+        if not isinstance(decoded := outcomes[slot], DecodeResult):
+            raise decoded
+        reply = {
+            "tokens": decoded.tokens,
+            "avg_logprob": decoded.avg_logprob,
+            "logprobs": _logprobs(engine, slot, prompt, _TEXT),
+            "precision": choice.plan.precision,
+        }
+    except StapesError as error:
+        reply = {"error": str(error)}
+    print(_MARK + json.dumps(reply), flush=True)
+
+
+def _hear(engine: Engine) -> tuple[int, list[int], Options]:
+    tokenizer = engine.card.tokenizer
+    options = Options(
+        timestamps=False, temperature=0, suppress_tokens=range(tokenizer.eot, tokenizer.n_vocab)
+    )
+    slot = engine.admit(options)
+    assert slot is not None
+    seconds = np.arange(30 * SAMPLE_RATE) / SAMPLE_RATE
+    sound = np.sin(400 * seconds**2).astype(np.float32)  # a rising tone
+    engine.encode(slot, sound, thin=False, between_layers=lambda: None)
+    return (
+        slot,
+        [tokenizer.sot, tokenizer.language_token("en"), tokenizer.transcribe, tokenizer.no_timestamps],
+        options,
+    )
+
+
+def _logprobs(engine: Engine, slot: int, prompt: list[int], text: Sequence[int]) -> list[float]:
+    probability = engine.align(slot, prompt, text, _POSITIONS).probability
+    return [math.log(probability(at) + 1e-30) for at in range(len(text))]
+
+
+def _describe_crash(status: int, log: str) -> str:
+    names = {-number: number.name for number in signal.Signals}
+    last = log.strip().rpartition("\n")[2][-200:]
+    return f"it crashed ({names.get(status, f'status {status}')})" + (f": {last}" if last else "")
+
+
+def _write_model(folder: Path) -> None:
+    dims = Dims(**vars(whisper_shape(64, 1, 2)) | {"n_vocab": _N_VOCAB, "n_text_ctx": 32})
+    random, raw, tensors = np.random.default_rng(0), folder.with_suffix(".bin"), {}
+    with raw.open("wb") as file:
+        for name, shape in tensor_shapes(dims).items():
+            tensors[name] = StoredTensor(name, shape, "f32", raw, file.tell())
+            weights = random.normal(*_mean_and_spread(name, shape), shape)
+            if weights.ndim == 2:
+                weights = _one_of_each_pair(weights, random)
+            file.write(weights.astype("<f4").tobytes())
+    tokenizer = Tokenizer(bytes(range(256)), np.arange(257, dtype=np.uint32), _N_VOCAB)
+    settings = GenerationSettings((), (), ((1, 0),), 50)
+    folder.mkdir()
+    transformers_model.write_model(
+        Checkpoint("selftest", dims, tensors, tokenizer, settings, "raw"), folder, "f32"
+    )
+
+
+def _mean_and_spread(name: str, shape: Shape) -> tuple[float, float]:
+    """Such that attention has peaks, and that the text depends on the sound and on all that came before."""
+    if name == "decoder.ln.weight":  # with gains of one sign, each token would only predict itself
+        return 0, 1
+    if len(shape) == 1:
+        return name.endswith(".weight"), 0.1
+    if "embedding" in name:
+        return 0, 0.3
+    gain = 2 if name.endswith(("query.weight", "key.weight")) else 1
+    return 0, gain / math.sqrt(math.prod(shape[1:]))
+
+
+def _one_of_each_pair(weights: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """Without VNNI, CTranslate2 adds neighbouring int8 products in 16 bits.
+
+    Trained weights bear the overflows, but dense random ones do not, and would fail an engine that works.
+    """
+    kept = np.eye(2)[random.integers(2, size=weights.size // 2)]
+    return np.asarray(weights * kept.reshape(weights.shape) * math.sqrt(2))

@@ -1,0 +1,154 @@
+"""Who speaks in a dialogue: the channel, track or file of each, and their names."""
+
+import os
+from collections import Counter
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import ExitStack
+from pathlib import PurePath
+from typing import NamedTuple
+
+import numpy as np
+
+from stapes.audio import Audio, Recording
+from stapes.audio.parts import Parts
+from stapes.audio.pieces import Samples
+from stapes.audio.recording import MAX_BLOCK, BeyondEndError
+from stapes.dialogue.mixes import MixFinder
+from stapes.errors import AudioError
+from stapes.options import MAX_SPEAKERS, Options
+from stapes.util.notices import notify
+
+_NEEDS = "a dialogue needs a channel, a track or a file for each speaker"
+
+
+class _Origin(NamedTuple):
+    parts: Parts
+    track: int | None
+    channel: int | None
+    place: str
+    """As messages call it."""
+    title: str | None
+
+
+class SpeakerTracks:
+    """The speakers of one recording, or of a list of recordings that began together."""
+
+    def __init__(self, audios: Sequence[Audio], name: str, options: Options, sample_rate: int) -> None:
+        self._audios = audios
+        self._name, self._options, self._sample_rate = name, options, sample_rate
+        self._open = ExitStack()
+        self.speakers: tuple[str, ...] = ()
+        """Known before the first samples."""
+        self.duration_s: float | None = None
+
+    def blocks(self) -> Generator[Samples | None, None, None]:
+        """(speakers, n) from the options' start on. None stands for some work that gave no samples."""
+        offered = origins = self._origins()
+        if len(self._audios) == 1:
+            finder = MixFinder(len(offered))
+            # From the very beginning, so that every part of a recording has the same speakers.
+            with ExitStack() as survey:
+                recordings = [survey.enter_context(_recording(origin, 0.0, None)) for origin in offered]
+                for recording in recordings:
+                    recording.warns = False
+                yield from finder.listen(_side_by_side(recordings))
+            origins = self._without([offered[index] for index in finder.mixes], offered)
+        self.speakers = self._names(origins, offered)
+        start, end = self._options.start, self._options.end
+        recordings = [self._open.enter_context(_recording(origin, start, end)) for origin in origins]
+        for recording in recordings[1:]:
+            recording.warns = origins[0].channel is None  # channels share their damage
+        lengths = [recording.duration_s for recording in recordings]
+        self.duration_s = None if None in lengths else max(length or 0.0 for length in lengths)
+        yield from _side_by_side(recordings)
+
+    def close(self) -> None:
+        self._open.close()
+
+    def _origins(self) -> list[_Origin]:
+        if not 1 <= len(self._audios) <= MAX_SPEAKERS:
+            raise AudioError(f"a dialogue takes 1 to {MAX_SPEAKERS} recordings, not {len(self._audios)}")
+        files = [self._open.enter_context(Parts(audio, self._sample_rate)) for audio in self._audios]
+        parts, chosen = files[0], self._options.track
+        if len(files) > 1:
+            return [
+                _Origin(file, chosen, None, file.name, _stem(audio))
+                for file, audio in zip(files, self._audios, strict=True)
+            ]
+        if chosen is None and len(parts.tracks) > 1:
+            origins = [
+                _Origin(parts, one.number, None, f"track {one.number}", one.title) for one in parts.tracks
+            ]
+        else:
+            channels = range(parts.track(chosen or 1).channels or 1)
+            origins = [
+                _Origin(parts, chosen, channel, f"channel {channel + 1}", None) for channel in channels
+            ]
+        if len(origins) == 1:
+            raise AudioError(f"{self._name}: {f'track {chosen} ' if chosen else ''}is mono; {_NEEDS}")
+        if len(origins) > MAX_SPEAKERS:
+            raise AudioError(
+                f"{self._name}: has {len(origins)} {_kind(origins)}; a dialogue has {MAX_SPEAKERS} at most"
+            )
+        return origins
+
+    def _without(self, mixes: list[_Origin], offered: list[_Origin]) -> list[_Origin]:
+        if len(offered) - len(mixes) < 2:
+            raise AudioError(f"{self._name}: its {_kind(offered)} all hold the same sound; {_NEEDS}")
+        for origin in mixes:
+            title = f" ({origin.title!r})" if origin.title else ""
+            note = f"{origin.place}{title} is only a mix of other {_kind(offered)}, and is left out"
+            notify(f"{self._name}: {note}")
+        return [origin for origin in offered if origin not in mixes]
+
+    def _names(self, origins: list[_Origin], offered: list[_Origin]) -> tuple[str, ...]:
+        if given := self._options.speakers:
+            if len(given) == len(origins):
+                return tuple(given)
+            if len(given) == len(offered):
+                return tuple(name for name, origin in zip(given, offered, strict=True) if origin in origins)
+            places = ", ".join(origin.place for origin in origins)
+            raise AudioError(
+                f"{self._name}: has {len(origins)} speakers ({places}), but {len(given)} are named"
+            )
+        titles = [(origin.title or "").strip() or "Speaker" for origin in origins]
+        counts = Counter([*titles, "Speaker"])
+        names = [title if counts[title] == 1 else f"{title} {n}" for n, title in enumerate(titles, 1)]
+        distinct = len(set(names)) == len(names)
+        return tuple(names if distinct else (f"{title} {n}" for n, title in enumerate(titles, 1)))
+
+
+def _recording(origin: _Origin, start: float, end: float | None) -> Recording:
+    return origin.parts.open(origin.track, origin.channel, start, end)
+
+
+def _kind(origins: list[_Origin]) -> str:
+    return "tracks" if origins[0].channel is None else "channels"
+
+
+def _stem(audio: object) -> str | None:
+    if not isinstance(audio, str | os.PathLike):
+        audio = getattr(audio, "name", None)
+    if not isinstance(audio, str | os.PathLike) or audio in ("-", "<stdin>"):
+        return None
+    return PurePath(os.fsdecode(audio)).stem
+
+
+def _side_by_side(recordings: Sequence[Recording]) -> Iterator[Samples]:
+    """Blocks of (recordings, n), in which those that have ended are silent."""
+    readers = [recording.blocks() for recording in recordings]
+    held = [np.empty(0, np.float32) for _ in readers]
+    too_short: list[BeyondEndError] = []
+    while True:
+        for row, reader in enumerate(readers):
+            try:
+                while len(held[row]) < MAX_BLOCK and (block := next(reader, None)) is not None:
+                    held[row] = np.concatenate([held[row], block])
+            except BeyondEndError as error:
+                too_short.append(error)
+        if len(too_short) == len(readers):
+            raise too_short[0]
+        if not (length := min(max(map(len, held)), MAX_BLOCK)):
+            return
+        yield np.stack([np.pad(samples[:length], (0, max(0, length - len(samples)))) for samples in held])
+        held = [samples[length:] for samples in held]

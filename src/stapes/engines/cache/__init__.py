@@ -1,0 +1,1 @@
+"""The copies of models that engines make on first use, and keep on disk."""

@@ -1,0 +1,75 @@
+"""Models in the formats that other runtimes take, converted on first use and kept in the cache."""
+
+import contextlib
+import hashlib
+import json
+import shutil
+import tempfile
+from collections.abc import Callable
+from importlib import import_module
+from pathlib import Path
+
+from stapes.checkpoints import Checkpoint, ModelSource, read_checkpoint
+from stapes.conversion.targets import TARGETS
+from stapes.errors import ModelError
+from stapes.util.dirs import cache_folder
+
+VERSION = 1
+"""Raise it with any change to what is written here."""
+
+_STAMP = "stapes_origin.json"
+
+Writer = Callable[[Checkpoint, Path, str], None]
+
+
+def converted(
+    source: ModelSource,
+    to: str,
+    dtype: str,
+    read: Callable[[ModelSource], Checkpoint] = read_checkpoint,
+    write: Writer | None = None,
+) -> Path:
+    """A folder with the model in that format and type. It is whole, and never changes once it is there."""
+    origin = str(source.path.resolve())
+    kind = f"{to}-{dtype}"
+    digest = hashlib.sha256(ascii((VERSION, origin, source.fingerprint)).encode()).hexdigest()[:16]
+    folder = cache_folder() / "converted" / f"{digest}-{kind}"
+    if (folder / _STAMP).is_file():
+        return folder
+    checkpoint = read(source)
+    try:
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        for old, made_from in converted_folders().items():
+            outdated = str(made_from) == origin and old.name.endswith(kind) and old != folder
+            if outdated or not made_from.exists():
+                shutil.rmtree(old, ignore_errors=True)
+        with tempfile.TemporaryDirectory(".part", ".", folder.parent) as scratch:
+            (draft := Path(scratch, "model")).mkdir()
+            (write or import_module(TARGETS[to].module).write_model)(checkpoint, draft, dtype)
+            (draft / _STAMP).write_text(json.dumps({"origin": origin}))
+            _publish(draft, folder)
+    except OSError as error:
+        raise ModelError(
+            f"{folder.parent}: cannot keep the converted model there ({error.strerror or error}): "
+            "set STAPES_CACHE to a folder that can be written and has room"
+        ) from error
+    return folder
+
+
+def _publish(draft: Path, folder: Path) -> None:
+    if not (folder / _STAMP).is_file():
+        shutil.rmtree(folder, ignore_errors=True)  # the remains of a removal that was cut short
+    try:
+        draft.rename(folder)
+    except OSError:
+        if not (folder / _STAMP).is_file():  # otherwise another process was quicker
+            raise
+
+
+def converted_folders() -> dict[Path, Path]:
+    """Each folder in the cache, and the model that it was made from."""
+    origins = {}
+    for stamp in (cache_folder() / "converted").glob(f"*/{_STAMP}"):
+        with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
+            origins[stamp.parent] = Path(json.loads(stamp.read_bytes())["origin"])
+    return origins

@@ -1,0 +1,77 @@
+"""The models that take room on this machine: downloads, and the copies that engines make of any model."""
+
+import contextlib
+import shutil
+from collections import defaultdict
+from pathlib import Path
+from typing import NamedTuple
+
+from stapes.checkpoints.folders import CONFIG, read_json
+from stapes.checkpoints.hub import cache as hub
+from stapes.engines.cache.arrays import packed_files
+from stapes.engines.cache.converted import converted_folders
+from stapes.errors import ModelError, OptionError, OutputError
+from stapes.util.files import size_on_disk
+
+
+class StoredModel(NamedTuple):
+    name: str
+    """A hub id, or the path of the user's own model."""
+    download: Path | None
+    packed: tuple[Path, ...]
+    """Files for the native engine, and folders for the others."""
+
+    @property
+    def download_bytes(self) -> int:
+        return size_on_disk(self.download) if self.download else 0
+
+    @property
+    def packed_bytes(self) -> int:
+        return sum(map(size_on_disk, self.packed))
+
+
+def stored_models() -> list[StoredModel]:
+    """Other programs share the hub's cache, so of that only Whisper models are listed."""
+    downloads = {
+        folder.name.removeprefix("models--").replace("--", "/"): folder
+        for folder in hub.cache_folder().glob("models--*")
+    }
+    packed = defaultdict(list)
+    for file, origin in (packed_files() | converted_folders()).items():
+        owner = (name for name, folder in downloads.items() if origin.is_relative_to(folder.resolve()))
+        packed[next(owner, str(origin))].append(file)
+    names = {name for name, folder in downloads.items() if _is_whisper(name, folder)} | packed.keys()
+    return [StoredModel(name, downloads.get(name), tuple(packed[name])) for name in sorted(names)]
+
+
+def find_stored(name: str) -> StoredModel:
+    meant = (hub.REPOSITORIES.get(name.lower(), name), str(Path(name).resolve()))
+    found = [model for wanted in meant for model in stored_models() if model.name == wanted]
+    if not found:
+        raise OptionError(f"{name}: it is neither downloaded nor packed; stapes models lists what is")
+    return found[0]
+
+
+def remove_stored(model: StoredModel, *, keep_download: bool) -> None:
+    """The user's own files are never removed."""
+    try:
+        for path in model.packed:
+            if path.is_dir():
+                shutil.rmtree(path)
+            else:
+                path.unlink(missing_ok=True)
+        if model.download and not keep_download:
+            shutil.rmtree(model.download)
+    except OSError as error:
+        raise OutputError(
+            f"{error.filename or model.name}: cannot be removed: {error.strerror or error}"
+        ) from error
+
+
+def _is_whisper(name: str, folder: Path) -> bool:
+    for path in folder.glob(f"snapshots/*/{CONFIG}"):
+        with contextlib.suppress(ModelError, OSError):
+            config = read_json(path)
+            if config.get("model_type") == "whisper" or "suppress_ids_begin" in config:
+                return True
+    return name in hub.REPOSITORIES.values()

@@ -1,0 +1,1 @@
+"""The `litert` engine, on the LiteRT interpreter."""

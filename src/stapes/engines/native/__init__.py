@@ -1,0 +1,1 @@
+"""The `native` engine: our own CPU kernels, or NumPy where none were compiled."""

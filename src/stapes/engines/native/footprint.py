@@ -1,0 +1,78 @@
+"""What the native engine keeps in memory for a model, and the peak of a process that runs it."""
+
+import math
+from collections.abc import Mapping
+
+from stapes.checkpoints import Checkpoint, StoredTensor
+from stapes.model.dims import Dims
+from stapes.options import Precision
+from stapes.units import SAMPLES_PER_POSITION
+
+ITEM_BYTES: dict[Precision, int] = {"int8": 1, "bf16": 2, "f32": 4}
+USUAL_ROWS_PER_WINDOW = 5
+
+# A step reads the weights once and each window's keys once. Past this many windows the keys are nearly
+# all of that, so more would only take memory.
+_MAX_WINDOWS = 8
+_MIN_WINDOWS = 2
+_CACHE_BYTES = 512 << 20  # for the windows' keys and values, and as much again for those of their texts
+
+_PROGRAM_BYTES = 50e6  # Python, NumPy and stapes
+_ACTIVATION_WIDTHS = 8  # the encoder's buffers, beside the feed-forward layer's
+_USUAL_TOKENS = 120  # in the longest window that a slot has held
+_LOGIT_COPIES = 2  # steps of different sizes have buffers of their own
+_SAMPLE_COPIES = 3  # a window in flight, one read ahead, and what cutting them holds
+
+
+def windows_in_flight(dims: Dims, window_bytes: int) -> int:
+    longest_texts = USUAL_ROWS_PER_WINDOW * _text_bytes(dims, dims.n_text_ctx // 2, "bf16")
+    return max(_MIN_WINDOWS, min(_MAX_WINDOWS, _CACHE_BYTES // max(window_bytes, longest_texts)))
+
+
+def kept_bits(tensors: Mapping[str, StoredTensor], name: str, precision: Precision) -> int:
+    """4 or 5 if this matrix is multiplied as it was quantised, and otherwise 0.
+
+    That pays where a few rows wait for memory: in a decoder's step. Over the hundreds of rows of audio, the
+    scales of so many blocks cost more time than the bytes save.
+    """
+    hears_audio = name.startswith("encoder.") or ".cross_attn.key." in name or ".cross_attn.value." in name
+    bits = tensors[name].block_bits
+    return bits if bits in (4, 5) and precision == "int8" and not hears_audio else 0
+
+
+def is_screened(checkpoint: Checkpoint, name: str, precision: Precision) -> bool:
+    """Whether it has a sketch. Without one, the vocabulary is most of what a small model's step reads."""
+    in_bytes = precision == "int8" and not kept_bits(checkpoint.tensors, name, precision)
+    return name == "decoder.token_embedding.weight" and in_bytes and checkpoint.dims.is_measured
+
+
+def peak_bytes(checkpoint: Checkpoint, precision: Precision, beam_size: int, *, long: bool) -> int:
+    """For a recording of many windows if `long`, and otherwise for one full window."""
+    dims, item = checkpoint.dims, ITEM_BYTES[precision]
+    weights = 0.0
+    for name, tensor in checkpoint.tensors.items():
+        if bits := kept_bits(checkpoint.tensors, name, precision):
+            weights += math.prod(tensor.shape) * (bits + 1) / 8  # a block's factors take a bit for each value
+        elif is_screened(checkpoint, name, precision):
+            weights += math.prod(tensor.shape) * (8 + 2) / 8
+        else:
+            weights += math.prod(tensor.shape) * (
+                item if len(tensor.shape) > 1 and "positional" not in name else 4
+            )
+    # Each key has a scale and a bias for each head, and a block of values has scales too.
+    window = dims.n_text_layer * dims.n_audio_ctx * (2 * dims.n_text_state * item + 10 * dims.n_text_head)
+    row = _text_bytes(dims, _USUAL_TOKENS, precision) + _LOGIT_COPIES * 4 * dims.n_vocab
+    samples = _SAMPLE_COPIES * 4 * dims.n_audio_ctx * SAMPLES_PER_POSITION
+    windows = windows_in_flight(dims, window) if long else 1
+    encoder = 4 * dims.n_audio_ctx * (_ACTIVATION_WIDTHS * dims.n_audio_state + dims.n_audio_mlp)
+    # Windows of other lengths need buffers of other sizes.
+    return round(
+        _PROGRAM_BYTES
+        + weights
+        + encoder * (1.5 if long else 1)
+        + windows * (window + beam_size * row + samples)
+    )
+
+
+def _text_bytes(dims: Dims, tokens: int, precision: Precision) -> int:
+    return dims.n_text_layer * tokens * 2 * dims.n_text_state * max(ITEM_BYTES[precision], 2)

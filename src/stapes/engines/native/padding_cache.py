@@ -1,0 +1,68 @@
+"""Working out a model's stored padding, from one whole window that holds a made-up vowel."""
+
+import numpy as np
+
+from stapes.audio.mel import log_mel
+from stapes.engines.native.runner import NativeRunner
+from stapes.model.dims import Dims
+from stapes.model.layout import COMPUTED_AFTER_SOUND, AudioLayout, Padding, lay_out, stem_length
+from stapes.model.tokenizer import Tokenizer
+from stapes.model.whisper import Whisper
+from stapes.ops import Floats, Indices, Tensor
+from stapes.units import SAMPLE_RATE
+
+# Each model has a few dozen fixed positions in the padding on which idle attention rests. These stay as
+# they are, and of the others one stands for each group.
+_ANCHORS = 48
+_GROUP = 24
+
+
+def compute_padding(model: NativeRunner, tokenizer: Tokenizer) -> Padding:
+    """This takes the model's first window and first slot."""
+    network, dims = model.network, model.network.dims
+    mel, layout = vowel_window(dims)
+    model.encode(0, mel, layout)
+    study = model.score(0, 0, [tokenizer.sot, tokenizer.no_timestamps, *range(260, 274)], 0, dims.n_vocab)
+    heads = np.ndindex(dims.n_text_layer, dims.n_text_head)
+    attention = np.sum([study.attention(layer, head).sum(axis=0) for layer, head in heads], axis=0)
+    owners = _choose_owners(attention, len(mel) // 2 + COMPUTED_AFTER_SOUND)
+    return store_padding(network, mel[None], layout, owners)
+
+
+def vowel_window(dims: Dims) -> tuple[Floats, AudioLayout]:
+    """The mel and the whole layout of the window that padding is taken from."""
+    sound = _vowel()
+    stem = stem_length(len(sound), dims.n_audio_ctx)
+    return log_mel(sound, dims.n_mels, 2 * stem), lay_out(stem, dims.n_audio_ctx)
+
+
+def store_padding(network: Whisper, mel: Tensor, layout: AudioLayout, owners: Indices) -> Padding:
+    """Encode that window, and keep the middle one of each entry's positions."""
+    groups = (np.flatnonzero(owners == entry) for entry in range(owners.max() + 1))
+    entries, width = [int(group[len(group) // 2]) for group in groups], network.dims.n_audio_state
+    states: list[Tensor] = []
+    audio = network.encode(mel, layout, lambda qkv: states.append(qkv[0, entries, width:]))
+    return Padding([*states, audio[0, entries]], owners)
+
+
+def _choose_owners(attention: Floats, first: int) -> Indices:
+    """The entry of each position."""
+    ranked = first + np.argsort(-attention[first:], kind="stable")
+    others = np.sort(ranked[_ANCHORS:])
+    groups = [*ranked[:_ANCHORS, None], *np.array_split(others, len(others) // _GROUP)]
+    groups.sort(key=lambda group: group[-1])
+    owners = np.full(len(attention), -1, np.int32)
+    for entry, group in enumerate(groups):
+        owners[group] = entry
+    return owners
+
+
+def _vowel() -> Floats:
+    """Half a second with a falling pitch and moving formants. Padding after silence differs far more."""
+    time = np.arange(SAMPLE_RATE // 2) / SAMPLE_RATE
+    harmonics = np.arange(1, 41)[:, None]
+    hertz, phase = harmonics * (150 - 50 * time), harmonics * 2 * np.pi * (150 * time - 25 * time**2)
+    formants = (500 + 200 * np.sin(17 * time), 1500 + 500 * np.sin(11 * time), 2600)
+    gains = sum(1 / (1 + ((hertz - centre) / 120) ** 2) / rank**2 for rank, centre in enumerate(formants, 1))
+    voice = (gains * np.sin(phase)).sum(axis=0) * np.sin(4 * np.pi * time) ** 2
+    return np.asarray(0.2 * voice + 0.001 * np.random.default_rng(0).standard_normal(len(time)), np.float32)

@@ -1,0 +1,1 @@
+"""The `onnx` engine, on ONNX Runtime."""

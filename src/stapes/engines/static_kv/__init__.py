@@ -1,0 +1,1 @@
+"""A static KV cache with a tree mask, for the runtimes that want fixed shapes."""

@@ -1,0 +1,113 @@
+"""What keeps a GPU busy under PyTorch: replayed graphs, and the spectrum and the logits on the device."""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch.nn import functional
+
+from stapes.audio.mel import DYNAMIC_RANGE, POWER_FLOOR, mel_filters
+from stapes.ops import Floats, Indices, Tensor, TopK
+from stapes.search.logits import LogitBias
+from stapes.units import FRAME_WIDTH, SAMPLES_PER_FRAME
+
+
+class _Replay(NamedTuple):
+    inputs: list[Tensor]
+    run: Callable[[], Tensor]
+
+
+class Replays:
+    """A CUDA graph for each shape of inputs, which launches a whole pass at the cost of one kernel."""
+
+    def __init__(self, device: torch.device) -> None:
+        self._device = device
+        self._replays: dict[tuple[Any, ...], _Replay] = {}
+        self._pool: Any = None
+        self._stream: Any = None
+        """One for every capture, since graphs share memory only within a stream."""
+
+    def run(self, function: Callable[..., Tensor], *inputs: Tensor) -> Tensor:
+        """The inputs' shapes must tell which function it is. The result lasts until the next run."""
+        if (key := tuple(one.shape for one in inputs)) not in self._replays:
+            kept = [one.clone() for one in inputs]
+            self._replays[key] = _Replay(kept, self._capture(lambda: function(*kept)))
+        replay = self._replays[key]
+        for place, value in zip(replay.inputs, inputs, strict=True):
+            place.copy_(value)
+        return replay.run()
+
+    def forget(self) -> None:
+        """For when a tensor that the graphs use has moved."""
+        self._replays, self._pool = {}, None
+
+    def _capture(self, function: Callable[[], Tensor]) -> Callable[[], Tensor]:
+        if self._device.type != "cuda":
+            return function
+        with torch.cuda.device(self._device):
+            stream = self._stream = self._stream or torch.cuda.Stream()  # type: ignore[no-untyped-call]
+            graph = torch.cuda.CUDAGraph()
+            # The libraries set themselves up on their first call, which a capture does not allow.
+            stream.wait_stream(torch.cuda.current_stream())
+            with torch.cuda.stream(stream):
+                function()
+            torch.cuda.current_stream().wait_stream(stream)
+            with torch.cuda.graph(graph, self._pool, stream, capture_error_mode="thread_local"):
+                result = function()
+        self._pool = graph.pool()
+
+        def replay() -> Tensor:
+            graph.replay()
+            return result
+
+        return replay
+
+
+class DeviceLogits:
+    """Of all a step's logits, only a few numbers for each row come to the host."""
+
+    def change(self, logits: Tensor, changes: Sequence[LogitBias]) -> None:
+        places = [
+            (np.arange(rows.start, rows.stop)[:, None] * logits.shape[1] + tokens).ravel()
+            for rows, tokens, _ in changes
+        ]
+        amounts = np.repeat(np.array([one.amount for one in changes], np.float32), list(map(len, places)))
+        index, source = (torch.from_numpy(one).to(logits.device) for one in (np.concatenate(places), amounts))
+        logits.view(-1).index_add_(0, index, source)
+
+    def topk_logsumexp(self, logits: Tensor, spans: Indices, best: int) -> TopK:
+        bounds, parts = torch.from_numpy(spans).to(logits.device), []
+        for span, (begins, ends) in enumerate(spans.transpose(1, 2, 0)):
+            # Only the columns that some row's span covers.
+            low, high = int(begins[begins < ends].min(initial=logits.shape[1] - 1)), int(ends.max())
+            columns = torch.arange(low, max(high, low + 1), device=logits.device)
+            outside = (columns < bounds[:, span, :1]) | (columns >= bounds[:, span, 1:])
+            values = logits[:, low : low + len(columns)].masked_fill(outside, -torch.inf)
+            top, places = functional.pad(values, (0, best), value=-torch.inf).topk(best)
+            found = (places + low).masked_fill(top == -torch.inf, -1)
+            parts.append(torch.cat([values.logsumexp(1, keepdim=True), top, found], dim=1))
+        table = torch.stack(parts, dim=1).cpu().numpy()
+        return TopK(table[..., 0], table[..., 1 : 1 + best], table[..., 1 + best :].astype(np.int32))
+
+    def fetch(self, logits: Tensor) -> Floats:
+        values: Floats = logits.cpu().numpy()
+        return values
+
+
+def device_log_mel(samples: Floats, n_mels: int, frames: int, device: torch.device) -> Tensor:
+    """`audio.mel.log_mel`, which on the host takes longer than a large GPU needs for the encoder."""
+    signal = functional.pad(
+        torch.tensor(samples, device=device), (0, frames * SAMPLES_PER_FRAME - len(samples))
+    )
+    hann, filters = _mel_constants(n_mels, device)
+    spectrum = torch.stft(signal, FRAME_WIDTH, SAMPLES_PER_FRAME, window=hann, return_complex=True)
+    power = torch.view_as_real(spectrum[:, :frames]).square().sum(-1)
+    mel = (filters @ power).clamp(min=POWER_FLOOR).log10()
+    return (mel.maximum(mel.max() - DYNAMIC_RANGE).T + 4) / 4
+
+
+@cache
+def _mel_constants(n_mels: int, device: torch.device) -> tuple[Tensor, Tensor]:
+    return torch.hann_window(FRAME_WIDTH, device=device), torch.tensor(mel_filters(n_mels), device=device)

@@ -1,0 +1,1 @@
+"""The checks on a transcript, each with a module and a switch."""

@@ -1,0 +1,1 @@
+"""Whisper's window decoder: language detection, temperature fallback, the checks, and times."""

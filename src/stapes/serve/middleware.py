@@ -1,0 +1,117 @@
+"""What every HTTP request and WebSocket passes: the checks of who asks, and the handling of errors."""
+
+import ipaddress
+import re
+import time
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from urllib.parse import unquote
+
+from starlette.datastructures import Headers, MutableHeaders
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from stapes.serve.errors import Refusal
+from stapes.serve.keys import Keys
+from stapes.serve.service import Service
+from stapes.serve.settings import Access
+
+# A browser cannot set a WebSocket's headers, so OpenAI has it offer the key as a subprotocol.
+_KEY_PROTOCOL = "openai-insecure-api-key."
+_THIS_MACHINE = re.compile(r"(.+\.)?localhost|host\.(docker|containers)\.internal")
+_THIS_NETWORK = re.compile(r"[^.]+|.+\.(local|internal|home\.arpa)")  # names that no public DNS gives out
+_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; media-src blob:; "
+        "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
+        "require-trusted-types-for 'script'; trusted-types 'none'"
+    ),
+    "Cache-Control": "no-store",
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+}
+
+
+class Guard:
+    """Who may ask. `open_paths` need no key."""
+
+    def __init__(self, access: Access, keys: Keys, public: bool, open_paths: Collection[str]) -> None:
+        self._keys, self._public, self._open_paths = keys, public, open_paths
+        self._origins = access.origins
+        self._hosts = {name.strip().lower().rstrip(".") for name in (access.host, *access.allow_host)}
+
+    def check(self, scope: Scope) -> None:
+        headers = Headers(scope=scope)
+        # A site can point its own name at this machine, and is then the same origin. It cannot know a key.
+        if not self._keys and not self._knows(host := _host_name(headers.get("host", "localhost"))):
+            message = f"this server does not answer to the name {host!r:.100}; --allow-host would let it"
+            raise Refusal(403, "host_not_allowed", message)
+        if (origin := headers.get("origin")) is not None and not self._trusts(origin.lower(), headers):
+            message = f"pages of {origin!r:.100} may not call this server; --allow-origin would let them"
+            raise Refusal(403, "origin_not_allowed", message)
+        if self._keys and scope["path"] not in self._open_paths:
+            offered = list(_offered_keys(scope, headers))
+            if not any(map(self._keys.accepts, offered)):
+                advice = "the API key is wrong" if offered else "send an API key: Authorization: Bearer KEY"
+                raise Refusal(401, "invalid_api_key", advice)
+
+    def _knows(self, host: str) -> bool:
+        with suppress(ValueError):
+            return ipaddress.ip_address(host) is not None
+        nearby = self._public and _THIS_NETWORK.fullmatch(host)
+        return host in self._hosts or bool(nearby or _THIS_MACHINE.fullmatch(host))
+
+    def _trusts(self, origin: str, headers: Headers) -> bool:
+        return (
+            origin.partition("://")[2] == headers.get("host", "localhost").lower()
+            # The browser's own word, which still holds behind a proxy that rewrites Host.
+            or headers.get("sec-fetch-site") == "same-origin"
+            or origin in self._origins
+            or "*" in self._origins
+        )
+
+
+class Gate:
+    """Turns away whom the guard refuses, answers every error in OpenAI's form, and counts."""
+
+    def __init__(self, app: ASGIApp, guard: Guard, service: Service) -> None:
+        self._app, self._guard, self._service = app, guard, service
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        began, status = time.monotonic(), 0
+
+        async def send_on(message: Message) -> None:
+            nonlocal status
+            if message["type"].endswith("http.response.start"):
+                status = message["status"]
+                MutableHeaders(scope=message).update(_HEADERS)
+            elif message["type"] == "websocket.accept":
+                status = 101
+            elif message["type"] == "websocket.close":
+                status = status or 403
+            await send(message)
+
+        try:
+            self._guard.check(scope)
+            await self._app(scope, receive, send_on)
+        except Exception as error:
+            refusal = Refusal.of(error)
+            if not status:
+                with suppress(OSError):  # a WebSocket's client has left
+                    await refusal.response()(scope, receive, send_on)
+        route = getattr(scope.get("route"), "path", "other")  # the pattern, never the client's own path
+        self._service.record(route, scope["state"].get("outcome", status), began)
+
+
+def _host_name(header: str) -> str:
+    return re.sub(r":\d*$", "", header).strip("[]").lower().rstrip(".")
+
+
+def _offered_keys(scope: Scope, headers: Headers) -> Iterator[str]:
+    scheme, _, key = headers.get("authorization", "").partition(" ")
+    if scheme.lower() == "bearer":
+        yield key.strip()
+    protocols = (name for name in scope.get("subprotocols", ()) if name.startswith(_KEY_PROTOCOL))
+    if protocol := next(protocols, None):  # only one, or a request could try thousands
+        yield unquote(protocol.removeprefix(_KEY_PROTOCOL))

@@ -1,0 +1,298 @@
+"""The choice of a device, and every refusal, on described machines."""
+
+import json
+import shutil
+import sys
+from types import SimpleNamespace
+
+import pytest
+
+import stapes
+from stapes import ModelError, OptionError, StapesWarning, hardware
+from stapes.checkpoints import locate
+from stapes.cli import main
+from stapes.devices import bench_cache, installed, probe
+from stapes.devices import placement as choice
+from stapes.devices.routes import Route
+from stapes.diagnostics import throughput
+from stapes.engines.config import DeviceConfig
+from stapes.engines.gpu_memory import MODEL_SHAPES, too_little_memory, windows_that_fit
+from stapes.engines.native.engine import NativeConfig
+from stapes.hardware import Gpu, amd, vulkan
+from stapes.options import LoadOptions
+from tests.support.fake_hardware import GB, IRIS, RADEON, RTX, WINDOWS_LAPTOP
+
+pytestmark = pytest.mark.filterwarnings("error::stapes.errors.StapesWarning")
+
+
+@pytest.fixture
+def machine(monkeypatch, tmp_path):
+    """Describe the GPUs, what is installed and what fails. The native engine stands in for the others."""
+    monkeypatch.setattr(bench_cache, "cache_folder", lambda: tmp_path)
+    for name in ("STAPES_ISA", amd.OVERRIDE, "VK_LOADER_DRIVERS_DISABLE"):
+        monkeypatch.setenv(name, "")
+
+    def describe(gpus, *ways, fails=(), model="tiny"):
+        def attempt(plan):
+            if {f"{plan.engine} {plan.backend}", plan.precision} & {*fails}:
+                raise RuntimeError("the runtime says no\nand more")
+
+        def load(source, plan):
+            plans.append(plan)
+            return NativeConfig.of(LoadOptions()).load(source)
+
+        plans = []
+        adapters = [vulkan.Adapter(gpu.vendor, gpu.name, gpu.discrete, False, 0) for gpu in gpus]
+        for home in (choice, hardware):
+            monkeypatch.setattr(home, "find_gpus", lambda: gpus)
+        monkeypatch.setattr(hardware, "ask_drivers", lambda gpus: gpus)
+        monkeypatch.setattr(vulkan, "list_adapters", lambda: adapters)
+        monkeypatch.setattr(installed, "is_installed", lambda *way: " ".join(way) in ways)
+        monkeypatch.setattr(installed, "runtime_builds", list)
+        monkeypatch.setattr(probe, "_TRIALS", dict.fromkeys(probe._TRIALS, attempt))
+        monkeypatch.setattr(choice, "import_module", lambda name: SimpleNamespace(load=load))
+        monkeypatch.setattr(choice.Wanted, "dims", MODEL_SHAPES[model])
+        return plans
+
+    return describe
+
+
+def where(**options):
+    model = stapes.load("tiny", **options)
+    return f"{model.engine} {model.device} {model.precision}"
+
+
+def test_a_laptop_takes_its_discrete_gpu_and_not_adapter_0(machine):
+    plans = machine(WINDOWS_LAPTOP, "onnx directml")
+    assert where() == where(device="gpu") == where(device="DirectML") == "onnx directml:1 f16"
+    assert plans[0].free_bytes == RTX.free_bytes
+    assert where(device="directml:0") == where(device="gpu:0") == "onnx directml:0 f16"
+    assert where(device="cpu") == where(engine="native") == "native cpu int8"
+
+
+def test_webgpu_numbers_the_fast_gpu_first(machine):
+    machine([IRIS, RTX], "onnx webgpu")
+    assert (where(), where(device="gpu:0")) == ("onnx webgpu:0 f16", "onnx webgpu:1 f16")
+
+
+@pytest.mark.parametrize(
+    ("gpu", "order"),
+    [
+        (RTX, ["torch cuda", "ctranslate2 cuda", "onnx cuda", "onnx directml", "onnx webgpu"]),
+        (RADEON._replace(gfx="gfx1100"), ["torch rocm", "ctranslate2 rocm", "onnx directml", "onnx webgpu"]),
+        (Gpu("intel", "Arc", True), ["onnx openvino", "onnx directml", "onnx webgpu"]),
+    ],
+    ids=["nvidia", "amd", "intel"],
+)
+def test_each_vendors_order_passes_over_what_is_missing_or_fails(machine, gpu, order):
+    gpus = [gpu._replace(adapter=0)]
+    for place, way in enumerate(order):
+        machine(gpus, *order[place:], "onnx tensorrt")
+        assert where() == f"{way}:0 f16"
+        machine(gpus, *order, fails=order[:place])
+        assert where() == f"{way}:0 f16"
+
+
+def test_options_narrow_the_choice(machine):
+    machine([RTX], "torch cuda", "onnx cuda", "onnx tensorrt")
+    assert where(engine="onnx") == "onnx cuda:0 f16"
+    assert where(precision="int8") == "onnx cuda:0 int8"
+    assert where(device="tensorrt") == "onnx tensorrt:0 f16"
+
+
+def test_of_two_cards_the_emptier_is_taken(machine):
+    machine([RTX._replace(free_bytes=GB), RTX._replace(number=1)], "torch cuda")
+    assert (where(), where(device="cuda:0")) == ("torch cuda:1 f16", "torch cuda:0 f16")
+
+
+def test_a_gpu_without_f16_gets_f32_unless_f16_was_asked_for(machine):
+    machine([RTX], "onnx webgpu", fails=["f16"])
+    assert where() == "onnx webgpu:0 f32"
+    with pytest.raises(ModelError, match="the runtime says no"):
+        where(device="gpu", precision="f16")
+
+
+UNUSABLE = {
+    "nothing installed": (
+        [RTX],
+        [],
+        {},
+        r"RTX 4060: no engine for it is installed: pip install 'stapes\[cuda\]'",
+    ),
+    "fails to start": (
+        [RTX],
+        ["onnx cuda"],
+        {"fails": ["onnx cuda"]},
+        "onnx on cuda:0: the runtime says no($| )",
+    ),
+    "no driver": ([RTX._replace(trouble="no driver")], ["torch cuda"], {}, "torch on cuda:0: no driver"),
+    "unlisted card": (
+        [RADEON],
+        ["torch rocm"],
+        {},
+        "no code for gfx1031: set HSA_OVERRIDE_GFX_VERSION=10.3.0",
+    ),
+    "too little memory": (
+        [RTX._replace(free_bytes=3 * GB)],
+        ["torch cuda"],
+        {"model": "large-v3"},
+        r"needs about 4\.\d GB, and 3.0 GB are free: try --model turbo",
+    ),
+}
+
+
+@pytest.mark.parametrize(("gpus", "ways", "more", "cause"), UNUSABLE.values(), ids=UNUSABLE)
+def test_an_unusable_gpu_is_explained_by_auto_and_refused_by_name(machine, gpus, ways, more, cause):
+    plans = machine(gpus, *ways, **more)
+    with pytest.warns(StapesWarning, match=cause):
+        assert where() == "native cpu int8"
+    with pytest.raises(stapes.StapesError, match=cause):
+        where(device="gpu")
+    assert not plans
+
+
+def test_an_unlisted_card_runs_with_its_override_or_by_name(machine, monkeypatch):
+    machine([RADEON], "torch rocm")
+    assert where(device="rocm") == "torch rocm:0 f16"
+    monkeypatch.setenv(amd.OVERRIDE, "10.3.0")
+    assert where() == "torch rocm:0 f16"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="WebGPU runs on Vulkan only there")
+@pytest.mark.parametrize(
+    ("gpus", "cause"), [([RADEON], "does not offer it"), ([], "llvmpipe, which is the CPU")]
+)
+def test_webgpu_does_not_slip_onto_software(machine, monkeypatch, gpus, cause):
+    machine(gpus, "onnx webgpu")
+    monkeypatch.delenv("ORT_WEBGPU_EP_ALLOW_SOFTWARE_ADAPTER", raising=False)
+    monkeypatch.setattr(
+        vulkan, "list_adapters", lambda: [vulkan.Adapter("other", "llvmpipe", False, True, 0)]
+    )
+    with pytest.raises(ModelError, match=cause):
+        where(device="webgpu")
+
+
+@pytest.mark.parametrize(
+    ("gpus", "options", "cause"),
+    [
+        ([], {"device": "gpu"}, "no GPU was found"),
+        ([RTX], {"device": "gpu:1"}, r"only gpu:0 \(NVIDIA RTX 4060\)"),
+        ([RTX], {"device": "cuda:1"}, r"only cuda:0 \(NVIDIA RTX 4060\)"),
+        ([RADEON], {"device": "cuda"}, "no NVIDIA GPU was found; --device gpu takes the AMD Radeon"),
+        (
+            [RADEON],
+            {"device": "rocm", "engine": "ctranslate2"},
+            r"releases/download/v[\d.]+/rocm-python-wheels",
+        ),
+        ([RTX], {"device": "cuda", "engine": "native"}, "native engine runs only on the CPU"),
+        ([RTX], {"device": "gpu", "engine": "litert"}, "litert engine runs only on the CPU"),
+        ([RTX], {"device": "webgpu", "engine": "torch"}, "torch engine cannot run there; onnx can"),
+        ([], {"engine": "torch"}, r"pip install 'stapes\[torch\]'"),
+        ([], {"precision": "f16"}, "native engine has no precision f16"),
+        ([], {"engine": "torch", "precision": "int8"}, "torch engine has no precision int8"),
+        ([], {"engine": "tpu"}, "engine must be one of"),
+        *(([], {"device": one}, "device must be") for one in ("npu", "", "cuda:", "cuda:-1", "cpu:0", 0)),
+    ],
+)
+def test_a_refusal_names_its_cause_before_any_download(machine, gpus, options, cause):
+    machine(gpus)
+    with pytest.raises(OptionError, match=cause):
+        stapes.load("no/such/model", **options)
+
+
+def test_another_build_of_onnx_runtime_is_removed_first(monkeypatch):
+    monkeypatch.setattr(installed, "runtime_builds", lambda: ["onnxruntime"])
+    assert (
+        Route("onnx", "cuda").install_command == "pip uninstall -y onnxruntime && pip install 'stapes[cuda]'"
+    )
+    assert Route("onnx", "webgpu").install_command == "pip install 'stapes[webgpu]'"
+
+
+def test_the_batch_follows_free_memory_and_the_refusal_names_what_fits():
+    large = MODEL_SHAPES["large-v3"]
+    plans = [DeviceConfig("onnx", "cuda", 0, "f32", 1, size * GB) for size in (6, 12, 24)]
+    counts = [windows_that_fit(large, plan) for plan in plans]
+    assert 0 == counts[0] < counts[1] < counts[2]
+    assert "try --precision f16 or --model turbo or --device cpu" in str(too_little_memory(large, plans[0]))
+    assert "ran out of memory on a single window: try --precision f16" in str(
+        too_little_memory(large, plans[2])
+    )
+
+
+def bench(monkeypatch, capsys, *seconds):
+    """With these times for the GPU and then the CPU."""
+    times = iter(seconds)
+    monkeypatch.setattr(throughput, "seconds_per_window", lambda engine: next(times))
+    monkeypatch.setattr("stapes.cli.commands.bench._measure_stages", lambda *_: {})
+    assert main(["bench", "--model", "tiny", "--json"]) == 0
+    return [(row["device"], row["times_real_time"]) for row in json.loads(capsys.readouterr().out)["devices"]]
+
+
+def test_an_integrated_gpu_is_taken_only_if_asked_for_or_measured_faster(machine, monkeypatch, capsys):
+    machine([IRIS], "onnx openvino", model="small")
+    assert "the integrated Intel Iris Xe needs --device gpu" in stapes.load("tiny").placement
+    assert where(device="gpu") == "onnx openvino:0 f16"
+    assert bench(monkeypatch, capsys, 2, 1) == [("cpu", 30), ("openvino:0", 15)]
+    assert where() == "native cpu int8"
+    bench(monkeypatch, capsys, 1, 2)
+    assert where() == "onnx openvino:0 f16"
+
+    monkeypatch.setattr("stapes.hardware.processor.cpu_name", lambda: "another machine's")
+    assert where() == "native cpu int8"
+
+
+def test_a_larger_models_measurement_says_nothing_of_a_smaller_one():
+    size = bench_cache.count_parameters(MODEL_SHAPES["small"])
+    known = [bench_cache.Measurement("", "", "onnx", "webgpu", size, 1.5)]
+    found = [
+        bench_cache.speedup(known, "onnx", "webgpu", MODEL_SHAPES[one]) for one in ("base", "small", "turbo")
+    ]
+    assert found == [0, 1.5, 1.5]
+
+
+def test_measurements_that_are_damaged_or_newer(machine, tmp_path):
+    machine([IRIS], "onnx openvino")
+    for damaged in ("", "[]", '{"format_version": 1, "measurements": [{"gpu": 1}]}'):
+        (tmp_path / "bench.json").write_text(damaged)
+        assert where() == "native cpu int8"
+    (tmp_path / "bench.json").write_text('{"format_version": 2}')
+    with pytest.warns(StapesWarning, match="a newer stapes wrote"):
+        assert where() == "native cpu int8"
+    with pytest.raises(stapes.OutputError, match="a newer stapes wrote"):
+        bench_cache.remember(bench_cache.Measurement("", "", "onnx", "webgpu", 1, 1))
+
+
+@pytest.mark.parametrize(
+    ("gpus", "flags", "line"),
+    [
+        (WINDOWS_LAPTOP, [], "device directml:1 (NVIDIA RTX 4060), engine onnx, precision f16"),
+        ([], ["--device", "auto"], "device cpu, engine native, kernels"),
+        ([], [], ""),
+        (WINDOWS_LAPTOP, ["--device", "cpu"], ""),
+    ],
+)
+def test_the_command_says_what_it_chose_if_it_had_a_choice(machine, sample, capsys, gpus, flags, line):
+    machine(gpus, "onnx directml")
+    assert main([str(sample), "--model", "tiny", "--end", "1", "--beam-size", "1", *flags]) == 0
+    said = capsys.readouterr().err.splitlines()
+    assert [one[: len(line)] for one in said] == [line] * bool(line)
+
+
+def test_settling_for_the_integrated_gpu_is_not_silent(machine):
+    machine([IRIS, RTX], "onnx openvino")
+    with pytest.warns(StapesWarning, match="not using the NVIDIA RTX 4060"):
+        assert where(device="gpu") == "onnx openvino:0 f16"
+
+
+def test_an_idle_integrated_gpu_comes_with_its_install_command(machine):
+    machine([IRIS])
+    assert stapes.load("tiny").placement.endswith("after pip install 'stapes[webgpu]'")
+
+
+def test_an_optimum_folder_is_sized_without_parsing_its_graphs(tmp_path):
+    for name in ("encoder_model.onnx", "decoder_model.onnx"):
+        (tmp_path / name).write_bytes(b"no graph")
+    with pytest.raises(ModelError, match="not a whole ONNX model"):
+        _ = choice.Wanted(tmp_path, LoadOptions()).dims
+    shutil.copy(locate("tiny").path / "config.json", tmp_path)
+    assert choice.Wanted(tmp_path, LoadOptions()).dims == choice.Wanted("tiny", LoadOptions()).dims

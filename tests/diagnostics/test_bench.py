@@ -1,0 +1,33 @@
+import json
+
+import pytest
+
+from stapes.cli import main
+from stapes.diagnostics.roofline import Limits, Stage
+from tests.support.random_models import make_checkpoint
+
+
+def test_a_stage_is_held_against_the_limit_that_binds_it():
+    limits = Limits(operations_per_s=100, bytes_per_s=10)
+    assert limits.share(Stage("", 2, operations=100, traffic_bytes=5)) == ("arithmetic", 0.5)
+    assert limits.share(Stage("", 4, operations=100, traffic_bytes=30)) == ("memory", 0.75)
+
+
+def test_bench_reports_every_stage_and_the_files(tmp_path, sample, capsys):
+    folder = str(make_checkpoint(tmp_path, n_vocab=2000))
+    assert (
+        main(["bench", "--model", folder, "--threads", "1", "--json", str(sample), "--temperature", "0"]) == 0
+    )
+    report = json.loads(capsys.readouterr().out)
+    assert (report["precision"], report["threads"], len(report["stages"])) == ("int8", 1, 7)
+    assert report["stages"][0]["limit"] == "arithmetic"
+    assert report["files"]["audio_s"] == pytest.approx(6.3, abs=0.1)
+
+    assert main(["bench", "--model", folder]) == 0
+    assert "its linear layers" in capsys.readouterr().out
+
+
+def test_bench_refuses_the_numpy_path(monkeypatch, capsys):
+    monkeypatch.setenv("STAPES_ISA", "numpy")
+    assert main(["bench", "--model", "tiny"]) == 2
+    assert "compiled kernels" in capsys.readouterr().err

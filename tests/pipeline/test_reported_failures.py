@@ -1,0 +1,150 @@
+"""Failures that users of other engines have reported: invented, looped and lost text."""
+
+import re
+import sys
+
+import numpy as np
+import pytest
+
+import stapes
+from stapes.audio import read_audio
+from stapes.engines.search_engine import SearchEngine
+from stapes.vad import silero
+from tests.support.sample_text import SAMPLE_WORDS, words
+
+RATE = 16_000
+DIGITS = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine"]
+
+
+@pytest.fixture(scope="module")
+def prompt(speech):
+    files = {row["audio"].stem: row["audio"] for row in speech("prompts") if row["language"] == "en"}
+    return lambda name: read_audio(files[name])
+
+
+def pause(seconds):
+    return np.zeros(round(seconds * RATE), np.float32)
+
+
+def digits_in(text):
+    found = re.findall(rf"\d|\b(?:{'|'.join(DIGITS)})\b", text.lower())
+    return "".join(one if one.isdigit() else str(DIGITS.index(one)) for one in found)
+
+
+def test_the_first_word_after_music_starts_with_the_speech(model, speech):
+    tunes = [row for row in speech("nonspeech") if row["audio"].parent.name == "music"]
+    for tune, row in zip(tunes[::2], speech("wordtimes")[::7], strict=False):
+        music = np.resize(read_audio(tune["audio"]), 20 * RATE)
+        result = model.transcribe(np.concatenate([music, read_audio(row["audio"])]))
+        assert result.language == "en"
+        assert result.segments[0].start == pytest.approx(20 + row["words"][0]["start"], abs=0.5)
+
+
+def test_a_ring_tone_does_not_choose_the_language(model, speech):
+    time = np.arange(2 * RATE) / RATE
+    ring = (0.2 * (np.sin(2 * np.pi * 440 * time) + np.sin(2 * np.pi * 480 * time))).astype(np.float32)
+    for code in ("de", "es", "ja"):
+        row = max(
+            (row for row in speech("multilingual") if row["language"] == code),
+            key=lambda row: row["duration"],
+        )
+        result = model.transcribe(np.concatenate([ring, pause(0.8)] * 7 + [read_audio(row["audio"])]))
+        assert (result.language, result.segments[0].start > 19) == (code, True)
+
+
+@pytest.mark.parametrize("number", ["6666", "4166662", "90666635", "80000007"])
+def test_digits_that_are_really_repeated_are_all_kept(model, prompt, number):
+    recording = np.concatenate([prompt(f"digits_{digit}") for digit in number])
+    assert digits_in(model.transcribe(recording, language="en").text) == number
+
+
+def test_sentences_that_differ_by_one_word_are_all_kept(model, prompt):
+    number = "38274951"
+    parts = [(prompt("conf-enteringno"), prompt(f"digits_{digit}"), pause(0.3)) for digit in number]
+    result = model.transcribe(np.concatenate([part for one in parts for part in one]), language="en")
+    assert (digits_in(result.text), words(result.text).count("conference")) == (number, len(number))
+
+
+def test_a_sentence_that_is_really_repeated_is_no_loop(model, samples):
+    result = model.transcribe(np.tile(samples, 4), language="en")
+    assert words(result.text) == SAMPLE_WORDS * 4
+    assert not any(segment.doubtful or segment.temperature for segment in result.segments)
+
+
+@pytest.mark.parametrize("left_out", [slice(0, 1), slice(1, 2), slice(2, 3)], ids=["first", "middle", "last"])
+def test_speech_that_got_no_text_is_decoded_again(model, speech, monkeypatch, left_out):
+    rows = [row for row in speech("librispeech") if 4 < row["duration"] < 7][::25][:3]
+    clips = [read_audio(row["audio"]) for row in rows]
+    tokenizer, land = model._scheduler.engine.card.tokenizer, SearchEngine._land
+    sentences = [model.transcribe(clip, language="en").text for clip in clips]
+    kept = [*sentences[: left_out.start], *sentences[left_out.stop :]]
+    end = tokenizer.timestamp_begin + sum(map(len, clips)) // 320
+    skipping = [(tokenizer.timestamp_begin, *tokenizer.encode(" " + " ".join(kept)), end)]
+
+    def skip_once(engine, flight, decoded):
+        land(engine, flight, decoded._replace(tokens=skipping.pop()) if skipping else decoded)
+
+    monkeypatch.setattr(SearchEngine, "_land", skip_once)
+    result = model.transcribe(np.concatenate(clips), language="en")
+    assert len(words(result.text)) == pytest.approx(len(words(" ".join(sentences))), abs=1)
+    middles = np.cumsum([len(clip) / RATE for clip in clips]) - [len(clip) / RATE / 2 for clip in clips]
+    for middle, sentence in zip(middles, sentences, strict=True):
+        near = "".join(one.text for one in result.segments if one.start - 1 < middle < one.end + 1)
+        assert len(set(words(near)) & set(words(sentence))) >= 3
+
+
+def test_the_language_changes_between_utterances(model, speech):
+    spanish = [row for row in speech("multilingual") if row["language"] == "es"][:3]
+    english = [row for row in speech("librispeech") if 3 < row["duration"] < 5][::20][:3]
+    rows = [row for pair in zip(spanish, english, strict=True) for row in pair]
+    clips = [read_audio(row["audio"]) for row in rows]
+    result = model.transcribe(np.concatenate(clips), language="English, es")
+    ends = np.cumsum([len(clip) / RATE for clip in clips])
+    heard = {(int(ends.searchsorted((one.start + one.end) / 2)), one.language) for one in result.segments}
+    assert heard == {(index, row["language"]) for index, row in enumerate(rows)}
+
+
+def test_a_list_of_languages_limits_the_choice(model, samples):
+    assert model.transcribe(samples, language="de,en").language == "en"
+    assert model.transcribe(samples, language="de,nl").language in ("de", "nl")
+    with pytest.raises(stapes.OptionError, match="spansh"):
+        model.transcribe(samples, language="en,spansh")
+
+
+def test_a_minute_of_mandarin_gives_short_whole_cues(model, speech):
+    clips = [read_audio(row["audio"]) for row in speech("multilingual") if row["language"] == "zh"]
+    loud = [np.flatnonzero(np.abs(clip) > 0.1 * np.abs(clip).max()) for clip in clips]
+    recording = np.concatenate([clip[at[0] : at[-1]] for clip, at in zip(clips, loud, strict=True)])
+    cues = stapes.render(model.transcribe(recording[: 60 * RATE], language="zh"), "srt").strip().split("\n\n")
+    lines = [cue.splitlines()[2:] for cue in cues]
+    assert sum(len(line) for cue in lines for line in cue) > 120
+    assert all(len(cue) <= 2 and len(line) <= 16 and "\ufffd" not in line for cue in lines for line in cue)
+
+
+def test_silero_gives_its_makers_probabilities(samples):
+    import torch
+
+    threads = torch.get_num_threads()
+    import silero_vad
+
+    torch.set_num_threads(threads)  # which that import changes
+    expected = silero_vad.load_silero_vad().audio_forward(torch.from_numpy(samples), RATE)[0].numpy()
+    detector = silero.SileroDetector(0)
+    found = np.concatenate([detector.score(part) for part in np.split(samples, [10 * silero.FRAME])])
+    np.testing.assert_allclose(found, expected, atol=1e-4)
+
+
+def test_silero_spends_no_model_time_on_loud_noise(samples):
+    model = stapes.load("tiny")
+    noise = np.random.default_rng(0).standard_normal(50 * RATE, dtype=np.float32) * 0.1
+    noise *= np.arange(len(noise)) // RATE % 2
+    assert (model.transcribe(noise, vad="silero").text, "encode" in model.stage_seconds) == ("", False)
+    result = model.transcribe(np.concatenate([noise, samples]), vad="silero")
+    assert (words(result.text), result.segments[0].start) == (SAMPLE_WORDS, pytest.approx(50, abs=0.5))
+
+
+def test_without_silero_the_error_names_the_extra(model, samples, monkeypatch):
+    monkeypatch.setitem(sys.modules, "silero_vad", None)
+    silero._weights.cache_clear()
+    with pytest.raises(stapes.OptionError, match=r"stapes\[silero\]"):
+        model.transcribe(samples, vad="silero")

@@ -1,0 +1,1 @@
+"""Helpers that tests, benchmarks and CI scripts share."""

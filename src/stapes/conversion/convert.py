@@ -13,7 +13,7 @@ from stapes.checkpoints.folders import TRAINING_RECORD, companion_files, usual_w
 from stapes.checkpoints.sources import model_files
 from stapes.conversion.targets import TARGETS, choose_target
 from stapes.errors import OptionError, OutputError, missing_extra
-from stapes.util.files import write_atomically, writing
+from stapes.util.files import draft_name, write_atomically, writing
 
 
 def convert(
@@ -83,7 +83,7 @@ def _protect(source: ModelSource, path: Path) -> None:
 def _folder_atomically(path: Path) -> Iterator[Path]:
     """In a folder that exists, the new model takes the place of the old one, and other files stay."""
     path = Path(os.path.realpath(path))
-    draft = (path if path.exists() else path.parent) / f".stapes-{os.urandom(6).hex()}.part"
+    draft = (path if path.exists() else path.parent) / draft_name()
     try:
         draft.mkdir()
         yield draft

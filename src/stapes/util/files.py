@@ -9,11 +9,16 @@ from typing import BinaryIO
 from stapes.errors import OutputError
 
 
+def draft_name() -> str:
+    """Return a fresh hidden name for a file or folder that is renamed into place once it is whole."""
+    return f".stapes-{os.urandom(6).hex()}.part"
+
+
 @contextmanager
 def write_atomically(path: Path) -> Iterator[BinaryIO]:
     """Yield a new file that replaces `path` if the block succeeds, and is removed if it does not."""
     path = Path(os.path.realpath(path))  # write through a link, not over it
-    draft = path.with_name(f".stapes-{os.urandom(6).hex()}.part")
+    draft = path.with_name(draft_name())
     try:
         with draft.open("xb") as file:
             yield file

@@ -11,7 +11,17 @@ from stapes.writers.destination import put
 from stapes.writers.formats import JsonWriter, TsvWriter, TxtWriter, Writer
 from stapes.writers.limits import CueLimits
 
-__all__ = ["FORMATS", "SUBTITLE_FORMATS", "CueLimits", "Writer", "format_of", "new_writer", "render", "write"]
+__all__ = [
+    "FORMATS",
+    "SUBTITLE_FORMATS",
+    "CueLimits",
+    "Writer",
+    "format_of",
+    "needs_word_timestamps",
+    "new_writer",
+    "render",
+    "write",
+]
 
 FORMATS = ("txt", "srt", "vtt", "tsv", "json")
 SUBTITLE_FORMATS = ("srt", "vtt")
@@ -34,6 +44,11 @@ def format_of(path: str | os.PathLike[str]) -> str | None:
     """The format that a file's extension names, if any."""
     extension = Path(path).suffix[1:].lower()
     return extension if extension in FORMATS else None
+
+
+def needs_word_timestamps(format: str) -> bool:
+    """Return whether `format` wants word times: subtitle cues are cut and timed by their words."""
+    return format in SUBTITLE_FORMATS
 
 
 def render(result: Result, format: str, **limits: Any) -> str:

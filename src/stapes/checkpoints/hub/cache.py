@@ -33,17 +33,20 @@ def cache_folder() -> Path:
     return Path(os.path.expandvars(folder)).expanduser()
 
 
-def repository_folder(repository: str) -> Path:
-    return cache_folder() / f"models--{repository.replace('/', '--')}"
+def repository_folder(repository: str, cache: Path | None = None) -> Path:
+    return (cache or cache_folder()) / f"models--{repository.replace('/', '--')}"
 
 
-def cached_snapshot(repository: str) -> Path | None:
-    """The cached files of the repository's main branch, which may be only some of them."""
-    folder = repository_folder(repository)
+def cached_snapshot(repository: str, revision: str | None = None, cache: Path | None = None) -> Path | None:
+    """Return the folder of a branch, tag or commit (by default `main`), which may lack some or all files.
+
+    `cache` is another cache to look in than the usual one.
+    """
+    folder = repository_folder(repository, cache)
     try:
-        commit = (folder / "refs" / "main").read_text(encoding="ascii").strip()
+        commit = (folder / "refs" / (revision or "main")).read_text(encoding="ascii").strip()
     except (OSError, ValueError):
-        return None
+        commit = revision or ""  # a commit has no file in refs
     return folder / "snapshots" / commit if commit.isalnum() else None
 
 

@@ -25,7 +25,7 @@ from markdown_it import MarkdownIt
 
 from stapes.checkpoints import locate
 from stapes.cli import main
-from stapes.cli.commands import COMMANDS, DEFAULT_COMMAND
+from stapes.cli.command_names import COMMANDS, DEFAULT_COMMAND
 from tests.support.command_lines import parse, stapes_arguments, words_of
 from tests.support.doc_fixtures import RATE, make_hub, makers, provide
 from tests.support.waiting import PATIENCE_S

@@ -10,7 +10,8 @@ from pathlib import Path
 import pytest
 
 from stapes.cli import main
-from stapes.cli.commands import COMMANDS, find_command
+from stapes.cli.command_names import COMMANDS
+from stapes.cli.commands import find_command
 from stapes.cli.completer import offers
 from tests.support.waiting import PATIENCE_S
 

@@ -8,7 +8,8 @@ import sys
 import pytest
 
 from stapes.cli import main
-from stapes.cli.commands import COMMANDS, find_command
+from stapes.cli.command_names import COMMANDS
+from stapes.cli.commands import find_command
 from stapes.options import LoadOptions, Options
 from tests.support.command_lines import parse, stapes_arguments
 

@@ -21,10 +21,14 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _run(argv: list[str]) -> int:
+    with console.naming_flags(lambda: find_command(argv)[0].make_parser().flags), console.plain_warnings():
+        return _status_of(argv)
+
+
+def _status_of(argv: list[str]) -> int:
     try:
-        with console.plain_warnings():
-            command, rest = find_command(argv)
-            return command.main(rest)
+        command, rest = find_command(argv)
+        return command.main(rest)
     except BrokenPipeError:  # the reader has all that it wants, as `head` does
         return 1
     except OptionError as error:

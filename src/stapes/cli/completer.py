@@ -12,7 +12,8 @@ from typing import get_args
 
 import argcomplete
 
-from stapes.cli.commands import COMMANDS, find_command
+from stapes.cli.command_names import COMMANDS
+from stapes.cli.commands import find_command
 from stapes.cli.flags import Parser
 from stapes.conversion.targets import TARGETS
 from stapes.languages import LANGUAGES

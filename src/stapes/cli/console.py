@@ -1,12 +1,13 @@
 """Standard error: one-line messages, which share the terminal with a progress bar and the transcript."""
 
+import re
 import sys
 import threading
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 
-from stapes.errors import StapesWarning
+from stapes.util import notices
 
 _VISIBLE = {code: f"\\x{code:02x}" for code in (*range(0x20), *range(0x7F, 0xA0))}
 # Python reads each byte of a file name that is not UTF-8 as one of these surrogates.
@@ -16,6 +17,7 @@ lock = threading.RLock()
 """Held while writing to the terminal."""
 erasers: list[Callable[[], None]] = []
 """Each takes something temporary, such as a bar, off the terminal's last line."""
+_flag_listers: list[Callable[[], Collection[str]]] = []
 
 
 def printable(text: str) -> str:
@@ -54,21 +56,45 @@ def say(message: str) -> None:
 
 
 def warning(message: str) -> None:
-    say(f"stapes: warning: {message}")
+    say(f"stapes: warning: {with_flags(message)}")
 
 
 def error(message: str) -> None:
-    say(f"stapes: error: {message}")
+    say(f"stapes: error: {with_flags(message)}")
+
+
+def with_flags(message: str) -> str:
+    """Turn each argument that the library names in backticks into the running command's flag for it."""
+
+    def as_flag(name: re.Match[str]) -> str:
+        flag = "--" + name[1].replace("_", "-")
+        return flag if _flag_listers and flag in _flag_listers[-1]() else name[0]
+
+    return re.sub(r"`([a-z][a-z0-9_]*)`", as_flag, message) if "`" in message else message
+
+
+@contextmanager
+def naming_flags(list_flags: Callable[[], Collection[str]]) -> Iterator[None]:
+    """Tell `with_flags` how to find the running command's flags, should a message need them."""
+    _flag_listers.append(list_flags)
+    try:
+        yield
+    finally:
+        _flag_listers.pop()
 
 
 @contextmanager
 def plain_warnings() -> Iterator[None]:
-    """Show warnings, from any thread, without the file and line that raised them."""
+    """Show warnings, from any thread, as one line without the file and line that raised them."""
 
-    def show(message: Warning | str, *_: object, **__: object) -> None:
-        warning(" ".join(str(message).splitlines()))
+    def one_line(message: Warning | str, *_: object, **__: object) -> str:
+        with clear_line():
+            return f"stapes: warning: {printable(' '.join(str(message).splitlines()))}\n"
 
-    with warnings.catch_warnings():
-        warnings.simplefilter("always", StapesWarning)
-        warnings.showwarning = show
-        yield
+    # This is for other libraries' warnings. logging.captureWarnings would slow the start by its import.
+    usual, warnings.formatwarning = warnings.formatwarning, one_line
+    try:
+        with notices.redirect_process(lambda message: warning(" ".join(message.splitlines()))):
+            yield
+    finally:
+        warnings.formatwarning = usual

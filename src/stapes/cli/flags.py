@@ -5,16 +5,16 @@ import dataclasses
 from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn, get_type_hints
 
-from stapes.cli.commands import DEFAULT_COMMAND
-from stapes.cli.values import nonempty, reading
+from stapes.cli.command_names import DEFAULT_COMMAND
+from stapes.cli.values import flag_settings, nonempty
 from stapes.errors import OptionError
 from stapes.options import DEFAULT_MODEL
+from stapes.util.option_text import TRUTH
 
 if TYPE_CHECKING:
     from _typeshed import DataclassInstance
 
 MODEL_NAMES = "tiny, base, small, medium, large-v3, turbo, a hub id or a path"
-_TRUTH = {"true": True, "false": False}
 
 
 class _Formatter(argparse.RawDescriptionHelpFormatter):
@@ -84,7 +84,7 @@ class Parser(argparse.ArgumentParser):
                     "--" + field.name.replace("_", "-"),
                     default=argparse.SUPPRESS,
                     help=_help(field).replace("%", "%%"),
-                    **reading(hints[field.name], field.metadata["metavar"]),
+                    **flag_settings(hints[field.name], field.metadata["metavar"]),
                 )
 
     @property
@@ -133,10 +133,11 @@ class Parser(argparse.ArgumentParser):
             # Joined, so that argparse does not take a value such as -1,50257 for a flag.
             return [f"{name}={value}" if equals and value != "--" else name]
         if not equals:
-            value = rest.pop() if rest and rest[-1].lower() in _TRUTH else "true"
-        if value.lower() not in _TRUTH:
+            # Standing apart, 0 or 1 may be a file's name.
+            value = rest.pop() if rest and rest[-1].lower() in ("true", "false") else "true"
+        if value.lower() not in TRUTH:
             self.error(f"{typed}: expected True or False, not {value!r}")
-        if _TRUTH[value.lower()]:
+        if TRUTH[value.lower()]:
             return [name]
         negatable = isinstance(action, argparse.BooleanOptionalAction)
         return [other for other in action.option_strings if negatable and other != name]

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import stapes
-from stapes.cli.commands import COMMANDS
+from stapes.cli.command_names import COMMANDS
 from stapes.cli.flags import Parser, given
 from stapes.cli.values import as_path, nonempty
 from stapes.errors import OptionError

@@ -2,10 +2,10 @@
 
 import argparse
 import re
-from collections.abc import Callable, Sequence
 from pathlib import Path
-from types import NoneType, UnionType
-from typing import Any, Literal, Union, get_args, get_origin
+from typing import Any, Literal, get_args, get_origin
+
+from stapes.util.option_text import OptionType
 
 
 def nonempty(text: str) -> str:
@@ -18,31 +18,29 @@ def as_path(text: str) -> Path:
     return Path(nonempty(text))
 
 
-def reading(hint: Any, metavar: str | None) -> dict[str, Any]:
-    """The settings of `add_argument` that read a value of this type."""
+def flag_settings(hint: Any, metavar: str | None) -> dict[str, Any]:
+    """Return the keywords of `add_argument` that read a value of this type."""
     if metavar == "FILE":
         return {"type": as_path, "metavar": metavar}
-    kinds = get_args(hint) if get_origin(hint) in (Union, UnionType) else (hint,)
-    if kinds[0] is bool:
+    kind = OptionType.of(hint)
+    if kind.scalar is bool:
         return {"action": argparse.BooleanOptionalAction}
-    if get_origin(kinds[0]) is Literal:
-        return {"choices": get_args(kinds[0]), "metavar": metavar or "|".join(get_args(kinds[0]))}
-    item = next((get_args(kind)[0] for kind in kinds if get_origin(kind) is Sequence), None)
-    scalar = item or kinds[0]
-    read, wanted = _TIME if metavar == "TIME" else _SCALARS.get(scalar, _SCALARS[str])
-    takes_none = NoneType in kinds and scalar in (int, float)  # as text, "none" is a word like any other
+    if get_origin(kind.scalar) is Literal:
+        return {"choices": get_args(kind.scalar), "metavar": metavar or "|".join(get_args(kind.scalar))}
+    parse_scalar, expected = (
+        (as_seconds, "seconds or [h:]mm:ss") if metavar == "TIME" else (None, kind.expected)
+    )
 
     def convert(text: str) -> object:
-        if takes_none and text.lower() == "none":
-            return None
         try:
-            return tuple(read(part) for part in text.split(",") if part.strip()) if item else read(text)
+            return kind.parse(text, as_seconds if is_time else None)
         except ValueError:
-            more = ", or several with commas between" if item else " or none" if takes_none else ""
-            raise argparse.ArgumentTypeError(f"expected {wanted}{more}, not {text!r}") from None
+            more = ", or several with commas between" if kind.is_list else " or none" * kind.takes_none
+            raise argparse.ArgumentTypeError(f"expected {expected}{more}, not {text!r}") from None
 
     # Names add up, so that a second --allow-origin does not silently replace the first.
-    return {"type": convert, "metavar": metavar, "action": "extend" if item is str else "store"}
+    adds_up = kind.is_list and kind.scalar is str
+    return {"type": convert, "metavar": metavar, "action": "extend" if adds_up else "store"}
 
 
 def as_seconds(text: str) -> float:
@@ -51,11 +49,3 @@ def as_seconds(text: str) -> float:
     if not re.fullmatch(r"\d+(:[0-5]?\d){1,2}(\.\d*)?", text):
         raise ValueError(text)
     return sum(float(part) * 60.0**power for power, part in enumerate(reversed(text.split(":"))))
-
-
-_TIME = (as_seconds, "seconds or [h:]mm:ss")
-_SCALARS: dict[type, tuple[Callable[[str], object], str]] = {
-    int: (int, "a whole number"),
-    float: (float, "a number"),
-    str: (str, "text"),
-}

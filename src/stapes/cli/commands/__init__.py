@@ -4,26 +4,10 @@ import importlib
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Protocol, cast
 
+from stapes.cli.command_names import COMMANDS, DEFAULT_COMMAND
+
 if TYPE_CHECKING:
     from stapes.cli.flags import Parser
-
-COMMANDS = {
-    "transcribe": "write down what is said in recordings (the default)",
-    "align": "time a script that you already have",
-    "listen": "caption the microphone as it is spoken",
-    "dictate": "speak, and have the text typed or copied; for a hotkey",
-    "serve": "answer OpenAI's audio API, with a web page and Home Assistant",
-    "record": "record sentences in your own voice, for finetune",
-    "finetune": "tune a model on your own recordings",
-    "eval": "measure a model's error rate on your recordings",
-    "convert": "write a model in another format or type",
-    "inspect": "describe a model, or list the audio tracks of a recording",
-    "models": "list and remove the models that are stored here",
-    "doctor": "test this machine's CPU, GPUs and engines, and recommend one",
-    "bench": "measure how fast this machine transcribes",
-    "completion": "print the script that lets a shell complete these commands",
-}
-DEFAULT_COMMAND = "transcribe"
 
 
 class Command(Protocol):
@@ -33,6 +17,6 @@ class Command(Protocol):
 
 
 def find_command(argv: Sequence[str]) -> tuple[Command, list[str]]:
-    """And the words that are left for it."""
+    """Return the module of the command that `argv` names, and the words that are left for it."""
     name, *rest = argv if argv and argv[0] in COMMANDS else [DEFAULT_COMMAND, *argv]
     return cast(Command, importlib.import_module(f"stapes.cli.commands.{name}")), rest

@@ -1,5 +1,6 @@
 import json
 import signal
+import tarfile
 from pathlib import Path
 
 import pytest
@@ -57,3 +58,15 @@ def speech():
         return [row | {"audio": SPEECH / corpus / row["audio"]} for row in map(json.loads, lines)]
 
     return rows
+
+
+@pytest.fixture
+def stored(tmp_path):
+    """Unpack what 0.1.0 stored: a made-up model in several formats, recordings, and a run that tuned it.
+
+    The ONNX export is without its graphs, which stapes does not read.
+    """
+    with tarfile.open(ROOT / "tests" / "stored" / "0.1.0" / "models.tar.xz") as archive:
+        archive.extraction_filter = getattr(tarfile, "data_filter", None)
+        archive.extractall(tmp_path)
+    return tmp_path

@@ -8,27 +8,21 @@ import dataclasses
 import hashlib
 import inspect
 import json
-import math
 import os
 import pkgutil
 import re
 import shutil
-import tarfile
-import zlib
 from pathlib import Path
 
 import numpy as np
 import pytest
+from safetensors.numpy import load_file
 
 import stapes
 from stapes import Result, Segment, Word
 from stapes.audio import open_audio
 from stapes.batch.journal import Journal
-from stapes.checkpoints import GenerationSettings, locate, read_checkpoint
 from stapes.cli import main
-from stapes.datasets.loading import read_rows
-from stapes.datasets.recorder import Takes
-from stapes.evaluate.training_record import read_record
 
 STORED = Path(__file__).parent / "stored" / "0.1.0"
 MANUAL = Path(__file__).parent.parent / "docs" / "library.md"
@@ -219,33 +213,34 @@ def test_resume_state_keeps_its_name_and_its_key(tmp_path, monkeypatch, capsys):
     assert "skipping a.wav: finished by an earlier run" in capsys.readouterr().err
 
 
-@pytest.fixture
-def stored(tmp_path):
-    """A made-up model in several formats, recordings, and a run that tuned the one on the other.
-
-    The ONNX export is without its graphs, which stapes does not read.
-    """
-    with tarfile.open(STORED / "models.tar.xz") as archive:
-        archive.extraction_filter = getattr(tarfile, "data_filter", None)
-        archive.extractall(tmp_path)
-    return tmp_path
+def converted(source, folder, **options):
+    """Open a model by converting it, without loss, to files that other libraries read."""
+    stapes.convert(source, folder, to="safetensors", quantize="f32", **options)
+    return folder
 
 
-def errors_of(checkpoint):
-    """How far each weight is from the pattern that the specimen was filled with."""
-    for name, tensor in checkpoint.tensors.items():
-        pattern = ((np.arange(math.prod(tensor.shape)) + zlib.crc32(name.encode())) % 17 - 8) / 32
-        yield np.abs(tensor.read().ravel() - pattern)
+def weight_errors(folder, original):
+    """Return how far each weight of a model is from that of the specimen, as safetensors reads both."""
+    found, wanted = (load_file(one / "model.safetensors") for one in (folder, original))
+    assert found.keys() == wanted.keys()
+    return [np.abs(found[name] - wanted[name]) for name in wanted]
 
 
 @pytest.mark.parametrize(
     ("name", "rounding"), [("safetensors", 0), ("lossless.gguf", 0), ("q8_0.gguf", 0.001), ("onnx", 0.001)]
 )
 def test_a_model_opens(stored, name, rounding):
-    checkpoint = read_checkpoint(locate(stored / name))
-    assert max(errors.max() for errors in errors_of(checkpoint)) <= rounding
-    assert checkpoint.settings == GenerationSettings((34, 35), (32, 256), ((0, 0),), 40)
-    assert checkpoint.tokenizer.decode(b"ear") == "ear"
+    folder = converted(stored / name, stored / "converted")
+    assert max(errors.max() for errors in weight_errors(folder, stored / "safetensors")) <= rounding
+    settings = {
+        "suppress_tokens": [34, 35],
+        "begin_suppress_tokens": [32, 256],
+        "alignment_heads": [[0, 0]],
+        "max_initial_timestamp_index": 40,
+    }
+    assert holds(json.loads((folder / "generation_config.json").read_bytes()), settings)
+    vocabulary = json.loads((folder / "tokenizer.json").read_bytes())["model"]["vocab"]
+    assert [vocabulary[letter] for letter in "ear"] == list(b"ear")
 
 
 @pytest.mark.parametrize(("version", "cause"), [(2, "format version 2.*upgrade stapes"), (None, "damaged")])
@@ -253,20 +248,25 @@ def test_an_export_of_another_version_is_refused(stored, version, cause):
     index = stored / "onnx" / "stapes_export.json"
     index.write_text(json.dumps(json.loads(index.read_bytes()) | {"format_version": version}, indent=1))
     with pytest.raises(stapes.ModelError, match=cause):
-        read_checkpoint(locate(stored / "onnx"))
+        stapes.load(stored / "onnx")
 
 
 def test_an_adapter_opens(stored):
-    merged = read_checkpoint(locate(stored / "safetensors", stored / "adapter"))
-    assert sum(errors.sum() for errors in errors_of(merged)) == pytest.approx(8.3838, rel=1e-4)
+    merged = converted(stored / "safetensors", stored / "merged", adapter=stored / "adapter")
+    change = sum(errors.sum() for errors in weight_errors(merged, stored / "safetensors"))
+    assert change == pytest.approx(8.3838, rel=1e-4)
 
 
-def test_recordings_open_and_the_training_record_knows_them(stored):
-    with Takes(stored / "recordings", "en") as takes:
-        assert takes.has("Five.")
-    rows = read_rows(stored / "recordings")
-    assert [row.text for row in rows] == ["One.", "Two.", "Three.", "Four.", "Five."]
-    assert sorted(map(read_record(stored / "adapter").role, rows)) == ["held out", *["trained"] * 4]
+def test_recordings_open_and_the_training_record_knows_them(stored, monkeypatch, capsys):
+    monkeypatch.chdir(stored)
+    command = (
+        "eval --model ./safetensors --adapter adapter --data recordings --keep-trained --json "
+        "--beam-size 1 --temperature 0 --threads 1 --device cpu"
+    )
+    assert main(command.split()) == 0
+    report = json.loads(capsys.readouterr().out)
+    assert [row["text"] for row in report["utterances"]] == ["One.", "Two.", "Three.", "Four.", "Five."]
+    assert report["training_rows"] == {"left_out": 0, "scored": 4, "held_out": 1}
 
 
 def test_a_training_checkpoint_resumes_and_its_base_passes_its_record_on(stored, monkeypatch, capsys):
@@ -279,4 +279,4 @@ def test_a_training_checkpoint_resumes_and_its_base_passes_its_record_on(stored,
     )
     assert main(command.split()) == 0
     assert "resuming after 10 of 11 steps" in capsys.readouterr().err
-    assert read_record(stored / "unfinished").trained["earlier"] == [(0, 1)]
+    assert holds(json.loads(Path("unfinished/training_rows.json").read_bytes()), record)

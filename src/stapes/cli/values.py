@@ -27,9 +27,8 @@ def flag_settings(hint: Any, metavar: str | None) -> dict[str, Any]:
         return {"action": argparse.BooleanOptionalAction}
     if get_origin(kind.scalar) is Literal:
         return {"choices": get_args(kind.scalar), "metavar": metavar or "|".join(get_args(kind.scalar))}
-    parse_scalar, expected = (
-        (as_seconds, "seconds or [h:]mm:ss") if metavar == "TIME" else (None, kind.expected)
-    )
+    is_time = metavar == "TIME"
+    expected = "seconds or [h:]mm:ss" if is_time else kind.expected
 
     def convert(text: str) -> object:
         try:

@@ -1,7 +1,7 @@
 """How soon a live stream commits its words, and how many more errors it makes than a file.
 
 Fails if the median delay is over 1.5 s, or the word error is over 2 points above the file's.
-By default the audio is fed on a simulated clock, which moves on by the processor time of each look.
+By default the audio is fed on a simulated clock, which moves on by the processor time of each pass.
 """
 
 import threading
@@ -113,7 +113,7 @@ def main() -> int:
 
 
 def simulated(live: Live, said: Sequence[Said]) -> list[Committed]:
-    """While the model looks, the clock runs and audio piles up, as it would in real time."""
+    """While the model decodes, the clock runs and audio piles up, as it would in real time."""
     samples, fed, now_s = np.concatenate([one.samples for one in said]), 0, 0.0
     committed: list[Committed] = []
     while fed < len(samples):

@@ -23,7 +23,7 @@ from stapes.desktop.devices import Device, find_device
 from stapes.desktop.programs import type_text
 from stapes.dictation.places import runtime_folder
 from stapes.dictation.turn import Turn
-from stapes.live.multi_speaker import Conversation, Speaker
+from stapes.live.multi_speaker import Conversation, LiveSpeaker
 from tests.support.desktop import FIRST_CLAUSE_S, Command, pcm
 from tests.support.sample_text import SAMPLE_WORDS, words
 
@@ -93,13 +93,13 @@ def test_bad_input_gets_one_line(listen, data, flags, status, said):
     assert (found, out, err.count("\n")) == (status, "", bool(said)) and said in err
 
 
-def test_a_terminal_shows_the_guess_and_keeps_only_committed_words(capsys, monkeypatch):
+def test_a_terminal_shows_provisional_words_and_keeps_only_committed_words(capsys, monkeypatch):
     monkeypatch.setenv("COLUMNS", "20")
     monkeypatch.setattr("stapes.cli.captions._is_terminal", lambda stream: True)
     with Captions(sys.stdout.write) as captions:
-        captions.show_guess(" The small list")
+        captions.show_provisional(" The small list")
         captions.add_words([" The", " smallest", " bone", " in", " your\x1b[2J"])
-        captions.show_guess(" body sits inside your ear")
+        captions.show_provisional(" body sits inside your ear")
     out = capsys.readouterr().out
     assert "\x1b[2mThe small list" in out and "\x1b[2J" not in out
     assert all(len(re.sub(r"\x1b\[\d?[mK]", "", drawn)) < 20 for drawn in re.split("[\r\n]", out))
@@ -112,8 +112,8 @@ def test_a_terminal_shows_the_guess_and_keeps_only_committed_words(capsys, monke
 
 def test_what_the_microphone_hears_of_the_loudspeakers_is_left_out(model, samples):
     speakers = [
-        Speaker("Me", model.listen(language="en")),
-        Speaker("Others", model.listen(language="en"), True),
+        LiveSpeaker("Me", model.listen(language="en")),
+        LiveSpeaker("Others", model.listen(language="en"), True),
     ]
     speakers[0].live.feed(np.concatenate([0.2 * samples, np.zeros(32000, np.float32), samples[:20400]]))
     speakers[1].live.feed(samples)

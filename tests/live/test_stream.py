@@ -39,7 +39,7 @@ def of_kind(kind, events):
 
 @pytest.fixture
 def held(model, monkeypatch):
-    """The model hears nothing until this is set."""
+    """The model encodes nothing until this is set."""
     engine, free = model._scheduler.engine, threading.Event()
     encode = engine.encode
     monkeypatch.setattr(engine, "encode", lambda *given, **named: free.wait() and encode(*given, **named))
@@ -60,9 +60,9 @@ def test_words_are_committed_soon_and_in_order(model, samples):
         assert own[0].kind == "started"
         assert own[-1].kind == "ended" and len(of_kind("stopped", own)) == 1 and of_kind("provisional", own)
         assert own[-1].text == "".join(event.text for event in of_kind("committed", own))
-    heard = [(word, at_s) for event, at_s in timed if event.kind == "committed" for word in event.words]
-    assert all(one.end <= next.start for (one, _), (next, _) in pairwise(heard))
-    assert np.median([at_s - word.end for word, at_s in heard]) < 1.5
+    committed = [(word, at_s) for event, at_s in timed if event.kind == "committed" for word in event.words]
+    assert all(one.end <= next.start for (one, _), (next, _) in pairwise(committed))
+    assert np.median([at_s - word.end for word, at_s in committed]) < 1.5
     file = model.transcribe(np.tile(once, 2), word_timestamps=True)
     ends = [word.end for segment in file.segments for word in segment.words]
     own_ends = [word.end for segment in result.segments for word in segment.words]
@@ -132,8 +132,8 @@ def test_what_is_held_does_not_grow_in_talk_without_a_pause(model, samples):
         longest = 0
         for _ in range(4):
             follow(live, samples, RATE)
-            (follower,) = live._listener._backlog.followers
-            longest = max(longest, follower.utterance.end - follower.utterance.first)
+            (agreement,) = live._session._utterances.agreements
+            longest = max(longest, agreement.utterance.end - agreement.utterance.first)
         assert longest < 12 * RATE and words(live.result().text) == 4 * SAMPLE_WORDS
 
 
@@ -188,43 +188,45 @@ def test_options_that_cannot_be_honoured_are_refused(model, option):
         model.listen(**option)
 
 
-def test_the_gate_keeps_short_pauses_and_drops_long_ones(samples):
+def test_the_endpointer_keeps_short_pauses_and_drops_long_ones(samples):
     closed = []
-    gate = Endpointer(stapes.Options(), lambda utterance: None, closed.append)
+    endpointer = Endpointer(stapes.Options(), lambda utterance: None, closed.append)
     loud = hiss(1, 0.1)
     sound = np.concatenate([hiss(2), loud, hiss(0.5), loud, hiss(3), loud[:800], hiss(3), loud, hiss(1)])
     for begin in range(0, len(sound), 500):
-        gate.feed(sound[begin : begin + 500])
+        endpointer.feed(sound[begin : begin + 500])
     spans = [(one.first / RATE, one.end / RATE) for one in closed]
     assert np.allclose(spans, [(1.7, 4.8), (10.25, 11.85)], atol=0.06)
     assert all(np.array_equal(one.read(one.first, one.end), sound[one.first : one.end]) for one in closed)
 
 
-def heard(*timed):
+def hypothesis(*timed):
     said = tuple(Word(word=text, start=end - 0.2, end=end, probability=1.0) for text, end in timed)
     scores = dict.fromkeys(("avg_logprob", "no_speech_prob", "compression_ratio", "temperature"), 0.0)
     return words_of([Segment(id=0, start=0, end=0, text="", tokens=(), words=said, **scores)])
 
 
-def test_a_word_is_committed_when_two_looks_agree_or_it_is_old():
+def test_a_word_is_committed_when_two_passes_agree_or_it_is_old():
     utterance = Utterance(0, 0)
-    follower = LocalAgreement(utterance, 30 * RATE, translating=False)
+    agreement = LocalAgreement(utterance, 30 * RATE, translating=False)
 
-    def look(seconds, *timed):
+    def decode(seconds, *timed):
         utterance.add(np.zeros(round(seconds * RATE) - utterance.end, np.float32))
-        plan = follower.plan(())
-        return plan.context.text, [one.word.word for one in follower.take(plan, heard(*timed))]
+        decode_pass = agreement.next_pass(())
+        return decode_pass.context.text, [
+            one.word.word for one in agreement.update(decode_pass, hypothesis(*timed))
+        ]
 
-    assert look(1.5, (" one", 0.4), (" too", 0.8), (" three", 1.4)) == ("", [])
-    assert look(2.0, (" One,", 0.4), (" two", 0.8), (" three", 1.4)) == ("", [" One,"])
-    assert look(2.5, (" two", 0.8), (" three", 2.3), (" four", 2.5)) == (" One,", [" two"])
-    assert look(4.5, (" tree", 2.3), (" for", 2.7), (" five", 4.4)) == (" One, two", [" tree"])
+    assert decode(1.5, (" one", 0.4), (" too", 0.8), (" three", 1.4)) == ("", [])
+    assert decode(2.0, (" One,", 0.4), (" two", 0.8), (" three", 1.4)) == ("", [" One,"])
+    assert decode(2.5, (" two", 0.8), (" three", 2.3), (" four", 2.5)) == (" One,", [" two"])
+    assert decode(4.5, (" tree", 2.3), (" for", 2.7), (" five", 4.4)) == (" One, two", [" tree"])
 
 
 def test_late_punctuation_joins_its_word_and_ends_its_sentence():
     transcript = Transcript(lambda text: [])
-    committed = transcript.add(heard((", Ask", 1), (" Mr.", 2), (" Lee", 3)))
-    committed += transcript.add(heard((". Then", 2.9), (" go.", 4)))
+    committed = transcript.add(hypothesis((", Ask", 1), (" Mr.", 2), (" Lee", 3)))
+    committed += transcript.add(hypothesis((". Then", 2.9), (" go.", 4)))
     transcript.end_utterance()
     assert "".join(word.word for word in committed) == " Ask Mr. Lee. Then go."
     spelled = [[word.word for word in segment.words] for segment in transcript.segments]

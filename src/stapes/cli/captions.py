@@ -19,7 +19,7 @@ _ERASE, _DIM, _PLAIN = "\r\x1b[K", "\x1b[2m", "\x1b[0m"
 
 
 class Captions:
-    """Committed text goes to standard output. The guess follows it on the terminal's last line, dimmed."""
+    """Prints committed text, and shows the provisional words dimmed after it on a terminal."""
 
     def __init__(self, write: Callable[[str], None]) -> None:
         self._write = write
@@ -58,14 +58,14 @@ class Captions:
         with console.clear_line():
             self._write(text)
 
-    def show_guess(self, guess: str) -> None:
+    def show_provisional(self, provisional: str) -> None:
         if self._terminal is None:
             return
-        line, guess = self._line, without_controls(guess)
+        line, provisional = self._line, without_controls(provisional)
         # A line that wraps cannot be taken back, so the oldest words scroll out of it.
-        while cell_len(line + guess) >= _width():
-            line, guess = (line[1:], guess) if line else ("", guess[1:])
-        self._draw(f"{line}{_DIM}{guess if line else guess.lstrip()}{_PLAIN}")
+        while cell_len(line + provisional) >= _width():
+            line, provisional = (line[1:], provisional) if line else ("", provisional[1:])
+        self._draw(f"{line}{_DIM}{provisional if line else provisional.lstrip()}{_PLAIN}")
 
     def _erase(self) -> None:
         self._draw("")

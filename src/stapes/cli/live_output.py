@@ -64,8 +64,8 @@ class LiveOutput:
                 self._captions.end_line()
         if events:
             self._add_sentences()
-            guess = "".join(word.word for word in speakers[0].guess)
-            self._captions.show_guess(guess if self._by_word else self._conversation.guess)
+            provisional = "".join(word.word for word in speakers[0].provisional)
+            self._captions.show_provisional(provisional if self._by_word else self._conversation.pending_text)
         if self._unsaved and time.monotonic() >= self._save_at_s:
             self._save()
         return over

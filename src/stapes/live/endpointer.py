@@ -1,4 +1,4 @@
-"""Dividing sound into utterances as it arrives. Positions are samples since the start of the stream."""
+"""Endpointing: where utterances begin and end. Positions are samples since the start of the stream."""
 
 from collections.abc import Callable
 
@@ -15,14 +15,14 @@ LONGEST_PAUSE_S = 5.0
 _PADDING = round(0.3 * SAMPLE_RATE)
 _SHORTEST_SOUND = round(0.15 * SAMPLE_RATE)
 _CLOSURE_FRAMES = 9  # a gap this short lies within a sound
-_LOOK_EVERY = round(0.06 * SAMPLE_RATE)
+_UPDATE_EVERY = round(0.06 * SAMPLE_RATE)
 LONGEST_BLOCK = 2 * SAMPLE_RATE
 # Enough to know the noise floor by, and to give an utterance the pause after which it goes on.
-_MEMORY = round(LONGEST_PAUSE_S * SAMPLE_RATE) + LONGEST_BLOCK + 2 * _PADDING
+_HISTORY = round(LONGEST_PAUSE_S * SAMPLE_RATE) + LONGEST_BLOCK + 2 * _PADDING
 
 
 class AudioBuffer:
-    """The samples from `first` to `end`."""
+    """Holds the stream's samples from `first` to `end`."""
 
     def __init__(self, first: int) -> None:
         self.first = self.end = first
@@ -40,13 +40,13 @@ class AudioBuffer:
     def window(self, begin: int, end: int) -> Window:
         return Window(self.read(begin, end), (Piece(0, begin),))
 
-    def forget(self, before: int) -> None:
-        if before > self.first:
-            self._blocks, self.first = [self.read(before, self.end)], before
+    def discard_before(self, sample: int) -> None:
+        if sample > self.first:
+            self._blocks, self.first = [self.read(sample, self.end)], sample
 
 
 class Utterance(AudioBuffer):
-    """Sound with a little of the quiet around it. It does not grow during a pause."""
+    """Holds one stretch of sound and a little of the quiet around it. It does not grow during a pause."""
 
     def __init__(self, number: int, first: int) -> None:
         super().__init__(first)
@@ -55,7 +55,7 @@ class Utterance(AudioBuffer):
 
 
 class Endpointer:
-    """Like the detector of a recording, but it cannot wait to hear what comes next."""
+    """Opens an `Utterance` when the VAD finds sound, and closes it after `pause_s` of quiet."""
 
     def __init__(
         self, options: Options, on_open: Callable[[Utterance], None], on_close: Callable[[Utterance], None]
@@ -66,70 +66,72 @@ class Endpointer:
         self._detector = make_detector(options, 0)
         self._recent = AudioBuffer(0)
         self._scores: Floats = np.empty(0, np.float32)
-        self._scored = self._sound_end = self._given = 0
-        self._open: Utterance | None = None
+        self._scored_to = self._sound_end = self._consumed_to = 0
+        self._utterance: Utterance | None = None
 
     @property
     def now(self) -> int:
         return self._recent.end
 
     def feed(self, block: Floats) -> None:
-        """Take up to `LONGEST_BLOCK` samples."""
+        """Add a block of at most `LONGEST_BLOCK` samples."""
         self._recent.add(block)
-        if self.now - self._scored >= _LOOK_EVERY:
-            self._look()
+        if self.now - self._scored_to >= _UPDATE_EVERY:
+            self._update()
 
     def flush(self) -> None:
         """End the utterance here."""
-        self._look()
+        self._update()
         self._close()
-        self._given = self._sound_end = self.now
+        self._consumed_to = self._sound_end = self.now
 
-    def _look(self) -> None:
+    def _update(self) -> None:
         pause = round(self.pause_s * SAMPLE_RATE)
         for begin, end in self._sounds():
             if end <= self._sound_end:
                 continue
             if begin - self._sound_end >= pause:
                 self._close()
-            if self._open is None:
-                if end - max(begin, self._given) < _SHORTEST_SOUND:
+            if self._utterance is None:
+                if end - max(begin, self._consumed_to) < _SHORTEST_SOUND:
                     continue
-                self._open = Utterance(self.count, max(begin - _PADDING, self._given, self._recent.first))
+                self._utterance = Utterance(
+                    self.count, max(begin - _PADDING, self._consumed_to, self._recent.first)
+                )
                 self.count += 1
-                self._on_open(self._open)
+                self._on_open(self._utterance)
             self._sound_end = end
             self._extend(min(end, self.now))
         self._extend(min(self._sound_end + _PADDING, self.now))
-        if self._scored - self._sound_end >= pause:
+        if self._scored_to - self._sound_end >= pause:
             self._close()
-        self._recent.forget(self.now - _MEMORY)
+        self._recent.discard_before(self.now - _HISTORY)
 
     def _sounds(self) -> list[list[int]]:
-        """Where the recent sounds begin and end. A sound may be found only once a quieter time follows."""
+        """Return the spans of the recent sounds. One may be found only once a quieter time follows."""
         if self._detector is None:
-            self._scored = self.now
-            return [[self._given, self.now]]
+            self._scored_to = self.now
+            return [[self._consumed_to, self.now]]
         frame = self._detector.frame
-        if (upto := self.now - self.now % frame) > self._scored:
-            scores = self._detector.score(self._recent.read(self._scored, upto))
-            self._scores, self._scored = np.append(self._scores, scores)[-_MEMORY // frame :], upto
+        if (upto := self.now - self.now % frame) > self._scored_to:
+            scores = self._detector.score(self._recent.read(self._scored_to, upto))
+            self._scores, self._scored_to = np.append(self._scores, scores)[-_HISTORY // frame :], upto
         if not len(self._scores):
             return []
         frames = runs(bridge(self._detector.sounding_live(self._scores), _CLOSURE_FRAMES))
-        sounds: list[list[int]] = (self._scored + (frames - len(self._scores)) * frame).tolist()
+        sounds: list[list[int]] = (self._scored_to + (frames - len(self._scores)) * frame).tolist()
         return sounds
 
     def _extend(self, end: int) -> None:
-        if self._open is not None:
-            if end > self._open.end:
-                self._open.add(self._recent.read(self._open.end, end).copy())
-            self._open.paused = self._open.end >= self._sound_end + _PADDING
+        if self._utterance is not None:
+            if end > self._utterance.end:
+                self._utterance.add(self._recent.read(self._utterance.end, end).copy())
+            self._utterance.paused = self._utterance.end >= self._sound_end + _PADDING
 
     def _close(self) -> None:
-        if self._open is not None:
+        if self._utterance is not None:
             pause = round(self.pause_s * SAMPLE_RATE)
             self._extend(min(self._sound_end + min(_PADDING, pause), self.now))
-            closed, self._open = self._open, None
-            closed.closed, self._given = True, closed.end
+            closed, self._utterance = self._utterance, None
+            closed.closed, self._consumed_to = True, closed.end
             self._on_close(closed)

@@ -1,4 +1,4 @@
-"""What a live stream tells its reader."""
+"""The events of a live stream."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -10,7 +10,7 @@ Kind = Literal["started", "provisional", "committed", "stopped", "ended", "flush
 
 @dataclass(frozen=True, kw_only=True)
 class Event:
-    """Times are seconds of audio since the first sample."""
+    """One step of a live transcript. Times are seconds of audio since the first sample."""
 
     kind: Kind
     """`started`, `stopped`: the sound of an utterance has begun, or is over. They do not wait for the model.
@@ -20,12 +20,12 @@ class Event:
     `flushed`: every utterance before a call of `flush` has ended.
     `dropped`: this stretch was lost, because the buffer was full."""
     utterance: int
-    """Counted from 0. For `flushed`, how many there have been."""
+    """The utterance's number, from 0. For `flushed`, how many there have been."""
     start: float
     end: float
     words: tuple[Word, ...] = ()
 
     @property
     def text(self) -> str:
-        """With its leading space, so that the texts of committed words join into the transcript."""
+        """Return the words with their leading space, so that committed texts join into the transcript."""
         return "".join(word.word for word in self.words)

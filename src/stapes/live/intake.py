@@ -1,4 +1,4 @@
-"""From what a caller feeds to mono samples at 16 kHz."""
+"""Converting what a caller feeds to mono samples at 16 kHz."""
 
 import numpy as np
 
@@ -13,8 +13,8 @@ class Intake:
         self._downmix, self._resampler = Downmix(), Resampler(checked_rate(sample_rate))
         self._odd_byte = b""
 
-    def take(self, samples: object) -> list[Floats]:
-        """An array, or bytes of 16-bit PCM that may end in the middle of a sample."""
+    def convert(self, samples: object) -> list[Floats]:
+        """Downmix and resample an array, or bytes of 16-bit PCM that may end in the middle of a sample."""
         if isinstance(samples, bytes | bytearray | memoryview):
             data = self._odd_byte + bytes(samples)
             samples, self._odd_byte = np.frombuffer(data, "<i2", len(data) // 2), data[len(data) // 2 * 2 :]
@@ -22,6 +22,6 @@ class Intake:
         return [self._resampler(self._downmix(piece.samples, piece.rate)) for piece in pieces]
 
     def drain(self) -> Floats:
-        """What the resampler still holds."""
+        """Return the samples that the resampler still holds, and reset it."""
         rest, self._resampler = self._resampler.finish(), Resampler(self._resampler.rate)
         return rest

@@ -9,61 +9,67 @@ from stapes.results import Result, Segment, Word
 if TYPE_CHECKING:
     from stapes.live import Event, Live
 
-# A microphone that hears the loudspeakers gives this share of their words, within this time of them.
+# A microphone that picks up the loudspeakers gives this share of their words, within this time of them.
 _ECHO_SHARE, _ECHO_S = 0.6, 1.0
 _REMEMBERED_WORDS = 400
 
 
-class Speaker:
-    def __init__(self, name: str | None, live: "Live", played: bool = False) -> None:
-        """`played` says that this is what the computer plays."""
-        self.name, self.live, self.played = name, live, played
-        self.guess: tuple[Word, ...] = ()
+class LiveSpeaker:
+    """One speaker's live stream, and its latest words."""
+
+    def __init__(self, name: str | None, live: "Live", is_playback: bool = False) -> None:
+        """`is_playback` marks what the computer plays, which a microphone may echo."""
+        self.name, self.live, self.is_playback = name, live, is_playback
+        self.provisional: tuple[Word, ...] = ()
         self.committed: list[Word] = []
-        """The latest words."""
-        self.given, self.given_s = 0, -1.0
+        self.taken, self.taken_s = 0, -1.0
         """How many of its segments are in the transcript, and where they end."""
 
     def poll(self) -> list["Event"]:
         events = self.live.poll()
         for event in events:
             if event.kind in ("provisional", "committed", "ended"):
-                self.guess = event.words if event.kind == "provisional" else ()
+                self.provisional = event.words if event.kind == "provisional" else ()
             if event.kind == "committed":
                 self.committed = [*self.committed, *event.words][-_REMEMBERED_WORDS:]
         return events
 
 
 class Conversation:
-    def __init__(self, speakers: list[Speaker]) -> None:
+    """Merges the speakers' sentences in order of time, and drops those that are echoes."""
+
+    def __init__(self, speakers: list[LiveSpeaker]) -> None:
         self.speakers = speakers
         self._segments: list[Segment] = []
         self._echoing = False
 
     def take_sentences(self) -> list[Segment]:
-        """Those that were finished since the last call."""
+        """Return the sentences that were finished since the last call."""
         new = []
         for speaker in self.speakers:
-            segments = speaker.live.so_far().segments[speaker.given :]
-            speaker.given += len(segments)
-            speaker.given_s = segments[-1].end if segments else speaker.given_s
+            segments = speaker.live.so_far().segments[speaker.taken :]
+            speaker.taken += len(segments)
+            speaker.taken_s = segments[-1].end if segments else speaker.taken_s
             new += [replace(one, speaker=speaker.name) for one in segments if not self._is_echo(one, speaker)]
         new.sort(key=lambda segment: segment.start)
         self._segments += new
         return new
 
     @property
-    def guess(self) -> str:
-        """Everyone's words that are in no finished sentence."""
+    def pending_text(self) -> str:
+        """Return everyone's words that are in no finished sentence."""
         parts = []
         for speaker in self.speakers:
-            words = [*(word for word in speaker.committed if word.end > speaker.given_s), *speaker.guess]
+            words = [
+                *(word for word in speaker.committed if word.end > speaker.taken_s),
+                *speaker.provisional,
+            ]
             if words:
                 parts.append(f"{speaker.name}:" * bool(speaker.name) + "".join(word.word for word in words))
         return "  ".join(parts)
 
     def result(self) -> Result:
-        """So far."""
+        """Return the transcript of the sentences that have been taken so far."""
         results = [speaker.live.so_far() for speaker in self.speakers]
         segments = sorted(self._segments, key=lambda segment: segment.start)
         return replace(
@@ -73,12 +79,12 @@ class Conversation:
             speakers=tuple(speaker.name for speaker in self.speakers if speaker.name),
         )
 
-    def _is_echo(self, segment: Segment, speaker: Speaker) -> bool:
+    def _is_echo(self, segment: Segment, speaker: LiveSpeaker) -> bool:
         played = [
             _letters(word)
             for other in self.speakers
-            if other.played and not speaker.played
-            for word in (*other.committed, *other.guess)
+            if other.is_playback and not speaker.is_playback
+            for word in (*other.committed, *other.provisional)
             if segment.start - _ECHO_S <= word.start <= segment.end + _ECHO_S
         ]
         own = [_letters(word) for word in segment.words or ()]

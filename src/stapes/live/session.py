@@ -1,4 +1,4 @@
-"""From sound to events: utterances are gated, looked at by the model one look at a time, and committed."""
+"""From sound to events: utterances are endpointed, decoded one pass at a time, and committed."""
 
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -19,131 +19,141 @@ from stapes.units import SAMPLE_RATE, SAMPLES_PER_POSITION
 
 
 class LiveSession:
-    """It never waits, and its owner does the locking."""
+    """The state of a live stream. No method blocks, and the owner does the locking."""
 
-    def __init__(self, order: RequestContext, on_look_end: Callable[[Task], None]) -> None:
-        """`on_look_end` is called on the scheduler's thread, and must pass the task on to `take_look`."""
-        dims, tokenizer, _ = order.scheduler.engine.card
-        order.scheduler.engine.check(replace(order.options, word_timestamps=True))
+    def __init__(self, request: RequestContext, on_pass_end: Callable[[Task], None]) -> None:
+        """`on_pass_end` is called on the scheduler's thread, and must hand the task to `finish_pass`."""
+        dims, tokenizer, _ = request.scheduler.engine.card
+        request.scheduler.engine.check(replace(request.options, word_timestamps=True))
         self.events: deque[Event] = deque()
         self.buffer_s = 120.0
-        self.gate = Endpointer(order.options, self._open, self._close)
-        self._order, self._on_look_end = order, on_look_end
-        self._backlog = UtteranceQueue(
-            dims.n_audio_ctx * SAMPLES_PER_POSITION, order.options.task == "translate"
+        self.endpointer = Endpointer(request.options, self._open, self._close)
+        self._request, self._on_pass_end = request, on_pass_end
+        self._utterances = UtteranceQueue(
+            dims.n_audio_ctx * SAMPLES_PER_POSITION, request.options.task == "translate"
         )
-        self._finder = LanguageTracker(order.options, tokenizer)
+        self._languages = LanguageTracker(request.options, tokenizer)
         self._transcript = Transcript(tokenizer.encode)
         tokenizer.encode(" ")  # builds its tables now, and not in the middle of the first sentence
         self._task: Task | None = None
-        self._plan: DecodePass | None = None
+        self._pass: DecodePass | None = None
 
     @property
     def behind_s(self) -> float:
-        return self._backlog.unheard / SAMPLE_RATE
+        return self._utterances.undecoded / SAMPLE_RATE
 
     @property
-    def is_looking(self) -> bool:
+    def is_decoding(self) -> bool:
         return self._task is not None
 
     @property
     def has_more(self) -> bool:
         """Whether the sound so far will give more events."""
-        return bool(self._backlog.queue)
+        return bool(self._utterances.entries)
 
-    def hear(self, block: Floats) -> None:
-        self.gate.feed(block)
+    def feed(self, block: Floats) -> None:
+        self.endpointer.feed(block)
         self._make_room()
 
     def flush(self, rest: Floats, *, announce: bool) -> None:
         """End the utterance after these last samples."""
-        self.gate.feed(rest)
-        self.gate.flush()
-        if self._plan is not None and not self._backlog.followers[0].is_concluded_by(self._plan):
-            self._abandon_look()  # the last look need not wait for a guess
+        self.endpointer.feed(rest)
+        self.endpointer.flush()
+        if self._pass is not None and not self._utterances.agreements[0].is_concluded_by(self._pass):
+            self._abandon_pass()  # the final pass need not wait for a provisional one
         if announce:
-            now_s = self.gate.now / SAMPLE_RATE
-            self._backlog.queue.append(
-                Event(kind="flushed", utterance=self.gate.count, start=now_s, end=now_s)
+            now_s = self.endpointer.now / SAMPLE_RATE
+            self._utterances.entries.append(
+                Event(kind="flushed", utterance=self.endpointer.count, start=now_s, end=now_s)
             )
 
     def advance(self) -> None:
-        """Tell of all that is complete, and start the next look if one is due."""
-        while self._backlog.queue and self._task is None:
-            first = self._backlog.queue[0]
+        """Emit the events of all that is complete, and start the next pass if one is due."""
+        while self._utterances.entries and self._task is None:
+            first = self._utterances.entries[0]
             if isinstance(first, Event):
                 self.events.append(first)
             elif first.done:
-                self._commit(first, first.guess)
+                self._commit(first, first.hypothesis)
                 utterance, words = first.utterance, self._transcript.end_utterance()
-                self._tell("ended", utterance, utterance.begin, utterance.end, words)
+                self._emit("ended", utterance, utterance.begin, utterance.end, words)
             else:
-                self._look(self._backlog.plan(self._finder.fixed))
+                self._start_pass(self._utterances.next_pass(self._languages.fixed))
                 break
-            self._backlog.conclude_first()
+            self._utterances.conclude_first()
 
-    def take_look(self, task: Task) -> None:
-        """Raises what the look raised, unless it was abandoned."""
-        if task is not self._task or (plan := self._plan) is None:
+    def finish_pass(self, task: Task) -> None:
+        """Apply the outcome of a pass, or raise its error. An abandoned pass is ignored."""
+        if task is not self._task or (decode_pass := self._pass) is None:
             return
-        self._task = self._plan = None
+        self._task = self._pass = None
         if isinstance(task.outcome, BaseException):
             raise task.outcome
-        follower = self._backlog.followers[0]
-        before = [one.word.word for one in follower.guess]
-        committed = self._backlog.take(plan, task.outcome or [])
-        self._commit(follower, committed)
-        guess = tuple(one.word for one in follower.guess)
-        if [word.word for word in guess] != ([] if committed else before) and not follower.done:
-            self._tell("provisional", follower.utterance, follower.settled, plan.end, guess)
+        agreement = self._utterances.agreements[0]
+        previous = [one.word.word for one in agreement.hypothesis]
+        committed = self._utterances.update(decode_pass, task.outcome or [])
+        self._commit(agreement, committed)
+        hypothesis = tuple(one.word for one in agreement.hypothesis)
+        if [word.word for word in hypothesis] != ([] if committed else previous) and not agreement.done:
+            self._emit(
+                "provisional", agreement.utterance, agreement.committed_to, decode_pass.end, hypothesis
+            )
         self.advance()
 
-    def give_up(self) -> None:
-        """Keep only the words that are committed."""
-        self._abandon_look()
-        self._backlog.queue.clear()
+    def abort(self) -> None:
+        """Stop decoding, and keep only the words that are committed."""
+        self._abandon_pass()
+        self._utterances.entries.clear()
         self._transcript.end_utterance()
 
     def so_far(self) -> Result:
         return Result(
             segments=tuple(self._transcript.segments),
-            language=self._finder.language,
-            language_probability=self._finder.probability,
-            duration=self.gate.now / SAMPLE_RATE,
+            language=self._languages.language,
+            language_probability=self._languages.probability,
+            duration=self.endpointer.now / SAMPLE_RATE,
         )
 
     def _open(self, utterance: Utterance) -> None:
-        self._backlog.add(utterance)
-        self._tell("started", utterance, utterance.begin, utterance.begin)
+        self._utterances.add(utterance)
+        self._emit("started", utterance, utterance.begin, utterance.begin)
 
     def _close(self, utterance: Utterance) -> None:
-        self._tell("stopped", utterance, utterance.begin, utterance.end)
+        self._emit("stopped", utterance, utterance.begin, utterance.end)
 
     def _make_room(self) -> None:
         if self.behind_s > self.buffer_s:
-            self._abandon_look()
+            self._abandon_pass()
             # Down to a half, so that there is one long gap, and not many short ones.
-            for dropped in self._backlog.drop(round((self.behind_s - self.buffer_s / 2) * SAMPLE_RATE)):
-                self._tell("dropped", *dropped)
+            for dropped in self._utterances.drop(round((self.behind_s - self.buffer_s / 2) * SAMPLE_RATE)):
+                self._emit("dropped", *dropped)
 
-    def _abandon_look(self) -> None:
+    def _abandon_pass(self) -> None:
         if self._task is not None:
             self._task.cancelled = True
-        self._task = self._plan = None
+        self._task = self._pass = None
 
-    def _look(self, plan: DecodePass | None) -> None:
-        if plan is not None:
-            look = IncrementalDecoder(self._order, self._finder, plan.context, plan.whole)
-            task = Task(look, plan.window, plan.end / SAMPLE_RATE, urgent=True, on_end=self._on_look_end)
-            self._task, self._plan = task, plan
-            self._order.scheduler.submit(task)
+    def _start_pass(self, decode_pass: DecodePass | None) -> None:
+        if decode_pass is not None:
+            decoder = IncrementalDecoder(
+                self._request, self._languages, decode_pass.context, decode_pass.ends_in_pause
+            )
+            task = Task(
+                decoder,
+                decode_pass.window,
+                decode_pass.end / SAMPLE_RATE,
+                urgent=True,
+                on_end=self._on_pass_end,
+            )
+            self._task, self._pass = task, decode_pass
+            self._request.scheduler.submit(task)
 
-    def _commit(self, follower: LocalAgreement, heard: Sequence[LiveWord]) -> None:
-        if words := self._transcript.add(heard):
+    def _commit(self, agreement: LocalAgreement, new: Sequence[LiveWord]) -> None:
+        if words := self._transcript.add(new):
             begin, end = (round(time_s * SAMPLE_RATE) for time_s in (words[0].start, words[-1].end))
-            self._tell("committed", follower.utterance, begin, end, words)
+            self._emit("committed", agreement.utterance, begin, end, words)
 
-    def _tell(
+    def _emit(
         self, kind: Kind, utterance: Utterance, begin: int, end: int, words: tuple[Word, ...] = ()
     ) -> None:
         if kind in ("provisional", "committed") and self.events and self.events[-1].kind == "provisional":

@@ -23,57 +23,57 @@ _WAKE_EVERY_S = 0.25  # on Windows, Ctrl-C cannot interrupt a wait
 
 
 class Live:
-    """From `Model.listen`. One thread may feed it while another reads its events.
+    """A live stream, from `Model.listen`. One thread may feed it while another reads its events.
 
-    It has no thread of its own: the end of one look by the model, or a new block, starts the next look.
+    It has no thread of its own: the end of one decode pass, or a new block, starts the next pass.
     """
 
-    def __init__(self, order: RequestContext) -> None:
+    def __init__(self, request: RequestContext) -> None:
         for name in _FOR_RECORDINGS:
-            if getattr(order.options, name, None):
+            if getattr(request.options, name, None):
                 raise OptionError(f"{name} is for recordings, and has no effect on a live stream")
-        self._listener = LiveSession(order, self._looked)
-        self._intake = Intake(order.sample_rate)
+        self._session = LiveSession(request, self._on_pass_end)
+        self._intake = Intake(request.sample_rate)
         self._feeding, self._changed = threading.Lock(), threading.Condition()
         self._failure: BaseException | None = None
         self._finished = self._closed = False
 
     @property
     def pause_s(self) -> float:
-        """The quiet that ends an utterance."""
-        return self._listener.gate.pause_s
+        """The seconds of quiet that end an utterance."""
+        return self._session.endpointer.pause_s
 
     @pause_s.setter
     def pause_s(self, seconds: float) -> None:
-        self._listener.gate.pause_s = _within("pause_s", seconds, _SHORTEST_PAUSE_S, LONGEST_PAUSE_S)
+        self._session.endpointer.pause_s = _within("pause_s", seconds, _SHORTEST_PAUSE_S, LONGEST_PAUSE_S)
 
     @property
     def buffer_s(self) -> float:
         """The most sound that may wait for the model. Beyond this the oldest is dropped."""
-        return self._listener.buffer_s
+        return self._session.buffer_s
 
     @buffer_s.setter
     def buffer_s(self, seconds: float) -> None:
-        self._listener.buffer_s = _within("buffer_s", seconds, _LEAST_BUFFER_S, math.inf)
+        self._session.buffer_s = _within("buffer_s", seconds, _LEAST_BUFFER_S, math.inf)
 
     @property
     def behind_s(self) -> float:
-        """The sound that waits for the model."""
+        """The seconds of sound that wait for the model."""
         with self._changed:
-            return self._listener.behind_s
+            return self._session.behind_s
 
     @property
     def done(self) -> bool:
         """Whether the last event has been made."""
         with self._changed:
-            return self._closed or (self._finished and not self._listener.has_more)
+            return self._closed or (self._finished and not self._session.has_more)
 
     def feed(self, samples: ArrayLike | bytes) -> None:
         """Add an array, or bytes of 16-bit little-endian mono PCM. This never waits for the model."""
         with self._feeding:
             self._check_open()
-            for block in self._intake.take(samples):
-                self._hear(block)
+            for block in self._intake.convert(samples):
+                self._feed_blocks(block)
             with self._changed:
                 self._advance()
 
@@ -93,21 +93,21 @@ class Live:
         """Stop at once, and give up the words that are not committed."""
         with self._changed:
             self._closed = True
-            self._listener.give_up()
+            self._session.abort()
             self._changed.notify_all()
 
     def catch_up(self, within_s: float = 0.0) -> None:
         """Wait until the model is no further behind than this. For a source that is faster than speech."""
         with self._changed:
-            while self._listener.is_looking and (not within_s or self.behind_s > within_s):
+            while self._session.is_decoding and (not within_s or self.behind_s > within_s):
                 self._changed.wait(_WAKE_EVERY_S)
 
     def poll(self) -> list[Event]:
-        """The events that are ready, without waiting."""
+        """Return the events that are ready, without waiting."""
         with self._changed:
-            if not (events := list(self._listener.events)) and self._failure is not None:
+            if not (events := list(self._session.events)) and self._failure is not None:
                 raise self._failure
-            self._listener.events.clear()
+            self._session.events.clear()
             return events
 
     def __iter__(self) -> Iterator[Event]:
@@ -116,9 +116,9 @@ class Live:
             yield event
 
     def so_far(self) -> Result:
-        """The sentences that are complete, without waiting. After `close`, all the committed words."""
+        """Return the complete sentences, without waiting; after `close`, all the committed words."""
         with self._changed:
-            return self._listener.so_far()
+            return self._session.so_far()
 
     def result(self) -> Result:
         """Finish, wait for the last words, and give the whole transcript."""
@@ -142,38 +142,38 @@ class Live:
 
     def _next_event(self) -> Event | None:
         with self._changed:
-            while not self._listener.events:
+            while not self._session.events:
                 if self._failure is not None:
                     raise self._failure
                 if self.done:
                     return None
                 self._changed.wait(_WAKE_EVERY_S)
-            return self._listener.events.popleft()
+            return self._session.events.popleft()
 
-    def _hear(self, samples: Floats) -> None:
+    def _feed_blocks(self, samples: Floats) -> None:
         for begin in range(0, len(samples), LONGEST_BLOCK):
             with self._changed:
                 if not self._closed:
-                    self._listener.hear(samples[begin : begin + LONGEST_BLOCK])
+                    self._session.feed(samples[begin : begin + LONGEST_BLOCK])
 
     def _flush(self, finish: bool) -> None:
         rest = self._intake.drain()
         with self._changed:
             if not self._closed:
-                self._listener.flush(rest, announce=not finish)
+                self._session.flush(rest, announce=not finish)
                 self._finished = finish
                 self._advance()
 
     def _advance(self) -> None:
         if self._failure is None:
-            self._listener.advance()
-        if self._listener.events or not self._listener.is_looking:
+            self._session.advance()
+        if self._session.events or not self._session.is_decoding:
             self._changed.notify_all()
 
-    def _looked(self, task: Task) -> None:
+    def _on_pass_end(self, task: Task) -> None:
         with self._changed:
             try:
-                self._listener.take_look(task)
+                self._session.finish_pass(task)
             except BaseException as error:  # for this stream's reader, and not for the scheduler
                 self._failure = error
             self._changed.notify_all()

@@ -10,13 +10,13 @@ from stapes.pipeline.whisper.words import SENTENCE_ENDS
 from stapes.results import Segment, Word
 
 _LONGEST_SEGMENT_S = 30.0
-# A look may begin with the punctuation of a word that an earlier look has committed.
+# A pass may begin with the punctuation of a word that an earlier pass has committed.
 _LATE_MARKS = re.compile(r"[.,!?;:…。，、？！؟،।]+(?!\d)")
 _ABBREVIATION = re.compile(r"\b(?:Mr|Mrs|Ms|Dr|St|[A-HJ-Z])\.$")
 
 
 def begins_word(text: str) -> bool:
-    """And does not go on with the word before it."""
+    """Return whether the text starts a new word, rather than continuing the one before it."""
     return text[:1].isspace() or (not text[:1].isascii() and not _LATE_MARKS.match(text))
 
 
@@ -28,7 +28,7 @@ def begins_sentence(before: str, word: str) -> bool:
 class LiveWord(NamedTuple):
     word: Word
     source: Segment
-    """Of the look that gave it."""
+    """The segment that the word was decoded in, which has its language and scores."""
 
     @property
     def letters(self) -> str:
@@ -48,7 +48,7 @@ class Transcript:
         self._latest_s = 0.0
 
     def add(self, words: Sequence[LiveWord]) -> tuple[Word, ...]:
-        """Give the words with times that never run backwards, as those of different looks may."""
+        """Append committed words, and return them with monotonic times: passes may disagree on those."""
         added = []
         for word, source in words:
             marks = found[0] if (found := _LATE_MARKS.match(word.word)) else ""
@@ -67,7 +67,7 @@ class Transcript:
         return tuple(added)
 
     def end_utterance(self) -> tuple[Word, ...]:
-        """Give all of its words."""
+        """End the current sentence, and return all the words of the utterance."""
         self._end_sentence()
         segments, self._utterance_begins = self.segments[self._utterance_begins :], len(self.segments)
         return tuple(word for segment in segments for word in segment.words or ())

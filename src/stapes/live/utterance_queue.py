@@ -17,57 +17,60 @@ from stapes.results import Segment
 
 class UtteranceQueue:
     def __init__(self, window_samples: int, translating: bool) -> None:
-        self.queue: deque[LocalAgreement | Event] = deque()
-        """With the events that must wait for their turn."""
+        self.entries: deque[LocalAgreement | Event] = deque()
+        """The utterances, and between them the `flushed` events that wait for their turn."""
         self._window_samples, self._translating = window_samples, translating
-        self._before: list[CommittedAudio] = []
+        self._earlier: list[CommittedAudio] = []
 
     @property
-    def followers(self) -> list[LocalAgreement]:
-        return [one for one in self.queue if isinstance(one, LocalAgreement)]
+    def agreements(self) -> list[LocalAgreement]:
+        return [one for one in self.entries if isinstance(one, LocalAgreement)]
 
     @property
-    def unheard(self) -> int:
-        """The samples that wait for the model."""
-        return sum(one.utterance.end - one.looked_to for one in self.followers)
+    def undecoded(self) -> int:
+        """Return the number of samples that wait for the model."""
+        return sum(one.utterance.end - one.decoded_to for one in self.agreements)
 
     def add(self, utterance: Utterance) -> None:
-        self.queue.append(LocalAgreement(utterance, self._window_samples, self._translating))
+        self.entries.append(LocalAgreement(utterance, self._window_samples, self._translating))
 
-    def plan(self, one_language: bool) -> DecodePass | None:
-        """The next look. Utterances that have piled up share a window, as those of a file do."""
-        closed = list(takewhile(lambda one: one.utterance.closed and not one.done, self.followers))
-        ends = accumulate(one.utterance.end - one.settled for one in closed)
+    def next_pass(self, one_language: bool) -> DecodePass | None:
+        """Return the next decode pass, if one is due. Utterances that have piled up share a window."""
+        closed = list(takewhile(lambda one: one.utterance.closed and not one.done, self.agreements))
+        ends = accumulate(one.utterance.end - one.committed_to for one in closed)
         offsets = [0, *takewhile(lambda end: end <= self._window_samples, ends)]
         # The words of a translation cannot be told apart by their times.
         if len(together := closed[: len(offsets) - 1]) < 2 or self._translating:
-            return self.followers[0].plan(self._before if one_language else ())
+            return self.agreements[0].next_pass(self._earlier if one_language else ())
         window = Window(
-            np.concatenate([one.utterance.read(one.settled, one.utterance.end) for one in together]),
-            tuple(Piece(offset, one.settled) for offset, one in zip(offsets, together, strict=False)),
+            np.concatenate([one.utterance.read(one.committed_to, one.utterance.end) for one in together]),
+            tuple(Piece(offset, one.committed_to) for offset, one in zip(offsets, together, strict=False)),
         )
-        return DecodePass(window, CommittedContext(), whole=True, last_word=True)
+        return DecodePass(window, CommittedContext(), ends_in_pause=True, is_final=True)
 
-    def take(self, plan: DecodePass, segments: list[Segment]) -> list[LiveWord]:
-        """Given what a look gave: the words of the first utterance that can be committed."""
-        words, followers = words_of(segments), self.followers[: len(plan.window.pieces)]
-        if len(followers) == 1:
-            return followers[0].take(plan, words)
-        for follower in followers:
-            count = len(words) if follower is followers[-1] else follower.count_within(words)
-            follower.adopt(words[:count])
+    def update(self, decode_pass: DecodePass, segments: list[Segment]) -> list[LiveWord]:
+        """Deal a pass's words to their utterances, and return those that the first one commits."""
+        words, agreements = words_of(segments), self.agreements[: len(decode_pass.window.pieces)]
+        if len(agreements) == 1:
+            return agreements[0].update(decode_pass, words)
+        for agreement in agreements:
+            count = len(words) if agreement is agreements[-1] else agreement.count_within(words)
+            agreement.adopt(words[:count])
             words = words[count:]
         return []
 
     def conclude_first(self) -> None:
-        if isinstance(first := self.queue.popleft(), LocalAgreement):
-            self._before = first.conclude(self._before)
+        if isinstance(first := self.entries.popleft(), LocalAgreement):
+            self._earlier = first.conclude(self._earlier)
 
     def drop(self, count: int) -> Iterator[tuple[Utterance, int, int]]:
-        """Give up the oldest samples, and say which."""
-        for follower in self.followers:
-            if count > 0 and not follower.done:
-                begin, end = follower.settled, min(follower.utterance.end, follower.looked_to + count)
-                count -= end - follower.looked_to
-                follower.skip_to(end)
-                yield follower.utterance, begin, end
+        """Discard the oldest `count` undecoded samples, and yield each utterance's lost span."""
+        for agreement in self.agreements:
+            if count > 0 and not agreement.done:
+                begin, end = (
+                    agreement.committed_to,
+                    min(agreement.utterance.end, agreement.decoded_to + count),
+                )
+                count -= end - agreement.decoded_to
+                agreement.skip_to(end)
+                yield agreement.utterance, begin, end

@@ -43,7 +43,7 @@ class _Source(NamedTuple):
     sound: "Microphone | PipedAudio"
     names: Sequence[str | None]
     """Of its one speaker, or of the speaker on each channel."""
-    played: bool = False
+    is_playback: bool = False
 
 
 def main(argv: list[str]) -> int:
@@ -51,7 +51,7 @@ def main(argv: list[str]) -> int:
     if values.list_microphones:
         return list_microphones()
     from stapes.cli.live_output import LiveOutput
-    from stapes.live.multi_speaker import Conversation, Speaker
+    from stapes.live.multi_speaker import Conversation, LiveSpeaker
 
     piped = _is_piped(values, words)
     request = request_from(values, [STDIN if piped else os.devnull])
@@ -64,13 +64,13 @@ def main(argv: list[str]) -> int:
         # Before the model loads, so that the first words are not lost.
         sources = [_open_pipe(values)] if piped else _open_microphones(values, stack)
         model, speakers, feeders = load_model(request), [], []
-        for sound, names, played in sources:
+        for sound, names, is_playback in sources:
             lives = [
                 stack.enter_context(model.listen(sample_rate=sound.rate, **request.options)) for _ in names
             ]
             for name, live in zip(names, lives, strict=True):
                 live.pause_s = live.pause_s if values.pause is None else values.pause
-                speakers.append(Speaker(name, live, played))
+                speakers.append(LiveSpeaker(name, live, is_playback))
             feeders.append(_Feeder(sound, lives))
         with LiveOutput(plan, Conversation(speakers)) as output, ending_on_signal(lambda: _stop(feeders)):
             for feeder in feeders:

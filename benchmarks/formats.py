@@ -17,7 +17,7 @@ from common import argument_parser, positive
 from converted import converted
 from peers import NO_TELEMETRY, Engine
 from processes import Worker
-from quantisation import add_scoring_arguments, shown, word_scores
+from quantization import add_scoring_arguments, shown, word_scores
 from scoring import Score, compare, error_percent
 
 from stapes.checkpoints import locate, read_checkpoint

@@ -1,6 +1,6 @@
-"""The commands and programs in the README and the docs are run, and their links lead somewhere.
+"""The commands and programs in the Markdown pages are run, and their links lead somewhere.
 
-Each block runs in an empty folder, with the files of `stand_ins.py` and with `tiny` under every model's name.
+Each block runs in an empty folder, with the files of `support/doc_fixtures.py`, and `tiny` as every model.
 A command that cannot run there needs a line in NOT_RUN; `pytest -v -k not_run` lists them with their reasons.
 """
 
@@ -31,7 +31,11 @@ from tests.support.doc_fixtures import RATE, make_hub, makers, provide
 from tests.support.waiting import PATIENCE_S
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [
+    page
+    for pattern in ("README.md", "CHANGELOG.md", "docs/*.md", "benchmarks/**/*.md")
+    for page in sorted(ROOT.glob(pattern))
+]
 NOT_CODE = ("text", "json", "csv")
 NOT_RUN = {
     r"\bpip3?x? |\buv |-m venv|^(sudo )?apt(-get)? |^micromamba |^git clone|^cd |\bbin/activate": "installs",
@@ -50,7 +54,7 @@ SLOW += r"|\.mlpackage|q[45]_|--(model|load) \S+\.(gguf|bin)"
 # No other line depends on these, so each runs once, and does not make its whole block slow.
 APART = r"stapes (doctor|bench|convert small small.gguf --quantize q5_k)"
 SERVER = "http://127.0.0.1:8000"
-HEARD = "smallest bone"
+SAMPLE_PHRASE = "smallest bone"
 
 
 class Block(NamedTuple):
@@ -67,8 +71,12 @@ class Block(NamedTuple):
         return [command.strip() for line in lines for command in line.split(" && ") if command.strip()]
 
 
+def name_of(page):
+    return page.relative_to(ROOT).as_posix()
+
+
 def tokens(page):
-    """The blocks of a page, and all that is within their lines."""
+    """Yield a page's Markdown tokens, both block and inline."""
     for token in MarkdownIt().enable("table").parse(page.read_text(encoding="utf-8")):
         yield token
         yield from token.children or ()
@@ -87,7 +95,7 @@ def case(value, name, text):
 
 
 BLOCKS = [
-    Block(f"{page.name}:{token.map[0] + 1}", token.info, token.content)
+    Block(f"{name_of(page)}:{token.map[0] + 1}", token.info, token.content)
     for page in PAGES
     for token in tokens(page)
     if token.type in ("fence", "code_block")
@@ -98,7 +106,7 @@ ALL_COMMANDS = list(dict.fromkeys(command for block in SHELL for command in bloc
 
 
 def scripts():
-    """The commands that run, in groups that share a folder."""
+    """Yield the commands that can be run, in groups that share a folder."""
     for block in SHELL:
         commands = [one for one in block.commands if not (reason_not_to_run(one) or re.match(APART, one))]
         if commands:
@@ -108,14 +116,14 @@ def scripts():
             yield case([command], command, command)
 
 
-class Desk:
+class Terminal:
     """Runs what a reader would type."""
 
     def __init__(self, makers, stack, capfd):
         self.makers, self._stack, self._capfd, self._server = makers, stack, capfd, None
 
     def serve(self, *flags):
-        """On free ports, in place of the docs' own."""
+        """Start a server on free ports, in place of those that the docs name."""
         from tests.support.serving import Server
 
         self._server = self._stack.enter_context(Server(*flags, *["--wyoming", 0] * ("--wyoming" in flags)))
@@ -129,7 +137,7 @@ class Desk:
             if not shutil.which("curl"):
                 pytest.skip("needs curl")
             provide(re.findall(r"=@(\S+)", command), self.makers)
-            assert HEARD in self._in_shell(self.localised(command))
+            assert SAMPLE_PHRASE in self._in_shell(self.localised(command))
             return
         assert arguments is not None, f"{command}: teach this test to run it, or give it a line in NOT_RUN"
         name = arguments[0] if arguments[0] in COMMANDS else DEFAULT_COMMAND
@@ -153,7 +161,7 @@ class Desk:
         if name in ("transcribe", "align") and not getattr(values, "save", None):
             transcripts = [file.read_text() for file in files if file.suffix != ".jsonl"] or [printed]
             is_english = getattr(values, "language", "en") == "en"
-            assert all(HEARD in text if is_english else text.strip() for text in transcripts), command
+            assert all(SAMPLE_PHRASE in text if is_english else text.strip() for text in transcripts), command
 
     def _in_shell(self, command):
         ours = f'stapes() {{ {shlex.quote(sys.executable)} -m stapes "$@"; }}; '
@@ -170,7 +178,7 @@ def tiny():
 
 
 @pytest.fixture
-def desk(tmp_path, monkeypatch, capfd, samples, tiny):
+def terminal(tmp_path, monkeypatch, capfd, samples, tiny):
     if os.name != "posix":
         pytest.skip("needs sh and symbolic links")
     (tmp_path / "work").mkdir()
@@ -179,7 +187,7 @@ def desk(tmp_path, monkeypatch, capfd, samples, tiny):
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     with ExitStack() as stack:
-        yield Desk(makers(samples, tiny), stack, capfd)
+        yield Terminal(makers(samples, tiny), stack, capfd)
     shutil.rmtree(tmp_path)  # some blocks write several models
 
 
@@ -189,28 +197,28 @@ def test_every_block_is_run_or_is_no_code():
 
 
 @pytest.mark.parametrize("commands", list(scripts()))
-def test_shell(commands, desk, monkeypatch, tmp_path):
+def test_shell(commands, terminal, monkeypatch, tmp_path):
     if any("models remove" in command for command in commands):  # the other tests share their packed weights
         monkeypatch.setenv("STAPES_CACHE", str(tmp_path / "cache"))
     if any("~" in command for command in commands):
         (tmp_path / ".config/fish/completions").mkdir(parents=True)
         monkeypatch.setenv("HOME", str(tmp_path))
     for command in commands:
-        desk.run(command)
+        terminal.run(command)
 
 
 @pytest.mark.parametrize("text", [case(block.text, block.place, block.text) for block in PYTHON])
-def test_python(text, desk, model, samples):
+def test_python(text, terminal, model, samples):
     named = re.findall(r'"([\w-]+\.[a-z]\w{1,3})"', text)
-    provide(named, desk.makers)
+    provide(named, terminal.makers)
     if SERVER in text:
-        desk.serve()
+        terminal.serve()
     if "redirect()" in text:  # it changes what `import` means, and then runs another program's command
-        provide(["talk.mp4"], desk.makers)
+        provide(["talk.mp4"], terminal.makers)
         subprocess.run(
             [sys.executable, "-c", text, "talk.mp4", "--model", "tiny"], check=True, timeout=PATIENCE_S
         )
-        assert HEARD in Path("talk.txt").read_text()
+        assert SAMPLE_PHRASE in Path("talk.txt").read_text()
         return
     given = {
         "model": model,
@@ -218,10 +226,10 @@ def test_python(text, desk, model, samples):
         "pcm": (soxr.resample(samples, RATE, 24_000) * 32000).astype("<i2").tobytes(),
     }
     printed = []
-    exec(desk.localised(text), given | {"print": lambda *values, **_: printed.extend(map(str, values))})
+    exec(terminal.localised(text), given | {"print": lambda *values, **_: printed.extend(map(str, values))})
     assert all(Path(name).stat().st_size for name in named)
     if re.search(r"print\(.*(\.text|\.transcript|writer)", text):
-        assert HEARD in " ".join(" ".join(printed).split())
+        assert SAMPLE_PHRASE in " ".join(" ".join(printed).split())
 
 
 @pytest.mark.parametrize(
@@ -263,7 +271,7 @@ for sys.argv in json.loads(sys.argv[1]):
     assert done.stdout.split() == ["parsed"] * len(lines), done.stderr
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
 class TestPage:
     def test_commands_within_sentences_parse(self, page):
         for token in tokens(page):
@@ -289,7 +297,7 @@ class TestPage:
 
 
 def anchors(page):
-    """As GitHub makes them from the headings."""
+    """Return the anchors that GitHub makes from a page's headings."""
     found = list(tokens(page))
     titles = [found[at + 1].content for at, token in enumerate(found) if token.type == "heading_open"]
     return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}

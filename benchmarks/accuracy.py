@@ -29,10 +29,10 @@ class Corpus:
     recordings: Callable[[Path], list[Recording]]
     by_character: bool = False
 
-    def score(self, recording: Recording, heard: str) -> Score:
+    def score(self, recording: Recording, hypothesis: str) -> Score:
         if self.by_character:
-            return character_score(recording.text, heard, recording.language)
-        return word_score(recording.text, heard)
+            return character_score(recording.text, hypothesis, recording.language)
+        return word_score(recording.text, hypothesis)
 
 
 CORPORA = {
@@ -45,7 +45,7 @@ CORPORA = {
 @dataclass(frozen=True)
 class Run:
     setting: Setting
-    heard: list[Hypothesis]
+    hypotheses: list[Hypothesis]
     scores: list[Score]
 
 
@@ -60,7 +60,7 @@ def print_table(corpus: Corpus, reference: Run, runs: Sequence[Run]) -> bool:
     )
 
     def line(run: Run, change: str, without_loops: str, verdict: str) -> None:
-        loops, seconds = sum(s.looped for s in run.scores), sum(h.seconds for h in run.heard)
+        loops, seconds = sum(s.looped for s in run.scores), sum(h.seconds for h in run.hypotheses)
         print(
             f"| {run.setting.text} | {error_percent(run.scores):.2f}% | {change} | {without_loops} "
             f"| {loops} | {seconds:.1f} s | {verdict} |"
@@ -74,7 +74,7 @@ def print_table(corpus: Corpus, reference: Run, runs: Sequence[Run]) -> bool:
     for run in runs:
         pairs = list(zip(reference.scores, run.scores, strict=True))
         change = compare(pairs, corpus.by_character)
-        calm = [pair for pair in pairs if not (pair[0].looped or pair[1].looped)]
+        loopless = [pair for pair in pairs if not (pair[0].looped or pair[1].looped)]
         verdict = "inside" if change.value <= budget else "OUTSIDE"
         if change.low <= budget < change.high:
             verdict += ", but the interval spans it"
@@ -82,7 +82,7 @@ def print_table(corpus: Corpus, reference: Run, runs: Sequence[Run]) -> bool:
             passed &= change.value <= budget
         else:
             verdict = "a peer"
-        line(run, shown(change), shown(compare(calm, corpus.by_character)) if calm else "", verdict)
+        line(run, shown(change), shown(compare(loopless, corpus.by_character)) if loopless else "", verdict)
     return passed
 
 
@@ -92,8 +92,8 @@ def print_worst(recordings: Sequence[Recording], reference: Run, run: Run, count
         if extra[index]:
             print(f"\n{recordings[index].name}: {extra[index]:+d} errors with {run.setting.text}")
             print(f"  said:      {recordings[index].text}")
-            print(f"  reference: {reference.heard[index].text}")
-            print(f"  setting:   {run.heard[index].text}")
+            print(f"  reference: {reference.hypotheses[index].text}")
+            print(f"  setting:   {run.hypotheses[index].text}")
 
 
 def measure(args: argparse.Namespace, model: str, corpus_name: str) -> bool:
@@ -101,8 +101,10 @@ def measure(args: argparse.Namespace, model: str, corpus_name: str) -> bool:
     recordings = corpus.recordings(args.speech)[:: args.every]
 
     def run(setting: Setting, tag: str) -> Run:
-        heard = hypotheses(model, setting, recordings, tag=tag, cache=args.cache, threads=args.threads)
-        return Run(setting, heard, [corpus.score(r, h.text) for r, h in zip(recordings, heard, strict=True)])
+        results = hypotheses(model, setting, recordings, tag=tag, cache=args.cache, threads=args.threads)
+        return Run(
+            setting, results, [corpus.score(r, h.text) for r, h in zip(recordings, results, strict=True)]
+        )
 
     reference = run(args.reference, args.reference_tag)
     runs = [] if args.reference_only else [run(setting, args.tag) for setting in args.settings]

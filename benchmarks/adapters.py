@@ -15,7 +15,7 @@ Samples = NDArray[np.float32]
 
 class Loaded(NamedTuple):
     transcribe: Callable[[Samples, str, int, bool | None], list[str]]
-    """From samples, language, beam size and whether times are needed (None: its default) to segments."""
+    """Returns segments' texts, given samples, language, beam size and timestamps (None: the default)."""
     describe: Callable[[], dict[str, Any]]
 
 
@@ -98,7 +98,7 @@ def _whisper_cpp(file: str, threads: int) -> Loaded:
 
 
 def _pipeline(folder: str, threads: int, onnx: bool, chunked: bool) -> Loaded:
-    """Transformers' pipeline in float32, over its own model or Optimum's."""
+    """Load Transformers' pipeline in float32, over its own model or Optimum's."""
     import torch
     from transformers import AutoProcessor, WhisperForConditionalGeneration, pipeline
 

@@ -42,7 +42,7 @@ def positive(text: str) -> int:
 
 
 def checkpoint(model: str) -> Path:
-    """OpenAI's checkpoint on the hub, from which every engine's model is made."""
+    """Return the folder of OpenAI's checkpoint, from which every engine's model is made."""
     from huggingface_hub import snapshot_download
 
     files = ["*.json", "merges.txt", "model.safetensors"]
@@ -50,7 +50,7 @@ def checkpoint(model: str) -> Path:
 
 
 def read_json(path: Path) -> dict[str, Any]:
-    """The object in a file that may not have been written yet."""
+    """Return the object in a JSON file, or an empty one if there is no file yet."""
     return json.loads(path.read_text(encoding="utf-8")) if path.exists() else {}
 
 

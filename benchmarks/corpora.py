@@ -22,7 +22,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Recording:
-    """One file, or several to be joined with no silence added, and what is said."""
+    """One file, or several to be joined with no silence added, and the reference transcript."""
 
     name: str
     files: tuple[Path, ...]
@@ -72,7 +72,7 @@ def join(name: str, parts: Sequence[Recording]) -> Recording:
 
 
 def spread(items: Sequence[T], count: int) -> list[T]:
-    """Take `count` items at even steps, so that every speaker is heard."""
+    """Take `count` items at even steps, so that every speaker is included."""
     count = min(count, len(items))
     return [items[index * len(items) // count] for index in range(count)]
 

@@ -1,4 +1,4 @@
-"""Whether the turns of two-party calls come in order, and each word once and for the right speaker.
+"""Measure WER, speaker attribution and turn order on two-party calls, with and without crosstalk.
 
 Fails if a turn of a clean call is out of order, or if over 2% of the words go to the wrong speaker.
 """
@@ -29,7 +29,7 @@ BEAM_SIZE = stapes.Options().beam_size
 TIME_TOLERANCE_S = 0.3
 
 
-class Said(NamedTuple):
+class SpeakerWord(NamedTuple):
     channel: int
     text: str
     middle_s: float | None
@@ -46,7 +46,7 @@ def main() -> int:
         "--engine",
         choices=("stapes", "faster-whisper"),
         default="stapes",
-        help="the peer hears each channel alone",
+        help="the peer is given each channel alone",
     )
     add("--show", action="store_true", help="print the turns")
     arguments = parser.parse_args()
@@ -64,11 +64,11 @@ def main() -> int:
             else:
                 transcripts = _peer(model, calls, arguments.threads, arguments.cache)
             total = Counter[str]()
-            for call, said in zip(calls, transcripts, strict=True):
-                total.update(counts := score(call, said))
+            for call, transcript in zip(calls, transcripts, strict=True):
+                total.update(counts := score(call, transcript))
                 if arguments.show:
                     note(f"{call.file.name}: {counts}")
-                    for channel, words in groupby(said, key=lambda word: word.channel):
+                    for channel, words in groupby(transcript, key=lambda word: word.channel):
                         note(f"  {SPEAKERS[channel]}:{''.join(word.text for word in words)}")
             print(_row(model, f"{len(calls)} {condition}", total), flush=True)
             failed |= 100 * total["misplaced"] > MOST_MISPLACED_PERCENT * total["words"]
@@ -76,41 +76,43 @@ def main() -> int:
     return int(failed)
 
 
-def score(call: Call, said: Sequence[Said]) -> dict[str, int]:
-    truth = [(word, number) for number, turn in enumerate(call.turns) for word in _words(turn.text)]
-    heard = [(word, one) for one in said for word in _words(one.text)]
-    counts, first_heard, kept = Counter[str](words=len(truth)), dict[int, int](), Counter[int]()
+def score(call: Call, transcript: Sequence[SpeakerWord]) -> dict[str, int]:
+    reference = [(word, number) for number, turn in enumerate(call.turns) for word in _words(turn.text)]
+    hypothesis = [(word, one) for one in transcript for word in _words(one.text)]
+    counts, first_match, kept = Counter[str](words=len(reference)), dict[int, int](), Counter[int]()
     for channel in range(len(SPEAKERS)):
-        own = [(word, number) for word, number in truth if call.turns[number].channel == channel]
-        others = [word for word, number in truth if call.turns[number].channel != channel]
-        places = [place for place, (_, one) in enumerate(heard) if one.channel == channel]
-        matched = _match([heard[place][0] for place in places], [word for word, _ in own])
+        own = [(word, number) for word, number in reference if call.turns[number].channel == channel]
+        others = [word for word, number in reference if call.turns[number].channel != channel]
+        places = [place for place, (_, one) in enumerate(hypothesis) if one.channel == channel]
+        matched = _match([hypothesis[place][0] for place in places], [word for word, _ in own])
         for index, right in matched.items():
-            first_heard.setdefault(own[right][1], places[index])
+            first_match.setdefault(own[right][1], places[index])
             kept[own[right][1]] += 1
         # A word that this speaker did not say is the other's if its text or its time says so.
-        extra = [heard[place] for index, place in enumerate(places) if index not in matched]
+        extra = [hypothesis[place] for index, place in enumerate(places) if index not in matched]
         copied = _match([word for word, _ in extra], others)
         for index, (_, one) in enumerate(extra):
             talking = _talking(call, one.middle_s)
             counts["misplaced"] += talking == {1 - channel} or (index in copied and talking != {channel})
         errors = word_score(
-            " ".join(word for word, _ in own), "".join(one.text for one in said if one.channel == channel)
+            " ".join(word for word, _ in own),
+            "".join(one.text for one in transcript if one.channel == channel),
         )
         counts.update(errors=errors.errors, length=errors.length)
     for number, turn in enumerate(call.turns):
         if rooms.overlap_s(turn, call.turns) > (turn.end_s - turn.start_s) / 2:
             counts.update(overlapping=len(_words(turn.text)), kept=kept[number])
-    if all(one.middle_s is not None for one in said):
+    if all(one.middle_s is not None for one in transcript):
         late = {
             early
-            for early, later in combinations(sorted(first_heard), 2)
-            if first_heard[early] > first_heard[later]
+            for early, later in combinations(sorted(first_match), 2)
+            if first_match[early] > first_match[later]
         }
         sequences = [
-            [channel for channel, _ in groupby(one.channel for one in side)] for side in (call.turns, said)
+            [channel for channel, _ in groupby(one.channel for one in side)]
+            for side in (call.turns, transcript)
         ]
-        counts.update(turns=len(first_heard), disordered=len(late), alike=sequences[0] == sequences[1])
+        counts.update(turns=len(first_match), disordered=len(late), alike=sequences[0] == sequences[1])
     return dict(counts)
 
 
@@ -124,10 +126,11 @@ def _prepared(recorded: list[Call], condition: str, seed: int) -> list[Call]:
     ]
 
 
-def _stapes(name: str, calls: Sequence[Call], condition: str, threads: int) -> Iterator[list[Said]]:
+def _stapes(name: str, calls: Sequence[Call], condition: str, threads: int) -> Iterator[list[SpeakerWord]]:
     model = stapes.load(name, threads=threads)
     with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".*track 1 is only a mix")
+        if condition == "mkv":  # every such file warns that its first track is a mix
+            warnings.simplefilter("ignore", stapes.StapesWarning)
         audios = [
             rooms.write_tracks(call, Path(scratch, f"{number}.mkv"))
             if condition == "mkv"
@@ -138,13 +141,13 @@ def _stapes(name: str, calls: Sequence[Call], condition: str, threads: int) -> I
             audios, dialogue=True, speakers=SPEAKERS, language="en", word_timestamps=True
         ):
             yield [
-                Said(SPEAKERS.index(segment.speaker), word.word, (word.start + word.end) / 2)
+                SpeakerWord(SPEAKERS.index(segment.speaker), word.word, (word.start + word.end) / 2)
                 for segment in stream
                 for word in segment.words or ()
             ]
 
 
-def _peer(model: str, calls: Sequence[Call], threads: int, cache: Path) -> Iterator[list[Said]]:
+def _peer(model: str, calls: Sequence[Call], threads: int, cache: Path) -> Iterator[list[SpeakerWord]]:
     from peers import prepare
     from processes import Worker
 
@@ -154,15 +157,15 @@ def _peer(model: str, calls: Sequence[Call], threads: int, cache: Path) -> Itera
     ):
         audio = Path(scratch, "samples.npy")
         for call in calls:
-            said = []
+            transcript = []
             for channel, samples in enumerate(call.samples):
                 np.save(audio, samples)
-                said.append(
-                    Said(
+                transcript.append(
+                    SpeakerWord(
                         channel, " " + worker.transcribe(audio, language="en", beam_size=BEAM_SIZE).text, None
                     )
                 )
-            yield said
+            yield transcript
 
 
 def _talking(call: Call, time_s: float | None) -> set[int]:
@@ -177,8 +180,8 @@ def _words(text: str) -> list[str]:
     return re.findall(r"[\w']+", text.lower())
 
 
-def _match(heard: list[str], truth: list[str]) -> dict[int, int]:
-    blocks = SequenceMatcher(None, heard, truth, autojunk=False).get_matching_blocks()
+def _match(hypothesis: list[str], reference: list[str]) -> dict[int, int]:
+    blocks = SequenceMatcher(None, hypothesis, reference, autojunk=False).get_matching_blocks()
     return {first + step: second + step for first, second, size in blocks for step in range(size)}
 
 

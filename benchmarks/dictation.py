@@ -1,4 +1,4 @@
-"""How long after the second call of `stapes dictate` the text arrives, through a real sound server.
+"""Measure the latency from the second call of `stapes dictate` to its text, through a real sound server.
 
 Fails if the median is over a second, or over half of the time that the warm model takes for the whole
 recording. The second call comes as soon as the recording has been played. This needs PulseAudio.

@@ -1,4 +1,4 @@
-"""One program, on faster-whisper and with its import changed: word error and CPU time on long recordings."""
+"""Compare the WER and CPU time of faster-whisper and of our adapter for it, on long recordings."""
 
 import time
 from types import ModuleType

@@ -14,7 +14,7 @@ TRANSFORMERS = (
     Contender("Transformers", "transformers"),
 )
 RIVALS = {"onnx": (1.0, OPTIMUM), "torch": (1.5, TRANSFORMERS), "ctranslate2": (1.0, (BATCHED, SEQUENTIAL))}
-"""The least ratio to the fastest of them, and the rivals."""
+"""For each engine: the least speed-up wanted over its fastest rival, and the rivals."""
 
 
 def main() -> int:

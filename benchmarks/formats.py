@@ -29,7 +29,7 @@ PROGRAMS = {"ggml": "whisper.cpp", "ctranslate2": "faster-whisper-as-stored"}
 
 
 def native_precision(to: str, kind: str) -> str:
-    """The default, but for the rows that show what the others cost."""
+    """Return int8, except for the safetensors rows that show the cost of f32 and bf16."""
     return kind if to == "safetensors" and kind in next(iter(kernel_sets().values())) else "int8"
 
 

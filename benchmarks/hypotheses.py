@@ -1,4 +1,4 @@
-"""What a setting hears in each recording, cached as it finishes so that a killed run resumes."""
+"""Transcribe recordings with a setting, caching each hypothesis so that a killed run resumes."""
 
 import json
 import re
@@ -23,7 +23,7 @@ LOAD_OPTIONS = {field.name for field in fields(LoadOptions)}
 
 @dataclass(frozen=True)
 class Setting:
-    """`defaults`, or `name=value` pairs joined by commas."""
+    """An engine and its options, written as `defaults` or as `name=value` pairs joined by commas."""
 
     text: str
     engine: str
@@ -68,10 +68,10 @@ def hypotheses(
     if missing := [recording for recording in recordings if recording.name not in known]:
         note(f"{model}, {setting.text}: transcribing {len(missing)} of {len(recordings)}")
         if setting.engine == "stapes":
-            heard = _stapes(model, setting, missing, threads)
+            transcribed = _stapes(model, setting, missing, threads)
         else:
-            heard = _peer(model, setting, missing, threads, cache)
-        for recording, hypothesis in heard:
+            transcribed = _peer(model, setting, missing, threads, cache)
+        for recording, hypothesis in transcribed:
             known[recording.name] = vars(hypothesis)
             write_json(path, read_json(path) | known)
     return [Hypothesis(**known[recording.name]) for recording in recordings]

@@ -14,7 +14,7 @@ from stapes.audio.mel import log_mel
 from stapes.units import SAMPLE_RATE
 
 Work = Callable[[list[np.ndarray]], list[int]]
-"""From windows of 30 s to the number of tokens written for each."""
+"""Decodes windows of 30 s, and returns the number of tokens written for each."""
 
 
 def ours(folder: Path, threads: int) -> Work:

@@ -1,4 +1,4 @@
-"""How soon a live stream commits its words, and how many more errors it makes than a file.
+"""Measure a live stream's latency, and its WER against that of the same recording as a file.
 
 Fails if the median delay is over 1.5 s, or the word error is over 2 points above the file's.
 By default the audio is fed on a simulated clock, which moves on by the processor time of each pass.
@@ -31,7 +31,7 @@ STRETCH_S = 300
 SAMPLE = HERE.parent / "samples" / "hello.wav"
 
 
-class Said(NamedTuple):
+class Speech(NamedTuple):
     samples: Samples
     text: str
     ends: Sequence[tuple[str, float]] = ()
@@ -43,32 +43,32 @@ class Committed(NamedTuple):
     at_s: float
 
 
-def chapters(speech: Path, count: int, seconds: float) -> Iterator[Said]:
-    """The start of each chapter, in whole sentences."""
+def chapters(speech: Path, count: int, seconds: float) -> Iterator[Speech]:
+    """Yield the start of each chapter, in whole sentences."""
     clips = zip(corpora.manifest(speech / "librispeech"), corpora.librispeech(speech), strict=True)
     every = [[clip for _, clip in run] for _, run in groupby(clips, key=lambda pair: pair[0]["chapter"])]
     for parts in spread(every, count):
         starts = accumulate((part.duration_s for part in parts), initial=0.0)
         joined = corpora.join("", [one for one, at_s in zip(parts, starts, strict=False) if at_s < seconds])
-        yield Said(joined.samples(), joined.text)
+        yield Speech(joined.samples(), joined.text)
 
 
-def calls(speech: Path, count: int, seconds: float) -> Iterator[Said]:
+def calls(speech: Path, count: int, seconds: float) -> Iterator[Speech]:
     for call in spread(rooms.calls(speech), count):
-        yield Said(call.samples.mean(axis=0), " ".join(turn.text for turn in call.turns))
+        yield Speech(call.samples.mean(axis=0), " ".join(turn.text for turn in call.turns))
 
 
-def pauseless(speech: Path, count: int, seconds: float) -> Iterator[Said]:
-    """The turns of each call, one right after the other."""
+def pauseless(speech: Path, count: int, seconds: float) -> Iterator[Speech]:
+    """Yield each call with the pauses between its turns removed."""
     for call in spread(rooms.calls(speech), count):
         parts = [call.samples[one.channel, _at(one.start_s) : _at(one.end_s)] for one in call.turns]
-        yield Said(np.concatenate(parts), " ".join(turn.text for turn in call.turns))
+        yield Speech(np.concatenate(parts), " ".join(turn.text for turn in call.turns))
 
 
-def wordtimes(speech: Path, count: int, seconds: float) -> Iterator[Said]:
+def wordtimes(speech: Path, count: int, seconds: float) -> Iterator[Speech]:
     clips = zip(corpora.manifest(speech / "wordtimes"), corpora.clips(speech, "wordtimes"), strict=True)
     for row, clip in spread(list(clips), count):
-        yield Said(clip.samples(), clip.text, [(word["word"], word["end"]) for word in row["words"]])
+        yield Speech(clip.samples(), clip.text, [(word["word"], word["end"]) for word in row["words"]])
 
 
 CORPORA = {one.__name__: one for one in (chapters, calls, pauseless, wordtimes)}
@@ -95,7 +95,7 @@ def main() -> int:
         model = stapes.load(name, threads=arguments.threads or 1 + arguments.real_time)
         for corpus in arguments.corpora:
             if corpus == "nonspeech":
-                _invented(model, arguments.speech, arguments.count)
+                _hallucinations(model, arguments.speech, arguments.count)
                 continue
             if corpus == "hour":
                 sessions = [_an_hour(arguments.speech)]
@@ -112,9 +112,9 @@ def main() -> int:
     return int(failed)
 
 
-def simulated(live: Live, said: Sequence[Said]) -> list[Committed]:
+def simulated(live: Live, session: Sequence[Speech]) -> list[Committed]:
     """While the model decodes, the clock runs and audio piles up, as it would in real time."""
-    samples, fed, now_s = np.concatenate([one.samples for one in said]), 0, 0.0
+    samples, fed, now_s = np.concatenate([one.samples for one in session]), 0, 0.0
     committed: list[Committed] = []
     while fed < len(samples):
         now_s, started = max(now_s, fed / SAMPLE_RATE + BLOCK_S), time.process_time()
@@ -131,8 +131,8 @@ def simulated(live: Live, said: Sequence[Said]) -> list[Committed]:
     return committed
 
 
-def in_real_time(live: Live, said: Sequence[Said]) -> list[Committed]:
-    samples, started = np.concatenate([one.samples for one in said]), time.monotonic()
+def in_real_time(live: Live, session: Sequence[Speech]) -> list[Committed]:
+    samples, started = np.concatenate([one.samples for one in session]), time.monotonic()
 
     def speak() -> None:
         for end in range(_at(BLOCK_S), len(samples) + _at(BLOCK_S), _at(BLOCK_S)):
@@ -151,19 +151,19 @@ def _stamp(events: Sequence[Event] | Live, clock: Callable[[], float]) -> list[C
 def _report(
     model: stapes.Model,
     title: str,
-    sessions: Sequence[Sequence[Said]],
+    sessions: Sequence[Sequence[Speech]],
     committed: Sequence[Sequence[Committed]],
     spent_s: float,
     show: bool,
 ) -> bool:
     pairs, delays, total_s = [], [], 0.0
-    for said, words in zip(sessions, committed, strict=True):
+    for session, words in zip(sessions, committed, strict=True):
         begin_s = 0.0
-        files = model.stream_many([one.samples for one in said], language="en")
-        for one, file in zip(said, files, strict=True):
+        files = model.stream_many([one.samples for one in session], language="en")
+        for one, file in zip(session, files, strict=True):
             end_s = begin_s + len(one.samples) / SAMPLE_RATE
-            own = [heard for heard in words if begin_s <= (heard.word.start + heard.word.end) / 2 < end_s]
-            texts = file.result().text, "".join(heard.word.word for heard in own)
+            own = [commit for commit in words if begin_s <= (commit.word.start + commit.word.end) / 2 < end_s]
+            texts = file.result().text, "".join(commit.word.word for commit in own)
             pairs.append((word_score(one.text, texts[0]), word_score(one.text, texts[1])))
             delays += _delays(own, [(word, begin_s + at_s) for word, at_s in one.ends])
             begin_s = end_s
@@ -183,25 +183,25 @@ def _report(
 
 
 def _delays(committed: Sequence[Committed], ends: Sequence[tuple[str, float]]) -> list[float]:
-    """From each word's end: the corpus's own if it has them, or else the one that the stream gave."""
+    """Return each word's delay from its end to its commit, by the corpus's word times if it has any."""
     if not ends:
         return [at_s - word.end for word, at_s in committed if any(map(str.isalnum, word.word))]
-    heard = [word.word.lower().strip(" .,!?;") for word, _ in committed]
-    runs = SequenceMatcher(None, heard, [word for word, _ in ends], autojunk=False).get_matching_blocks()
+    hypothesis = [word.word.lower().strip(" .,!?;") for word, _ in committed]
+    runs = SequenceMatcher(None, hypothesis, [word for word, _ in ends], autojunk=False).get_matching_blocks()
     return [committed[a + n].at_s - ends[b + n][1] for a, b, size in runs for n in range(size)]
 
 
-def _an_hour(speech: Path) -> list[Said]:
-    """Whole chapters, with no pause added between them."""
-    said: list[Said] = []
+def _an_hour(speech: Path) -> list[Speech]:
+    """Return an hour of whole chapters, to be fed with no pause between them."""
+    session: list[Speech] = []
     for chapter in chapters(speech, 99, np.inf):
-        if sum(len(one.samples) for one in said) < _at(3600):
-            said.append(chapter)
-    return said
+        if sum(len(one.samples) for one in session) < _at(3600):
+            session.append(chapter)
+    return session
 
 
-def _invented(model: stapes.Model, speech: Path, count: int) -> None:
-    """Ten seconds at most of each sound: by itself, and soon after a sentence."""
+def _hallucinations(model: stapes.Model, speech: Path, count: int) -> None:
+    """Count the non-speech sounds (cut to 10 s) that get words, alone and soon after a sentence."""
     sounds, sentence = spread(corpora.clips(speech, "nonspeech"), count), read_audio(SAMPLE)
     for title, lead in (("alone", sentence[:0]), ("after speech", sentence)):
         counts, after_s = [0, 0], len(lead) / SAMPLE_RATE
@@ -210,7 +210,7 @@ def _invented(model: stapes.Model, speech: Path, count: int) -> None:
             file = model.transcribe(samples, language="en", word_timestamps=True)
             both = (
                 [word for segment in file.segments for word in segment.words or ()],
-                [word for word, _ in simulated(model.listen(language="en"), [Said(samples, "")])],
+                [word for word, _ in simulated(model.listen(language="en"), [Speech(samples, "")])],
             )
             texts = ["".join(word.word for word in words if word.start >= after_s) for words in both]
             counts = [before + bool(text) for before, text in zip(counts, texts, strict=True)]

@@ -33,7 +33,7 @@ def speech(args: argparse.Namespace, length: str) -> corpora.Recording:
 
 def measure(args: argparse.Namespace, name: str, recordings: dict[str, Path]) -> bool:
     model = str(random_model(name, "tiny", args.cache)) if name == LARGE else name
-    # Random text would be heard again and again, in the same memory. So it runs once, to the most tokens.
+    # Random text would be decoded again and again, in the same memory, so it runs just once.
     flags = ("--temperature=0", "--vad=off", "--no-timestamps") if name == LARGE else ()
     passed = True
     for row in json.loads(run_measured("inspect", (*STAPES, "inspect", "--json", model)).text)["memory"]:

@@ -15,7 +15,7 @@ REQUIRED_PERCENT = 98
 
 
 def reference_tokens(name: str, clips: Sequence[Recording], cache: Path, threads: int) -> list[list[int]]:
-    """Transformers' tokens without the prompt and the end token, computing those not yet cached."""
+    """Return Transformers' tokens without the prompt and the end token, from the cache if possible."""
     path = cache / "parity" / f"{name}.json"
     known = read_json(path)
     if missing := [clip for clip in clips if clip.name not in known]:

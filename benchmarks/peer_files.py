@@ -19,13 +19,13 @@ def main(folder: str, threads: str, settings: str, *files: str) -> None:
     for file in files:
         started = time.process_time()
         segments = list(islice(model.transcribe(file, **options)[0], most))
-        heard = {
+        result = {
             "text": "".join(segment.text for segment in segments).strip(),
             "words": [(word.word, word.start) for segment in segments for word in segment.words or ()],
             "cpu_s": time.process_time() - started,
             "peak_mb": peak_mb(),
         }
-        print(json.dumps(heard), flush=True)
+        print(json.dumps(result), flush=True)
 
 
 if __name__ == "__main__":

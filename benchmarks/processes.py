@@ -83,7 +83,7 @@ class Worker:
         return Reply(**json.loads(line))
 
     def log(self) -> str:
-        """What the engine has printed."""
+        """Return what the engine has printed."""
         descriptor = self._log.fileno()
         return os.pread(descriptor, os.fstat(descriptor).st_size, 0).decode(errors="replace")
 
@@ -138,7 +138,7 @@ def run_whole(engine: Engine, threads: int, wav: Path) -> Reply:
 def run_measured(
     name: str, command: Sequence[str | Path], environment: dict[str, str] | None = None
 ) -> Reply:
-    """The time, the peak memory and the output of a command whose program is given by its path."""
+    """Run a command, named by its program's path, and return its time, peak memory and output."""
     done = subprocess.run(
         [sys.executable, "-IS", "-c", LAUNCHER, *command],
         env=os.environ | (environment or {}),

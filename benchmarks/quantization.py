@@ -1,4 +1,4 @@
-"""The word error that each quantised type adds on LibriSpeech, clip by clip.
+"""Measure the WER that each quantized type adds on LibriSpeech, clip by clip.
 
 The reference is the f32 file, run in float32. The others are run as users run them, at the default precision.
 The exit status is 1 if a type is outside its budget.
@@ -20,11 +20,11 @@ BUDGET_POINTS = {"q8_0": 0.3, "q5_k": 0.5, "q4_k": 0.8}
 
 
 def word_scores(args: argparse.Namespace, path: Path, precision: str = "int8") -> list[Score]:
-    """Of a model on the native engine."""
+    """Return the word errors of a model on the native engine, for each LibriSpeech clip."""
     recordings = corpora.librispeech(args.speech)[:: args.every]
     setting = Setting.parse(f"beam_size={args.beam_size},device=cpu,precision={precision}")
-    heard = hypotheses(str(path), setting, recordings, tag=args.tag, cache=args.cache, threads=args.threads)
-    return [word_score(said.text, one.text) for said, one in zip(recordings, heard, strict=True)]
+    results = hypotheses(str(path), setting, recordings, tag=args.tag, cache=args.cache, threads=args.threads)
+    return [word_score(recording.text, one.text) for recording, one in zip(recordings, results, strict=True)]
 
 
 def shown(change: Difference) -> str:

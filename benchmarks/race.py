@@ -68,7 +68,7 @@ class Race:
         count, replies = len(self.recordings), lane.replies
         medians = [statistics.median(reply.seconds for reply in replies[i::count]) for i in range(count)]
         scores = [
-            word_score(said.text, heard.text) for said, heard in zip(self.recordings, replies, strict=False)
+            word_score(clip.text, reply.text) for clip, reply in zip(self.recordings, replies, strict=False)
         ]
         return {
             "seconds": statistics.mean(medians),
@@ -122,7 +122,7 @@ def _confirm_avx2(engine: Engine, threads: int, file: Path) -> list[str]:
     with Worker(replace(engine, environment=engine.environment | verbose), threads) as worker:
         worker.transcribe(file, language="en", beam_size=1)
         log = worker.log()
-    said = re.findall(r"Selected ISA: .*|onednn_verbose.*,isa:.*|MKL_VERBOSE (?:oneMKL|Intel).*", log)
-    if len(said) < 2 or not all("AVX2" in line for line in said):
-        raise EngineError(f"CTranslate2 and its matrix library are not both held to AVX2: {said}")
-    return said + re.findall(r"GEMM_S8 backend: \w+", log)
+    reported = re.findall(r"Selected ISA: .*|onednn_verbose.*,isa:.*|MKL_VERBOSE (?:oneMKL|Intel).*", log)
+    if len(reported) < 2 or not all("AVX2" in line for line in reported):
+        raise EngineError(f"CTranslate2 and its matrix library are not both held to AVX2: {reported}")
+    return reported + re.findall(r"GEMM_S8 backend: \w+", log)

@@ -43,7 +43,7 @@ def shown_time(cell: dict[str, Any]) -> str:
 
 
 def lead(cells: Cells) -> str:
-    """How many times as fast as the fastest peer stapes is, or nothing if that is not known."""
+    """Return stapes's speed-up over the fastest peer as text, which is empty if that is not known."""
     ours = cells.get(STAPES.label, {})
     peers = [cell for label, cell in cells.items() if label != STAPES.label and "failed" not in cell]
     if "seconds" not in ours or not peers:

@@ -1,4 +1,4 @@
-"""Recorded calls, and the same calls with each voice leaking into the other's channel."""
+"""Recorded calls, and the same calls with simulated crosstalk or overlap."""
 
 import json
 from dataclasses import dataclass, replace
@@ -31,7 +31,7 @@ class Turn:
 class Call:
     file: Path
     samples: Samples
-    """(2, n)"""
+    """Shape (2, n): a channel for each speaker."""
     turns: tuple[Turn, ...]
 
 
@@ -49,7 +49,7 @@ def calls(speech: Path) -> list[Call]:
 
 
 def overlapped(call: Call) -> Call:
-    """With the second speaker moved, by up to 8 s, to where the two talk at once the most."""
+    """Return the call with its second speaker moved, by up to 8 s, to where the two talk at once the most."""
 
     def moved(by_s: float) -> tuple[Turn, ...]:
         return _in_order(
@@ -71,7 +71,7 @@ def overlap_s(turn: Turn, turns: tuple[Turn, ...]) -> float:
 
 
 def leaky(call: Call, random: np.random.Generator) -> Call:
-    """Each direction has a room of its own: a direct sound, then noise that fades."""
+    """Add crosstalk through a random impulse response each way: a direct sound, then fading noise."""
     leaks = []
     for voice in call.samples[::-1]:
         length = round(random.uniform(*REVERBERATION_S) * SAMPLE_RATE)
@@ -86,7 +86,7 @@ def leaky(call: Call, random: np.random.Generator) -> Call:
 
 
 def write_tracks(call: Call, path: Path) -> Path:
-    """As OBS records it: AAC tracks in Matroska, the first of them a mix with gains of its own."""
+    """Write a call as OBS does: AAC tracks in Matroska, the first a mix with gains of its own."""
     tracks = [0.5 * call.samples[0] + 0.8 * call.samples[1], *call.samples]
     with av.open(str(path), "w") as container:
         streams = [

@@ -24,7 +24,7 @@ class Contender:
 class Row:
     title: str
     recordings: Callable[[Path, int], list[Recording]]
-    """From the speech folder and the number of clips asked for."""
+    """Returns the row's audio, given the speech folder and the number of clips asked for."""
     contenders: tuple[Contender, ...]
     """stapes first, then the peers from the quickest, so that the slow ones can be stopped early."""
     beam_size: int = 1

@@ -16,7 +16,7 @@ MIN_LOOP_CHARACTERS = 30
 
 @dataclass(frozen=True)
 class Score:
-    """One transcript against what was said, in words or in characters."""
+    """The errors of one hypothesis against its reference, in words or in characters."""
 
     errors: int
     length: int
@@ -32,16 +32,20 @@ class Difference:
     high: float
 
 
-def word_score(truth: str, heard: str) -> Score:
-    errors = count_errors(truth, heard, "en")
-    return Score(errors.wrong_words, errors.words, _loops(heard) and not _loops(truth))
+def word_score(reference: str, hypothesis: str) -> Score:
+    errors = count_errors(reference, hypothesis, "en")
+    return Score(errors.wrong_words, errors.words, _loops(hypothesis) and not _loops(reference))
 
 
-def character_score(truth: str, heard: str, language: str) -> Score:
-    """At most 100%, or a single loop would outweigh a whole language."""
-    normal_truth, normal_heard = _letters(truth, language), _letters(heard, language)
-    errors = wrong_characters(normal_truth, normal_heard)
-    return Score(min(errors, len(normal_truth)), len(normal_truth), _loops(heard) and not _loops(truth))
+def character_score(reference: str, hypothesis: str, language: str) -> Score:
+    """Count character errors, capped at 100% so that one loop cannot outweigh a whole language."""
+    reference_letters, hypothesis_letters = _letters(reference, language), _letters(hypothesis, language)
+    errors = wrong_characters(reference_letters, hypothesis_letters)
+    return Score(
+        min(errors, len(reference_letters)),
+        len(reference_letters),
+        _loops(hypothesis) and not _loops(reference),
+    )
 
 
 def error_percent(scores: Sequence[Score]) -> float:
@@ -49,14 +53,14 @@ def error_percent(scores: Sequence[Score]) -> float:
 
 
 def compare(pairs: Sequence[tuple[Score, Score]], relative: bool) -> Difference:
-    """The second of each pair less the first, in points, or in percent of the first's errors."""
+    """Return the change from each pair's first to its second, in points or in percent of the first."""
     extra = [new.errors - old.errors for old, new in pairs]
     scale = [old.errors if relative else old.length for old, _ in pairs]
     return Difference(100 * sum(extra) / max(sum(scale), 1), *interval(extra, scale, RESAMPLES))
 
 
 def _letters(text: str, language: str = "") -> str:
-    # Less than `stapes eval` does: digits and words in brackets stay as they are.
+    # This normalizes less than `stapes eval` does: digits and words in brackets stay.
     text = unicodedata.normalize("NFKC", text).lower()
     words = "".join(c if unicodedata.category(c)[0] in "LMN" else " " for c in text).split()
     return ("" if language in UNSPACED_LANGUAGES else " ").join(words)

@@ -30,7 +30,7 @@ import psutil
 import soxr
 from common import argument_parser, note, positive
 from corpora import SAMPLE_RATE, spread
-from live import MOST_DELAY_S, Said, chapters
+from live import MOST_DELAY_S, Speech, chapters
 from rooms import Samples
 from scoring import error_percent, word_score
 from websockets.sync.client import connect
@@ -74,9 +74,9 @@ def serving(model: str, threads: int) -> Iterator[Server]:
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         try:
             assert process.stderr is not None
-            said = process.stderr.readline() + process.stderr.readline()
-            if not (started := re.search(r":(\d+)\nready", said)):
-                raise SystemExit(said)
+            printed = process.stderr.readline() + process.stderr.readline()
+            if not (started := re.search(r":(\d+)\nready", printed)):
+                raise SystemExit(printed)
             threading.Thread(target=sys.stderr.writelines, args=[process.stderr], daemon=True).start()
             yield Server(model, int(started[1]), psutil.Process(process.pid))
         finally:
@@ -168,9 +168,9 @@ def soak(server: Server, arguments: argparse.Namespace) -> bool:
 def live(server: Server, arguments: argparse.Namespace) -> bool:
     talks = list(chapters(arguments.speech, 2, arguments.seconds))
     with ThreadPoolExecutor(len(talks)) as pool:
-        heard = list(pool.map(lambda talk: _speak(server, talk), talks))
+        hypotheses = list(pool.map(lambda talk: _speak(server, talk), talks))
     met = True
-    for talk, words in zip(talks, heard, strict=True):
+    for talk, words in zip(talks, hypotheses, strict=True):
         fields = {"language": "en", "response_format": "verbose_json", "timestamp_granularities": "word"}
         file = json.loads(server.ask(_wav(_pcm(talk.samples)), **fields)[1])
         delays = _delays(words, file["words"])
@@ -185,8 +185,8 @@ def live(server: Server, arguments: argparse.Namespace) -> bool:
     return met
 
 
-def _speak(server: Server, talk: Said) -> list[tuple[str, float]]:
-    """Each word that comes, and when, while the talk is sent at its own pace."""
+def _speak(server: Server, talk: Speech) -> list[tuple[str, float]]:
+    """Send the speech in real time, and return each word that comes back with its time of arrival."""
     audio, block = (
         _pcm(soxr.resample(talk.samples, SAMPLE_RATE, REALTIME_RATE)),
         2 * round(BLOCK_S * REALTIME_RATE),
@@ -216,7 +216,7 @@ def _speak(server: Server, talk: Said) -> list[tuple[str, float]]:
 
 
 def _delays(words: Sequence[tuple[str, float]], timed: Sequence[dict[str, Any]]) -> list[float]:
-    """From the end of each word, as the transcript of the file times it, to its coming."""
+    """Return each word's delay from its end, as the file's transcript times it, to its arrival."""
     sides = [word for word, _ in words], [word["word"] for word in timed]
     letters = [[re.sub(r"\W", "", word.lower()) for word in side] for side in sides]
     runs = SequenceMatcher(None, letters[0], letters[1], autojunk=False).get_matching_blocks()

@@ -24,7 +24,7 @@ class _Noise(StoredTensor):
 
 
 def random_model(shape: str, vocabulary_of: str, cache: Path, tokens: int = 224) -> Path:
-    """A folder in float16. The model writes at most `tokens` for a window."""
+    """Return the folder of a random float16 model that writes at most `tokens` for a window."""
     folder = cache / "random" / f"{shape}-{tokens}"
     if not folder.exists():
         note(f"writing {folder}")

@@ -102,7 +102,7 @@ def measure_limits(args: argparse.Namespace, results: dict[str, Any], model: str
 
 
 def cpu_name() -> str:
-    """With its family and model where Linux gives them, as virtual machines hide the rest of the name."""
+    """Return the CPU's name with its family and model, as virtual machines hide the rest of it."""
     info = dict(
         re.findall(r"^(model name|cpu family|model)\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.M)
     )

@@ -1,4 +1,4 @@
-"""Measure invented text, lost text, the cost of silence, long recordings, word times and memory.
+"""Measure hallucinations, skipped speech, the cost of silence, long recordings, word times and memory.
 
 `--peer` measures faster-whisper on the same inputs instead: `plain` is its defaults, and `vad` adds its
 Silero filter. The exit status is 1 if stapes misses a target.
@@ -33,15 +33,15 @@ import stapes
 WORD_TOLERANCE_S = 0.2
 
 
-class Heard(NamedTuple):
+class Hypothesis(NamedTuple):
     text: str
     words: list[tuple[str, float]]
     cpu_s: float = 0.0
     peak_mb: float = 0.0
 
 
-class Listener:
-    """One model, in stapes or in the peer."""
+class Transcriber:
+    """Transcribes files with one model, in stapes or in faster-whisper."""
 
     def __init__(self, args: argparse.Namespace, name: str, scratch: Path) -> None:
         self.args, self.name, self.scratch = args, name, scratch
@@ -50,25 +50,25 @@ class Listener:
     def model(self) -> stapes.Model:
         return stapes.load(self.name, threads=self.args.threads)
 
-    def hear(self, files: Sequence[Path], **options: Any) -> list[Heard]:
+    def transcribe(self, files: Sequence[Path], **options: Any) -> list[Hypothesis]:
         if self.args.peer:
             return self._peer(files, options)
-        heard, started = [], time.process_time()
+        hypotheses, started = [], time.process_time()
         for stream in self.model.stream_many(files, **options):
             result = stream.result()
             words = [(word.word, word.start) for segment in result.segments for word in segment.words or ()]
-            heard.append(Heard(result.text, words, time.process_time() - started))
+            hypotheses.append(Hypothesis(result.text, words, time.process_time() - started))
             started = time.process_time()
-        return heard
+        return hypotheses
 
-    def hear_clips(self, clips: Sequence[Recording], **options: Any) -> list[Heard]:
-        """Each with its language given."""
-        found: dict[str, Heard] = {}
+    def transcribe_clips(self, clips: Sequence[Recording], **options: Any) -> list[Hypothesis]:
+        """Transcribe clips, giving each its own language."""
+        found: dict[str, Hypothesis] = {}
         for language in {clip.language for clip in clips}:
             group = [clip for clip in clips if clip.language == language]
             known = "zh" if language == "yue" else language  # Cantonese has no token before large-v3
-            heard = self.hear([clip.files[0] for clip in group], language=known, **options)
-            found |= zip((clip.name for clip in group), heard, strict=True)
+            hypotheses = self.transcribe([clip.files[0] for clip in group], language=known, **options)
+            found |= zip((clip.name for clip in group), hypotheses, strict=True)
         return [found[clip.name] for clip in clips]
 
     def write(self, name: str, parts: Iterable[np.ndarray]) -> Path:
@@ -78,7 +78,7 @@ class Listener:
                 file.writeframes((part * 32768).round().clip(-32768, 32767).astype("<i2").tobytes())
         return path
 
-    def _peer(self, files: Sequence[Path], options: dict[str, Any]) -> list[Heard]:
+    def _peer(self, files: Sequence[Path], options: dict[str, Any]) -> list[Hypothesis]:
         engine = prepare("faster-whisper", self.name, self.args.cache)
         unfiltered = options.pop("vad", None) == "off"
         settings = options | {"vad_filter": self.args.peer == "vad" and not unfiltered}
@@ -92,44 +92,52 @@ class Listener:
         done = subprocess.run(
             [*command, *files], env=os.environ | engine.environment, stdout=subprocess.PIPE, check=True
         )
-        return [Heard(**json.loads(line)) for line in done.stdout.splitlines()]
+        return [Hypothesis(**json.loads(line)) for line in done.stdout.splitlines()]
 
 
 Finding = tuple[str, bool]
 """What was measured, and whether it meets the target."""
 
 
-def nonspeech(listener: Listener) -> Finding:
-    clips = corpora.clips(listener.args.speech, "nonspeech")
-    silent = [not heard.text for heard in listener.hear([clip.files[0] for clip in clips])]
+def nonspeech(transcriber: Transcriber) -> Finding:
+    clips = corpora.clips(transcriber.args.speech, "nonspeech")
+    silent = [not hypothesis.text for hypothesis in transcriber.transcribe([clip.files[0] for clip in clips])]
     halves = f"{sum(silent[::2])} of the even-numbered, {sum(silent[1::2])} of the odd"
     return f"no text on {sum(silent)} of {len(clips)} ({halves})", sum(silent) >= 0.97 * len(clips)
 
 
-def lost(listener: Listener) -> Finding:
-    speech = listener.args.speech
-    clips = (corpora.clips(speech, "prompts") + corpora.clips(speech, "multilingual"))[:: listener.args.every]
-    empty = [clip for clip, heard in zip(clips, listener.hear_clips(clips), strict=True) if not heard.text]
-    unfiltered = listener.hear_clips(empty, vad="off")
-    names = [clip.name for clip, heard in zip(empty, unfiltered, strict=True) if heard.text]
+def lost(transcriber: Transcriber) -> Finding:
+    speech = transcriber.args.speech
+    clips = (corpora.clips(speech, "prompts") + corpora.clips(speech, "multilingual"))[
+        :: transcriber.args.every
+    ]
+    empty = [
+        clip
+        for clip, hypothesis in zip(clips, transcriber.transcribe_clips(clips), strict=True)
+        if not hypothesis.text
+    ]
+    unfiltered = transcriber.transcribe_clips(empty, vad="off")
+    names = [clip.name for clip, hypothesis in zip(empty, unfiltered, strict=True) if hypothesis.text]
     total = len(clips) - len(empty) + len(names)
     return f"{len(names)} of {total} clips lose their text: {' '.join(names)}", len(names) <= 0.01 * total
 
 
-def silence(listener: Listener) -> Finding:
+def silence(transcriber: Transcriber) -> Finding:
     clips = [
-        clip.samples() for clip in corpora.librispeech(listener.args.speech)[: 40 // listener.args.every]
+        clip.samples()
+        for clip in corpora.librispeech(transcriber.args.speech)[: 40 // transcriber.args.every]
     ]
     random = np.random.default_rng(0)
     # Each stretch of speech is followed by half its length of faint hiss.
     talks = [np.concatenate(clips[first : first + 3]) for first in range(0, len(clips), 3)]
     gaps = [random.standard_normal(len(talk) // 2) * 10 ** (-70 / 20) for talk in talks]
     files = [
-        listener.write("cut", talks),
-        listener.write("gaps", (part for pair in zip(talks, gaps, strict=True) for part in pair)),
+        transcriber.write("cut", talks),
+        transcriber.write("gaps", (part for pair in zip(talks, gaps, strict=True) for part in pair)),
     ]
     rounds = [
-        [listener.hear([file], language="en")[0].cpu_s for file in files] for _ in range(listener.args.rounds)
+        [transcriber.transcribe([file], language="en")[0].cpu_s for file in files]
+        for _ in range(transcriber.args.rounds)
     ]
     cut_s, gaps_s = np.min(rounds, axis=0)
     return (
@@ -138,32 +146,35 @@ def silence(listener: Listener) -> Finding:
     )
 
 
-def chapters(listener: Listener) -> Finding:
-    clips = corpora.librispeech(listener.args.speech)
+def chapters(transcriber: Transcriber) -> Finding:
+    clips = corpora.librispeech(transcriber.args.speech)
     groups = [
         list(group) for _, group in groupby(clips, lambda clip: Path(clip.name).stem.rpartition("-")[0])
     ]
-    groups = groups[:: listener.args.every]
+    groups = groups[:: transcriber.args.every]
     files = [
-        listener.write(str(index), (clip.samples() for clip in group)) for index, group in enumerate(groups)
+        transcriber.write(str(index), (clip.samples() for clip in group))
+        for index, group in enumerate(groups)
     ]
-    joined = [heard.text for heard in listener.hear(files, language="en")]
-    singles = iter(listener.hear_clips([clip for group in groups for clip in group]))
+    joined = [hypothesis.text for hypothesis in transcriber.transcribe(files, language="en")]
+    singles = iter(transcriber.transcribe_clips([clip for group in groups for clip in group]))
     apart = [" ".join(next(singles).text for _ in group) for group in groups]
-    said = [corpora.join("", group).text for group in groups]
-    long, short = (error_percent(list(map(word_score, said, texts))) for texts in (joined, apart))
+    references = [corpora.join("", group).text for group in groups]
+    long, short = (error_percent(list(map(word_score, references, texts))) for texts in (joined, apart))
     return (
         f"word error on {len(groups)} chapters: {long:.2f}% joined, {short:.2f}% one by one",
         long <= short + 0.5,
     )
 
 
-def word_times(listener: Listener) -> Finding:
-    folder = listener.args.speech / "wordtimes"
+def word_times(transcriber: Transcriber) -> Finding:
+    folder = transcriber.args.speech / "wordtimes"
     rows = corpora.manifest(folder)
-    heard = listener.hear([folder / row["audio"] for row in rows], language="en", word_timestamps=True)
+    hypotheses = transcriber.transcribe(
+        [folder / row["audio"] for row in rows], language="en", word_timestamps=True
+    )
     offsets = []
-    for row, (_, found, *_) in zip(rows, heard, strict=True):
+    for row, (_, found, *_) in zip(rows, hypotheses, strict=True):
         wanted = [(word["word"], word["start"]) for word in row["words"]]
         ours, theirs = ([re.sub(r"\W", "", word.lower()) for word, _ in words] for words in (found, wanted))
         for at, there, count in difflib.SequenceMatcher(
@@ -179,23 +190,25 @@ def word_times(listener: Listener) -> Finding:
     ) >= 0.9
 
 
-def hours(listener: Listener) -> Finding:
-    speech = np.concatenate([clip.samples() for clip in corpora.librispeech(listener.args.speech)[:300]])
+def hours(transcriber: Transcriber) -> Finding:
+    speech = np.concatenate([clip.samples() for clip in corpora.librispeech(transcriber.args.speech)[:300]])
     half_hour, measured = np.resize(speech, 30 * 60 * SAMPLE_RATE), []
     for count in (1, 10):
-        file = listener.write("hours", [half_hour] * count)
-        if listener.args.peer:  # it has reached its peak by then
-            measured.append((listener.hear([file], language="en", beam_size=1, first=True)[0].peak_mb, 0.0))
+        file = transcriber.write("hours", [half_hour] * count)
+        if transcriber.args.peer:  # its memory peaks before the first segment
+            measured.append(
+                (transcriber.transcribe([file], language="en", beam_size=1, first=True)[0].peak_mb, 0.0)
+            )
             continue
         flags = [
             "--model",
-            listener.name,
+            transcriber.name,
             "--language",
             "en",
             "--beam-size",
             "1",
             "--threads",
-            str(listener.args.threads),
+            str(transcriber.args.threads),
         ]
         command = [
             sys.executable,
@@ -204,7 +217,7 @@ def hours(listener: Listener) -> Finding:
             file,
             *flags,
             "--output",
-            listener.scratch / f"{count}.txt",
+            transcriber.scratch / f"{count}.txt",
         ]
         started = os.times()
         done = subprocess.run(
@@ -218,7 +231,7 @@ def hours(listener: Listener) -> Finding:
     return text + times, long_mb <= 1.15 * short_mb and long_s <= 11 * short_s
 
 
-CHECKS: dict[str, Callable[[Listener], Finding]] = {
+CHECKS: dict[str, Callable[[Transcriber], Finding]] = {
     "nonspeech": nonspeech,
     "lost": lost,
     "silence": silence,
@@ -239,9 +252,9 @@ def main() -> int:
     passed = True
     for name in args.models:
         with tempfile.TemporaryDirectory() as scratch:
-            listener = Listener(args, name, Path(scratch))
+            transcriber = Transcriber(args, name, Path(scratch))
             for check in args.checks:
-                text, met = CHECKS[check](listener)
+                text, met = CHECKS[check](transcriber)
                 passed &= met or bool(args.peer)
                 engine = f"faster-whisper ({args.peer})" if args.peer else "stapes"
                 print(f"{engine}, {name}, {check}: {text}{'' if met or args.peer else ' MISSED'}", flush=True)

@@ -53,10 +53,10 @@ class Bench:
         }
 
     def italian(self, model: str) -> dict[str, float]:
-        return {"wer": _error(self.test, self._hear(model, self.test))}
+        return {"wer": _error(self.test, self._transcribe(model, self.test))}
 
     def noisy(self, model: str) -> dict[str, float]:
-        """Training heard neither babble nor recorded noise. White noise is near its synthetic kind."""
+        """Measure WER in noise. Of the three kinds, only white noise resembles the augmentation."""
         random, recorded = np.random.default_rng(0), corpora.clips(self.speech, "nonspeech")
 
         def drawn(clips: Sequence[Recording], count: int) -> np.ndarray:
@@ -70,13 +70,13 @@ class Bench:
         }
         return {
             name: _error(
-                self.test, self._hear(model, self.test, lambda x, f=noise: mix(x, f(len(x)), SNR_DB))
+                self.test, self._transcribe(model, self.test, lambda x, f=noise: mix(x, f(len(x)), SNR_DB))
             )
             for name, noise in noises.items()
         }
 
     def kept_english(self, model: str) -> dict[str, float]:
-        texts = self._hear(model, self.english)
+        texts = self._transcribe(model, self.english)
         words = " ".join(texts).split()
         return {
             "wer": _error(self.english, texts),
@@ -92,10 +92,13 @@ class Bench:
         right = [
             stream.result().language == clip.language for clip, stream in zip(clips, streams, strict=True)
         ]
-        invented = [
+        hallucinated = [
             bool(stream.result().text) for stream in loaded.stream_many(one.samples() for one in sounds)
         ]
-        return {"% of languages right": 100 * fmean(right), "% of noises given text": 100 * fmean(invented)}
+        return {
+            "% of languages right": 100 * fmean(right),
+            "% of noises given text": 100 * fmean(hallucinated),
+        }
 
     def times(self, model: str) -> dict[str, float]:
         loaded, figures = stapes.load(model, threads=self.threads), {}
@@ -124,7 +127,9 @@ class Bench:
             **{f"its long {name}": value for name, value in _timing(self.test, spans, timed).items()},
         }
 
-    def _hear(self, model: str, clips: Sequence[Recording], change: Callable = lambda x: x) -> list[str]:
+    def _transcribe(
+        self, model: str, clips: Sequence[Recording], change: Callable = lambda x: x
+    ) -> list[str]:
         sounds = (change(clip.samples()) for clip in clips)
         streams = stapes.load(model, threads=self.threads).stream_many(sounds, language=clips[0].language)
         return [stream.result().text for stream in streams]
@@ -137,7 +142,7 @@ def _error(clips: Sequence[Recording], texts: Sequence[str]) -> float:
 
 
 def _join(clips: Sequence[Recording]) -> tuple[np.ndarray, list[tuple[float, float]]]:
-    """One recording with pauses of 0.5 to 2 s, and when each clip sounds in it."""
+    """Join clips with pauses of 0.5 to 2 s. Return the samples and each clip's span of sound."""
     random, parts, spans = np.random.default_rng(0), [], []
     for clip in clips:
         samples = clip.samples()
@@ -150,7 +155,7 @@ def _join(clips: Sequence[Recording]) -> tuple[np.ndarray, list[tuple[float, flo
 def _timing(
     clips: Sequence[Recording], spans: Sequence[tuple[float, float]], segments: Timed
 ) -> dict[str, float]:
-    """Each word that was heard right ties its segment to its clip."""
+    """Measure the errors of segment times, pairing segments with clips through their correct words."""
     language = clips[0].language
 
     def words(texts: Sequence[str]) -> list[tuple[str, int, bool, bool]]:
@@ -161,11 +166,15 @@ def _timing(
             for at, word in enumerate(one)
         ]
 
-    said, heard = words([clip.text for clip in clips]), words([text for _, _, text in segments])
-    edits = jiwer.process_words(*(" ".join(word[0] for word in side) for side in (said, heard)))
+    reference, hypothesis = words([clip.text for clip in clips]), words([text for _, _, text in segments])
+    edits = jiwer.process_words(*(" ".join(word[0] for word in side) for side in (reference, hypothesis)))
     inside, errors_s = [], []
     for chunk in (chunk for chunk in edits.alignments[0] if chunk.type == "equal"):
-        pairs = zip(said[chunk.ref_start_idx : chunk.ref_end_idx], heard[chunk.hyp_start_idx :], strict=False)
+        pairs = zip(
+            reference[chunk.ref_start_idx : chunk.ref_end_idx],
+            hypothesis[chunk.hyp_start_idx :],
+            strict=False,
+        )
         for (_, clip, *edges), (_, segment, *own_edges) in pairs:
             inside.append(segments[segment][0] < spans[clip][1] and spans[clip][0] < segments[segment][1])
             errors_s += [

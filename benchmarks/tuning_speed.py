@@ -115,10 +115,10 @@ def race(setting: Setting, rows: Sequence[Row], steps: int) -> None:
             runners = {
                 "Transformers with PEFT": peer(setting, frozen, batches),
                 "stapes, whole windows": ours(setting, frozen, thin=False),
-                "stapes, thinned": ours(setting, frozen, thin=True),
+                "stapes, stored padding": ours(setting, frozen, thin=True),
             }
             if frozen:
-                runners["stapes, thinned and cached"] = cached = ours(setting, True, True, Path(cache))
+                runners["stapes, and encoder cached"] = cached = ours(setting, True, True, Path(cache))
                 for number, batch in enumerate(batches):  # the first epoch fills the cache
                     cached.step(batch, number)
             assert len({sum(one.numel() for one in runner.trained) for runner in runners.values()}) == 1
@@ -136,7 +136,7 @@ def race(setting: Setting, rows: Sequence[Row], steps: int) -> None:
 
 
 def cost(setting: Setting, rows: Sequence[Row], steps: int, tuning: Tuning, threads: int) -> None:
-    """Real steps with the defaults, so with augmentation, joined rows and rehearsal."""
+    """Print an epoch's time and memory, scaled up from real steps with augmentation and rehearsal."""
     rows = sorted(rows, key=lambda row: row.duration_s)[
         len(rows) // (2 * steps * BATCH) :: len(rows) // (steps * BATCH)
     ]

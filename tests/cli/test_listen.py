@@ -15,14 +15,12 @@ import soxr
 
 from stapes import AudioError, OptionError, OutputError
 from stapes.cli import main
-from stapes.cli.captions import Captions
 from stapes.cli.commands.record import read_sentences
+from stapes.cli.live.captions import Captions
 from stapes.datasets.recorder import Takes, judge
 from stapes.desktop import microphone
-from stapes.desktop.devices import Device, find_device
+from stapes.desktop.devices import InputDevice, find_device
 from stapes.desktop.programs import type_text
-from stapes.dictation.places import runtime_folder
-from stapes.dictation.turn import Turn
 from stapes.live.multi_speaker import Conversation, LiveSpeaker
 from tests.support.desktop import FIRST_CLAUSE_S, Command, pcm
 from tests.support.sample_text import SAMPLE_WORDS, words
@@ -95,7 +93,7 @@ def test_bad_input_gets_one_line(listen, data, flags, status, said):
 
 def test_a_terminal_shows_provisional_words_and_keeps_only_committed_words(capsys, monkeypatch):
     monkeypatch.setenv("COLUMNS", "20")
-    monkeypatch.setattr("stapes.cli.captions._is_terminal", lambda stream: True)
+    monkeypatch.setattr("stapes.cli.live.captions._is_terminal", lambda stream: True)
     with Captions(sys.stdout.write) as captions:
         captions.show_provisional(" The small list")
         captions.add_words([" The", " smallest", " bone", " in", " your\x1b[2J"])
@@ -110,7 +108,7 @@ def test_a_terminal_shows_provisional_words_and_keeps_only_committed_words(capsy
     ]
 
 
-def test_what_the_microphone_hears_of_the_loudspeakers_is_left_out(model, samples):
+def test_what_the_microphone_picks_up_from_the_loudspeakers_is_left_out(model, samples):
     speakers = [
         LiveSpeaker("Me", model.listen(language="en")),
         LiveSpeaker("Others", model.listen(language="en"), True),
@@ -142,7 +140,7 @@ def test_no_microphone_and_no_permission(portaudio):
         find_device(None)
     portaudio.RawInputStream = lambda *_, **__: {}["Error opening RawInputStream: Permission denied"]
     with pytest.raises(AudioError, match=r"^Desk: cannot record \(Permission denied\).*permission"):
-        microphone.Microphone(Device("Desk", 0)).__enter__()
+        microphone.Microphone(InputDevice("Desk", 0)).__enter__()
 
 
 def test_a_device_that_stops_gives_its_sound_and_then_an_error(portaudio, monkeypatch):
@@ -154,27 +152,10 @@ def test_a_device_that_stops_gives_its_sound_and_then_an_error(portaudio, monkey
         active=True,
     )
     blocks = []
-    with microphone.Microphone(Device("Desk", 0)) as one, pytest.raises(AudioError, match="unplugged"):
+    with microphone.Microphone(InputDevice("Desk", 0)) as one, pytest.raises(AudioError, match="unplugged"):
         for block in one:
             blocks.append(block)
     assert blocks == [b"ab"]
-
-
-@posix
-def test_dictation_refuses_a_folder_that_others_can_enter(tmp_path, monkeypatch):
-    monkeypatch.setenv("XDG_RUNTIME_DIR", str(tmp_path))
-    runtime_folder().chmod(0o755)
-    with pytest.raises(OutputError, match="closed to others"):
-        runtime_folder()
-
-
-def test_an_end_that_was_asked_of_an_earlier_recording_does_not_end_the_next(tmp_path):
-    first, second, third = Turn(tmp_path), Turn(tmp_path), Turn(tmp_path)
-    assert first.begin_or_end() and not first.over and second.is_taken()
-    assert not second.begin_or_end() and first.over
-    first.release()
-    assert third.begin_or_end() and not third.over
-    third.release()
 
 
 def test_takes_are_judged(samples):

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from filelock import FileLock, Timeout
 
 from stapes.audio import read_audio
 from stapes.audio.pieces import to_int16
-from stapes.desktop.locks import Lock
 from stapes.desktop.microphone import as_wav
 from stapes.errors import OptionError, OutputError
 from stapes.ops import Floats
@@ -66,7 +66,7 @@ class Takes:
     def __init__(self, folder: Path, language: str | None) -> None:
         self.manifest = folder / "manifest.jsonl"
         self._folder, self._language = folder, language
-        self._lock = Lock(folder / ".stapes-record.lock")
+        self._lock = FileLock(folder / ".stapes-record.lock", mode=0o600)
         self._rows: list[dict[str, Any]] = []
         self._by_text: dict[str, dict[str, Any]] = {}
 
@@ -74,8 +74,10 @@ class Takes:
         if self._folder.exists() and not self._folder.is_dir():
             raise OutputError(f"{self._folder}: cannot write: it is not a folder")
         self._folder.mkdir(parents=True, exist_ok=True)
-        if not self._lock.take():
-            raise OutputError(f"{self._folder}: another stapes record is writing there")
+        try:
+            self._lock.acquire(blocking=False)
+        except Timeout:
+            raise OutputError(f"{self._folder}: another stapes record is writing there") from None
         try:
             self._rows = self._read() if self.manifest.exists() else []
         except OptionError:

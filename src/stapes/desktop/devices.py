@@ -19,10 +19,10 @@ _LOOPBACK_ADVICE = {
 _SERVER_TIMEOUT_S = 5
 
 
-class Device(NamedTuple):
+class InputDevice(NamedTuple):
     name: str
     number: int
-    """PortAudio's."""
+    """PortAudio's index for it."""
     source: str | None = None
     """The sound server's own name for it."""
     default: bool = False
@@ -39,34 +39,36 @@ def portaudio() -> Any:
     return sounddevice
 
 
-def list_devices() -> list[Device]:
-    """The sound server's sources if there is one, as it holds the hardware. Otherwise PortAudio's."""
+def list_devices() -> list[InputDevice]:
+    """Return the sound server's sources if one runs, as it holds the hardware, or else PortAudio's."""
     library = portaudio()
     inputs = [one for one in library.query_devices() if one["max_input_channels"] > 0]
     bridge = next((one["index"] for one in inputs if one["name"] == _BRIDGE), None)
     if bridge is not None and (sources := server_sources()) is not None:
         default = os.environ.get("PULSE_SOURCE") or _server_default("Source")
         return [
-            Device(name, bridge, source, source == default, source.endswith(".monitor"))
+            InputDevice(name, bridge, source, source == default, source.endswith(".monitor"))
             for source, name in sources.items()
         ]
     default = library.default.device[0]
     if sys.platform == "win32" and default >= 0:  # it lists each device under four interfaces
         inputs = [one for one in inputs if one["hostapi"] == library.query_devices(default)["hostapi"]]
     return [
-        Device(one["name"], one["index"], None, one["index"] == default, bool(_LOOPBACK.search(one["name"])))
+        InputDevice(
+            one["name"], one["index"], None, one["index"] == default, bool(_LOOPBACK.search(one["name"]))
+        )
         for one in inputs
     ]
 
 
-def find_device(name: str | None) -> Device:
-    """The default, or `SYSTEM`, or the one that has this name or a name with this in it."""
+def find_device(name: str | None) -> InputDevice:
+    """Return the device whose name is or contains `name`, the default for None, or `SYSTEM`'s loopback."""
     devices = list_devices()
     if not devices:
         raise AudioError("no microphone was found")
     if name is None:
         if (default := next((one for one in devices if one.default), None)) is None:
-            raise AudioError(f"no microphone is the default; choose one with --microphone: {_names(devices)}")
+            raise AudioError(f"no microphone is the default; choose one with `microphone`: {_names(devices)}")
         return default
     wanted = name.strip().casefold()
     if wanted == SYSTEM:
@@ -83,14 +85,14 @@ def find_device(name: str | None) -> Device:
 
 
 def server_sources() -> dict[str, str] | None:
-    """The description of each source, if a sound server answers."""
+    """Return each source's description by its name, or None if no sound server answers."""
     listing = _ask_server("list", "sources")
     return (
         None if listing is None else dict(re.findall(r"^\tName: (.*)\n\tDescription: (.*)$", listing, re.M))
     )
 
 
-def _loopback(devices: list[Device]) -> Device:
+def _loopback(devices: list[InputDevice]) -> InputDevice:
     if not (loopbacks := [one for one in devices if one.loopback]):
         advice = _LOOPBACK_ADVICE.get(sys.platform, "that needs pactl, and ALSA's pulse plugin")
         raise AudioError(f"the system's audio cannot be recorded: {advice}")
@@ -119,5 +121,5 @@ def _ask_server(*question: str) -> str | None:
         return None
 
 
-def _names(devices: list[Device]) -> str:
+def _names(devices: list[InputDevice]) -> str:
     return ", ".join(repr(one.name) for one in devices)

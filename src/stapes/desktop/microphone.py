@@ -11,7 +11,7 @@ from contextlib import contextmanager, redirect_stderr, suppress
 from pathlib import Path
 from typing import Any, Self
 
-from stapes.desktop.devices import Device, portaudio, server_sources
+from stapes.desktop.devices import InputDevice, portaudio, server_sources
 from stapes.errors import AudioError
 from stapes.units import SAMPLE_RATE
 from stapes.util.notices import notify
@@ -30,12 +30,12 @@ _PERMISSION = {
 class Microphone:
     """Records from the start of a `with` block until `stop`, whether or not anybody reads meanwhile."""
 
-    def __init__(self, device: Device) -> None:
+    def __init__(self, device: InputDevice) -> None:
         self.name, self._device, self._library = device.name, device, portaudio()
         # A sound server resamples for us. Hardware is asked only for what it surely has.
         native_rate = self._library.query_devices(device.number)["default_samplerate"]
         self.rate = SAMPLE_RATE if device.source else round(native_rate)
-        self.heard = False
+        self.has_signal = False
         """Whether any sample so far was other than zero."""
         self._blocks: queue.SimpleQueue[bytes | AudioError | None] = queue.SimpleQueue()
         self._stopped, self._closing = threading.Event(), threading.Lock()
@@ -43,14 +43,14 @@ class Microphone:
 
     def __enter__(self) -> Self:
         try:
-            with _choosing(self._device.source):
+            with _pulse_source(self._device.source):
                 self._stream = self._library.RawInputStream(
                     self.rate,
                     round(BLOCK_S * self.rate),
                     self._device.number,
                     1,
                     "int16",
-                    callback=self._take,
+                    callback=self._on_block,
                 )
             self._stream.start()
         except self._library.PortAudioError as error:
@@ -73,18 +73,18 @@ class Microphone:
         return f"{self.name}: has given only digital silence; it may be muted, {_PERMISSION}"
 
     def stop(self, error: AudioError | None = None) -> None:
-        """From any thread. What was recorded can still be read."""
+        """Stop recording, from any thread. What was recorded can still be read."""
         if not self._stopped.is_set():
             self._stopped.set()
             self._blocks.put(error)
 
     def __iter__(self) -> Iterator[bytes]:
-        """The blocks up to `stop`. If the device fails, AudioError follows the last of them."""
+        """Yield the blocks up to `stop`. If the device fails, AudioError follows the last of them."""
         seconds, gaps = 0.0, 0
         while isinstance(block := self._next(), bytes):
-            self.heard = self.heard or any(block)
+            self.has_signal = self.has_signal or any(block)
             before, seconds = seconds, seconds + len(block) / 2 / self.rate
-            if before < _MUTE_S <= seconds and not (self.heard or self._device.loopback):
+            if before < _MUTE_S <= seconds and not (self.has_signal or self._device.loopback):
                 notify(self.mute_notice)
             if self._gaps and not gaps:
                 gaps = self._gaps
@@ -98,7 +98,7 @@ class Microphone:
             with suppress(queue.Empty):
                 return self._blocks.get(timeout=_CHECK_EVERY_S)
 
-    def _take(self, data: Any, frames: int, times: object, status: Any) -> None:
+    def _on_block(self, data: Any, frames: int, times: object, status: Any) -> None:
         self._count += 1
         full = self._blocks.qsize() >= _BUFFER_S / BLOCK_S
         self._gaps += full or status.input_overflow
@@ -125,8 +125,8 @@ class Microphone:
 
 
 @contextmanager
-def hushed_portaudio() -> Iterator[None]:
-    """On Linux it prints its own source lines when a device fails. Python keeps its standard error."""
+def quiet_portaudio() -> Iterator[None]:
+    """Discard what PortAudio prints on Linux when a device fails. Python keeps its standard error."""
     usual = sys.__stderr__
     if sys.platform != "linux" or usual is None or sys.stderr is not usual:
         yield
@@ -149,8 +149,8 @@ def as_wav(pcm: bytes, rate: int) -> bytes:
 
 
 @contextmanager
-def _choosing(source: str | None) -> Iterator[None]:
-    """The sound server's client reads its source from the environment when it connects."""
+def _pulse_source(source: str | None) -> Iterator[None]:
+    """Name the source in the environment, where the sound server's client reads it when it connects."""
     before = os.environ.get("PULSE_SOURCE")
     if source is not None:
         os.environ["PULSE_SOURCE"] = source

@@ -25,7 +25,7 @@ _ON_UNIX = sys.platform not in ("darwin", "win32")
 
 
 def copy_text(text: str) -> None:
-    """Raises OutputError."""
+    """Put the text on the clipboard, or raise OutputError."""
     if _ON_UNIX:
         # The clipboard of X is shared with Wayland's.
         return _run_one("copy", [one for name in _displays("copy") for one in _COPIERS[name]], text)
@@ -43,7 +43,7 @@ def type_text(text: str) -> None:
     """Type one line. A line break could send a message or run a command. Raises OutputError."""
     text = one_line(text)
     if _ON_UNIX:
-        return _run_one("type", _typists(text), text)
+        return _run_one("type", _typing_commands(text), text)
     if sys.platform == "darwin" and not _may_control_the_mac():
         raise OutputError("cannot type: allow it in System Settings, Privacy & Security, Accessibility")
     try:
@@ -59,8 +59,8 @@ def type_text(text: str) -> None:
         raise OutputError(f"cannot type: {error}") from error
 
 
-def notify(message: str, seconds: int) -> None:
-    """Tell someone who has no terminal, if the desktop has the means. This does not wait."""
+def show_notification(message: str, seconds: int) -> None:
+    """Show a desktop notification if `notify-send` is there, without waiting for it."""
     with suppress(OSError):
         subprocess.Popen(
             ["notify-send", "--app-name=stapes", f"--expire-time={1000 * seconds}", "--", message],
@@ -70,7 +70,7 @@ def notify(message: str, seconds: int) -> None:
         )
 
 
-def _typists(text: str) -> list[_Command]:
+def _typing_commands(text: str) -> list[_Command]:
     if _displays("type")[0] == "DISPLAY":
         # For a letter that is on no key, xdotool changes the layout, and the window needs time to notice.
         delay_ms = "2" if text.isascii() else "25"
@@ -87,7 +87,7 @@ def _displays(verb: str) -> list[str]:
 
 
 def _run_one(verb: str, commands: Sequence[_Command], text: str) -> None:
-    """Try each in turn."""
+    """Give the text to the first command that succeeds, or raise OutputError."""
     problems = []
     for command in commands:
         if (problem := _run(command, text)) is None:
@@ -97,6 +97,7 @@ def _run_one(verb: str, commands: Sequence[_Command], text: str) -> None:
 
 
 def _run(command: _Command, text: str) -> str | None:
+    """Return what went wrong, or None."""
     if shutil.which(command[0]) is None:
         return "is not installed"
     # No pipes for its output: a copier stays behind to serve the clipboard, and would hold them open.
@@ -120,7 +121,7 @@ def _run(command: _Command, text: str) -> str | None:
 
 
 def _may_control_the_mac() -> bool:
-    """Without the permission, macOS drops every key in silence."""
+    """Return whether macOS lets us type. Without the permission, it drops every key in silence."""
     services = ctypes.CDLL("/System/Library/Frameworks/ApplicationServices.framework/ApplicationServices")
     services.AXIsProcessTrusted.restype = ctypes.c_bool
     return bool(services.AXIsProcessTrusted())

@@ -1,4 +1,4 @@
-"""Dictation: the command records, and a background process that keeps the model warm transcribes.
+"""Dictation: the command records, and a daemon that keeps the model warm transcribes.
 
-The command keeps the audio until it has the text, so that the end of that process loses nothing.
+The command keeps the audio until it has the text, so that the end of the daemon loses nothing.
 """

@@ -1,4 +1,4 @@
-"""The background process: `python -m stapes.dictation.daemon CARD LOADING`, started by `link.connect`."""
+"""The process that keeps a model loaded. `ipc.connect` starts it, with the arguments of `main`."""
 
 import json
 import os
@@ -6,16 +6,18 @@ import secrets
 import sys
 import threading
 import time
-import warnings
+from collections import deque
 from contextlib import suppress
 from multiprocessing.connection import Listener
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from filelock import FileLock, Timeout
+
 import stapes
-from stapes.desktop.locks import Lock
-from stapes.dictation.link import BROKEN, Connection, receive, send
+from stapes.dictation.ipc import BROKEN, Connection, receive, send
 from stapes.errors import StapesError
+from stapes.util import notices
 from stapes.util.files import write_atomically
 
 if TYPE_CHECKING:
@@ -27,24 +29,23 @@ _LONGEST_PAUSE_S = 2.0
 _NOISE_S = 3.0
 _FIRST_WORD_S = 15.0
 _MOST_BEHIND_S = 60.0
-_UNASKED_S = 30.0  # how long to wait for a first dictation
+_FIRST_CLIENT_S = 30.0  # how long to wait for a first dictation
 
 
 class Daemon:
-    def __init__(self, loading: dict[str, Any]) -> None:
-        self._loading = loading
+    def __init__(self, load_options: dict[str, Any]) -> None:
+        self._load_options = load_options
         self._model: stapes.Model | Exception | None = None
         self._changed = threading.Condition()
         self._clients, self._quitting = 0, False
-        self._deadline = time.monotonic() + _UNASKED_S
-        self._warnings: list[str] = []
+        self._deadline = time.monotonic() + _FIRST_CLIENT_S
+        self.warnings: deque[str] = deque()
+        """Those that no client has been sent yet."""
 
     def load(self) -> None:
-        warnings.simplefilter("always", stapes.StapesWarning)
-        warnings.showwarning = lambda message, *_, **__: self._warnings.append(str(message))
         model: stapes.Model | Exception
         try:
-            model = stapes.load(**self._loading)
+            model = stapes.load(**self._load_options)
         except Exception as error:
             model = error
         with self._changed:
@@ -73,7 +74,7 @@ class Daemon:
                     self._dictate(connection, message["options"], message["pause_s"])
                 else:
                     self._quitting |= message["request"] == "quit"
-                    send(connection, model=self._loading["model"], process=os.getpid())
+                    send(connection, model=self._load_options["model"], process=os.getpid())
             except BROKEN:
                 pass
             except Exception as error:
@@ -94,39 +95,42 @@ class Daemon:
             raise self._model if isinstance(self._model, StapesError) else StapesError(repr(self._model))
         with self._model.listen(**options) as live:
             live.pause_s = min(max(pause_s or _LONGEST_PAUSE_S, live.pause_s), _LONGEST_PAUSE_S)
-            hush = _Hush(live, options["sample_rate"], pause_s)
+            end = _EndDetector(live, options["sample_rate"], pause_s)
             send(connection)
             while block := connection.recv_bytes():
                 live.feed(block)
                 live.catch_up(_MOST_BEHIND_S)
-                text = hush.follow(len(block))
-                said, self._warnings = self._warnings, []
-                send(connection, text=text, over=hush.long_enough, warnings=said)
+                text = end.update(len(block))
+                send(connection, text=text, over=end.reached, warnings=self._take_warnings())
             live.result()
-            send(connection, text=hush.follow(0), over=True, warnings=[])
+            send(connection, text=end.update(0), over=True, warnings=self._take_warnings())
+
+    def _take_warnings(self) -> list[str]:
+        with self._changed:
+            return [self.warnings.popleft() for _ in range(len(self.warnings))]
 
 
-class _Hush:
-    """Whether the speaker has finished."""
+class _EndDetector:
+    """Endpointing for a whole dictation: it is over when no word has come for `pause_s`."""
 
     def __init__(self, live: "Live", rate: int, pause_s: float | None) -> None:
         self._live, self._rate, self._pause_s = live, rate, pause_s
         self._fed_s = 0.0
         self._last_word_s: float | None = None
-        self._unended = 0
+        self._open_utterances = 0
 
-    def follow(self, n_bytes: int) -> str:
-        """Count a block, and give the text that was committed since the last one."""
+    def update(self, n_bytes: int) -> str:
+        """Count a block, and return the text that was committed since the last one."""
         self._fed_s += n_bytes / 2 / self._rate
         events = self._live.poll()
         for event in events:
-            self._unended += (event.kind == "started") - (event.kind == "ended")
+            self._open_utterances += (event.kind == "started") - (event.kind == "ended")
             if event.words:
                 self._last_word_s = event.words[-1].end
         return "".join(event.text for event in events if event.kind == "committed")
 
     @property
-    def long_enough(self) -> bool:
+    def reached(self) -> bool:
         if self._pause_s is None:
             return False
         due_s = (
@@ -134,28 +138,32 @@ class _Hush:
             if self._last_word_s is None
             else self._last_word_s + self._pause_s
         )
-        return self._fed_s - self._live.behind_s >= due_s + _NOISE_S * bool(self._unended)
+        return self._fed_s - self._live.behind_s >= due_s + _NOISE_S * bool(self._open_utterances)
 
 
-def main(card: Path, loading: dict[str, Any]) -> None:
-    if not Lock(card.with_suffix(".lock")).take():
+def main(address_file: Path, load_options: dict[str, Any]) -> None:
+    lock = FileLock(address_file.with_suffix(".lock"), mode=0o600)  # held until the process ends
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
         return
     if sys.platform == "win32":
         address = rf"\\.\pipe\stapes-{secrets.token_hex(16)}"
     else:
-        address = str(card.with_suffix(".sock"))
+        address = str(address_file.with_suffix(".sock"))
         Path(address).unlink(missing_ok=True)
-    daemon, key = Daemon(loading), secrets.token_bytes(32)
+    daemon, key = Daemon(load_options), secrets.token_bytes(32)
     listener = Listener(address, backlog=8, authkey=key)
-    with write_atomically(card) as file:
+    with write_atomically(address_file) as file:
         file.write(json.dumps({"address": address, "key": key.hex()}).encode())
-    threading.Thread(target=daemon.accept, args=[listener], daemon=True).start()
-    daemon.load()
-    os.chdir(card.parent)  # so as not to hold on to the caller's folder
-    daemon.wait_until_idle()
+    with notices.redirect_process(daemon.warnings.append):
+        threading.Thread(target=daemon.accept, args=[listener], daemon=True).start()
+        daemon.load()
+        os.chdir(address_file.parent)  # so as not to hold on to the caller's folder
+        daemon.wait_until_idle()
     for suffix in (".card", ".sock", ".log"):
         with suppress(OSError):
-            card.with_suffix(suffix).unlink()
+            address_file.with_suffix(suffix).unlink()
     os._exit(0)  # a caller that connects just now finds it gone, and starts another
 
 

@@ -9,22 +9,24 @@ from stapes.errors import OutputError
 
 
 def runtime_folder() -> Path:
-    """For locks, keys and sockets."""
+    """Return the folder for locks, keys and sockets."""
     if sys.platform == "win32":
-        return kept_folder()
+        return undelivered_folder()
+    # Without this variable, platformdirs would warn at each press, and choose another folder.
     if base := os.environ.get("XDG_RUNTIME_DIR"):
         return _private(Path(base, "stapes"))
     return _private(Path(os.environ.get("TMPDIR") or "/tmp", f"stapes-{os.getuid()}"))
 
 
-def kept_folder() -> Path:
-    """For dictations that could not be delivered."""
-    base = os.environ.get("LOCALAPPDATA" if sys.platform == "win32" else "XDG_STATE_HOME")
-    usual = "Library/Application Support" if sys.platform == "darwin" else ".local/state"
-    return _private(Path(base or Path.home() / usual, "stapes", "dictation"))
+def undelivered_folder() -> Path:
+    """Return the folder for dictations that could not be delivered."""
+    from platformdirs import user_state_path
+
+    return _private(user_state_path("stapes", appauthor=False) / "dictation")
 
 
 def _private(folder: Path) -> Path:
+    """Make the folder, and refuse one that another user owns or can enter."""
     folder.mkdir(0o700, parents=True, exist_ok=True)
     if sys.platform != "win32":  # there, a user's application data is private already
         status = folder.lstat()

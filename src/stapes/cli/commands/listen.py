@@ -3,7 +3,6 @@
 import argparse
 import os
 import sys
-import threading
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -13,14 +12,14 @@ from stapes.batch.naming import STDIN
 from stapes.batch.plan import make_plan
 from stapes.cli import console
 from stapes.cli.flags import Parser
-from stapes.cli.live_flags import add_microphone_flags, add_model_flags, list_microphones
+from stapes.cli.live.flags import add_microphone_flags, add_model_flags, list_microphones
+from stapes.cli.live.signals import ending_on_signal
 from stapes.cli.loading import load_model
 from stapes.cli.request import request_from
-from stapes.cli.stopping import ending_on_signal
 from stapes.cli.values import as_path
 from stapes.desktop.devices import SYSTEM, find_device
-from stapes.desktop.microphone import Microphone, hushed_portaudio
-from stapes.errors import AudioError, CancelledError, OptionError
+from stapes.desktop.microphone import Microphone, quiet_portaudio
+from stapes.errors import AudioError, OptionError
 from stapes.options import MAX_SPEAKERS, Options
 from stapes.units import SAMPLE_RATE
 from stapes.writers import FORMATS, CueLimits
@@ -28,21 +27,20 @@ from stapes.writers.destination import descriptor_of
 
 if TYPE_CHECKING:
     from stapes.audio.pcm_stream import PipedAudio
-    from stapes.live import Live
+    from stapes.live.feeder import Feeder
 
 _EXAMPLES = {
     "stapes listen": "caption the microphone",
     "stapes listen --system-audio --output call.srt": "both sides of a call",
     "arecord -f S16_LE -r 16000 | stapes listen": "PCM or WAV from a pipe",
 }
-_PIPE_LEAD_S = 40.0  # a pipe that is faster than speech waits, with enough in hand to fill a window
 _POLL_S = 0.02
 
 
-class _Source(NamedTuple):
+class _SoundSource(NamedTuple):
     sound: "Microphone | PipedAudio"
     names: Sequence[str | None]
-    """Of its one speaker, or of the speaker on each channel."""
+    """The name of its one speaker, or of the speaker on each channel."""
     is_playback: bool = False
 
 
@@ -50,7 +48,8 @@ def main(argv: list[str]) -> int:
     values, words = make_parser().parse(argv)
     if values.list_microphones:
         return list_microphones()
-    from stapes.cli.live_output import LiveOutput
+    from stapes.cli.live.output import LiveOutput
+    from stapes.live.feeder import Feeder
     from stapes.live.multi_speaker import Conversation, LiveSpeaker
 
     piped = _is_piped(values, words)
@@ -60,7 +59,7 @@ def main(argv: list[str]) -> int:
         raise error
     with ExitStack() as stack:
         if not piped and (plan.stream is None or descriptor_of(plan.stream) != 2):
-            stack.enter_context(hushed_portaudio())
+            stack.enter_context(quiet_portaudio())
         # Before the model loads, so that the first words are not lost.
         sources = [_open_pipe(values)] if piped else _open_microphones(values, stack)
         model, speakers, feeders = load_model(request), [], []
@@ -71,7 +70,7 @@ def main(argv: list[str]) -> int:
             for name, live in zip(names, lives, strict=True):
                 live.pause_s = live.pause_s if values.pause is None else values.pause
                 speakers.append(LiveSpeaker(name, live, is_playback))
-            feeders.append(_Feeder(sound, lives))
+            feeders.append(Feeder(sound, lives, console.error))
         with LiveOutput(plan, Conversation(speakers)) as output, ending_on_signal(lambda: _stop(feeders)):
             for feeder in feeders:
                 feeder.start()
@@ -80,64 +79,28 @@ def main(argv: list[str]) -> int:
     return int(output.failed or any(feeder.failed for feeder in feeders))
 
 
-def _open_pipe(values: argparse.Namespace) -> _Source:
+def _open_pipe(values: argparse.Namespace) -> _SoundSource:
     from stapes.audio.pcm_stream import PipedAudio
 
     pipe = PipedAudio(SAMPLE_RATE if values.sample_rate is None else values.sample_rate, values.channels or 1)
-    return _Source(pipe, _names(values.names, pipe.channels, "channels") or [None])
+    return _SoundSource(pipe, _names(values.names, pipe.channels, "channels") or [None])
 
 
-def _open_microphones(values: argparse.Namespace, stack: ExitStack) -> list[_Source]:
+def _open_microphones(values: argparse.Namespace, stack: ExitStack) -> list[_SoundSource]:
     devices = list(map(find_device, (values.microphone or [None]) + [SYSTEM] * values.system_audio))
     if len(set(devices)) < len(devices):
         raise AudioError(f"{max(devices, key=devices.count).name}: cannot be two speakers")
     usual = ["Me", "Others"] if values.system_audio and len(devices) == 2 else [one.name for one in devices]
     names = _names(values.names, len(devices), "microphones") or (usual if len(devices) > 1 else [None])
     sources = [
-        _Source(stack.enter_context(Microphone(device)), [name], device.loopback)
+        _SoundSource(stack.enter_context(Microphone(device)), [name], device.loopback)
         for device, name in zip(devices, names, strict=True)
     ]
     console.say(f"listening to {' and '.join(one.name for one in devices)}; Ctrl-C ends")
     return sources
 
 
-class _Feeder(threading.Thread):
-    """Carries a source's blocks to its stream, or each of its channels to one."""
-
-    def __init__(self, source: "Microphone | PipedAudio", lives: Sequence["Live"]) -> None:
-        super().__init__(name="stapes feeder", daemon=True)
-        self.failed = False
-        self._source, self._lives = source, lives
-
-    def run(self) -> None:
-        try:
-            for block in self._source:
-                for channel, live in enumerate(self._lives):
-                    if isinstance(block, bytes):
-                        live.feed(block)
-                    else:
-                        live.feed(block[:, channel] if len(self._lives) > 1 else block)
-                        live.catch_up(_PIPE_LEAD_S)
-        except (AudioError, OSError) as error:
-            self.failed = True
-            console.error(str(error))
-        except Exception as error:  # the model's, which the reader of the stream gets too
-            self.failed = not isinstance(error, CancelledError)
-        finally:
-            self._finish()
-
-    def stop(self) -> None:
-        if isinstance(self._source, Microphone):
-            self._source.stop()
-        else:  # a read cannot be interrupted
-            self._finish()
-
-    def _finish(self) -> None:
-        for live in self._lives:
-            live.finish()
-
-
-def _stop(feeders: Sequence[_Feeder]) -> None:
+def _stop(feeders: Sequence["Feeder"]) -> None:
     for feeder in feeders:
         feeder.stop()
 

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 
 from stapes.cli import console
 from stapes.cli.flags import Parser
-from stapes.cli.live_flags import add_microphone_flags, list_microphones
+from stapes.cli.live.flags import add_microphone_flags, list_microphones
 from stapes.cli.values import as_path
-from stapes.desktop.devices import Device, find_device
-from stapes.desktop.microphone import Microphone, hushed_portaudio
+from stapes.desktop.devices import InputDevice, find_device
+from stapes.desktop.microphone import Microphone, quiet_portaudio
 from stapes.errors import AudioError, OptionError
 from stapes.languages import language_code
 from stapes.util.text_files import read_text, split_lines
@@ -82,7 +82,7 @@ def read_sentences(path: Path) -> list[str]:
     return list(dict.fromkeys(sentences))
 
 
-def _read_aloud(sentences: list[str], takes: "Takes", device: Device) -> None:
+def _read_aloud(sentences: list[str], takes: "Takes", device: InputDevice) -> None:
     waiting = [number for number, sentence in enumerate(sentences) if not takes.has(sentence)]
     behind = [number for number, sentence in enumerate(sentences) if takes.has(sentence)]
     if not waiting:
@@ -107,12 +107,12 @@ def _read_aloud(sentences: list[str], takes: "Takes", device: Device) -> None:
             behind.append(waiting.pop(0))
 
 
-def _take(sentence: str, takes: "Takes", device: Device) -> bool:
+def _take(sentence: str, takes: "Takes", device: InputDevice) -> bool:
     """Whether it was kept."""
     from stapes.datasets.recorder import judge
 
     blocks: list[bytes] = []
-    with hushed_portaudio(), Microphone(device) as microphone:
+    with quiet_portaudio(), Microphone(device) as microphone:
         sound = iter(microphone)
         blocks.append(next(sound))
         console.say("speak now; Enter ends")
@@ -128,7 +128,7 @@ def _take(sentence: str, takes: "Takes", device: Device) -> bool:
     if take.samples is not None:
         takes.add(sentence, take.samples)
     if take.problem:
-        problem = take.problem if microphone.heard else microphone.mute_notice
+        problem = take.problem if microphone.has_signal else microphone.mute_notice
         console.warning(f"{problem}; {'once more' if take.samples is None else 'r redoes it'}")
     return take.samples is not None
 

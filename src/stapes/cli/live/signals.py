@@ -1,4 +1,4 @@
-"""For commands in which Ctrl-C means "that is all": the first ends the input, and only a second the work."""
+"""Signals in commands that record: the first Ctrl-C ends the input, and only a second ends the work."""
 
 import signal
 import threading
@@ -8,6 +8,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def ending_on_signal(end: Callable[[], None]) -> Iterator[None]:
+    """Call `end` on a new thread at the first signal to stop, and then restore the usual handlers."""
     numbers = [
         getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK") if hasattr(signal, name)
     ]

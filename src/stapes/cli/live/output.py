@@ -9,7 +9,7 @@ from stapes.batch.delivery import Delivery
 from stapes.batch.outputs import STDOUT
 from stapes.batch.plan import Plan
 from stapes.cli import console
-from stapes.cli.captions import Captions
+from stapes.cli.live.captions import Captions
 from stapes.errors import OutputError
 from stapes.live.multi_speaker import Conversation
 from stapes.writers import new_writer, write
@@ -23,9 +23,9 @@ class LiveOutput:
         self.failed = False
         self._plan, self._conversation = plan, conversation
         (self._job,), (format,) = plan.jobs, plan.formats
-        self._kept = plan.stream != STDOUT
-        format = "txt" if self._kept else format
-        self._writer = new_writer(format, **({} if self._kept else plan.limits))
+        self._to_file = plan.stream != STDOUT
+        format = "txt" if self._to_file else format
+        self._writer = new_writer(format, **({} if self._to_file else plan.limits))
         # Words can be shown one by one, but several speakers' would be mixed, and a cue needs its end.
         self._by_word = format == "txt" and len(conversation.speakers) == 1
         self._captions = Captions(self._print)
@@ -40,7 +40,7 @@ class LiveOutput:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        """However the listening ended, the words so far are kept."""
+        """Keep the words so far, however the listening ended."""
         with self._stack:
             for speaker in self._conversation.speakers:
                 speaker.live.close()
@@ -48,7 +48,7 @@ class LiveOutput:
             self._captions.add_lines(self._writer.end(self._conversation.result()))
 
     def update(self) -> bool:
-        """Pass on what is new, and say whether that was the last."""
+        """Show and save the new events, and return whether the streams have ended."""
         speakers = self._conversation.speakers
         over, events = all(speaker.live.done for speaker in speakers), []
         for speaker in speakers:
@@ -87,7 +87,7 @@ class LiveOutput:
     def _deliver(self) -> None:
         if self._job.files:
             self._delivery.write_files(self._job, self._conversation.result())
-        elif self._kept:
+        elif self._to_file:
             self._delivery.print_whole(self._conversation.result())
         self.failed |= self._delivery.failed
 
@@ -98,5 +98,5 @@ class LiveOutput:
                 sys.stdout.flush()
         except OSError:
             self._printing = False
-            if not self._kept:
+            if not self._to_file:
                 raise

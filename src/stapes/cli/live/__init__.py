@@ -1,0 +1,1 @@
+"""What `listen`, `dictate` and `record` share: their flags, their captions, and ending on Ctrl-C."""

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from stapes.checkpoints.hub import cache as hub
+from stapes.checkpoints import hub
 from stapes.cli.command_names import COMMANDS
 from stapes.ops.machine import kernel_sets
 from tests.support.bare_roots import GLIBC, bare_root, loader_and_libraries, skip_without_namespaces

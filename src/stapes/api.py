@@ -78,7 +78,7 @@ class Model:
 
     def __init__(self, model: str | os.PathLike[str], options: LoadOptions) -> None:
         choice = place_model(model, options)
-        self._source, plan = choice.source, choice.plan
+        self._source, plan = choice.source, choice.config
         self.name: str = self._source.name
         self.engine: EngineName = plan.engine
         self.device: str = plan.device

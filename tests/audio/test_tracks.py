@@ -30,7 +30,7 @@ def test_a_chosen_track_is_read_without_a_warning(video, track):
 
 
 def test_the_warning_names_the_flag(video):
-    with pytest.warns(StapesWarning, match=r"only track 2 \('Microphone'\) is used \(--track"):
+    with pytest.warns(StapesWarning, match=r"only track 2 \('Microphone'\) is used \(`track`"):
         read_audio(video)
 
 

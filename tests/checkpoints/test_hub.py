@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 import stapes
-from stapes.checkpoints.hub import cache as hub
+from stapes.checkpoints import hub
 from tests.support.random_models import make_adapter, make_checkpoint
 
 COMMIT = "c" * 40

@@ -88,7 +88,7 @@ def test_adapters_merge_as_in_peft(tmp_path, base, settings):
 def test_an_adapter_needs_its_own_base(tmp_path, base):
     adapter, _ = make_adapter(shutil.copytree(base, tmp_path / "moved"), tmp_path)
     shutil.rmtree(tmp_path / "moved")
-    with pytest.raises(stapes.ModelError, match=r"base model is out of reach.*--adapter"):
+    with pytest.raises(stapes.ModelError, match=r"base model is out of reach.*`adapter`"):
         stapes.load(adapter)
     with pytest.raises(stapes.ModelError, match="for another model"):
         stapes.load("tiny", adapter=adapter)

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from stapes.checkpoints.blocks import BLOCK_TYPES, dequantise
+from stapes.checkpoints.blocks import BLOCK_TYPES, dequantize
 from stapes.checkpoints.quantize import encode
 
 WRITTEN = ["q8_0", "q5_0", "q4_0", "q6_k", "q5_k", "q4_k"]
@@ -38,7 +38,7 @@ def test_any_bytes_mean_what_they_mean_to_gguf(dtype):
         blocks[name] = random.standard_normal(len(blocks))
     assert BLOCK_TYPES[dtype].code == theirs(dtype)
     np.testing.assert_array_equal(
-        dequantise(dtype, blocks).ravel(), gguf.dequantize(blocks.view(np.uint8), theirs(dtype))
+        dequantize(dtype, blocks).ravel(), gguf.dequantize(blocks.view(np.uint8), theirs(dtype))
     )
 
 

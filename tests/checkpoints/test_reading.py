@@ -299,7 +299,7 @@ def test_what_is_no_model_at_all(tmp_path):
 def test_slips_are_not_sent_to_the_hub(tmp_path, monkeypatch, model, cause):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "models").mkdir()
-    monkeypatch.setattr("stapes.checkpoints.hub.cache.model_folder", pytest.fail)
+    monkeypatch.setattr("stapes.checkpoints.hub.model_folder", pytest.fail)
     with pytest.raises(ModelError, match=cause):
         locate(model)
 

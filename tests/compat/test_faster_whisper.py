@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 import stapes
-from stapes.checkpoints.hub import cache as hub
+from stapes.checkpoints import hub
 from stapes.compat import faster_whisper as ours
 from stapes.compat.faster_whisper import vad
 from tests.support.sample_text import SAMPLE_WORDS, words

@@ -189,7 +189,7 @@ def test_a_failure_leaves_nothing_and_the_source_is_never_touched(tmp_path, rand
     before = weights.read_bytes()
     with pytest.raises(stapes.OutputError, match="being read from"):
         stapes.convert(source, source, to=to, force=True)
-    with pytest.raises(stapes.OptionError, match="--force"):
+    with pytest.raises(stapes.OptionError, match="`force`"):
         stapes.convert(random_model, source, to=to)
     assert weights.read_bytes() == before
     stapes.convert(random_model, source, to=to, quantize=None if to == "ggml" else "f32", force=True)

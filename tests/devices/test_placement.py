@@ -11,9 +11,9 @@ import stapes
 from stapes import ModelError, OptionError, StapesWarning, hardware
 from stapes.checkpoints import locate
 from stapes.cli import main
-from stapes.devices import bench_cache, installed, probe
-from stapes.devices import placement as choice
-from stapes.devices.routes import Route
+from stapes.devices import bench_cache, installed, placement, probe, request
+from stapes.devices.candidates import Candidate
+from stapes.devices.request import ModelRequest
 from stapes.diagnostics import throughput
 from stapes.engines.config import DeviceConfig
 from stapes.engines.gpu_memory import MODEL_SHAPES, too_little_memory, windows_that_fit
@@ -33,26 +33,26 @@ def machine(monkeypatch, tmp_path):
         monkeypatch.setenv(name, "")
 
     def describe(gpus, *ways, fails=(), model="tiny"):
-        def attempt(plan):
-            if {f"{plan.engine} {plan.backend}", plan.precision} & {*fails}:
+        def attempt(config):
+            if {f"{config.engine} {config.backend}", config.precision} & {*fails}:
                 raise RuntimeError("the runtime says no\nand more")
 
-        def load(source, plan):
-            plans.append(plan)
+        def load(source, config):
+            configs.append(config)
             return NativeConfig.of(LoadOptions()).load(source)
 
-        plans = []
+        configs = []
         adapters = [vulkan.Adapter(gpu.vendor, gpu.name, gpu.discrete, False, 0) for gpu in gpus]
-        for home in (choice, hardware):
+        for home in (placement, hardware):
             monkeypatch.setattr(home, "find_gpus", lambda: gpus)
         monkeypatch.setattr(hardware, "ask_drivers", lambda gpus: gpus)
         monkeypatch.setattr(vulkan, "list_adapters", lambda: adapters)
         monkeypatch.setattr(installed, "is_installed", lambda *way: " ".join(way) in ways)
         monkeypatch.setattr(installed, "runtime_builds", list)
-        monkeypatch.setattr(probe, "_TRIALS", dict.fromkeys(probe._TRIALS, attempt))
-        monkeypatch.setattr(choice, "import_module", lambda name: SimpleNamespace(load=load))
-        monkeypatch.setattr(choice.Wanted, "dims", MODEL_SHAPES[model])
-        return plans
+        monkeypatch.setattr(probe, "_PROBES", dict.fromkeys(probe._PROBES, attempt))
+        monkeypatch.setattr(request, "import_module", lambda name: SimpleNamespace(load=load))
+        monkeypatch.setattr(ModelRequest, "dims", MODEL_SHAPES[model])
+        return configs
 
     return describe
 
@@ -63,9 +63,9 @@ def where(**options):
 
 
 def test_a_laptop_takes_its_discrete_gpu_and_not_adapter_0(machine):
-    plans = machine(WINDOWS_LAPTOP, "onnx directml")
+    configs = machine(WINDOWS_LAPTOP, "onnx directml")
     assert where() == where(device="gpu") == where(device="DirectML") == "onnx directml:1 f16"
-    assert plans[0].free_bytes == RTX.free_bytes
+    assert configs[0].free_bytes == RTX.free_bytes
     assert where(device="directml:0") == where(device="gpu:0") == "onnx directml:0 f16"
     assert where(device="cpu") == where(engine="native") == "native cpu int8"
 
@@ -143,12 +143,12 @@ UNUSABLE = {
 
 @pytest.mark.parametrize(("gpus", "ways", "more", "cause"), UNUSABLE.values(), ids=UNUSABLE)
 def test_an_unusable_gpu_is_explained_by_auto_and_refused_by_name(machine, gpus, ways, more, cause):
-    plans = machine(gpus, *ways, **more)
+    configs = machine(gpus, *ways, **more)
     with pytest.warns(StapesWarning, match=cause):
         assert where() == "native cpu int8"
     with pytest.raises(stapes.StapesError, match=cause):
         where(device="gpu")
-    assert not plans
+    assert not configs
 
 
 def test_an_unlisted_card_runs_with_its_override_or_by_name(machine, monkeypatch):
@@ -178,7 +178,7 @@ def test_webgpu_does_not_slip_onto_software(machine, monkeypatch, gpus, cause):
         ([], {"device": "gpu"}, "no GPU was found"),
         ([RTX], {"device": "gpu:1"}, r"only gpu:0 \(NVIDIA RTX 4060\)"),
         ([RTX], {"device": "cuda:1"}, r"only cuda:0 \(NVIDIA RTX 4060\)"),
-        ([RADEON], {"device": "cuda"}, "no NVIDIA GPU was found; --device gpu takes the AMD Radeon"),
+        ([RADEON], {"device": "cuda"}, "no NVIDIA GPU was found; `device` gpu takes the AMD Radeon"),
         (
             [RADEON],
             {"device": "rocm", "engine": "ctranslate2"},
@@ -203,19 +203,20 @@ def test_a_refusal_names_its_cause_before_any_download(machine, gpus, options, c
 def test_another_build_of_onnx_runtime_is_removed_first(monkeypatch):
     monkeypatch.setattr(installed, "runtime_builds", lambda: ["onnxruntime"])
     assert (
-        Route("onnx", "cuda").install_command == "pip uninstall -y onnxruntime && pip install 'stapes[cuda]'"
+        Candidate("onnx", "cuda").install_command
+        == "pip uninstall -y onnxruntime && pip install 'stapes[cuda]'"
     )
-    assert Route("onnx", "webgpu").install_command == "pip install 'stapes[webgpu]'"
+    assert Candidate("onnx", "webgpu").install_command == "pip install 'stapes[webgpu]'"
 
 
 def test_the_batch_follows_free_memory_and_the_refusal_names_what_fits():
     large = MODEL_SHAPES["large-v3"]
-    plans = [DeviceConfig("onnx", "cuda", 0, "f32", 1, size * GB) for size in (6, 12, 24)]
-    counts = [windows_that_fit(large, plan) for plan in plans]
+    configs = [DeviceConfig("onnx", "cuda", 0, "f32", 1, size * GB) for size in (6, 12, 24)]
+    counts = [windows_that_fit(large, config) for config in configs]
     assert 0 == counts[0] < counts[1] < counts[2]
-    assert "try --precision f16 or --model turbo or --device cpu" in str(too_little_memory(large, plans[0]))
+    assert "try --precision f16 or --model turbo or --device cpu" in str(too_little_memory(large, configs[0]))
     assert "ran out of memory on a single window: try --precision f16" in str(
-        too_little_memory(large, plans[2])
+        too_little_memory(large, configs[2])
     )
 
 
@@ -230,7 +231,7 @@ def bench(monkeypatch, capsys, *seconds):
 
 def test_an_integrated_gpu_is_taken_only_if_asked_for_or_measured_faster(machine, monkeypatch, capsys):
     machine([IRIS], "onnx openvino", model="small")
-    assert "the integrated Intel Iris Xe needs --device gpu" in stapes.load("tiny").placement
+    assert "the integrated Intel Iris Xe needs `device` gpu" in stapes.load("tiny").placement
     assert where(device="gpu") == "onnx openvino:0 f16"
     assert bench(monkeypatch, capsys, 2, 1) == [("cpu", 30), ("openvino:0", 15)]
     assert where() == "native cpu int8"
@@ -259,7 +260,7 @@ def test_measurements_that_are_damaged_or_newer(machine, tmp_path):
     with pytest.warns(StapesWarning, match="a newer stapes wrote"):
         assert where() == "native cpu int8"
     with pytest.raises(stapes.OutputError, match="a newer stapes wrote"):
-        bench_cache.remember(bench_cache.Measurement("", "", "onnx", "webgpu", 1, 1))
+        bench_cache.store(bench_cache.Measurement("", "", "onnx", "webgpu", 1, 1))
 
 
 @pytest.mark.parametrize(
@@ -293,6 +294,6 @@ def test_an_optimum_folder_is_sized_without_parsing_its_graphs(tmp_path):
     for name in ("encoder_model.onnx", "decoder_model.onnx"):
         (tmp_path / name).write_bytes(b"no graph")
     with pytest.raises(ModelError, match="not a whole ONNX model"):
-        _ = choice.Wanted(tmp_path, LoadOptions()).dims
+        _ = ModelRequest(tmp_path, LoadOptions()).dims
     shutil.copy(locate("tiny").path / "config.json", tmp_path)
-    assert choice.Wanted(tmp_path, LoadOptions()).dims == choice.Wanted("tiny", LoadOptions()).dims
+    assert ModelRequest(tmp_path, LoadOptions()).dims == ModelRequest("tiny", LoadOptions()).dims

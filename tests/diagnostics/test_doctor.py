@@ -6,12 +6,12 @@ import pytest
 from stapes import hardware
 from stapes.cli import main
 from stapes.devices import installed
-from stapes.devices.routes import Route
+from stapes.devices.candidates import Candidate
 from stapes.diagnostics import selftest
 from stapes.diagnostics.selftest import SelfTest, Verdict
 from tests.support.fake_hardware import GB, IRIS, RADEON, RTX
 
-NATIVE = Route("native", "cpu")
+NATIVE = Candidate("native", "cpu")
 
 
 @pytest.fixture(scope="module")
@@ -55,7 +55,7 @@ def test_a_crash_or_a_hang_is_only_a_verdict(self_test, monkeypatch):
 
 
 def test_a_gpu_that_is_not_there_fails_with_the_runtimes_cause(self_test):
-    assert "CTranslate2" in self_test.run(Route("ctranslate2", "cuda", 99, RTX)).error
+    assert "CTranslate2" in self_test.run(Candidate("ctranslate2", "cuda", 99, RTX)).error
 
 
 @pytest.fixture

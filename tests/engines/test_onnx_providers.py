@@ -6,7 +6,7 @@ import pytest
 
 from stapes import ModelError
 from stapes.devices import installed, probe
-from stapes.devices.routes import Route
+from stapes.devices.candidates import Candidate
 from stapes.engines.config import DeviceConfig
 from stapes.engines.gpu_memory import is_out_of_memory
 from stapes.engines.onnx import providers
@@ -46,9 +46,9 @@ def test_a_provider_that_is_listed_but_fails_to_start_is_refused(monkeypatch, st
     ort = runtime()
     if "DmlExecutionProvider" in (offered := ort.get_available_providers()):
         pytest.skip("needs a build without DirectML")
-    plan = CPU._replace(backend="directml")
+    config = CPU._replace(backend="directml")
     with pytest.raises(ModelError, match="this build of ONNX Runtime has no DmlExecutionProvider"):
-        open_session(SQUARE, plan)
+        open_session(SQUARE, config)
 
     for home in (ort, ort.capi._pybind_state):
         monkeypatch.setattr(home, "get_available_providers", lambda: ["DmlExecutionProvider", *offered])
@@ -56,7 +56,7 @@ def test_a_provider_that_is_listed_but_fails_to_start_is_refused(monkeypatch, st
         "CPUExecutionProvider"
     ]
     with pytest.raises(ModelError, match=r"DmlExecutionProvider .* on directml:0"):
-        open_session(SQUARE, plan, static=static)
+        open_session(SQUARE, config, static=static)
 
 
 def test_directml_gets_the_session_that_it_needs():
@@ -91,7 +91,7 @@ def test_conflicts_are_found_without_importing_the_runtime(monkeypatch, tmp_path
     assert "lacks cuDNN 9: pip install" in libraries
     monkeypatch.setattr(nvidia, "cuda_version", lambda: 12)
     with pytest.raises(ModelError, match="needs CUDA 13, and NVIDIA's driver offers 12"):
-        probe.start(Route("onnx", "cuda"), None, 1)
+        probe.start(Candidate("onnx", "cuda"), None, 1)
 
 
 def test_running_out_of_memory_is_known_in_each_runtimes_words():

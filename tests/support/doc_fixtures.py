@@ -7,7 +7,7 @@ import numpy as np
 from safetensors.numpy import save_file
 
 import stapes
-from stapes.checkpoints.hub import cache as hub
+from stapes.checkpoints import hub
 from tests.support.media import encode, wav_bytes
 
 SENTENCE = "The smallest bone in your body sits inside your ear, and it carries every word that you hear."

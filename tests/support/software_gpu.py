@@ -7,7 +7,7 @@ import pytest
 
 from stapes import ModelError
 from stapes.devices import probe
-from stapes.devices.routes import Route
+from stapes.devices.candidates import Candidate
 from stapes.engines.onnx.providers import SOFTWARE_ADAPTER
 
 
@@ -17,7 +17,7 @@ def webgpu():
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv(SOFTWARE_ADAPTER, "1")
         try:
-            yield probe.start(Route("onnx", "webgpu"), "f32", 1)
+            yield probe.start(Candidate("onnx", "webgpu"), "f32", 1)
         except ModelError as error:
             if sys.platform == "linux" and "VK_DRIVER_FILES" in os.environ:
                 raise

@@ -216,7 +216,7 @@ def open_decoder(data: source.ByteSource, track: int | None) -> Decoder:
         used = next(one for one in tracks if one.default)
         named = f" ({label!r})" if (label := used.title or used.language) else ""
         note = f"has {len(tracks)} audio tracks; only track {used.number}{named} is used"
-        notify(f"{data.name}: {note} (--track chooses another)")
+        notify(f"{data.name}: {note} (`track` chooses another)")
     return decoder
 
 

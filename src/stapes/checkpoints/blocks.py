@@ -46,7 +46,7 @@ class Levels(NamedTuple):
     floors: NDArray[np.float32]
 
 
-def dequantise(dtype: str, blocks: NDArray[Any]) -> NDArray[np.float32]:
+def dequantize(dtype: str, blocks: NDArray[Any]) -> NDArray[np.float32]:
     """(blocks, values)."""
     scale = blocks["scale"].astype(np.float32)[:, None]
     if dtype == "q8_0":
@@ -55,12 +55,12 @@ def dequantise(dtype: str, blocks: NDArray[Any]) -> NDArray[np.float32]:
         levels = _levels(dtype, blocks).astype(np.float32).reshape(len(blocks), 16, 16)
         values = (levels - 32) * (scale * blocks["factors"])[..., None]
     else:
-        parts = take_apart(dtype, blocks)
+        parts = unpack_blocks(dtype, blocks)
         values = parts.levels.reshape(-1, 32) * parts.scales.reshape(-1, 1) + parts.floors.reshape(-1, 1)
     return np.asarray(values, np.float32).reshape(len(blocks), BLOCK_TYPES[dtype].values)
 
 
-def take_apart(dtype: str, blocks: NDArray[Any]) -> Levels:
+def unpack_blocks(dtype: str, blocks: NDArray[Any]) -> Levels:
     """Blocks of a 4- or 5-bit type, with a row for each in all three arrays."""
     scales = blocks["scale"].astype(np.float32)[:, None]
     if dtype.endswith("_k"):

@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from stapes.checkpoints import hub
 from stapes.checkpoints.folders import (
     ADAPTER_CONFIG,
     ADAPTERS,
@@ -15,7 +16,6 @@ from stapes.checkpoints.folders import (
     read_json,
     weight_files,
 )
-from stapes.checkpoints.hub import cache as hub
 from stapes.checkpoints.signatures import GRAPHS, READABLE, Format, identify, reading, refusal
 from stapes.errors import ModelError
 
@@ -63,7 +63,7 @@ def _adapter_in(source: ModelSource) -> Path:
 
 
 def _base_of(config: Path) -> ModelSource:
-    advice = f"name it with --model, and the adapter with --adapter {config.parent}"
+    advice = f"name it with `model`, and the adapter with `adapter` {config.parent}"
     if (
         not isinstance(name := read_json(config).get("base_model_name_or_path"), str)
         or not name.isprintable()

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from stapes.checkpoints.blocks import BLOCK_TYPES, Levels, dequantise, take_apart
+from stapes.checkpoints.blocks import BLOCK_TYPES, Levels, dequantize, unpack_blocks
 from stapes.checkpoints.signatures import reading
 from stapes.errors import ModelError
 from stapes.model.dims import Dims, Shape
@@ -72,7 +72,7 @@ class StoredTensor:
         stored = self.stored_rows(start, stop)
         with np.errstate(invalid="ignore", over="ignore"):
             if self.dtype in BLOCK_TYPES:
-                stored = dequantise(self.dtype, stored)
+                stored = dequantize(self.dtype, stored)
             elif self.dtype == "bf16":
                 stored = np.left_shift(stored, 16, dtype=np.uint32).view(np.float32)
             return self.checked(stored.astype(np.float32, copy=False).reshape(-1, *self.shape[1:]))
@@ -80,7 +80,7 @@ class StoredTensor:
     def read_levels(self, start: int, stop: int) -> Levels:
         """The same rows of a 4- or 5-bit matrix, as they were quantised."""
         with np.errstate(invalid="ignore"):
-            levels, scales, floors = take_apart(self.dtype, self.stored_rows(start, stop))
+            levels, scales, floors = unpack_blocks(self.dtype, self.stored_rows(start, stop))
         scales, floors = (self.checked(part).reshape(stop - start, -1) for part in (scales, floors))
         return Levels(levels.reshape(stop - start, -1), scales, floors)
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from stapes.checkpoints import hub
 from stapes.checkpoints.folders import VOCABULARIES, read_json, read_list
-from stapes.checkpoints.hub import cache as hub
 from stapes.errors import ModelError
 from stapes.languages import LANGUAGES
 from stapes.model.tokenizer import N_ENGLISH_PIECES, N_TIMESTAMPS, Tokenizer

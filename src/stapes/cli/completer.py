@@ -94,7 +94,7 @@ def _of_metavar(metavar: str, begun: str) -> Offers:
 def _words(kind: str) -> Offers:
     match kind:
         case "MODEL":
-            from stapes.checkpoints.hub.cache import REPOSITORIES  # brings NumPy
+            from stapes.checkpoints.hub import REPOSITORIES  # brings NumPy
 
             return REPOSITORIES
         case "LANGUAGE":

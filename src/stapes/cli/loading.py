@@ -26,4 +26,4 @@ def say_placement(model: "Model", device: str | None, *, always: bool = False) -
     from stapes.hardware import find_gpus
 
     if always or (device != "cpu" if device else model.engine != "native" or find_gpus()):
-        console.say(model.placement)
+        console.say(console.with_flags(model.placement))

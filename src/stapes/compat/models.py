@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from stapes.api import Model, load
+from stapes.checkpoints import hub
 from stapes.checkpoints.folders import CONFIG, CTRANSLATE2_WEIGHTS, GENERATION_CONFIG, VOCABULARIES, WEIGHTS
-from stapes.checkpoints.hub import cache as hub
 from stapes.compat.arguments import warn_ignored
 from stapes.compat.errors import familiar_errors
 from stapes.errors import ModelError, OptionError

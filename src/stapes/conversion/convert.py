@@ -50,7 +50,7 @@ def _check_destination(path: Path, is_folder: bool, force: bool) -> None:
             )
             raise OutputError(f"{path}: cannot be written: {wrong}")
         if not force and (not is_folder or any(path.iterdir())):
-            raise OptionError(f"{path}: it already exists; name another, or replace it with --force")
+            raise OptionError(f"{path}: it already exists; name another, or replace it with `force`")
 
 
 def write_model(source: ModelSource, path: Path, to: str, quantize: str) -> None:

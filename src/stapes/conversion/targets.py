@@ -41,7 +41,7 @@ def choose_target(destination: Path, to: str | None, quantize: str | None) -> tu
             (name for name, one in TARGETS.items() if one.extension == destination.suffix.lower()), None
         )
     if to is None:
-        raise OptionError(f"{destination}: name the format with --to {'|'.join(TARGETS)}")
+        raise OptionError(f"{destination}: name the format with `to` {'|'.join(TARGETS)}")
     if (name := _FORMAT_NAMES.get(to.lower(), to.lower())) not in TARGETS:
         raise OptionError(f"the format must be one of {', '.join(TARGETS)}, not {to!r}")
     types = TARGETS[name].types

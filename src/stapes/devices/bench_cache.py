@@ -16,13 +16,13 @@ FORMAT_VERSION = 1
 
 class Measurement(NamedTuple):
     cpu: str
-    """Machines may share a home folder."""
+    """The CPU's name, which tells apart machines that share a home folder."""
     gpu: str
     engine: str
     backend: str
     parameters: int
     speedup: float
-    """Over the native engine."""
+    """The GPU's speed over that of the native engine."""
 
 
 def count_parameters(dims: Dims) -> int:
@@ -30,7 +30,7 @@ def count_parameters(dims: Dims) -> int:
 
 
 def measurements(gpu: str) -> list[Measurement]:
-    """Those of this GPU on this machine, from the smallest model up."""
+    """Return what was measured of this GPU on this machine, from the smallest model up."""
     try:
         stored = [one for one in _read() if one.gpu == gpu]
     except OutputError as error:
@@ -45,7 +45,10 @@ def measurements(gpu: str) -> list[Measurement]:
 
 
 def speedup(known: list[Measurement], engine: str, backend: str, dims: Dims) -> float:
-    """0 if it is not known. A GPU gains with the size of a model, so a smaller model's figure stands in."""
+    """Return the speedup to expect for a model of this shape, or 0 if it is not known.
+
+    A GPU gains with the size of a model, so a smaller model's figure is a lower bound.
+    """
     size = count_parameters(dims)
     fitting = [
         one for one in known if (one.engine, one.backend) == (engine, backend) and one.parameters <= size
@@ -53,7 +56,7 @@ def speedup(known: list[Measurement], engine: str, backend: str, dims: Dims) -> 
     return fitting[-1].speedup if fitting else 0.0
 
 
-def remember(new: Measurement) -> None:
+def store(new: Measurement) -> None:
     kept = [one._asdict() for one in [*(old for old in _read() if old[:-1] != new[:-1]), new]]
     with writing(_path()):
         _path().parent.mkdir(parents=True, exist_ok=True)
@@ -68,7 +71,7 @@ def _path() -> Path:
 
 
 def _read() -> list[Measurement]:
-    """A damaged file only means measuring again."""
+    """Return the stored measurements, or none if the file is damaged: they can be made again."""
     try:
         content = json.loads(_path().read_bytes())
         if content["format_version"] > FORMAT_VERSION:

@@ -4,8 +4,8 @@ import re
 import sys
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
-from stapes.hardware.gpu import read_fact
 from stapes.options import Backend, EngineName
 
 MODULES: dict[EngineName, str] = {
@@ -43,24 +43,33 @@ def is_installed(engine: EngineName, backend: Backend) -> bool:
 
 
 def torch_toolkit(backend: Backend) -> str | None:
-    """The version of CUDA or ROCm that PyTorch was built for."""
-    home, name = _home("torch"), "hip" if backend == "rocm" else "cuda"
-    found = home and re.search(rf"^{name}\b.*= ['\"](\d+\.\d+)", read_fact(home / "version.py"), re.MULTILINE)
-    return found[1] if found else None
+    """Return the version of CUDA or ROCm that PyTorch was built for, from `torch.version`."""
+    version = _constants("torch", "version.py").get("hip" if backend == "rocm" else "cuda")
+    return ".".join(version.split(".")[:2]) if version else None
 
 
 def runtime_cuda_version() -> int | None:
-    """The major version that ONNX Runtime was built for."""
-    home = _home("onnxruntime")
-    facts = read_fact(home / "capi/build_and_package_info.py") if home else ""
-    return int(found[1]) if (found := re.search(r"cuda_version = ['\"](\d+)", facts)) else None
+    """Return the major version of CUDA that ONNX Runtime was built for.
+
+    It has no public way to say. If the file moves, a conflict is only explained less well.
+    """
+    version = _constants("onnxruntime", "capi/build_and_package_info.py").get("cuda_version")
+    return int(version.partition(".")[0]) if version else None
 
 
 def runtime_builds() -> list[str]:
-    """The packages that each hold an ONNX Runtime. They overwrite each other."""
+    """List the installed packages that each hold an ONNX Runtime. They overwrite each other."""
     home = _home("onnxruntime")
     records = [] if home is None else home.parent.glob("onnxruntime*.dist-info")
     return sorted(found[1].replace("_", "-") for one in records if (found := _RUNTIME_BUILD.match(one.name)))
+
+
+def _constants(package: str, file: str) -> dict[str, Any]:
+    """Run one of a package's generated modules of constants, without importing the package."""
+    import runpy
+
+    home = _home(package)
+    return runpy.run_path(str(home / file)) if home and (home / file).is_file() else {}
 
 
 def _home(module: str) -> Path | None:

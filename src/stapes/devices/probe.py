@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable
 
 from stapes.devices import installed
-from stapes.devices.routes import Route
+from stapes.devices.candidates import Candidate
 from stapes.engines.config import FULL_NAMES, DeviceConfig
 from stapes.errors import ModelError
 from stapes.hardware import amd, nvidia, vulkan
@@ -15,70 +15,79 @@ from stapes.options import Precision
 _CUDNN = 9
 
 
-def start(route: Route, precision: Precision | None, threads: int) -> DeviceConfig:
-    """Raises ModelError with the cause. Unless a precision is given, it is f16 if the GPU has that."""
-    gpu, free_bytes = route.gpu, route.gpu.free_bytes if route.gpu else None
-    if gpu and gpu.trouble and route.backend not in ("directml", "webgpu"):
+def start(candidate: Candidate, precision: Precision | None, threads: int) -> DeviceConfig:
+    """Run a tiny computation on the candidate and return its configuration, or raise ModelError.
+
+    Unless a precision is given, it is f16 if the GPU has that.
+    """
+    gpu, free_bytes = candidate.gpu, candidate.gpu.free_bytes if candidate.gpu else None
+    if gpu and gpu.trouble and candidate.backend not in ("directml", "webgpu"):
         raise ModelError(gpu.trouble)
-    if route.backend == "webgpu" and sys.platform == "linux":
-        _check_vulkan(route)
-    plan = _try(
-        DeviceConfig(route.engine, route.backend, route.number, precision or "f32", threads, free_bytes)
+    if candidate.backend == "webgpu" and sys.platform == "linux":
+        _check_vulkan(candidate)
+    config = _try(
+        DeviceConfig(
+            candidate.engine, candidate.backend, candidate.number, precision or "f32", threads, free_bytes
+        )
     )
     with contextlib.suppress(ModelError):
-        return plan if precision else _try(plan._replace(precision="f16"))
-    return plan
+        return config if precision else _try(config._replace(precision="f16"))
+    return config
 
 
-def _try(plan: DeviceConfig) -> DeviceConfig:
+def _try(config: DeviceConfig) -> DeviceConfig:
     try:
-        _TRIALS[plan.engine](plan)
+        _PROBES[config.engine](config)
     except (ImportError, OSError, RuntimeError, ValueError) as error:
         raise ModelError(str(error).strip().partition("\n")[0] or type(error).__name__) from error
-    return plan
+    return config
 
 
-def _try_torch(plan: DeviceConfig) -> None:
+def _try_torch(config: DeviceConfig) -> None:
     import torch
 
-    if plan.backend == "mps":
+    if config.backend == "mps":
         seen = int(torch.backends.mps.is_available())
     else:
         seen = torch.cuda.device_count() if torch.cuda.is_available() else 0
-    if plan.index >= seen:
-        toolkit = installed.torch_toolkit(plan.backend)
+    if config.index >= seen:
+        toolkit = installed.torch_toolkit(config.backend)
         raise ModelError(
             f"PyTorch sees {seen} such GPUs"
             + (
-                f": the driver may be too old for its {plan.backend} {toolkit}"
+                f": the driver may be too old for its {config.backend} {toolkit}"
                 if toolkit and not seen
                 else ""
             )
         )
-    kind = getattr(torch, FULL_NAMES[plan.precision])
-    ones = torch.ones(8, 8, dtype=kind, device="mps" if plan.backend == "mps" else f"cuda:{plan.index}")
+    kind = getattr(torch, FULL_NAMES[config.precision])
+    ones = torch.ones(8, 8, dtype=kind, device="mps" if config.backend == "mps" else f"cuda:{config.index}")
     if (ones @ ones).sum().item() != 8**3:
         raise ModelError("PyTorch's sums are wrong")
 
 
-def _try_ctranslate2(plan: DeviceConfig) -> None:
-    from stapes.engines.ctranslate2.engine import check_device
+def _try_ctranslate2(config: DeviceConfig) -> None:
+    from stapes.engines.ctranslate2.engine import WrongBuildError, check_device
 
-    check_device(plan)
+    try:
+        check_device(config)
+    except WrongBuildError as error:
+        command = Candidate(config.engine, config.backend).install_command
+        raise ModelError(f"{error}; for one that does: {command}") from error
 
 
-def _try_onnx(plan: DeviceConfig) -> None:
+def _try_onnx(config: DeviceConfig) -> None:
     from stapes.engines.onnx.providers import probe
 
-    if plan.backend in ("cuda", "tensorrt") and (lacking := _cuda_conflicts()):
+    if config.backend in ("cuda", "tensorrt") and (lacking := _cuda_conflicts()):
         raise ModelError("; ".join(lacking))
     try:
-        probe(plan)
+        probe(config)
     except ModelError as error:
         raise ModelError("; ".join([str(error), *_build_conflicts()])) from error
 
 
-_TRIALS: dict[str, Callable[[DeviceConfig], None]] = {
+_PROBES: dict[str, Callable[[DeviceConfig], None]] = {
     "torch": _try_torch,
     "ctranslate2": _try_ctranslate2,
     "onnx": _try_onnx,
@@ -86,7 +95,7 @@ _TRIALS: dict[str, Callable[[DeviceConfig], None]] = {
 
 
 def onnx_conflicts() -> list[str]:
-    """What is wrong with the installation of ONNX Runtime, each with its remedy."""
+    """List what is wrong with the installation of ONNX Runtime, each with its remedy."""
     return _build_conflicts() + _cuda_conflicts()
 
 
@@ -111,16 +120,20 @@ def _cuda_conflicts() -> list[str]:
     return [f"onnxruntime-gpu lacks {' and '.join(lacking)}: {remedy}"] if lacking else []
 
 
-def risk(route: Route) -> str | None:
-    """Why even trying this route might end the process. Only naming its device overrides that."""
-    return amd.target_trouble(route.gpu.gfx) if route.gpu and route.backend in ("rocm", "migraphx") else None
+def risk(candidate: Candidate) -> str | None:
+    """Say why even probing this candidate might end the process. Only naming its device overrides that."""
+    return (
+        amd.target_trouble(candidate.gpu.gfx)
+        if candidate.gpu and candidate.backend in ("rocm", "migraphx")
+        else None
+    )
 
 
-def _check_vulkan(route: Route) -> None:
-    """For want of a GPU's driver, WebGPU would quietly take Mesa's software one."""
+def _check_vulkan(candidate: Candidate) -> None:
+    """Raise unless Vulkan offers the GPU: WebGPU would quietly take Mesa's software adapter instead."""
     from stapes.engines.onnx.providers import SOFTWARE_ADAPTER
 
-    adapters, gpu = vulkan.list_adapters(), route.gpu
+    adapters, gpu = vulkan.list_adapters(), candidate.gpu
     if any(one.may_be(gpu) if gpu else not one.software for one in adapters):
         os.environ.setdefault("VK_LOADER_DRIVERS_DISABLE", "*lvp*")
     elif gpu or not adapters:

@@ -9,8 +9,8 @@ from typing import Any, get_args
 
 from stapes import hardware
 from stapes.devices import installed, probe
+from stapes.devices.candidates import PREFERENCE, Candidate, candidates_for, easiest_to_install
 from stapes.devices.gpu_placement import worth_trying
-from stapes.devices.routes import ORDER, Route, easiest, routes_to
 from stapes.diagnostics.selftest import SelfTest, Verdict
 from stapes.engines.config import DeviceConfig
 from stapes.engines.gpu_memory import MODEL_SHAPES, windows_that_fit
@@ -28,30 +28,35 @@ _OF_GPU = ("vendor", "name", "discrete", "total_bytes", "free_bytes", "trouble")
 
 
 def examine() -> dict[str, Any]:
+    """Describe the hardware, self-test every installed engine on it, and recommend one."""
     gpus = hardware.ask_drivers(hardware.find_gpus())
-    routes, cpu = _routes(gpus), _describe_cpu()
-    present = [route for route in routes if route.is_installed]
+    candidates, cpu = _candidates(gpus), _describe_cpu()
+    present = [candidate for candidate in candidates if candidate.is_installed]
     with (
         tempfile.TemporaryDirectory(prefix="stapes-doctor-", ignore_cleanup_errors=True) as scratch,
         ThreadPoolExecutor(min(_TESTS_AT_ONCE, usable_cores())) as pool,
     ):
         verdicts = dict(zip(present, pool.map(SelfTest(Path(scratch)).run, present), strict=True))
-    working = {route: verdict for route, verdict in verdicts.items() if verdict.error is None}
+    working = {candidate: verdict for candidate, verdict in verdicts.items() if verdict.error is None}
     return {
         "cpu": cpu,
         "gpus": [_describe_gpu(place, gpu) for place, gpu in enumerate(gpus)],
-        "engines": [_describe_route(route, verdicts.get(route)) for route in routes],
+        "engines": [_describe_candidate(candidate, verdicts.get(candidate)) for candidate in candidates],
         "conflicts": probe.onnx_conflicts(),
         "recommendation": _recommend(gpus, cpu, working),
     }
 
 
-def _routes(gpus: list[Gpu]) -> list[Route]:
-    """The CPU's, each GPU's, and those of a runtime that was built for a GPU that we do not see."""
-    routes = [*(Route(engine, "cpu") for engine in get_args(EngineName)), *routes_to(gpus)]
-    seen = {route[:2] for route in routes}
-    others = dict.fromkeys(Route(*way) for ways in ORDER.values() for way in ways if way not in seen)
-    return routes + [route for route in others if route.engine != "ctranslate2" and route.is_installed]
+def _candidates(gpus: list[Gpu]) -> list[Candidate]:
+    """Return the candidates of the CPU, of each GPU, and of runtimes built for a GPU that we do not see."""
+    candidates = [*(Candidate(engine, "cpu") for engine in get_args(EngineName)), *candidates_for(gpus)]
+    seen = {candidate[:2] for candidate in candidates}
+    others = dict.fromkeys(
+        Candidate(*runtime) for runtimes in PREFERENCE.values() for runtime in runtimes if runtime not in seen
+    )
+    return candidates + [
+        candidate for candidate in others if candidate.engine != "ctranslate2" and candidate.is_installed
+    ]
 
 
 def _describe_cpu() -> dict[str, Any]:
@@ -82,39 +87,44 @@ def _describe_gpu(place: int, gpu: Gpu) -> dict[str, Any]:
     return facts
 
 
-def _describe_route(route: Route, verdict: Verdict | None) -> dict[str, Any]:
+def _describe_candidate(candidate: Candidate, verdict: Verdict | None) -> dict[str, Any]:
     return {
-        "engine": route.engine,
-        "device": route.device,
-        "gpu": route.gpu and route.gpu.name,
-        "provider": PROVIDERS[route.backend].name if route.engine == "onnx" else None,
+        "engine": candidate.engine,
+        "device": candidate.device,
+        "gpu": candidate.gpu and candidate.gpu.name,
+        "provider": PROVIDERS[candidate.backend].name if candidate.engine == "onnx" else None,
         "status": "not installed" if verdict is None else "failed" if verdict.error else "ok",
         "precision": verdict and verdict.precision,
         "error": verdict and verdict.error,
-        "install": None if verdict else route.install_command,
+        "install": None if verdict else candidate.install_command,
     }
 
 
-def _recommend(gpus: list[Gpu], cpu: dict[str, Any], working: dict[Route, Verdict]) -> dict[str, Any] | None:
-    """What `auto` would take, with the best model for it."""
-    wanted = worth_trying(gpus, LoadOptions(), lambda: MODEL_SHAPES[_GPU_MODELS[0]])
-    on_cpu = [route for route in working if route.backend == "cpu"]
-    on_cpu.sort(key=lambda route: route.engine == "native" and cpu["kernels"] == NUMPY)
-    for route in [*(one for one in wanted if one in working), *on_cpu]:
-        precision: Any = working[route].precision
-        if route.gpu:
-            plan = DeviceConfig(route.engine, route.backend, route.number, precision, 1, route.gpu.free_bytes)
-            model = next((one for one in _GPU_MODELS if windows_that_fit(MODEL_SHAPES[one], plan)), None)
+def _recommend(
+    gpus: list[Gpu], cpu: dict[str, Any], working: dict[Candidate, Verdict]
+) -> dict[str, Any] | None:
+    """Return what `auto` would take, with the best model for it."""
+    on_gpu = worth_trying(gpus, LoadOptions(), lambda: MODEL_SHAPES[_GPU_MODELS[0]])
+    on_cpu = [candidate for candidate in working if candidate.backend == "cpu"]
+    on_cpu.sort(key=lambda candidate: candidate.engine == "native" and cpu["kernels"] == NUMPY)
+    for candidate in [*(one for one in on_gpu if one in working), *on_cpu]:
+        precision: Any = working[candidate].precision
+        if candidate.gpu:
+            config = DeviceConfig(
+                candidate.engine, candidate.backend, candidate.number, precision, 1, candidate.gpu.free_bytes
+            )
+            model = next((one for one in _GPU_MODELS if windows_that_fit(MODEL_SHAPES[one], config)), None)
         else:
             model = "base" if cpu["cores"] == 1 or cpu["kernels"] in (NUMPY, "portable") else DEFAULT_MODEL
         if model:
-            better = None if route.gpu or not wanted else easiest(wanted)
+            better = None if candidate.gpu or not on_gpu else easiest_to_install(on_gpu)
+            flags = f"--model {model} --engine {candidate.engine} --device {candidate.device}"
             return {
-                "engine": route.engine,
-                "device": route.device,
-                "format": f"{_FORMATS.get(route.engine, route.engine)} {precision}",
+                "engine": candidate.engine,
+                "device": candidate.device,
+                "format": f"{_FORMATS.get(candidate.engine, candidate.engine)} {precision}",
                 "model": model,
-                "command": f"stapes FILE --model {model} --engine {route.engine} --device {route.device}",
+                "command": f"stapes FILE {flags}",
                 "install": better.install_command if better and not better.is_installed else None,
             }
     return None

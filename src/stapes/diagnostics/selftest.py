@@ -14,9 +14,10 @@ import numpy as np
 
 from stapes.checkpoints import Checkpoint, GenerationSettings, StoredTensor, locate
 from stapes.checkpoints.formats import transformers as transformers_model
+from stapes.devices.candidates import Candidate
+from stapes.devices.cpu_placement import on_cpu
 from stapes.devices.gpu_placement import run_on
-from stapes.devices.placement import ModelRequest, on_cpu
-from stapes.devices.routes import Route
+from stapes.devices.request import ModelRequest
 from stapes.engines import DecodeRequest, DecodeResult, Engine
 from stapes.engines.gpu_memory import whisper_shape
 from stapes.engines.native.engine import NativeConfig
@@ -50,7 +51,7 @@ class SelfTest:
         _write_model(self.model)
         self._reference = NativeConfig(NUMPY, "f32", 1).load(locate(self.model))
 
-    def run(self, route: Route) -> Verdict:
+    def run(self, route: Candidate) -> Verdict:
         """The engine writes one text and reads another, and must find both as likely as NumPy does."""
         command = [sys.executable, "-P", "-c", _PROGRAM, str(self.model), json.dumps(route)]
         try:
@@ -82,7 +83,7 @@ class SelfTest:
 def answer(model: str, described: str) -> None:
     """The other process's part."""
     *way, gpu = json.loads(described)
-    route = Route(*way)._replace(gpu=gpu and Gpu(*gpu))
+    route = Candidate(*way)._replace(gpu=gpu and Gpu(*gpu))
     reply: dict[str, Any]
     try:
         wanted = ModelRequest(Path(model), LoadOptions(engine=route.engine, device=route.device, threads=1))
@@ -98,7 +99,7 @@ def answer(model: str, described: str) -> None:
             "tokens": decoded.tokens,
             "avg_logprob": decoded.avg_logprob,
             "logprobs": _logprobs(engine, slot, prompt, _TEXT),
-            "precision": choice.plan.precision,
+            "precision": choice.config.precision,
         }
     except StapesError as error:
         reply = {"error": str(error)}

@@ -6,13 +6,12 @@ from pathlib import Path
 
 import torch
 
-from stapes.checkpoints import Checkpoint, StoredTensor
+from stapes.checkpoints import Checkpoint, StoredTensor, hub
 from stapes.checkpoints.containers.safetensors_file import write_table
 from stapes.checkpoints.folders import ADAPTER_CONFIG, ADAPTERS
 from stapes.checkpoints.formats.companions import write_json
 from stapes.checkpoints.formats.peft import apply_adapter
 from stapes.checkpoints.formats.transformers import stored_name, write_model
-from stapes.checkpoints.hub import cache as hub
 from stapes.ops import Floats
 from stapes.train.parameters import LORA_SCALE
 

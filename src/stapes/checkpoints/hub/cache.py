@@ -1,4 +1,4 @@
-"""Model names, and the Hugging Face cache. Reading it ourselves saves huggingface_hub's slow import."""
+"""The Hugging Face cache, read by its documented layout, which saves huggingface_hub's slow import."""
 
 import os
 from pathlib import Path
@@ -6,27 +6,9 @@ from pathlib import Path
 from stapes.checkpoints.folders import CONFIG, GENERATION_CONFIG, VOCABULARIES, weight_files
 from stapes.errors import ModelError
 
-REPOSITORIES = {
-    **{
-        size + language: f"openai/whisper-{size}{language}"
-        for size in ("tiny", "base", "small", "medium")
-        for language in ("", ".en")
-    },
-    "large-v1": "openai/whisper-large",
-    "large-v2": "openai/whisper-large-v2",
-    "large-v3": "openai/whisper-large-v3",
-    "large": "openai/whisper-large-v3",
-    "large-v3-turbo": "openai/whisper-large-v3-turbo",
-    "turbo": "openai/whisper-large-v3-turbo",
-    **{
-        f"distil-{size}": f"distil-whisper/distil-{size}"
-        for size in ("small.en", "medium.en", "large-v2", "large-v3", "large-v3.5")
-    },
-}
-
 
 def cache_folder() -> Path:
-    """Where huggingface_hub keeps models, by its own order of precedence."""
+    """Return where huggingface_hub keeps models, by its own order of precedence."""
     setting = os.environ.get
     home = setting("HF_HOME") or Path(setting("XDG_CACHE_HOME") or "~/.cache", "huggingface")
     folder = setting("HF_HUB_CACHE") or setting("HUGGINGFACE_HUB_CACHE") or Path(home, "hub")
@@ -51,12 +33,12 @@ def cached_snapshot(repository: str, revision: str | None = None, cache: Path | 
 
 
 def absence_marker(snapshot: Path, name: str) -> Path:
-    """The empty file by which the cache remembers that a commit has no file of this name."""
+    """Return the empty file by which the cache remembers that a commit has no file of this name."""
     return snapshot.parent.parent / ".no_exist" / snapshot.name / name
 
 
 def cached_model(repository: str) -> Path | None:
-    """The snapshot, if it has every file that a download would bring."""
+    """Return the snapshot of `main`, if it has every file that a download would bring."""
     snapshot = cached_snapshot(repository)
     if snapshot is None:
         return None
@@ -69,24 +51,3 @@ def cached_model(repository: str) -> Path | None:
     except (ModelError, FileNotFoundError):
         return None
     return snapshot
-
-
-def model_folder(repository: str) -> Path:
-    if snapshot := cached_model(repository):
-        return snapshot
-    from stapes.checkpoints.hub.download import download
-
-    return download(repository, weights=True)
-
-
-def vocabulary_file(repository: str) -> Path:
-    """The repository's vocabulary, without its weights."""
-    snapshot = cached_snapshot(repository)
-    if snapshot is None or not any((snapshot / name).is_file() for name in VOCABULARIES):
-        from stapes.checkpoints.hub.download import download
-
-        snapshot = download(repository, weights=False)
-    for name in VOCABULARIES:
-        if (snapshot / name).is_file():
-            return snapshot / name
-    raise ModelError(f"{repository}: the repository has no vocabulary")

@@ -27,7 +27,7 @@ from stapes.checkpoints.folders import (
     shard_names,
     weight_like,
 )
-from stapes.checkpoints.hub import cache as hub
+from stapes.checkpoints.hub.cache import absence_marker, cache_folder, repository_folder
 from stapes.errors import ModelError
 from stapes.util.files import write_atomically
 from stapes.util.threads import in_thread
@@ -67,7 +67,7 @@ def _download(repository: str, weights: bool) -> Path:
     def fetch(name: str, label: str | None = None) -> Path:
         bar = _bar(label)
         return Path(
-            hf_hub_download(repository, name, revision=commit, cache_dir=hub.cache_folder(), tqdm_class=bar)
+            hf_hub_download(repository, name, revision=commit, cache_dir=cache_folder(), tqdm_class=bar)
         )
 
     # Look at the configuration first, so as not to fetch gigabytes of some other network.
@@ -87,7 +87,7 @@ def _download(repository: str, weights: bool) -> Path:
 
 
 def _list(repository: str) -> ModelInfo:
-    """Ask from another thread, because Ctrl-C cannot interrupt a name lookup that gets no answer."""
+    """List the repository on another thread, as Ctrl-C cannot interrupt a name lookup that hangs."""
     answer = in_thread("hub", lambda: HfApi().model_info(repository, timeout=_LISTING_TIMEOUT_S), daemon=True)
     for _ in range(10 * _LISTING_TIMEOUT_S):  # short waits, since Windows does not interrupt them either
         wait([answer], timeout=0.1)
@@ -96,10 +96,10 @@ def _list(repository: str) -> ModelInfo:
 
 def _record(repository: str, commit: str, names: list[str]) -> Path:
     """Leave what the next start needs in order to know, offline, that the snapshot is whole."""
-    folder = hub.repository_folder(repository)
+    folder = repository_folder(repository)
     snapshot = folder / "snapshots" / commit
     for name in {CONFIG, GENERATION_CONFIG, *VOCABULARIES}.difference(names):
-        marker = hub.absence_marker(snapshot, name)
+        marker = absence_marker(snapshot, name)
         marker.parent.mkdir(parents=True, exist_ok=True)
         marker.touch()
     (folder / "refs").mkdir(exist_ok=True)
@@ -145,6 +145,6 @@ def _explain(error: BaseException) -> str:
     if isinstance(error, errors.HfHubHTTPError):
         return f"the download failed: {constants.ENDPOINT} answered HTTP {error.response.status_code}"
     if isinstance(error, OSError) and error.errno and not isinstance(error, ConnectionError | TimeoutError):
-        return f"the download cannot be stored in {hub.cache_folder()}: {error.strerror}"
+        return f"the download cannot be stored in {cache_folder()}: {error.strerror}"
     cause = str(error).strip().partition("\n")[0] or "no answer"
     return f"cannot download it from {constants.ENDPOINT} ({cause:.120}): check the network"

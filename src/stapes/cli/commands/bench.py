@@ -81,7 +81,7 @@ def _race(name: str, native: LoadOptions, rivals: list[LoadOptions], asked: bool
 
     def time_on(options: LoadOptions) -> dict[str, Any]:
         choice = place_model(name, options)
-        engine, plan = choice.loaded(Stopwatch()), choice.plan
+        engine, plan = choice.loaded(Stopwatch()), choice.config
         return {
             "engine": plan.engine,
             "device": plan.device,
@@ -106,7 +106,7 @@ def _race(name: str, native: LoadOptions, rivals: list[LoadOptions], asked: bool
         if row["gpu"]:
             way = row["engine"], row["device"].partition(":")[0]
             speedup = row["times_real_time"] / cpu["times_real_time"]
-            bench_cache.remember(
+            bench_cache.store(
                 bench_cache.Measurement(cpu_name(), row["gpu"], *way, row["parameters"], speedup)
             )
     return [cpu, *rows]

@@ -48,7 +48,7 @@ def main(argv: list[str]) -> int:
 
 
 def _list(as_json: bool) -> None:
-    from stapes.checkpoints.hub.cache import REPOSITORIES, cache_folder
+    from stapes.checkpoints.hub import REPOSITORIES, cache_folder
     from stapes.util import dirs
 
     models = [(one.name, one.download_bytes, one.packed_bytes) for one in _stored().values()]

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from stapes.checkpoints.hub import cache as hub
+from stapes.checkpoints import hub
 from stapes.compat.arguments import warn_ignored
 from stapes.compat.errors import familiar_errors
 from stapes.compat.models import Download, load_as_asked, model_folder

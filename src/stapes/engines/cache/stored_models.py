@@ -6,8 +6,8 @@ from collections import defaultdict
 from pathlib import Path
 from typing import NamedTuple
 
+from stapes.checkpoints import hub
 from stapes.checkpoints.folders import CONFIG, read_json
-from stapes.checkpoints.hub import cache as hub
 from stapes.engines.cache.arrays import packed_files
 from stapes.engines.cache.converted import converted_folders
 from stapes.errors import ModelError, OptionError, OutputError

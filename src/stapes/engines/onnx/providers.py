@@ -1,4 +1,4 @@
-"""ONNX Runtime sessions that run on the planned device or not at all."""
+"""ONNX Runtime sessions that run on the configured device or not at all."""
 
 import contextlib
 import io
@@ -51,7 +51,7 @@ probe ({0}[1, 1, 4] x) => ({0}[1, 1, 2] y) {{
 
 @cache
 def runtime() -> Any:
-    """The `onnxruntime` module, with its telemetry off."""
+    """Return the `onnxruntime` module, with its telemetry off."""
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     try:
         import onnxruntime
@@ -62,18 +62,21 @@ def runtime() -> Any:
     return onnxruntime
 
 
-def provider_options(plan: DeviceConfig, compiled: Callable[[], str]) -> list[tuple[str, dict[str, str]]]:
-    """The providers in order. `compiled` gives a folder for what a provider compiles from this graph."""
-    device = {"device_id": str(plan.index)}
+def provider_options(config: DeviceConfig, compiled: Callable[[], str]) -> list[tuple[str, dict[str, str]]]:
+    """Return the execution providers in order, with their options.
+
+    `compiled` gives a folder for what a provider compiles from this graph.
+    """
+    device = {"device_id": str(config.index)}
     # An arena that doubles would take memory that the batch was sized to use.
     cuda = device | {"arena_extend_strategy": "kSameAsRequested", "cudnn_conv_algo_search": "HEURISTIC"}
     options: dict[str, str]
-    match plan.backend:
+    match config.backend:
         case "cuda":
             options = cuda
         case "tensorrt":
             options = device | {"trt_engine_cache_enable": "True", "trt_engine_cache_path": compiled()}
-            if plan.precision == "f16":
+            if config.precision == "f16":
                 options |= {"trt_fp16_enable": "True", "trt_layer_norm_fp32_fallback": "True"}
             # What TensorRT declines stays on the same GPU.
             return [(PROVIDERS["tensorrt"].name, options), (PROVIDERS["cuda"].name, cuda)]
@@ -82,8 +85,8 @@ def provider_options(plan: DeviceConfig, compiled: Callable[[], str]) -> list[tu
         case "migraphx":
             options = device | {"migraphx_model_cache_dir": compiled()}
         case "openvino":
-            precision = "FP16" if plan.precision == "f16" else "FP32"
-            options = {"device_type": _openvino_name(plan), "precision": precision, "cache_dir": compiled()}
+            precision = "FP16" if config.precision == "f16" else "FP32"
+            options = {"device_type": _openvino_name(config), "precision": precision, "cache_dir": compiled()}
         case "coreml":
             options = {
                 "ModelFormat": "MLProgram",
@@ -91,80 +94,80 @@ def provider_options(plan: DeviceConfig, compiled: Callable[[], str]) -> list[tu
                 "ModelCacheDirectory": compiled(),
             }
         case "webgpu":  # it takes no adapter's number, only a preference
-            options = {"powerPreference": "low-power" if plan.index else "high-performance"}
+            options = {"powerPreference": "low-power" if config.index else "high-performance"}
         case _:
             options = {}
-    return [(PROVIDERS[plan.backend].name, options)]
+    return [(PROVIDERS[config.backend].name, options)]
 
 
 def open_session(
     model: bytes,
-    plan: DeviceConfig,
+    config: DeviceConfig,
     configure: "Callable[[SessionOptions], None] | None" = None,
     *,
     static: bool = True,
 ) -> "InferenceSession":
-    """Raises ModelError unless the graph runs on the plan's device. Run one session at a time.
+    """Open a session on the configured device, or raise ModelError. Run one session at a time.
 
     If its shapes are not `static`, it may work them out on the CPU, but may do none of its products there.
     """
-    ort, wanted, on_gpu = runtime(), PROVIDERS[plan.backend].name, plan.backend != "cpu"
+    ort, provider, on_gpu = runtime(), PROVIDERS[config.backend].name, config.backend != "cpu"
     options = ort.SessionOptions()
     options.log_severity_level = _FATAL_ONLY  # errors are raised as well
-    options.intra_op_num_threads = 1 if on_gpu else plan.threads
+    options.intra_op_num_threads = 1 if on_gpu else config.threads
     options.execution_mode = ort.ExecutionMode.ORT_SEQUENTIAL
-    options.enable_mem_pattern = plan.backend not in ("directml", "webgpu")
+    options.enable_mem_pattern = config.backend not in ("directml", "webgpu")
     # Core ML has no kernels for some of the bookkeeping, and shares the CPU's memory anyway.
-    whole = static and plan.backend != "coreml"
+    whole = static and config.backend != "coreml"
     if on_gpu:
         key = "disable_cpu_ep_fallback" if whole else "record_ep_graph_assignment_info"
         options.add_session_config_entry(f"session.{key}", "1")
     if configure:
         configure(options)
     try:
-        providers = _attach(options, plan, lambda: _compiled_folder(model, plan))
+        providers = _attach(options, config, lambda: _compiled_folder(model, config))
         session = ort.InferenceSession(model, options, providers, enable_fallback=False)
     except ModelError:
         raise
     except Exception as error:  # its errors share no other base
-        raise ModelError(f"{wanted} cannot run the model on {plan.device}: {brief(error)}") from error
-    if wanted not in session.get_providers():
-        raise ModelError(f"{wanted} is installed, but failed to start on {plan.device}")
+        raise ModelError(f"{provider} cannot run the model on {config.device}: {brief(error)}") from error
+    if provider not in session.get_providers():
+        raise ModelError(f"{provider} is installed, but failed to start on {config.device}")
     if on_gpu and not whole and (left := _left_to_cpu(session)):
-        raise ModelError(f"{wanted} would leave the model's {left} to the CPU")
+        raise ModelError(f"{provider} would leave the model's {left} to the CPU")
     return session
 
 
-def allocate(plan: DeviceConfig, shape: Sequence[int], dtype: DTypeLike) -> "OrtValue":
-    """Zeros in the device's own memory. OpenVINO and Core ML have none, and get the host's."""
+def allocate(config: DeviceConfig, shape: Sequence[int], dtype: DTypeLike) -> "OrtValue":
+    """Return zeros in the device's own memory. OpenVINO and Core ML have none, and get the host's."""
     values, zeros = runtime().OrtValue, np.zeros(shape, dtype)
-    kind, *vendor = PROVIDERS[plan.backend].memory
+    kind, *vendor = PROVIDERS[config.backend].memory
     if kind == "cpu":
         return values.ortvalue_from_numpy(zeros)
     if kind == "webgpu":
-        _webgpu_device(plan.index)
+        _webgpu_device(config.index)
         return values.ortvalue_from_shape_and_type(list(shape), zeros.dtype, kind)  # always cleared
     try:
-        return values.ortvalue_from_numpy(zeros, kind, plan.index, *vendor)
+        return values.ortvalue_from_numpy(zeros, kind, config.index, *vendor)
     except RuntimeError as error:
         # Some builds for MIGraphX give Python no allocator. Each run then copies to the GPU.
-        if plan.backend != "migraphx" or "using this package" not in str(error):
+        if config.backend != "migraphx" or "using this package" not in str(error):
             raise
     return values.ortvalue_from_numpy(zeros)
 
 
-def probe(plan: DeviceConfig) -> "InferenceSession":
+def probe(config: DeviceConfig) -> "InferenceSession":
     """Run a convolution, which needs all of a provider's libraries. Raises ModelError if that fails."""
     runtime()
     try:
         from onnx import TensorProto, parser
     except ImportError as error:
         raise missing_extra("the onnx engine", "onnx", error) from error
-    half = plan.precision == "f16"
+    half = config.precision == "f16"
     text = _PROBE.format(*(("float16", TensorProto.FLOAT16) if half else ("float", TensorProto.FLOAT)))
     # Not static, so that a provider which did not start is told from one that lacks a kernel.
-    session = open_session(parser.parse_model(text).SerializeToString(), plan, static=False)
-    failure = f"{PROVIDERS[plan.backend].name} failed a test on {plan.device} in {plan.precision}"
+    session = open_session(parser.parse_model(text).SerializeToString(), config, static=False)
+    failure = f"{PROVIDERS[config.backend].name} failed a test on {config.device} in {config.precision}"
     try:
         sums = session.run(None, {"x": np.array([[[1, 2, 3, 4]]], np.float16 if half else np.float32)})[0]
     except Exception as error:
@@ -175,28 +178,28 @@ def probe(plan: DeviceConfig) -> "InferenceSession":
 
 
 def brief(error: BaseException) -> str:
-    """The end of a runtime's message, which is where the cause is."""
+    """Return the end of a runtime's message, which is where the cause is."""
     text = " ".join(str(error).split()).rpartition(" was false. ")[2]
     text = re.sub(r"^\[ONNXRuntimeError\] : \d+ : \w+ : ", "", text)
     return text if len(text) <= 240 else f"...{text[-240:]}"
 
 
 def _attach(
-    options: "SessionOptions", plan: DeviceConfig, compiled: Callable[[], str]
+    options: "SessionOptions", config: DeviceConfig, compiled: Callable[[], str]
 ) -> list[tuple[str, dict[str, str]]] | None:
-    """The session's `providers`, or None for a plug-in, which goes into its options."""
-    ort, name = runtime(), PROVIDERS[plan.backend].name
-    if plan.backend == "webgpu":
+    """Return the session's `providers`, or None for a plug-in, which goes into its options."""
+    ort, name = runtime(), PROVIDERS[config.backend].name
+    if config.backend == "webgpu":
         _register_webgpu()
         if not (devices := [one for one in ort.get_ep_devices() if one.ep_name == name]):
             raise ModelError(f"{name} finds no GPU")
-        options.add_provider_for_devices(devices[:1], provider_options(plan, compiled)[0][1])
+        options.add_provider_for_devices(devices[:1], provider_options(config, compiled)[0][1])
         return None
-    if plan.backend in ("cuda", "tensorrt"):
+    if config.backend in ("cuda", "tensorrt"):
         _preload_cuda()
     if name not in (offered := ort.get_available_providers()):
         raise ModelError(f"this build of ONNX Runtime has no {name}, only {', '.join(offered)}")
-    return provider_options(plan, compiled)
+    return provider_options(config, compiled)
 
 
 @cache
@@ -211,7 +214,7 @@ def _register_webgpu() -> None:
 
 @cache
 def _webgpu_device(index: int) -> "InferenceSession":
-    """Keeps the device open. Allocating first would ignore the preference, or abort with no adapter."""
+    """Keep the device open. Allocating first would ignore the preference, or abort with no adapter."""
     return probe(DeviceConfig("onnx", "webgpu", index, "f32", 1))
 
 
@@ -222,10 +225,11 @@ def _preload_cuda() -> None:
         runtime().preload_dlls()
 
 
-def _openvino_name(plan: DeviceConfig) -> str:
-    """A lone GPU has no number."""
+def _openvino_name(config: DeviceConfig) -> str:
+    """Return OpenVINO's name for the GPU, which has no number if it is the only one."""
+    # ONNX Runtime exports this function nowhere else.
     names = runtime().capi._pybind_state.get_available_openvino_device_ids()
-    return "GPU" if plan.index == 0 and "GPU" in names else f"GPU.{plan.index}"
+    return "GPU" if config.index == 0 and "GPU" in names else f"GPU.{config.index}"
 
 
 def _left_to_cpu(session: "InferenceSession") -> str:
@@ -236,8 +240,8 @@ def _left_to_cpu(session: "InferenceSession") -> str:
     return ", ".join(sorted(filter(_HEAVY.search, kinds)))
 
 
-def _compiled_folder(model: bytes, plan: DeviceConfig) -> str:
-    """One for each graph, as these caches know a graph by its names and not by its weights."""
-    folder = cache_folder() / "compiled" / f"{plan.backend}-{runtime().__version__}-{zlib.crc32(model):08x}"
+def _compiled_folder(model: bytes, config: DeviceConfig) -> str:
+    """Return a folder for this graph alone, as providers' caches know a graph by its names, not weights."""
+    folder = cache_folder() / "compiled" / f"{config.backend}-{runtime().__version__}-{zlib.crc32(model):08x}"
     folder.mkdir(parents=True, exist_ok=True)
     return str(folder)

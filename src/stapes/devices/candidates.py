@@ -1,4 +1,4 @@
-"""The ways to each vendor's GPUs, the fastest first, and what to install for each."""
+"""The engines and back ends that can run each vendor's GPUs, the fastest first, and what to install."""
 
 import sys
 from typing import NamedTuple
@@ -7,10 +7,10 @@ from stapes.devices import installed
 from stapes.hardware.gpu import Gpu, Vendor
 from stapes.options import Backend, EngineName
 
-_Way = tuple[EngineName, Backend]
+_Runtime = tuple[EngineName, Backend]
 
-_ANY_VENDOR: list[_Way] = [("onnx", "directml"), ("onnx", "webgpu")]
-ORDER: dict[Vendor, list[_Way]] = {
+_ANY_VENDOR: list[_Runtime] = [("onnx", "directml"), ("onnx", "webgpu")]
+PREFERENCE: dict[Vendor, list[_Runtime]] = {
     "nvidia": [
         ("torch", "cuda"),
         ("ctranslate2", "cuda"),
@@ -25,7 +25,7 @@ ORDER: dict[Vendor, list[_Way]] = {
     "other": _ANY_VENDOR,
 }
 ONLY_BY_NAME: tuple[Backend, ...] = ("tensorrt",)
-"""Its first run compiles for minutes."""
+"""Back ends that `auto` and `gpu` never choose: TensorRT's first run compiles for minutes."""
 
 _CTRANSLATE2_ROCM = (
     "https://github.com/OpenNMT/CTranslate2/releases/download/v4.9.1/rocm-python-wheels-{}.zip"
@@ -39,7 +39,9 @@ _ONNX_EXTRAS: dict[Backend, tuple[str, str]] = {
 }
 
 
-class Route(NamedTuple):
+class Candidate(NamedTuple):
+    """One engine on one device: a place where a model might run."""
+
     engine: EngineName
     backend: Backend
     number: int = 0
@@ -93,23 +95,24 @@ def _onnx_command(backend: Backend) -> str:
     return command if present in ([], [build]) else f"pip uninstall -y {' '.join(present)} && {command}"
 
 
-def routes_to(gpus: list[Gpu]) -> list[Route]:
-    """Discrete GPUs come first, and of those the one with the most free memory."""
+def candidates_for(gpus: list[Gpu]) -> list[Candidate]:
+    """Return every candidate in the order to try: discrete GPUs first, and the emptiest of them first."""
     return [
-        Route(engine, backend, number, gpu)
+        Candidate(engine, backend, number, gpu)
         for gpu in sorted(gpus, key=lambda gpu: (not gpu.discrete, -(gpu.free_bytes or 0)))
-        for engine, backend in ORDER[gpu.vendor]
+        for engine, backend in PREFERENCE[gpu.vendor]
         if (number := _number(backend, gpu, gpus)) is not None
     ]
 
 
-def easiest(routes: list[Route]) -> Route:
-    """The one to suggest: the fastest that an extra sets up, with nothing of the vendor's but a driver."""
-    plain: list[_Way] = [("onnx", "cuda"), ("torch", "mps"), *_ANY_VENDOR]
-    return next((route for route in routes if route[:2] in plain), routes[0])
+def easiest_to_install(candidates: list[Candidate]) -> Candidate:
+    """Return the fastest candidate that an extra sets up with nothing of the vendor's but a driver."""
+    plain: list[_Runtime] = [("onnx", "cuda"), ("torch", "mps"), *_ANY_VENDOR]
+    return next((candidate for candidate in candidates if candidate[:2] in plain), candidates[0])
 
 
 def _number(backend: Backend, gpu: Gpu, gpus: list[Gpu]) -> int | None:
+    """Return the back end's own number for a GPU, or None if it cannot reach it."""
     if backend == "directml":
         return gpu.adapter
     if backend == "migraphx" and sys.platform == "win32":

@@ -1,0 +1,43 @@
+"""Which engine runs a model on the CPU."""
+
+import os
+
+from stapes.devices.request import ModelRequest, Placement, check_precision
+from stapes.engines.config import DeviceConfig
+from stapes.engines.native.engine import NativeConfig
+from stapes.errors import missing_extra
+from stapes.ops.machine import choose_kernel_set, kernel_sets
+from stapes.options import EngineName, Precision
+
+_WITHOUT_KERNELS: tuple[EngineName, ...] = ("onnx", "ctranslate2", "torch")
+
+
+def on_cpu(request: ModelRequest) -> Placement:
+    """Load the model on the CPU: on the native engine, unless another was named or is needed."""
+    options = request.options
+    engine = _cpu_engine(request) if options.engine == "auto" else options.engine
+    check_precision(engine, options)
+    if engine != "native":
+        default: Precision = "int8" if engine == "ctranslate2" else "f32"
+        _check_installed(engine)
+        return request.load(DeviceConfig(engine, "cpu", 0, options.precision or default, request.threads))
+    cpu = NativeConfig.of(options)
+    config = DeviceConfig(engine, "cpu", 0, cpu.precision, cpu.threads)
+    return Placement(request.source, config, cpu.load(request.source), cpu.kernels)
+
+
+def _cpu_engine(request: ModelRequest) -> EngineName:
+    if not kernel_sets() and not os.environ.get("STAPES_ISA"):  # any other is faster than NumPy
+        from stapes.devices.installed import is_installed
+
+        return next((one for one in _WITHOUT_KERNELS if is_installed(one, "cpu")), "native")
+    check_precision("native", request.options)
+    choose_kernel_set(request.options.precision or "int8")  # a refusal should not wait for a download
+    return "onnx" if request.needs_onnx else "native"
+
+
+def _check_installed(engine: EngineName) -> None:
+    from stapes.devices.installed import MODULES, is_installed
+
+    if not is_installed(engine, "cpu"):
+        raise missing_extra(f"the {engine} engine", engine, ImportError(name=MODULES[engine]))

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from stapes.evaluate.scores import count_errors, interval, wrong_characters
+from stapes.evaluate.scores import bootstrap_interval, count_errors, wrong_characters
 
 RESAMPLES = 10_000
 UNSPACED_LANGUAGES = {"zh", "ja", "yue", "th"}
@@ -56,7 +56,7 @@ def compare(pairs: Sequence[tuple[Score, Score]], relative: bool) -> Difference:
     """Return the change from each pair's first to its second, in points or in percent of the first."""
     extra = [new.errors - old.errors for old, new in pairs]
     scale = [old.errors if relative else old.length for old, _ in pairs]
-    return Difference(100 * sum(extra) / max(sum(scale), 1), *interval(extra, scale, RESAMPLES))
+    return Difference(100 * sum(extra) / max(sum(scale), 1), *bootstrap_interval(extra, scale, RESAMPLES))
 
 
 def _letters(text: str, language: str = "") -> str:

@@ -19,7 +19,7 @@ from common import argument_parser, note, read_json, write_json
 from corpora import SAMPLE_RATE, Recording
 
 import stapes
-from stapes.evaluate.scores import count_errors, normal_words, rates
+from stapes.evaluate.scores import count_errors, normalised_words, rates
 from stapes.train.augment import mix
 from stapes.vad.energy import loud_positions
 
@@ -159,7 +159,7 @@ def _timing(
     language = clips[0].language
 
     def words(texts: Sequence[str]) -> list[tuple[str, int, bool, bool]]:
-        split = [normal_words(text, "", language)[0] for text in texts]
+        split = [normalised_words(text, "", language)[0] for text in texts]
         return [
             (word, n, at == 0, at == len(one) - 1)
             for n, one in enumerate(split)

@@ -23,13 +23,13 @@ from stapes.datasets.rows import Row
 from stapes.datasets.samples import SampleReader
 from stapes.engines import ModelSpec
 from stapes.train.augment import Augmenter
-from stapes.train.distributed import Team, choose_type
-from stapes.train.examples import Composer, Example
-from stapes.train.model import Learner
+from stapes.train.distributed import ProcessGroup, choose_dtype
+from stapes.train.examples import Example, ExampleBuilder
+from stapes.train.model import TrainingModel
 from stapes.train.options import Augmentation, Tuning
 from stapes.train.parameters import LORA_SCALE, Parameters
-from stapes.train.replay import Rehearsal
-from stapes.train.trainer import STEPS_PER_PADDING, Material, Trainer
+from stapes.train.replay import ReplayGenerator
+from stapes.train.trainer import STEPS_PER_PADDING, Trainer, TrainingSet
 
 CPU = torch.device("cpu")
 BATCH = Tuning.batch_size
@@ -38,10 +38,10 @@ BATCH = Tuning.batch_size
 class Setting:
     def __init__(self, model: str, threads: int) -> None:
         self.model, self.base, self.reader = model, read_checkpoint(locate(model)), SampleReader()
-        self.card = ModelSpec(self.base.dims, self.base.tokenizer, self.base.settings)
-        self.composer = Composer(self.card, self.reader, Augmenter(Augmentation(), [], self.reader))
+        self.spec = ModelSpec.of(self.base)
+        self.builder = ExampleBuilder(self.spec, self.reader, Augmenter(Augmentation(), [], self.reader))
         self.engine = stapes.load(model, threads=threads)._scheduler.engine
-        self.owners, self.dtype = self.engine.padding.owners, choose_type("auto", CPU)
+        self.owners, self.dtype = self.engine.padding.owners, choose_dtype("auto", CPU)
 
 
 class Runner:
@@ -89,14 +89,14 @@ def peer(setting: Setting, frozen_encoder: bool, batches: Sequence[Sequence[Exam
 
 def ours(setting: Setting, frozen_encoder: bool, thin: bool, cache: Path | None = None) -> Runner:
     parameters = Parameters(setting.base, Tuning(freeze_encoder=frozen_encoder), CPU, setting.dtype)
-    learner = Learner(parameters, setting.owners if thin else None, cache)
+    network = TrainingModel(parameters, setting.owners if thin else None, cache)
 
     def backward(batch: Sequence[Example], number: int) -> float:
         if number % STEPS_PER_PADDING == 0:
-            learner.refresh_padding()
+            network.refresh_padding()
         total = 0.0
-        for index, examples in enumerate(learner.passes(batch)):
-            loss = learner.loss(examples, f"{number}-{index}") / sum(one.taught for one in batch)
+        for index, examples in enumerate(network.micro_batches(batch)):
+            loss = network.loss(examples, f"{number}-{index}") / sum(one.n_targets for one in batch)
             loss.backward()
             total += loss.item()
         return total
@@ -108,7 +108,7 @@ def race(setting: Setting, rows: Sequence[Row], steps: int) -> None:
     # Evenly through the rows by length, so that few batches stand for the whole corpus.
     ranked = sorted(rows, key=lambda row: row.duration_s)
     picked = [ranked[(2 * n + 1) * len(rows) // (2 * steps * BATCH)] for n in range(steps * BATCH)]
-    batches = [list(map(setting.composer.plain, picked[n::steps])) for n in range(steps)]
+    batches = [list(map(setting.builder.plain, picked[n::steps])) for n in range(steps)]
     print(f"{setting.model}, {setting.dtype}: clips of {np.mean([row.duration_s for row in picked]):.2f} s")
     with tempfile.TemporaryDirectory() as cache:
         for frozen in (False, True):
@@ -136,25 +136,25 @@ def race(setting: Setting, rows: Sequence[Row], steps: int) -> None:
 
 
 def cost(setting: Setting, rows: Sequence[Row], steps: int, tuning: Tuning, threads: int) -> None:
-    """Print an epoch's time and memory, scaled up from real steps with augmentation and rehearsal."""
+    """Print an epoch's time and memory, scaled up from real steps with augmentation and replay."""
     rows = sorted(rows, key=lambda row: row.duration_s)[
         len(rows) // (2 * steps * BATCH) :: len(rows) // (steps * BATCH)
     ]
     rows = rows[: steps * BATCH]
-    rehearsal = Rehearsal(setting.card, rows, setting.reader, 0)
-    material = Material(rows, rows[:1], rehearsal.collect(setting.engine, steps, lambda _: None))
+    replay = ReplayGenerator(setting.spec, rows, setting.reader, 0)
+    training_set = TrainingSet(rows, rows[:1], replay.collect(setting.engine, steps, lambda _: None))
     del setting.engine
-    learner = Learner(Parameters(setting.base, tuning, CPU, setting.dtype), setting.owners)
-    run = Trainer(learner, material, setting.composer, rehearsal, tuning, Team(CPU, threads)).run()
+    network = TrainingModel(Parameters(setting.base, tuning, CPU, setting.dtype), setting.owners)
+    run = Trainer(network, training_set, setting.builder, replay, tuning, ProcessGroup(CPU, threads)).run()
     next(run)
     began = time.perf_counter()
     for _ in range(steps):
         next(run)
     minutes = 60 * (time.perf_counter() - began) / sum(row.duration_s for row in rows)
     # The largest pass that any data can bring sets the memory.
-    longest = setting.composer.plain(rows[-1])
+    longest = setting.builder.plain(rows[-1])
     longest = longest._replace(mel=np.resize(longest.mel, (3000, longest.mel.shape[1])))
-    learner.loss(next(learner.passes([longest] * BATCH))).backward()
+    network.loss(next(network.micro_batches([longest] * BATCH))).backward()
     peak_gb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e9 if sys.platform == "darwin" else 1e6)
     print(f"{setting.model}, {tuning.method}: {minutes:.1f} minutes a pass over an hour, {peak_gb:.1f} GB")
 

@@ -238,7 +238,7 @@ def test_errors_are_the_kinds_that_programs_catch(adapter, samples, tmp_path):
 
 
 @pytest.mark.parametrize("length", [0, RATE])
-def test_nothing_to_hear_still_has_a_language(adapter, length):
+def test_a_recording_without_speech_still_has_a_language(adapter, length):
     segments, info = adapter.transcribe(np.zeros(length, np.float32), vad_filter=True)
     assert (list(segments), info.language, info.duration_after_vad) == ([], "en", 0)
 

@@ -149,7 +149,7 @@ def test_long_silence_is_cut_without_a_model(rows_of):
     assert [(row.start_s, row.end_s) for row in rows] == [(0, 25), (25, 50), (50, 75), (75, 100)]
 
 
-def test_plain_text_is_cut_where_it_is_heard(tmp_path, model, samples):
+def test_plain_text_is_cut_where_it_is_spoken(tmp_path, model, samples):
     starts, audio = [1, 15, 29], np.zeros(40 * 16000)
     for start_s in starts:
         audio[start_s * 16000 :][: len(samples)] = samples

@@ -13,12 +13,12 @@ import pytest
 import stapes
 from stapes.audio import read_audio
 from stapes.cli import main
-from stapes.cli.commands.eval import _entrants
+from stapes.cli.commands.eval import _candidates
 from stapes.datasets.loading import read_rows
 from stapes.datasets.rows import Row
 from stapes.evaluate import inference
-from stapes.evaluate.evaluation import Run, score_runs
-from stapes.evaluate.inference import Heard, hear_rows
+from stapes.evaluate.evaluation import ModelRun, score_runs
+from stapes.evaluate.inference import Hypothesis, transcribe_rows
 from stapes.evaluate.summary import summarise, tables
 from stapes.evaluate.training_record import write_record
 from tests.support.media import encode, wav_bytes
@@ -75,7 +75,9 @@ def test_models_are_compared_in_pairs(sample):
     rows = [Row(origin="", audio=sample, text="a b c d", duration_s=2) for _ in range(12)]
 
     def run_of(name, texts):
-        return Run(name, "native", 6.0, {at: Heard(((0, 2, text),), "it") for at, text in enumerate(texts)})
+        return ModelRun(
+            name, "native", 6.0, {at: Hypothesis(((0, 2, text),), "it") for at, text in enumerate(texts)}
+        )
 
     # The rows differ far more than the models do, which only pairing cancels.
     runs = [run_of("old", ["a b c", ""] * 6), run_of("new", ["a b c d", "a"] * 6)]
@@ -91,7 +93,7 @@ def test_models_are_compared_in_pairs(sample):
 def test_adapters_go_with_their_models():
     flags = [("adapter", "a"), ("model", "tiny"), ("model", "base"), ("model", "base")]
     flags += [("adapter", "b"), ("adapter", "c")]
-    assert _entrants(flags) == [("tiny", "a"), ("base", None), ("base", "b"), ("base", "c")]
+    assert _candidates(flags) == [("tiny", "a"), ("base", None), ("base", "b"), ("base", "c")]
 
 
 def test_training_rows_are_never_scored_unawares(manifest, run, model, tmp_path, samples):
@@ -128,15 +130,15 @@ def test_a_row_that_fails_loses_nothing_else(manifest, run, tmp_path, samples, m
 
 
 @pytest.mark.parametrize("longest_array_s", [300, 1])
-def test_parts_of_a_recording_are_heard_on_their_own_clock(
+def test_parts_of_a_recording_are_timed_from_their_own_start(
     manifest, model, tmp_path, samples, monkeypatch, longest_array_s
 ):
     monkeypatch.setattr(inference, "_LONGEST_ARRAY_S", longest_array_s)
     encode(tmp_path / "talk.mp3", np.concatenate([np.zeros(20 * 16000), samples]), codec="mp3")
     rows = read_rows(manifest({"audio": "talk.mp3", "offset": 19}, {"audio": "talk.mp3", "end": 9}))
-    heard = dict(hear_rows(model, rows, None, beam_size=1))
-    assert ("smallest bone" in heard[0].text, heard[1].text) == (True, "")
-    assert heard[0].phrases[0][0] < 2
+    hypotheses = dict(transcribe_rows(model, rows, None, beam_size=1))
+    assert ("smallest bone" in hypotheses[0].text, hypotheses[1].text) == (True, "")
+    assert hypotheses[0].phrases[0][0] < 2
 
 
 class Page(HTMLParser):

@@ -9,15 +9,15 @@ import pytest
 from whisper_normalizer.english import EnglishTextNormalizer
 
 from stapes.datasets.rows import Row
-from stapes.evaluate.inference import Heard
+from stapes.evaluate.inference import Hypothesis
 from stapes.evaluate.normalise import normalise
 from stapes.evaluate.passages import passages_of
-from stapes.evaluate.scores import count_errors, interval, rates
+from stapes.evaluate.scores import bootstrap_interval, count_errors, rates
 from stapes.languages import LANGUAGES
 
 
 @pytest.mark.parametrize(
-    ("language", "written", "heard"),
+    ("language", "reference", "hypothesis"),
     [
         ("en", "Mr. Smith won’t pay twenty-five dollars.", "mister smith will not pay $25"),
         ("it", "Premere ventitré, o un tasto [bip].", "premere 23 o 1 tasto"),
@@ -35,12 +35,12 @@ from stapes.languages import LANGUAGES
         ("th", "ยี่สิบสามคน", "23 คน"),
     ],
 )
-def test_what_sounds_the_same_is_no_error(language, written, heard):
-    assert rates([count_errors(written, heard, language)]) == (0, 0)
+def test_what_sounds_the_same_is_no_error(language, reference, hypothesis):
+    assert rates([count_errors(reference, hypothesis, language)]) == (0, 0)
 
 
 @pytest.mark.parametrize(
-    ("language", "written", "heard", "errors"),
+    ("language", "reference", "hypothesis", "errors"),
     [
         ("it", "premere ventitré", "premere 24", (1, 2)),
         ("it", "premere 23", "premere ventitré", (0, 2)),
@@ -51,8 +51,8 @@ def test_what_sounds_the_same_is_no_error(language, written, heard):
         (None, "One 2", "", (2, 2)),
     ],
 )
-def test_what_differs_is_counted(language, written, heard, errors):
-    assert count_errors(written, heard, language)[:2] == errors
+def test_what_differs_is_counted(language, reference, hypothesis, errors):
+    assert count_errors(reference, hypothesis, language)[:2] == errors
 
 
 def test_numbers_never_break_a_language():
@@ -63,10 +63,10 @@ def test_numbers_never_break_a_language():
 
 
 def test_english_agrees_with_jiwer_after_whispers_normaliser():
-    truths = ["It's the colour of Dr. Lee's two cars.", "Um, nineteen eighty-four was cold."]
-    heard = ["It is a color of doctor Lee's 2 carts", "1984 was very cold"]
-    normal = [list(map(EnglishTextNormalizer(), texts)) for texts in (truths, heard)]
-    ours = rates([count_errors(*pair, "en") for pair in zip(truths, heard, strict=True)])
+    references = ["It's the colour of Dr. Lee's two cars.", "Um, nineteen eighty-four was cold."]
+    hypotheses = ["It is a color of doctor Lee's 2 carts", "1984 was very cold"]
+    normal = [list(map(EnglishTextNormalizer(), texts)) for texts in (references, hypotheses)]
+    ours = rates([count_errors(*pair, "en") for pair in zip(references, hypotheses, strict=True)])
     assert ours == pytest.approx((100 * jiwer.wer(*normal), 100 * jiwer.cer(*normal)))
     assert ours[0] > 0
 
@@ -74,18 +74,18 @@ def test_english_agrees_with_jiwer_after_whispers_normaliser():
 def test_the_interval_is_that_of_theory():
     wrong = np.random.default_rng(1).binomial(10, 0.2, 1000)
     centre, reach = 10 * wrong.mean(), 1.96 * 10 * wrong.std() / 1000**0.5
-    assert interval(wrong, [10] * 1000) == pytest.approx((centre - reach, centre + reach), abs=0.1)
+    assert bootstrap_interval(wrong, [10] * 1000) == pytest.approx((centre - reach, centre + reach), abs=0.1)
 
 
 def test_a_long_row_is_scored_in_passages_that_add_up():
     chance = random.Random(0)
-    truth = ["".join(chance.choices("abcdefg", k=5)) for _ in range(600)]
+    reference = ["".join(chance.choices("abcdefg", k=5)) for _ in range(600)]
     kept = [n for n in range(600) if not 300 <= n < 360]  # a word a second, and a minute is skipped
-    phrases = tuple((n, n + 1, f" {truth[n]}" + " extra" * (n % 50 == 7)) for n in kept)
-    row = Row(origin="", audio=Path(), text=" ".join(truth), duration_s=600)
-    passages = passages_of(row, Heard(phrases, None), None)
-    assert [word for one in passages for word in one.truth] == truth
+    phrases = tuple((n, n + 1, f" {reference[n]}" + " extra" * (n % 50 == 7)) for n in kept)
+    row = Row(origin="", audio=Path(), text=" ".join(reference), duration_s=600)
+    passages = passages_of(row, Hypothesis(phrases, None), None)
+    assert [word for one in passages for word in one.reference] == reference
     assert sum(one.errors.wrong_words for one in passages) == 60 + 10
     worst = max(passages, key=lambda one: one.errors.wrong_words)
     assert (worst.start_s, worst.end_s) == pytest.approx((300, 360), abs=1)
-    assert sum(one.errors.wrong_words for one in passages_of(row, Heard((), None), None)) == 600
+    assert sum(one.errors.wrong_words for one in passages_of(row, Hypothesis((), None), None)) == 600

@@ -1,4 +1,4 @@
-"""What the model is taught: the rows, their style, their windows and the augmentation."""
+"""What the model is trained on: the rows, their style, their windows and the augmentation."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -16,8 +16,8 @@ from stapes.results import Segment
 from stapes.search.rules import LogitFilters
 from stapes.train import dataset, style
 from stapes.train.augment import Augmenter, find_noises
-from stapes.train.batches import Batches
-from stapes.train.examples import Composer
+from stapes.train.batches import BatchSampler
+from stapes.train.examples import ExampleBuilder
 from stapes.train.options import Augmentation, Tuning
 
 RATE = 16_000
@@ -37,17 +37,17 @@ def row(number, seconds=2.0, **fields):
 
 
 @pytest.fixture(scope="module")
-def card():
+def spec():
     tiny = read_checkpoint(locate("tiny"))
-    return ModelSpec(tiny.dims, tiny.tokenizer, tiny.settings)
+    return ModelSpec.of(tiny)
 
 
-def composer(card, **augmentation):
-    return Composer(card, Tones(), Augmenter(Augmentation(**augmentation), [], Tones()))
+def builder(spec, **augmentation):
+    return ExampleBuilder(spec, Tones(), Augmenter(Augmentation(**augmentation), [], Tones()))
 
 
 @pytest.mark.parametrize(
-    ("text", "heard", "wanted"),
+    ("text", "hypothesis", "wanted"),
     [
         (
             "call dr okafor in leeds then wait",
@@ -61,27 +61,27 @@ def composer(card, **augmentation):
         ("nothing was heard", "", "nothing was heard"),
     ],
 )
-def test_the_model_lends_its_style_and_never_its_words(text, heard, wanted):
-    assert style.restyle(text, heard, capitals=True, punctuation=True) == wanted
+def test_the_model_lends_its_style_and_never_its_words(text, hypothesis, wanted):
+    assert style.restyle(text, hypothesis, capitals=True, punctuation=True) == wanted
 
 
-def test_plain_rows_are_completed_and_styled_rows_are_kept(model, card, sample):
+def test_plain_rows_are_completed_and_styled_rows_are_kept(model, spec, sample):
     whole = Row(origin="", audio=sample, text="", language="en", duration_s=5)
-    heard = model.transcribe(sample, language="en", beam_size=1).text
-    plain = "".join(one for one in heard.lower() if one not in ".,!?")
+    hypothesis = model.transcribe(sample, language="en", beam_size=1).text
+    plain = "".join(one for one in hypothesis.lower() if one not in ".,!?")
     rows = [replace(whole, text=text) for text in (plain, "My own; Style!", "")]
     with SampleReader() as reader:
         styled, kept = (
-            dataset.complete(rows, model, card, reader, on, lambda _: None) for on in (True, False)
+            dataset.complete(rows, model, spec, reader, on, lambda _: None) for on in (True, False)
         )
-    assert [one.text for one in styled] == [heard, "My own; Style!", ""]
+    assert [one.text for one in styled] == [hypothesis, "My own; Style!", ""]
     assert kept == rows
 
 
 def test_a_text_is_divided_only_where_the_words_agree():
     scores = {"avg_logprob": 0, "no_speech_prob": 0, "compression_ratio": 1, "temperature": 0}
-    heard = [(0, 2, " Good morning."), (2, 5, " It rains a lot"), (5, 7, " in leads.")]
-    segments = [Segment(id=0, start=a, end=b, text=text, tokens=(), **scores) for a, b, text in heard]
+    hypothesis = [(0, 2, " Good morning."), (2, 5, " It rains a lot"), (5, 7, " in leads.")]
+    segments = [Segment(id=0, start=a, end=b, text=text, tokens=(), **scores) for a, b, text in hypothesis]
     cues = style.divide("Good morning. It rains in Leeds.", segments)
     assert cues == (Cue(0, 2, "Good morning."), Cue(2, 7, "It rains in Leeds."))
     assert [cue.text for cue in style.recut(cues, "a b! c d e f")] == ["a b!", "c d e f"]
@@ -98,20 +98,20 @@ def test_held_out_rows_are_never_trained_on():
         dataset.hold_out(rows[:3], 0.1)
 
 
-def test_rows_that_would_stop_a_run_are_found(card):
+def test_rows_that_would_stop_a_run_are_found(spec):
     found = dataset.find_problems(
-        [row(1), row(2, text="ꙮ " * 300), row(3, language="yue")], card, Tones(), print
+        [row(1), row(2, text="ꙮ " * 300), row(3, language="yue")], spec, Tones(), print
     )
     assert found[0] == row(1)
     assert "line 2: the text has" in str(found[1])
     assert "line 3: this model has no token for" in str(found[2])
 
 
-def test_each_epoch_teaches_every_row_in_a_form_that_a_search_can_write(card):
-    tokenizer, rules = card.tokenizer, LogitFilters(card.tokenizer, card.settings, Options())
+def test_each_epoch_has_every_row_in_a_form_that_a_search_can_write(spec):
+    tokenizer, rules = spec.tokenizer, LogitFilters(spec.tokenizer, spec.settings, Options())
     rows = [row(number, 1 + number % 5, language="it" if number % 9 else "de") for number in range(64)]
     rows += [row(64, text=""), row(65, 30), row(66, 29, cues=(Cue(2, 9, "Row 66."), Cue(9, 29, "More.")))]
-    batches, forms = Batches(rows, composer(card), Tuning(), per_epoch=16), set()
+    batches, forms = BatchSampler(rows, builder(spec), Tuning(), per_epoch=16), set()
     for epoch in range(3):
         said = ""
         for example in (one for n in range(16) for one in batches.examples(16 * epoch + n, slice(None))):
@@ -119,10 +119,10 @@ def test_each_epoch_teaches_every_row_in_a_form_that_a_search_can_write(card):
             start = tokens.index(tokenizer.sot)
             text = tokens[start + 3 :]
             said += tokenizer.decode(text)
-            taught = spans[start + 2 :, 1] > 0
-            following = np.array([*text, tokenizer.eot])[taught]
-            assert (spans[start + 2 :][taught, 0] <= following).all()
-            assert (following < spans[start + 2 :][taught, 1]).all()
+            is_target = spans[start + 2 :, 1] > 0
+            following = np.array([*text, tokenizer.eot])[is_target]
+            assert (spans[start + 2 :][is_target, 0] <= following).all()
+            assert (following < spans[start + 2 :][is_target, 1]).all()
             assert spans[start, 0] == (0 if tokenizer.decode(text) else tokenizer.no_speech)
             if tokenizer.no_timestamps in text:
                 forms.add("untimed")
@@ -136,14 +136,14 @@ def test_each_epoch_teaches_every_row_in_a_form_that_a_search_can_write(card):
     assert forms == {"untimed", "timed", "joined", "cut"}
 
 
-def test_times_follow_the_sound_at_any_speed(card):
+def test_times_follow_the_sound_at_any_speed(spec):
     made, zero, ends = (
-        composer(card, speed=0.3, noise_share=0, spec_augment=False),
-        card.tokenizer.timestamp_begin,
+        builder(spec, speed=0.3, noise_share=0, spec_augment=False),
+        spec.tokenizer.timestamp_begin,
         set(),
     )
     for seed in range(12):
-        example = made.varied([row(1, 4), row(2, 3)], "", np.random.default_rng(seed))
+        example = made.augmented([row(1, 4), row(2, 3)], "", np.random.default_rng(seed))
         if len(times := example.spans[example.spans[:, 0] >= zero] - zero):
             loud = example.mel.max(axis=1)[::2] > example.mel.max() - 0.3
             edges = np.flatnonzero(np.diff(loud))
@@ -164,10 +164,10 @@ def test_noise_comes_at_the_stated_ratio(sample, recorded):
     assert 8 <= min(ratios) < 10 < max(ratios) <= 12
 
 
-def test_augmentation_can_be_switched_off(card):
+def test_augmentation_can_be_switched_off(spec):
     def different_windows(**augmentation):
-        made = composer(card, **augmentation)
-        return len({made.varied([row(0)], "", np.random.default_rng(n)).mel.tobytes() for n in range(8)})
+        made = builder(spec, **augmentation)
+        return len({made.augmented([row(0)], "", np.random.default_rng(n)).mel.tobytes() for n in range(8)})
 
     none = {"noise_share": 0, "gain": 0, "speed": 0, "spec_augment": False}
     assert different_windows(augment=False) == different_windows(**none) == 1

@@ -91,16 +91,16 @@ def test_the_error_falls(tuned):
 
 
 def test_the_result_loads_everywhere(tuned, data, tmp_path):
-    unheard = read_audio(data.with_name("11.wav"))
+    unseen = read_audio(data.with_name("11.wav"))
     stapes.convert(tuned, tmp_path / "tuned.gguf", quantize="q8_0")
     for model in (stapes.load(tmp_path / "tuned.gguf"), stapes.load("tiny", adapter=tuned / "adapter")):
-        assert model.transcribe(unheard, language="en").text == NAMES[1]
+        assert model.transcribe(unseen, language="en").text == NAMES[1]
     assert (
         json.loads((tuned / "adapter/adapter_config.json").read_text())["base_model_name_or_path"]
         == "openai/whisper-tiny"
     )
     theirs = pipeline("automatic-speech-recognition", str(tuned), device="cpu")
-    assert theirs(unheard, generate_kwargs={"language": "en", "num_beams": 1})["text"].strip() == NAMES[1]
+    assert theirs(unseen, generate_kwargs={"language": "en", "num_beams": 1})["text"].strip() == NAMES[1]
 
 
 def test_eval_knows_the_rows_that_were_trained_on(tuned, data):
@@ -149,7 +149,7 @@ def test_a_run_that_gets_worse_stops_keeps_its_best_and_says_so(small_run, tmp_p
         return update(trainer, batch)
 
     monkeypatch.setattr(Trainer, "_update", spoil)
-    monkeypatch.setattr("stapes.train.card.rates", lambda errors: (50.0, 20.0))
+    monkeypatch.setattr("stapes.train.model_card.rates", lambda errors: (50.0, 20.0))
     assert main(small_run(tmp_path, "--method=full", "--epochs=20", "--patience=1")) == 0
     assert (facts(tmp_path)["best_step"], len(facts(tmp_path)["losses"])) == (10, 20)
     assert load_file(tmp_path / "model.safetensors")["model.decoder.layer_norm.weight"].equal(kept[10])

@@ -13,11 +13,11 @@ from stapes.checkpoints import locate, read_checkpoint
 from stapes.checkpoints.formats.transformers import stored_name
 from stapes.errors import OptionError
 from stapes.train.examples import Example, window_mel
-from stapes.train.losses import divergence, span_loss
-from stapes.train.model import Learner
+from stapes.train.export import write_weights
+from stapes.train.losses import kl_divergence, span_loss
+from stapes.train.model import TrainingModel
 from stapes.train.options import Tuning
 from stapes.train.parameters import Parameters
-from stapes.train.result import write_weights
 from tests.support.random_models import make_checkpoint
 
 CPU = torch.device("cpu")
@@ -78,7 +78,7 @@ def assert_close(found, wanted, name):
 
 def test_full_gradients_agree_with_transformers(folder, checkpoint, clips, examples):
     parameters = stirred(checkpoint, method="full")
-    loss = Learner(parameters, None).loss(examples)
+    loss = TrainingModel(parameters, None).loss(examples)
     loss.backward()
     model = WhisperForConditionalGeneration.from_pretrained(folder).requires_grad_(True)
     wanted = their_loss(model, clips, examples)
@@ -94,7 +94,7 @@ def test_full_gradients_agree_with_transformers(folder, checkpoint, clips, examp
 @pytest.mark.parametrize("frozen", [{}, {"freeze_encoder": True, "freeze_layers": 1}], ids=["all", "top"])
 def test_lora_and_its_files_agree_with_peft(folder, checkpoint, clips, examples, tmp_path, frozen):
     parameters = stirred(checkpoint, rank=4, **frozen)
-    loss = Learner(parameters, None).loss(examples)
+    loss = TrainingModel(parameters, None).loss(examples)
     loss.backward()
     write_weights(checkpoint, str(folder), {k: v.detach() for k, v in parameters.trained.items()}, tmp_path)
     base = WhisperForConditionalGeneration.from_pretrained(folder)
@@ -118,7 +118,7 @@ def test_bfloat16_gradients_point_the_same_way(checkpoint, examples):
     owners, gradients = np.maximum(np.arange(1500, dtype=np.int32) // 20 - 2, -1), []
     for dtype in (torch.float32, torch.bfloat16):
         parameters = stirred(checkpoint, dtype)
-        Learner(parameters, owners).loss(examples).backward()
+        TrainingModel(parameters, owners).loss(examples).backward()
         gradients.append(torch.cat([one.grad.ravel() for one in parameters.trained.values()]))
     assert torch.cosine_similarity(*gradients, dim=0) > 0.99
 
@@ -141,28 +141,28 @@ def test_a_thinned_batch_is_what_the_engine_will_run(clips, tmp_path):
             logits, torch.tensor(tokens).long(), reduction="sum"
         ).item()
 
-    learner = Learner(parameters, engine.padding.owners)
+    network = TrainingModel(parameters, engine.padding.owners)
     with torch.no_grad():
-        assert learner.loss(examples).item() != pytest.approx(wanted, rel=1e-3)
-        learner.refresh_padding()
-        assert learner.loss(examples).item() == pytest.approx(wanted, rel=1e-4)
+        assert network.loss(examples).item() != pytest.approx(wanted, rel=1e-3)
+        network.refresh_padding()
+        assert network.loss(examples).item() == pytest.approx(wanted, rel=1e-4)
 
 
 def test_a_cached_encoder_gives_the_same_loss_without_the_sound(checkpoint, examples, tmp_path):
-    learner = Learner(stirred(checkpoint, freeze_encoder=True), None, tmp_path)
-    first = learner.loss(examples, key="a").item()
+    network = TrainingModel(stirred(checkpoint, freeze_encoder=True), None, tmp_path)
+    first = network.loss(examples, key="a").item()
     muted = [one._replace(mel=np.zeros_like(one.mel)) for one in examples]
-    assert learner.loss(muted, key="a").item() == first != learner.loss(muted, key="b").item()
+    assert network.loss(muted, key="a").item() == first != network.loss(muted, key="b").item()
 
 
 @pytest.mark.parametrize("method", ["lora", "full"])
-def test_drift_is_measured_from_the_untuned_model(checkpoint, examples, method):
+def test_distillation_is_towards_the_untuned_model(checkpoint, examples, method):
     parameters = Parameters(checkpoint, Tuning(method=method), CPU, torch.float32)
-    learner = Learner(parameters, None)
-    assert learner.drift(examples).item() == pytest.approx(0, abs=1e-5)
+    network = TrainingModel(parameters, None)
+    assert network.distillation_loss(examples).item() == pytest.approx(0, abs=1e-5)
     for one in parameters.trained.values():
         one.detach().add_(0.05 * torch.randn(one.shape, generator=torch.Generator().manual_seed(0)))
-    assert learner.drift(examples).item() > 0.1
+    assert network.distillation_loss(examples).item() > 0.1
 
 
 def test_losses_give_the_gradients_of_autograd():
@@ -177,7 +177,7 @@ def test_losses_give_the_gradients_of_autograd():
 
     for ours, plain in (
         (lambda x: span_loss(x, spans), plain_spans),
-        (lambda x: divergence(x, teacher), plain_divergence),
+        (lambda x: kl_divergence(x, teacher), plain_divergence),
     ):
         leaves = [values.clone().requires_grad_() for _ in range(2)]
         found, wanted = 0.5 * ours(leaves[0] + 0), 0.5 * plain(leaves[1])

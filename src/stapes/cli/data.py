@@ -31,7 +31,7 @@ def rows_from(
     language: str | None = None,
     must_fit: bool = True,
 ) -> "list[Row]":
-    """The keywords are those of `read_rows`."""
+    """Read the dataset that --data names, with a progress bar. The keywords are those of `read_rows`."""
     if values.data is None:
         raise OptionError("no data given; name a manifest or a folder with --data")
     from stapes.datasets.loading import BadRowsError, read_rows

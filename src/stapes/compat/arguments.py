@@ -34,7 +34,7 @@ def warn_if_changed(
 
 
 def language_and_task(model: Model, language: str | None, task: str) -> dict[str, Any]:
-    """Both libraries let an English model have its way, where stapes would refuse."""
+    """Return those two options. An English model overrules them in both libraries, so here it only warns."""
     code = language_code(language) if language and language != "auto" else None
     if len(model.languages) > 1:
         return {"language": code, "task": task}
@@ -70,7 +70,7 @@ def prompt_text(model: Model, prompt: str | Iterable[int] | None) -> str:
 
 
 def numbers(name: str, value: str | Iterable[float] | None) -> list[float]:
-    """A list, or text with commas between its numbers."""
+    """Parse a list of numbers, which may be text with commas between them."""
     items = [part for part in value.split(",") if part.strip()] if isinstance(value, str) else value
     try:
         return [] if items is None else [float(item) for item in items]
@@ -83,6 +83,6 @@ def token_ids(suppress_tokens: str | Iterable[int] | None) -> list[int]:
 
 
 def clip_spans(clip_timestamps: str | Sequence[float]) -> list[Span]:
-    """Starts and ends in turn. The last end may be left out."""
+    """Pair up `clip_timestamps`, which are starts and ends in turn. The last end may be left out."""
     times = numbers("clip_timestamps", clip_timestamps) or [0.0]
     return list(zip(times[::2], [*times[1::2], None], strict=False))

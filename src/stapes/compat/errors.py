@@ -20,6 +20,7 @@ class MissingAudioError(AudioError, FileNotFoundError, RuntimeError):
 
 @contextmanager
 def familiar_errors() -> Iterator[None]:
+    """Raise the block's errors of models and audio again, as the classes above."""
     try:
         yield
     except ModelError as error:

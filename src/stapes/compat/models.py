@@ -30,8 +30,8 @@ CONVERTED = {name: _converted_repository(name) for name in hub.REPOSITORIES}
 _ORIGINALS = {CONVERTED[name]: repository for name, repository in hub.REPOSITORIES.items()}
 
 
-class Download(NamedTuple):
-    """huggingface_hub's settings."""
+class DownloadOptions(NamedTuple):
+    """The keywords of huggingface_hub's `snapshot_download`."""
 
     cache_dir: str | os.PathLike[str] | None = None
     local_files_only: bool = False
@@ -40,31 +40,29 @@ class Download(NamedTuple):
     local_dir: str | os.PathLike[str] | None = None
 
 
-def model_folder(name: str, how: Download) -> Path:
-    """The files of a name or a hub id: any copy that is on this machine, or else a download."""
+def model_folder(name: str, download: DownloadOptions) -> Path:
+    """Return the folder of a name or a hub id: any copy that is on this machine, or else a download."""
     asked = CONVERTED.get(name, name)
     if "/" not in asked:
         raise ModelError(f"{name}: no such model, file or folder: the names are {', '.join(CONVERTED)}")
     # A revision is one of the repository that was asked for.
-    source = asked if how.revision else _ORIGINALS.get(asked, asked)
-    if how.local_dir is None:
-        caches = [hub.cache_folder()] if how.cache_dir is None else [how.cache_dir, hub.cache_folder()]
+    source = asked if download.revision else _ORIGINALS.get(asked, asked)
+    if download.local_dir is None:
+        caches = (
+            [hub.cache_folder()] if download.cache_dir is None else [download.cache_dir, hub.cache_folder()]
+        )
         for cache in caches:
             for repository in (source, asked):
-                if folder := _stored(Path(cache).expanduser(), repository, how.revision):
+                if folder := _complete_snapshot(Path(cache).expanduser(), repository, download.revision):
                     return folder
-        if how.local_files_only:
+        if download.local_files_only:
             raise ModelError(f"{name}: the model is not downloaded yet, and local_files_only is set")
-    return hub.model_folder(source) if how == Download() else _download(source, how)
+    return hub.model_folder(source) if download == DownloadOptions() else _download(source, download)
 
 
-def _stored(cache: Path, repository: str, revision: str | None) -> Path | None:
-    folder = cache / hub.repository_folder(repository).name
-    reference = folder / "refs" / (revision or "main")
-    commit = reference.read_text().strip() if reference.is_file() else revision
-    if not commit:
+def _complete_snapshot(cache: Path, repository: str, revision: str | None) -> Path | None:
+    if (snapshot := hub.cached_snapshot(repository, revision, cache)) is None:
         return None
-    snapshot = folder / "snapshots" / commit
     # An interrupted download leaves only some of these.
     needs = (
         [(CONFIG,), VOCABULARIES, (CTRANSLATE2_WEIGHTS,)],
@@ -74,11 +72,11 @@ def _stored(cache: Path, repository: str, revision: str | None) -> Path | None:
     return snapshot if whole else None
 
 
-def _download(repository: str, how: Download) -> Path:
+def _download(repository: str, download: DownloadOptions) -> Path:
     from huggingface_hub import snapshot_download
 
     try:
-        return Path(str(snapshot_download(repository, allow_patterns=_FILES, **how._asdict())))
+        return Path(str(snapshot_download(repository, allow_patterns=_FILES, **download._asdict())))
     except Exception as error:  # the hub passes on the errors of whichever HTTP library it uses
         cause = str(error).strip().partition("\n")[0]
         raise ModelError(f"{repository}: cannot download it: {cause:.200}") from error
@@ -87,7 +85,10 @@ def _download(repository: str, how: Download) -> Path:
 def load_as_asked(
     model: str | Path, precision: Precision | None, argument: tuple[str, object], **settings: Any
 ) -> Model:
-    """`argument` is the caller's name and value for the precision, which this device may lack."""
+    """Load a model, falling back with a warning if this device lacks the precision.
+
+    `argument` is the caller's own name and value for the precision.
+    """
     with familiar_errors():
         try:
             return load(model, precision=precision, **settings)

@@ -17,7 +17,7 @@ from stapes.writers.subtitles import timestamp
 
 
 def read_mono(audio: Audio, rate: int = SAMPLE_RATE) -> Samples:
-    """All at once, since a caller may remove the file before it asks for the first segment."""
+    """Read a whole recording now, since a caller may remove the file before it asks for a segment."""
     if rate != SAMPLE_RATE:
         return np.asarray(read_stereo(audio, rate).mean(axis=0))
     if hasattr(audio, "cpu"):  # a tensor, perhaps on a GPU
@@ -27,7 +27,7 @@ def read_mono(audio: Audio, rate: int = SAMPLE_RATE) -> Samples:
 
 
 def read_stereo(audio: Audio, rate: int) -> Samples:
-    """(2, n)."""
+    """Read a whole recording as an array of shape (2, n)."""
     import soxr
 
     rate, runs = checked_rate(rate), [np.empty((2, 0), np.float32)]
@@ -39,14 +39,14 @@ def read_stereo(audio: Audio, rate: int) -> Samples:
 
 
 def _left_and_right(channels: Samples) -> Samples:
-    """Further channels, among them the centre with its speech, go to both sides."""
+    """Mix down to two channels. Further ones, among them the centre with its speech, go to both sides."""
     if len(channels) == 1:
         return np.repeat(channels, 2, axis=0)
     return np.asarray((channels[:2] + channels[2:].sum(axis=0)) / (len(channels) - 1), np.float32)
 
 
 def with_length(array: Any, length: int, axis: int) -> NDArray[Any]:
-    """Cut, or padded with zeros, along one axis."""
+    """Cut an array, or pad it with zeros, along one axis."""
     values = np.moveaxis(np.asarray(array), axis, 0)[:length]
     padding = np.zeros((length - len(values), *values.shape[1:]), values.dtype)
     return np.moveaxis(np.concatenate([values, padding]), 0, axis)

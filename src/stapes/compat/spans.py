@@ -11,16 +11,15 @@ from stapes.compat.arguments import Span
 from stapes.pipeline.stream import Stream
 from stapes.pipeline.windows import WindowCutter
 from stapes.results import Segment
-from stapes.units import SAMPLE_RATE, SAMPLES_PER_FRAME
+from stapes.units import SAMPLE_RATE, SAMPLES_PER_FRAME, WINDOW_S
 
-WINDOW_S = 30
 WINDOW_SAMPLES = WINDOW_S * SAMPLE_RATE
 WINDOW_FRAMES = WINDOW_SAMPLES // SAMPLES_PER_FRAME
 FRAMES_PER_S = SAMPLE_RATE // SAMPLES_PER_FRAME
 
 
 def windows_of(samples: Samples, spans: Sequence[Span], longest_s: float) -> list[Span]:
-    """The spans, divided at pauses into parts of at most this length."""
+    """Divide the spans at pauses into parts of at most `longest_s`."""
     parts: list[Span] = []
     for span in spans:
         cutter = WindowCutter(round(longest_s * SAMPLE_RATE))
@@ -64,9 +63,9 @@ def _later(segment: Segment, by_s: float) -> Segment:
 
 def with_progress(segments: Iterable[Segment], duration_s: float) -> Iterator[Segment]:
     """Draw the bar that both libraries do, on standard error."""
-    from huggingface_hub.utils.tqdm import tqdm
+    from tqdm import tqdm  # type: ignore[import-untyped]
 
-    with tqdm(total=round(duration_s), unit="seconds") as bar:  # type: ignore[no-untyped-call]
+    with tqdm(total=round(duration_s), unit="seconds") as bar:
         for segment in segments:
             bar.update(min(round(segment.end), bar.total) - bar.n)
             yield segment

@@ -1,1 +1,1 @@
-"""Recordings whose text is known, in the layouts that people keep them in."""
+"""Datasets: recordings with reference transcripts, in the layouts that people keep them in."""

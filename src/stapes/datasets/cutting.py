@@ -1,4 +1,4 @@
-"""Cutting rows that are too long for Whisper, at the times where a model hears their text."""
+"""Cutting rows that are longer than a window, by aligning their text with a model's transcript."""
 
 import re
 import textwrap
@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from stapes.datasets.joining import MAX_GAP_S, Phrase, join_phrases, pause_between
+from stapes.datasets.joining import MAX_GAP_S, SourcedCue, join_cues, pause_between
 from stapes.datasets.rows import MAX_ROW_S, Cue, Row, misfit
 from stapes.errors import AudioError, StapesWarning
 from stapes.pipeline.whisper.words import SENTENCE_ENDS
@@ -27,7 +27,10 @@ _SENTENCE_BREAK = re.compile(
 def cut_long_rows(
     rows: Sequence[Row], model: "Model", progress: Callable[[Progress], None] | None = None
 ) -> list[Row]:
-    """Rows of at most 30 s. Text that is not heard is left out, with a warning. `progress` is in seconds."""
+    """Return rows of at most 30 s. `progress` is in seconds.
+
+    Text that cannot be found in the audio is left out, with a warning.
+    """
     total_s, done_s = sum(row.duration_s for row in rows if row.duration_s > MAX_ROW_S), 0.0
 
     def report(within: Progress) -> None:
@@ -48,6 +51,7 @@ def cut_long_rows(
 
 
 def _silences(row: Row) -> Iterator[Row]:
+    """Divide a row that has no words into equal parts."""
     count = int(row.duration_s // MAX_ROW_S) + 1
     each_s = row.duration_s / count
     for start_s in (row.start_s + number * each_s for number in range(count)):
@@ -55,6 +59,7 @@ def _silences(row: Row) -> Iterator[Row]:
 
 
 def _aligned(row: Row, model: "Model", progress: Callable[[Progress], None]) -> list[Row]:
+    """Divide a row at the times that `Model.align` gives its sentences."""
     lines = [
         line
         for sentence in _SENTENCE_BREAK.split(row.text)
@@ -70,31 +75,31 @@ def _aligned(row: Row, model: "Model", progress: Callable[[Progress], None]) -> 
             end=row.end_s,
             progress=progress,
         )
-    phrases, unheard = [], []
+    cues, unmatched = [], []
     for segment in timed.segments:
         words = [Cue(word.start, word.end, word.word) for word in segment.words or ()]
         if segment.doubtful:
-            unheard.append(segment.text)
+            unmatched.append(segment.text)
         for cue in [Cue(segment.start, segment.end, "")] if segment.doubtful else _cues(words):
-            phrases.append(Phrase(f"{row.origin} (at {cue.start_s:.0f} s)", cue))
+            cues.append(SourcedCue(f"{row.origin} (at {cue.start_s:.0f} s)", cue))
     whole = replace(row, language=row.language or timed.language, end_s=timed.duration)
     parts = []
-    for part in join_phrases(whole, phrases):
+    for part in join_cues(whole, cues):
         if 0 < part.duration_s <= MAX_ROW_S and not misfit(part):
             parts.append(part)
         else:
-            unheard.append(part.text)
-    if unheard:
-        share = sum(map(len, unheard)) / len(row.text)
+            unmatched.append(part.text)
+    if unmatched:
+        share = sum(map(len, unmatched)) / len(row.text)
         message = (
-            f"{share:.0%} of the text was not heard and is left out, such as {unheard[0].strip()[:60]!r}"
+            f"{share:.0%} of the text was not heard and is left out, such as {unmatched[0].strip()[:60]!r}"
         )
         notify(f"{row.origin}: {message}")
     return parts
 
 
 def _cues(words: Sequence[Cue]) -> Iterator[Cue]:
-    """A sentence, halved at its longest pause for as long as it is too long or has a hole."""
+    """Yield a sentence as cues, halving it at its longest pause while it is too long or has a gap."""
     start_s, end_s = words[0].start_s, words[-1].end_s
     if len(words) > 1:
 

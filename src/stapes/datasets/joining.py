@@ -1,4 +1,4 @@
-"""Timed phrases of a long recording, joined into rows that Whisper can hear at once."""
+"""Joining the cues of a long recording into rows that each fit one window."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -19,18 +19,20 @@ _SENTENCE_END_AS_PAUSE_S = 0.5
 _ROOM_S = MAX_ROW_S - 3 * _MARGIN_S
 
 
-class Phrase(NamedTuple):
+class SourcedCue(NamedTuple):
+    """A cue, and the file and line that it comes from."""
+
     origin: str
     cue: Cue
     """On the recording's clock. With no text, it is a stretch to keep out of every row."""
 
 
-def join_phrases(whole: Row, phrases: Sequence[Phrase]) -> Iterator[Row]:
-    """Parts of `whole`, one speaker's each. Only a single phrase can make one too long."""
-    phrases = _without_overlaps(phrases)
-    cues, first = [phrase.cue for phrase in phrases], 0
+def join_cues(whole: Row, sourced: Sequence[SourcedCue]) -> Iterator[Row]:
+    """Yield parts of `whole`, each of one speaker. A part is too long only if a single cue is."""
+    sourced = _without_overlaps(sourced)
+    cues, first = [one.cue for one in sourced], 0
     while first < len(cues):
-        stop = _cut(cues, first)
+        stop = _row_end(cues, first)
         if cues[first].text:
             start_s, end_s = cues[first].start_s, cues[stop - 1].end_s
             earliest_s = (cues[first - 1].end_s + start_s) / 2 if first else whole.start_s
@@ -38,7 +40,7 @@ def join_phrases(whole: Row, phrases: Sequence[Phrase]) -> Iterator[Row]:
             start_s, end_s = max(start_s - _MARGIN_S, earliest_s), min(end_s + _MARGIN_S, latest_s)
             yield replace(
                 whole,
-                origin=phrases[first].origin,
+                origin=sourced[first].origin,
                 text=join_texts(cue.text for cue in cues[first:stop]),
                 start_s=start_s,
                 end_s=end_s,
@@ -53,12 +55,13 @@ def join_phrases(whole: Row, phrases: Sequence[Phrase]) -> Iterator[Row]:
 
 
 def pause_between(before: Cue, after: Cue) -> float:
-    """How good a place this is for a cut, in seconds."""
+    """Score a cut between two cues: the pause in seconds, and a bonus at the end of a sentence."""
     ends_sentence = before.text.rstrip("\"'”’»)」").endswith(SENTENCE_ENDS)
     return after.start_s - before.end_s + _SENTENCE_END_AS_PAUSE_S * ends_sentence
 
 
-def _cut(cues: Sequence[Cue], first: int) -> int:
+def _row_end(cues: Sequence[Cue], first: int) -> int:
+    """Return the index after the last cue of the row that begins with cue `first`."""
     start_s = cues[first].start_s
     for stop in range(first + 1, len(cues)):
         before, cue = cues[stop - 1], cues[stop]
@@ -73,26 +76,31 @@ def _cut(cues: Sequence[Cue], first: int) -> int:
 
 
 def _stands_alone(cue: Cue) -> bool:
-    """A cue with far too much text is then reported under its own line, and takes no other with it."""
+    """Return whether a cue may share its row with no other.
+
+    One with far too much text is then reported under its own line, and takes no good cue with it.
+    """
     return not cue.text or not can_be_said(cue.text, cue.end_s - cue.start_s + _MISTIMED_S)
 
 
-def _without_overlaps(phrases: Sequence[Phrase]) -> list[Phrase]:
-    """A slight overlap is shared out. Phrases that are said at once become one, as no cut could part them."""
-    apart: list[Phrase] = []
-    for origin, cue in sorted(phrases, key=lambda phrase: phrase.cue.start_s):
+def _without_overlaps(sourced: Sequence[SourcedCue]) -> list[SourcedCue]:
+    """Sort the cues, share out slight overlaps, and merge cues that are spoken at once."""
+    apart: list[SourcedCue] = []
+    for origin, cue in sorted(sourced, key=lambda one: one.cue.start_s):
         if not apart or cue.start_s >= apart[-1].cue.end_s:
-            apart.append(Phrase(origin, cue))
+            apart.append(SourcedCue(origin, cue))
             continue
         last_origin, last = apart.pop()
         middle_s = (cue.start_s + last.end_s) / 2
         if last.end_s - cue.start_s <= _SLIGHT_OVERLAP_S and last.end_s < cue.end_s:
             apart += [
-                Phrase(last_origin, last._replace(end_s=middle_s)),
-                Phrase(origin, cue._replace(start_s=middle_s)),
+                SourcedCue(last_origin, last._replace(end_s=middle_s)),
+                SourcedCue(origin, cue._replace(start_s=middle_s)),
             ]
         else:
             text = last.text if cue.text == last.text else join_texts([last.text, cue.text])
             speaker = cue.speaker if cue.speaker == last.speaker else None
-            apart.append(Phrase(last_origin, Cue(last.start_s, max(last.end_s, cue.end_s), text, speaker)))
+            apart.append(
+                SourcedCue(last_origin, Cue(last.start_s, max(last.end_s, cue.end_s), text, speaker))
+            )
     return apart

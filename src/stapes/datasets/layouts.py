@@ -1,4 +1,4 @@
-"""Telling how a file or a folder of data is laid out."""
+"""Recognising how a dataset is laid out: manifests, folders of splits, or sidecar texts."""
 
 import os
 from collections import defaultdict
@@ -8,7 +8,7 @@ from pathlib import Path
 from stapes.datasets.manifests import manifest_rows
 from stapes.datasets.paths import is_media
 from stapes.datasets.rows import Problem, Row, split_name
-from stapes.datasets.sidecars import TEXT_SUFFIXES, pair_up, paired_rows
+from stapes.datasets.sidecars import TEXT_SUFFIXES, find_sidecars, sidecar_rows
 from stapes.errors import OptionError
 from stapes.util.notices import notify
 
@@ -17,8 +17,8 @@ _USUAL_SPLITS = ("train", "validation", "test")
 _USUAL_MANIFESTS = ("manifest", "metadata", "validated")
 
 
-class Search:
-    """One pass over the data, which opens no recording."""
+class LayoutScan:
+    """One pass over a dataset's files, which finds its rows and opens no recording."""
 
     def __init__(self, splits: Collection[str | None]) -> None:
         self._splits = {name and split_name(name) for name in splits}
@@ -42,10 +42,10 @@ class Search:
 
     def _file(self, path: Path) -> Iterator[Row | Problem]:
         if is_media(path) or path.suffix.lower() in TEXT_SUFFIXES:
-            for audio, texts in pair_up(_entries(path.parent)).items():
-                for text in texts:
-                    if path.samefile(audio) or path.samefile(text.path):
-                        return paired_rows(audio, text, None) if self._wanted(None) else iter(())
+            for audio, sidecars in find_sidecars(_entries(path.parent)).items():
+                for sidecar in sidecars:
+                    if path.samefile(audio) or path.samefile(sidecar.path):
+                        return sidecar_rows(audio, sidecar, None) if self._wanted(None) else iter(())
             if path.suffix.lower() != ".txt":  # which may be a manifest
                 lacking = ".srt, .vtt or .txt" if is_media(path) else "recording"
                 raise OptionError(f"{path}: there is no {lacking} of the same name beside it")
@@ -70,22 +70,22 @@ class Search:
             yield from self._folder(inner, _split_of(inner.name) or split)
 
     def _pairs(self, files: list[Path], split: str | None) -> Iterator[Row | Problem]:
-        pairs = pair_up(files)
-        for audio, texts in pairs.items():
-            if not texts:
+        pairs = find_sidecars(files)
+        for audio, sidecars in pairs.items():
+            if not sidecars:
                 self._passed_over["recordings with no .srt, .vtt or .txt of their name"].append(audio)
             elif self._wanted(split):
-                yield from paired_rows(audio, texts[0], split)
-                for spare in texts[1:]:
+                yield from sidecar_rows(audio, sidecars[0], split)
+                for spare in sidecars[1:]:
                     self._passed_over["second texts of a recording"].append(spare.path)
-        used = {text.path for texts in pairs.values() for text in texts}
+        used = {sidecar.path for sidecars in pairs.values() for sidecar in sidecars}
         for path in files:
             if pairs and path.suffix.lower() in TEXT_SUFFIXES and path not in used:
                 self._passed_over["texts with no recording of their name"].append(path)
 
 
 def _manifests(files: list[Path]) -> Iterator[list[Path]]:
-    """The sets of manifests that could each describe the folder, the best first."""
+    """Yield the sets of manifests that could each describe the folder, the best first."""
     named = defaultdict[str, list[Path]](list)
     for path in files:
         # Many programs leave a metadata.json that is no manifest.

@@ -1,4 +1,4 @@
-"""From a path to checked rows."""
+"""Loading a dataset: from a path to rows that are checked against their audio."""
 
 import hashlib
 import os
@@ -8,7 +8,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from stapes.audio import open_audio
-from stapes.datasets.layouts import Search
+from stapes.datasets.layouts import LayoutScan
 from stapes.datasets.rows import Problem, Row, misfit
 from stapes.errors import AudioError, OptionError
 from stapes.options import Options
@@ -35,15 +35,15 @@ def read_rows(
     must_fit: bool = True,
     progress: Callable[[Progress], None] | None = None,
 ) -> list[Row]:
-    """The rows of a manifest, a folder, or a recording with its text. Raises OptionError.
+    """Return the rows of a manifest, a folder, or a recording with its text. Raises OptionError.
 
     `splits` keeps only those, where None stands for rows that name none. `language` is for rows that name
     none, and leaves out those that name another. Without `must_fit`, a text too long for its audio is only
     warned of. `progress` counts rows.
     """
-    search = Search(splits)
-    if not (found := list(search.rows(path))):
-        raise OptionError(f"{path}: {_why_empty(path, splits, search.splits_seen)}")
+    scan = LayoutScan(splits)
+    if not (found := list(scan.rows(path))):
+        raise OptionError(f"{path}: {_why_empty(path, splits, scan.splits_seen)}")
     if languages := Options(language=language).languages:
         found = _in_languages(path, found, languages)
     rows, problems, misfits = [], [], []
@@ -60,7 +60,7 @@ def read_rows(
         if progress:
             progress(Progress(done_s=done, total_s=len(found)))
     warn_of(misfits)
-    settle(path, problems, len(rows), skip_bad)
+    raise_or_skip(path, problems, len(rows), skip_bad)
     if silent := [row for row in rows if not row.text]:
         message = f"rows with no text are taken for silence: {len(silent)}, such as {silent[0].origin}"
         notify(message)
@@ -89,7 +89,7 @@ def _in_languages(path: Path, found: list[Row | Problem], languages: Sequence[st
 
 
 def _with_first_parts(found: Sequence[Row | Problem]) -> Iterator[Row | Problem]:
-    """Of a recording that is cut into rows, the first may have a duration and no offset."""
+    """Give an end to the first row of a cut recording, which may state a duration and no offset."""
     cut = {row.audio for row in found if isinstance(row, Row) and not row.is_whole}
     for row in found:
         if isinstance(row, Row) and row.is_whole and row.duration_s and row.audio in cut:
@@ -97,8 +97,8 @@ def _with_first_parts(found: Sequence[Row | Problem]) -> Iterator[Row | Problem]
         yield row
 
 
-def settle(source: object, problems: Sequence[Problem], n_good: int, skip_bad: bool) -> None:
-    """Raise for the problems of the data that `source` names, or with `skip_bad` warn of them."""
+def raise_or_skip(source: object, problems: Sequence[Problem], n_good: int, skip_bad: bool) -> None:
+    """Raise for the bad rows of the dataset `source`, or with `skip_bad` only warn of them."""
     if not problems:
         return
     share = f"{source}: {len(problems)} of {len(problems) + n_good} rows"
@@ -126,17 +126,21 @@ def _why_empty(path: Path, wanted: Collection[str | None], seen: set[str | None]
 
 
 def _checked(row: Row, measure: Callable[[Path, bool], tuple[float, str]]) -> Row | Problem:
-    """Headers are believed until they condemn a row: that of an MP3 file may be a guess."""
+    """Check a row against its recording's length.
+
+    An MP3 header's length may be a guess, so the file is decoded before a row is rejected.
+    """
     try:
-        checked = _placed(row, *measure(row.audio, False))
+        checked = _fit_to_recording(row, *measure(row.audio, False))
         if isinstance(checked, Problem) or misfit(checked):
-            checked = _placed(row, *measure(row.audio, True))
+            checked = _fit_to_recording(row, *measure(row.audio, True))
     except AudioError as error:
         return Problem(row.origin, str(error))
     return checked
 
 
-def _placed(row: Row, length_s: float, fingerprint: str) -> Row | Problem:
+def _fit_to_recording(row: Row, length_s: float, fingerprint: str) -> Row | Problem:
+    """Return the row with its true duration and its fingerprint, if it lies within the recording."""
     if not length_s:
         return Problem(row.origin, f"{row.audio} holds no sound")
     end_s = length_s if row.end_s is None else row.end_s
@@ -158,7 +162,7 @@ def _placed(row: Row, length_s: float, fingerprint: str) -> Row | Problem:
 
 
 def _measure(audio: Path, decode: bool) -> tuple[float, str]:
-    """A recording's length and its fingerprint."""
+    """Return a recording's length in seconds and its fingerprint."""
     with open_audio(audio) as recording:
         length_s = recording.duration_s
         if decode or not length_s:
@@ -168,7 +172,7 @@ def _measure(audio: Path, decode: bool) -> tuple[float, str]:
 
 
 def _fingerprint(audio: Path) -> str:
-    """Of the size and of blocks from all through the file, as hours of video would take long to hash."""
+    """Hash a file's size and blocks from all through it, as hours of video would take long to hash."""
     with audio.open("rb") as file:
         size = file.seek(0, os.SEEK_END)
         digest = hashlib.sha256(size.to_bytes(8))

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
-from stapes.datasets.paths import Finder
+from stapes.datasets.paths import AudioFinder
 from stapes.datasets.rows import Problem, Row, parse_seconds, split_name
-from stapes.datasets.tables import read_records
+from stapes.datasets.tables import read_entries
 from stapes.errors import OptionError
 from stapes.languages import language_code
 from stapes.writers.escaping import without_controls
@@ -16,9 +16,9 @@ _NO_LANGUAGE = ("", "auto", "und")
 def manifest_rows(
     path: Path, split: str | None, wanted: Callable[[str | None], bool]
 ) -> Iterator[Row | Problem]:
-    """`split` is for the rows that name none. Only those of `wanted` splits are looked at."""
-    finder = Finder(path)
-    for place, fields, fault in read_records(path):
+    """Yield a manifest's rows of the `wanted` splits. `split` is that of the rows which name none."""
+    finder = AudioFinder(path)
+    for place, fields, fault in read_entries(path):
         origin = f"{path}: {place}"
         own_split = split_name(_text(fields, "split")) or split
         if fault:  # its split cannot be known
@@ -30,7 +30,7 @@ def manifest_rows(
                 yield Problem(origin, str(error))
 
 
-def _row(origin: str, fields: Mapping[str, object], split: str | None, finder: Finder) -> Row:
+def _row(origin: str, fields: Mapping[str, object], split: str | None, finder: AudioFinder) -> Row:
     if not _text(fields, "audio"):
         raise OptionError("no recording is named")
     if not isinstance(fields.get("text"), str | int | float):

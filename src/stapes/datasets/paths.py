@@ -14,7 +14,7 @@ _USUAL_FOLDERS = ("clips", "wavs", "wav", "audio")
 
 
 def folded(name: str) -> str:
-    """A name as Windows and macOS compare it."""
+    """Return a file name as Windows and macOS compare it: without case, and in one Unicode form."""
     return unicodedata.normalize("NFC", name.casefold())
 
 
@@ -22,7 +22,9 @@ def is_media(path: Path) -> bool:
     return path.suffix.lower() in MEDIA_SUFFIXES
 
 
-class Finder:
+class AudioFinder:
+    """Resolves the audio paths of one manifest."""
+
     def __init__(self, manifest: Path) -> None:
         self._manifest = manifest
         folders = (manifest.parent / name for name in _USUAL_FOLDERS)
@@ -31,7 +33,7 @@ class Finder:
         self._warned = False
 
     def find(self, name: str) -> Path:
-        """Raises OptionError."""
+        """Return the file that the manifest means by `name`. Raises OptionError."""
         plain = name.strip().replace("\\", "/")
         for place in (root / one for root in self._roots for one in (name, plain)):
             if os.path.isfile(place):  # noqa: PTH113 (Path's raises for a long name)
@@ -48,6 +50,7 @@ class Finder:
         raise OptionError(f"{plain if written.anchor else self._manifest.parent / plain} is missing")
 
     def _elsewhere(self, name: str, found: Path) -> Path:
+        """Return `found`, and warn once that it is not where the manifest says."""
         if not self._warned:
             self._warned = True
             message = f"its paths do not lead from its folder; {name} is taken to be {found.absolute()}"
@@ -55,7 +58,7 @@ class Finder:
         return found
 
     def _search(self, parts: Sequence[str]) -> Path | None:
-        """In any letter case and Unicode form, and with an ending where the name has none."""
+        """Find a relative path in any letter case and Unicode form, and with a suffix if it has none."""
         for place in self._roots:
             for part in parts:
                 names = [part] if os.path.exists(place / part) else self._listing(place).get(folded(part))  # noqa: PTH110

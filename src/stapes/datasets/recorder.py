@@ -14,13 +14,13 @@ from stapes.audio.pieces import to_int16
 from stapes.desktop.microphone import as_wav
 from stapes.errors import OptionError, OutputError
 from stapes.ops import Floats
-from stapes.units import SAMPLE_RATE
+from stapes.units import SAMPLE_RATE, WINDOW_S
 from stapes.util.files import write_atomically
 from stapes.util.text_files import read_text, split_lines
 from stapes.vad.energy import FRAME, EnergyDetector, levels_db
 from stapes.vad.regions import kept
 
-_SHORTEST_S, _LONGEST_S = 0.2, 30
+_SHORTEST_S, _LONGEST_S = 0.2, WINDOW_S
 # A sound server's resampling rounds off a clipped wave, so near the top counts too.
 _FULL_SCALE, _MOST_CLIPPED = 32000, 0.0005
 _SILENT_DB, _QUIET_DB = -55.0, -38.0  # of the loudest tenth of a second or so
@@ -36,6 +36,7 @@ class Take(NamedTuple):
 
 
 def judge(pcm: bytes, rate: int, sentence: str) -> Take:
+    """Trim a take of 16-bit PCM, and check its length and level."""
     recorded = np.frombuffer(pcm, "<i2")
     if len(recorded) < _SHORTEST_S * rate:
         return Take(None, "that take was ended at once")
@@ -61,7 +62,7 @@ def judge(pcm: bytes, rate: int, sentence: str) -> Take:
 
 
 class Takes:
-    """A WAV file for each sentence, and a manifest that is whole after every take."""
+    """A recorded dataset: a WAV file for each sentence, and a manifest that is whole after every take."""
 
     def __init__(self, folder: Path, language: str | None) -> None:
         self.manifest = folder / "manifest.jsonl"
@@ -93,7 +94,7 @@ class Takes:
         return sentence in self._by_text and (self._folder / self._by_text[sentence]["audio"]).is_file()
 
     def add(self, sentence: str, samples: Floats) -> None:
-        """It takes the place of an earlier take."""
+        """Save a take, in the place of any earlier one of the sentence."""
         row = self._by_text.get(sentence, {"audio": "", "text": sentence})
         if not re.fullmatch(r"\d+\.wav", row["audio"]):  # never write over somebody else's file
             used = {one["audio"] for one in self._rows}
@@ -110,7 +111,7 @@ class Takes:
         self._rows, self._by_text[sentence] = rows, row
 
     def _read(self) -> list[dict[str, Any]]:
-        """Rows are kept as they are, with whatever the user has added to them."""
+        """Return the manifest's rows as they are, with whatever the user has added to them."""
         text, rows = read_text(self.manifest, "the manifest", "save it as UTF-8", _MAX_MANIFEST_BYTES), []
         for number, line in enumerate(split_lines(text), 1):
             if not line.strip():

@@ -1,4 +1,4 @@
-"""A stretch of a recording and what is said in it: what every layout of data comes down to."""
+"""The row, which every layout of a dataset comes down to: a span of audio and its reference text."""
 
 import re
 import unicodedata
@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-MAX_ROW_S = 30.0
-"""What Whisper hears at once."""
+from stapes.units import WINDOW_S
+
+MAX_ROW_S = float(WINDOW_S)
+"""The longest row that can be trained on."""
 
 # Quick talkers reach 20 letters a second, and record holders 45.
 _MOST_LETTERS_PER_S = 35
@@ -22,6 +24,8 @@ _SPLIT_NAMES = {
 
 
 class Cue(NamedTuple):
+    """A phrase and its times. A tuning run's signature hashes the repr, so the names here must stay."""
+
     start_s: float
     end_s: float
     text: str
@@ -46,7 +50,7 @@ class Row:
     duration_s: float = 0.0
     """Only what the manifest states, until the row is checked and gains its fingerprint."""
     fingerprint: str = ""
-    """Of the audio file's content."""
+    """A hash of the audio file's content."""
 
     @property
     def is_whole(self) -> bool:
@@ -54,12 +58,12 @@ class Row:
 
     @property
     def identity(self) -> str:
-        """The same wherever the recording lies, and whatever it is called."""
+        """A key for this span of audio, which survives moving and renaming the recording."""
         return f"{self.fingerprint}:{self.start_s:.2f}+{self.duration_s:.2f}"
 
 
 class Problem(NamedTuple):
-    """What stands in the place of a row that cannot be used."""
+    """A row that cannot be used, and why."""
 
     origin: str
     cause: str
@@ -69,12 +73,13 @@ class Problem(NamedTuple):
 
 
 def split_name(text: str) -> str | None:
+    """Return a split's usual name, such as "validation" for "dev"."""
     name = text.strip().lower()
     return _SPLIT_NAMES.get(name, name) or None
 
 
 def parse_seconds(text: str) -> float | None:
-    """Of seconds or [h:]mm:ss, with a decimal point or comma. None if it is neither."""
+    """Parse seconds or [h:]mm:ss, with a decimal point or comma. Return None for anything else."""
     if not (match := _TIME.fullmatch(text.strip())):
         return None
     hours, minutes, seconds = (float((part or "0").replace(",", ".")) for part in match.groups())
@@ -89,7 +94,7 @@ def can_be_said(text: str, seconds: float) -> bool:
 
 
 def misfit(row: Row) -> str | None:
-    """Why nobody could say the row's text in its time, if that is so."""
+    """Return why the row's text is too long to say in its time, or None if it is not."""
     if can_be_said(row.text, row.duration_s):
         return None
     return f"a text of {len(row.text)} characters cannot fit in {row.duration_s:.1f} s of audio"

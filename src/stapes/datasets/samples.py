@@ -1,4 +1,4 @@
-"""The samples of rows, read in any order at the cost of their own length."""
+"""Random access to the audio of rows, at a cost that follows a row's length and not its recording's."""
 
 import tempfile
 import threading
@@ -17,9 +17,9 @@ _SAMPLE_BYTES = 2
 
 
 class SampleReader:
-    """A recording in which seeking is slow or inexact is decoded once, to a temporary file (115 MB an hour).
+    """Reads the samples of rows. Threads may share one.
 
-    Threads may share a reader.
+    A recording in which seeking is slow or inexact is decoded once, to a temporary file (115 MB an hour).
     """
 
     def __init__(self) -> None:
@@ -29,7 +29,7 @@ class SampleReader:
         """Where each recording's samples lie in the spool; None for one that is read in place."""
 
     def read(self, row: Row) -> Samples:
-        """Mono, at 16 kHz. Raises AudioError."""
+        """Return the row's samples, mono at 16 kHz. Raises AudioError."""
         samples = None if row.is_whole else self._read_spooled(row)
         return read_audio(row.audio, start=row.start_s, end=row.end_s) if samples is None else samples
 

@@ -1,4 +1,4 @@
-"""Rows from recordings that each have their text or subtitles beside them."""
+"""Rows from sidecar files: a recording's text or subtitles, beside it under the same name."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from stapes.datasets.joining import Phrase, join_phrases
+from stapes.datasets.joining import SourcedCue, join_cues
 from stapes.datasets.paths import folded, is_media
 from stapes.datasets.rows import Cue, Problem, Row
 from stapes.datasets.subtitles import join_texts, parse_subtitles, without_labels
@@ -17,21 +17,21 @@ from stapes.util.text_files import read_text, split_lines
 from stapes.writers.subtitle_reader import has_cues
 
 TEXT_SUFFIXES = (".srt", ".vtt", ".txt", ".lab")
-"""The earlier, the better."""
+"""In order of preference."""
 MAX_BYTES = 16 << 20
 
 
-class Text(NamedTuple):
+class Sidecar(NamedTuple):
     path: Path
     language: str | None
-    """As in talk.en.srt."""
+    """The language that its name gives, as in talk.en.srt."""
 
 
-def pair_up(files: Sequence[Path]) -> dict[Path, list[Text]]:
-    """The texts of each recording among one folder's files, the best first."""
-    texts: dict[Path, list[Text]] = {path: [] for path in files if is_media(path)}
+def find_sidecars(files: Sequence[Path]) -> dict[Path, list[Sidecar]]:
+    """Return the sidecars of each recording among one folder's files, the best first."""
+    sidecars: dict[Path, list[Sidecar]] = {path: [] for path in files if is_media(path)}
     by_name = defaultdict[str, list[Path]](list)
-    for audio in texts:
+    for audio in sidecars:
         by_name[folded(audio.name)].append(audio)
         by_name[folded(audio.stem)].append(audio)
     for suffix in TEXT_SUFFIXES:
@@ -42,30 +42,30 @@ def pair_up(files: Sequence[Path]) -> dict[Path, list[Text]]:
                     name, language = Path(name).stem, language_code(Path(name).suffix[1:])
             if owners := by_name.get(folded(name)):  # talk.mp4 and talk.wav must not both count
                 owner = next((audio for audio in owners if audio.stem == name), owners[0])
-                texts[owner].append(Text(path, language))
-    return texts
+                sidecars[owner].append(Sidecar(path, language))
+    return sidecars
 
 
-def paired_rows(audio: Path, text: Text, split: str | None) -> Iterator[Row | Problem]:
-    path = text.path
+def sidecar_rows(audio: Path, sidecar: Sidecar, split: str | None) -> Iterator[Row | Problem]:
+    path = sidecar.path
     try:
         content = read_text(path, "the file", "save it as UTF-8 text", MAX_BYTES)
     except OptionError as error:
         yield Problem(str(path), str(error).removeprefix(f"{path}: "))
         return
-    whole = Row(origin=str(path), audio=audio, text="", language=text.language, split=split)
+    whole = Row(origin=str(path), audio=audio, text="", language=sidecar.language, split=split)
     if path.suffix.lower() in (".txt", ".lab") and not has_cues(content):
         said = list(without_labels([[line.strip()] for line in split_lines(content) if line.strip()]))
         yield replace(whole, text=join_texts(line for line, _ in said))
         return
     if not (subtitles := parse_subtitles(content)):
         yield Problem(str(path), "it has no cues with words")
-    phrases: list[Phrase] = []
+    cues: list[SourcedCue] = []
     for line, cue in subtitles:
         origin = f"{path}: line {line}"
         if cue is None:
             yield Problem(origin, "its times must run forward, as in 00:01:02,500 --> 00:01:04,000")
-            hole_s = phrases[-1].cue.end_s if phrases else 0.0
+            hole_s = cues[-1].cue.end_s if cues else 0.0
             cue = Cue(hole_s, hole_s, "")
-        phrases.append(Phrase(origin, cue))
-    yield from join_phrases(whole, phrases)
+        cues.append(SourcedCue(origin, cue))
+    yield from join_cues(whole, cues)

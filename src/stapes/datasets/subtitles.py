@@ -1,4 +1,4 @@
-"""What is said in SRT and WebVTT files, without what is only shown."""
+"""The spoken words of SRT and WebVTT files, without sound effects and speaker labels."""
 
 import re
 from collections import Counter
@@ -24,7 +24,7 @@ class Subtitle(NamedTuple):
 
 
 def parse_subtitles(text: str) -> list[Subtitle]:
-    """In the file's order. Cues in which nobody speaks are left out."""
+    """Return the cues in the file's order, without those in which nobody speaks."""
     cues, subtitles = shown_cues(text), []
     spoken = without_labels([_spoken_lines(cue.lines) for cue in cues])
     for cue, (said, labelled) in zip(cues, spoken, strict=True):
@@ -37,7 +37,7 @@ def parse_subtitles(text: str) -> list[Subtitle]:
 
 
 def join_texts(texts: Iterable[str]) -> str:
-    """With spaces between, except within a script that has none."""
+    """Join texts with spaces, except within a script that has none."""
     parts = [" ".join(text.split()) for text in texts if text.strip()]
     return "".join(
         " " * bool(before and not (is_unspaced(part[0]) and _ends_unspaced(before))) + part
@@ -46,7 +46,10 @@ def join_texts(texts: Iterable[str]) -> str:
 
 
 def without_labels(passages: Sequence[Sequence[str]]) -> Iterator[tuple[str, str | None]]:
-    """The text and the one speaker of each passage of lines. A name holds until the next."""
+    """Yield each passage's text without speaker labels, and its speaker if it has just one.
+
+    A label holds until the next.
+    """
     names, speaker = _names(passages), None
     for lines in passages:
         said, speakers = [], set()
@@ -59,7 +62,7 @@ def without_labels(passages: Sequence[Sequence[str]]) -> Iterator[tuple[str, str
 
 
 def _names(passages: Sequence[Sequence[str]]) -> set[str]:
-    """Not every word before a colon is a name, as in "Remember: ..."."""
+    """Return the labels that name speakers. Not every word before a colon does, as in "Remember: ..."."""
     uses = Counter(label[1] for lines in passages for line in lines if (label := _LABEL.match(line)))
     if len(passages) < 2:
         return set()

@@ -1,4 +1,4 @@
-"""The records of a manifest: JSON, or a table as a spreadsheet or a corpus writes it."""
+"""Parsing a manifest: JSON, JSON Lines, or a table as a spreadsheet or a corpus writes it."""
 
 import csv
 import json
@@ -31,7 +31,7 @@ _QUOTED_WITH_QUOTES = re.compile(r'"([^"]*(?:""[^"]*)+)"')
 _Cells = tuple[int, list[str]]
 
 
-class Record(NamedTuple):
+class ManifestEntry(NamedTuple):
     place: str
     """Such as "line 4"."""
     fields: dict[str, object]
@@ -39,8 +39,8 @@ class Record(NamedTuple):
     fault: str | None = None
 
 
-def read_records(path: Path) -> Iterator[Record]:
-    """Raises OptionError for what is wrong with the whole file."""
+def read_entries(path: Path) -> Iterator[ManifestEntry]:
+    """Return a manifest's entries. A fault of the whole file raises OptionError."""
     text = read_text(path, "the manifest", "save it as CSV or JSON Lines", MAX_BYTES, keep_damage=True)
     if re.match(r"\s*\[\s*[{\]]", text):
         return _json_list(path, text)
@@ -58,6 +58,7 @@ _KEYS = {field: [_key(name) for name in names.split()] for field, names in _NAME
 
 
 def _columns(names: Sequence[str]) -> dict[str, int]:
+    """Return the index of each field that a header names."""
     keys = [_key(name) for name in names]
     return {
         field: keys.index(key)
@@ -66,18 +67,18 @@ def _columns(names: Sequence[str]) -> dict[str, int]:
     }
 
 
-def _from_json(place: str, entry: object) -> Record:
+def _from_json(place: str, entry: object) -> ManifestEntry:
     if not isinstance(entry, dict):
-        return Record(place, {}, "it is not one whole JSON object")
+        return ManifestEntry(place, {}, "it is not one whole JSON object")
     filled = {name: value for name, value in entry.items() if value is not None}
     values = list(filled.values())
     fields = {field: values[at] for field, at in _columns(list(filled)).items()}
     if isinstance(audio := fields.get("audio"), dict):  # as Hugging Face's datasets write it
         fields["audio"] = audio.get("path")
-    return Record(place, fields)
+    return ManifestEntry(place, fields)
 
 
-def _json_lines(path: Path, lines: list[str]) -> Iterator[Record]:
+def _json_lines(path: Path, lines: list[str]) -> Iterator[ManifestEntry]:
     for number, line in enumerate(lines, 1):
         if line.strip() == "{":
             raise OptionError(f"{path}: line {number}: put each JSON object on one line, or all in a [list]")
@@ -89,7 +90,7 @@ def _json_lines(path: Path, lines: list[str]) -> Iterator[Record]:
             yield _from_json(f"line {number}", entry)
 
 
-def _json_list(path: Path, text: str) -> Iterator[Record]:
+def _json_list(path: Path, text: str) -> Iterator[ManifestEntry]:
     try:
         entries = json.loads(text, strict=False)
     except (ValueError, RecursionError) as error:
@@ -97,8 +98,8 @@ def _json_list(path: Path, text: str) -> Iterator[Record]:
     return (_from_json(f"entry {number}", entry) for number, entry in enumerate(entries, 1))
 
 
-def _table(path: Path, lines: list[str]) -> Iterator[Record]:
-    """Whatever stands above the header is passed over: a title, or Excel's `sep=` line."""
+def _table(path: Path, lines: list[str]) -> Iterator[ManifestEntry]:
+    """Parse CSV or TSV, passing over what stands above the header: a title, or Excel's `sep=` line."""
     for above, line in enumerate(lines[:_ROWS_ABOVE_HEADER], 1):
         for separator in _SEPARATORS:
             header = next(
@@ -115,7 +116,9 @@ def _table(path: Path, lines: list[str]) -> Iterator[Record]:
     raise OptionError(f"{path}: no header names a column of audio ({audio}) and one of text ({text})")
 
 
-def _under_header(path: Path, header: list[str], rows: list[_Cells], separator: str) -> Iterator[Record]:
+def _under_header(
+    path: Path, header: list[str], rows: list[_Cells], separator: str
+) -> Iterator[ManifestEntry]:
     columns, keys = _columns(header), [_key(name) for name in header]
     if twice := [header[at] for at in columns.values() if keys.count(keys[at]) > 1]:
         raise OptionError(f"{path}: two columns are called {twice[0].strip()!r}")
@@ -123,29 +126,36 @@ def _under_header(path: Path, header: list[str], rows: list[_Cells], separator: 
     audio = columns["audio"]
     for number, cells in rows:
         if audio >= len(cells) or _key(cells[audio]) != keys[audio] or _columns(cells) != columns:
-            yield _record(number, cells, columns, width, separator)  # joined files repeat their header
+            yield _from_cells(number, cells, columns, width, separator)  # joined files repeat their header
 
 
-def _without_header(rows: list[_Cells], separator: str) -> Iterator[Record]:
-    """LJSpeech has name|text|text, and others name|text, name|speaker|text or name|text|speaker."""
+def _without_header(rows: list[_Cells], separator: str) -> Iterator[ManifestEntry]:
+    """Guess the columns of a table that has no header.
+
+    LJSpeech has name|text|text, and others name|text, name|speaker|text or name|text|speaker.
+    """
     columns, width = {"audio": 0, "text": 1}, 2
     if separator == "|" and (wide := [cells for _, cells in rows if len(cells) >= 3]):
         second, third = (len({word for cells in wide for word in cells[at].split()}) for at in (1, 2))
         width = 3
         if 2 * min(second, third) <= max(second, third):  # a few names, against the words of the texts
             columns |= {"text": 1, "speaker": 2} if second > third else {"speaker": 1, "text": 2}
-    return (_record(number, cells, columns, width, separator) for number, cells in rows)
+    return (_from_cells(number, cells, columns, width, separator) for number, cells in rows)
 
 
-def _record(number: int, cells: list[str], columns: dict[str, int], width: int, separator: str) -> Record:
+def _from_cells(
+    number: int, cells: list[str], columns: dict[str, int], width: int, separator: str
+) -> ManifestEntry:
     fields: dict[str, object] = {field: cells[at] for field, at in columns.items() if at < len(cells)}
     if any(map(str.strip, cells[width:])):
-        return Record(f"line {number}", {}, f"it has too many cells: quote a text that holds {separator!r}")
-    return Record(f"line {number}", fields)
+        return ManifestEntry(
+            f"line {number}", {}, f"it has too many cells: quote a text that holds {separator!r}"
+        )
+    return ManifestEntry(f"line {number}", fields)
 
 
 def _split(path: Path, lines: list[str], above: int, separator: str) -> list[_Cells]:
-    """The rows that are not empty, each with its first line's number."""
+    """Return the cells of each row that is not empty, with the number of its first line."""
     reader = csv.reader(
         (line.rstrip(" ") + "\n" for line in lines[above:]),
         delimiter=separator,

@@ -1,1 +1,1 @@
-"""Measuring a model against recordings whose text is known."""
+"""Measuring a model's word error rate (WER) and character error rate (CER) on a dataset."""

@@ -1,4 +1,4 @@
-"""Several models on the same rows."""
+"""Running several models on the same rows, and scoring them so that they can be compared."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from stapes.datasets.rows import Problem, Row
 from stapes.errors import StapesError
-from stapes.evaluate.inference import Heard, hear_rows
+from stapes.evaluate.inference import Hypothesis, transcribe_rows
 from stapes.evaluate.passages import Passage, passages_of
 from stapes.evaluate.training_record import Role, TrainingRecord
 from stapes.results import Progress
@@ -18,49 +18,50 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Run:
-    """One model's turn."""
+class ModelRun:
+    """What one model made of all the rows."""
 
     model: str
     engine: str
     seconds: float
     """Spent on reading and transcribing, and not on loading."""
-    outcomes: dict[int, Heard | StapesError]
+    outcomes: dict[int, Hypothesis | StapesError]
     """By the index of the row."""
 
 
-class Scored(NamedTuple):
+class ScoredRow(NamedTuple):
     """A row that every model has transcribed. The lists are in the order of the runs."""
 
     row: Row
     language: str | None
-    """The row's own, or else what the first model heard."""
+    """The row's own, or else what the first model detected."""
     texts: list[str]
     passages: list[list[Passage]]
 
 
 class Evaluation(NamedTuple):
-    runs: Sequence[Run]
-    scored: list[Scored]
+    runs: Sequence[ModelRun]
+    scored: list[ScoredRow]
     failed: list[Problem]
     audio_s: float
     """Of all the rows that were tried."""
 
 
 def role_of(row: Row, records: Sequence[TrainingRecord]) -> Role | None:
+    """Return how any of the models' tuning used a row. Training outranks holding out."""
     roles = {record.role(row) for record in records}
     return "trained" if "trained" in roles else "held out" if "held out" in roles else None
 
 
 def without_trained(rows: Sequence[Row], records: Sequence[TrainingRecord], keep: bool) -> list[Row]:
-    """Leave out what any of the models has learnt from, unless that is everything. Either way, say so."""
+    """Drop the rows that any model was trained on, unless `keep` or that leaves none. Warn either way."""
     unseen = [row for row in rows if role_of(row, records) != "trained"]
     kept = list(rows) if keep or not unseen else unseen
     if n_trained := len(rows) - len(unseen):
-        fate = "are left out (--keep-trained scores them)" if kept is unseen else "flatter the tuned model"
-        _warn(f"{n_trained} of the {len(rows)} rows were used for training, and {fate}")
+        fate = "are left out (`keep_trained` scores them)" if kept is unseen else "flatter the tuned model"
+        notify(f"{n_trained} of the {len(rows)} rows were used for training, and {fate}")
     if n_held := sum(role_of(row, records) == "held out" for row in kept):
-        _warn(
+        notify(
             f"{n_held} of the rows were held out to choose the best checkpoint, and may flatter it a little"
         )
     return kept
@@ -68,32 +69,31 @@ def without_trained(rows: Sequence[Row], records: Sequence[TrainingRecord], keep
 
 def run_model(
     model: "Model", rows: Sequence[Row], progress: Callable[[Progress], None], options: dict[str, Any]
-) -> Run:
-    """With the language "auto", that of the rows is kept from the model. Raises only if every row fails."""
+) -> ModelRun:
+    """Transcribe the rows, and time it. Raises only if every row fails.
+
+    With the language "auto", the model is not told the rows' own languages.
+    """
     if str(options.get("language")).strip().lower() == "auto":
         rows = [replace(row, language=None) for row in rows]
     began = time.perf_counter()
-    outcomes = dict(hear_rows(model, rows, progress, **options))
-    if not any(isinstance(outcome, Heard) for outcome in outcomes.values()):
+    outcomes = dict(transcribe_rows(model, rows, progress, **options))
+    if not any(isinstance(outcome, Hypothesis) for outcome in outcomes.values()):
         assert isinstance(outcomes[0], StapesError)
         raise outcomes[0]
-    return Run(model.name, model.engine, time.perf_counter() - began, outcomes)
+    return ModelRun(model.name, model.engine, time.perf_counter() - began, outcomes)
 
 
-def score_runs(rows: Sequence[Row], runs: Sequence[Run], translated: bool) -> Evaluation:
-    """A row that failed with one model counts for none, so that the scores can be compared."""
+def score_runs(rows: Sequence[Row], runs: Sequence[ModelRun], translated: bool) -> Evaluation:
+    """Score each run. A row that failed with one model counts for none, so that they can be compared."""
     scored, failed = [], []
     for at, row in enumerate(rows):
         outcomes = [run.outcomes[at] for run in runs]
-        if errors := [outcome for outcome in outcomes if not isinstance(outcome, Heard)]:
+        if errors := [outcome for outcome in outcomes if not isinstance(outcome, Hypothesis)]:
             failed.append(Problem(row.origin, str(errors[0])))
             continue
-        heard = [outcome for outcome in outcomes if isinstance(outcome, Heard)]
-        language = row.language or next((one.language for one in heard if one.language), None)
-        passages = [passages_of(row, one, "en" if translated else language) for one in heard]
-        scored.append(Scored(row, language, [one.text for one in heard], passages))
+        hypotheses = [outcome for outcome in outcomes if isinstance(outcome, Hypothesis)]
+        language = row.language or next((one.language for one in hypotheses if one.language), None)
+        passages = [passages_of(row, one, "en" if translated else language) for one in hypotheses]
+        scored.append(ScoredRow(row, language, [one.text for one in hypotheses], passages))
     return Evaluation(runs, scored, failed, sum(row.duration_s for row in rows))
-
-
-def _warn(message: str) -> None:
-    notify(message)

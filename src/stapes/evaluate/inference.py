@@ -19,7 +19,9 @@ if TYPE_CHECKING:
 _LONGEST_ARRAY_S = 10 * MAX_ROW_S
 
 
-class Heard(NamedTuple):
+class Hypothesis(NamedTuple):
+    """A model's transcript of one row."""
+
     phrases: tuple[tuple[float, float, str], ...]
     """The start, end and text of each segment, timed from the row's start."""
     language: str | None
@@ -29,9 +31,9 @@ class Heard(NamedTuple):
         return "".join(text for _, _, text in self.phrases).strip()
 
 
-def hear_rows(
+def transcribe_rows(
     model: "Model", rows: Sequence[Row], progress: Callable[[Progress], None] | None, **options: Any
-) -> Iterator[tuple[int, Heard | StapesError]]:
+) -> Iterator[tuple[int, Hypothesis | StapesError]]:
     """The index of each row and what came of it, in an order that fills the batches.
 
     The keywords are `transcribe`'s. A row's own language goes before theirs.
@@ -56,12 +58,14 @@ def hear_rows(
         )
         if alone >= 0:
             settings |= {"start": group[0].start_s, "end": group[0].end_s}
-        for at, outcome in zip(indices, _hear(model, group, settings), strict=True):
+        for at, outcome in zip(indices, _transcribe(model, group, settings), strict=True):
             done_s += rows[at].duration_s
             yield at, outcome
 
 
-def _hear(model: "Model", rows: Sequence[Row], options: dict[str, Any]) -> Iterator[Heard | StapesError]:
+def _transcribe(
+    model: "Model", rows: Sequence[Row], options: dict[str, Any]
+) -> Iterator[Hypothesis | StapesError]:
     unread: dict[int, AudioError] = {}
 
     def audios() -> Iterator[Audio]:
@@ -81,9 +85,9 @@ def _hear(model: "Model", rows: Sequence[Row], options: dict[str, Any]) -> Itera
         return
     with closing(streams):
         for at, stream in enumerate(streams):
-            outcome: Heard | StapesError
+            outcome: Hypothesis | StapesError
             try:
-                outcome = _heard(stream.result(), options.get("start", 0.0))
+                outcome = _hypothesis(stream.result(), options.get("start", 0.0))
             except CancelledError:
                 raise
             except StapesError as error:
@@ -93,7 +97,7 @@ def _hear(model: "Model", rows: Sequence[Row], options: dict[str, Any]) -> Itera
             yield unread.pop(at, outcome)
 
 
-def _heard(result: Result, start_s: float) -> Heard:
-    return Heard(
+def _hypothesis(result: Result, start_s: float) -> Hypothesis:
+    return Hypothesis(
         tuple((one.start - start_s, one.end - start_s, one.text) for one in result.segments), result.language
     )

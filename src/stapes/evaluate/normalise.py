@@ -1,4 +1,4 @@
-"""Text as it is compared: without the differences that cannot be heard."""
+"""Text normalisation for WER and CER: it removes the differences that make no sound."""
 
 import re
 import unicodedata
@@ -22,7 +22,7 @@ _REACH = 200  # characters, around a number's own place, in which its spelling i
 
 
 def normalise(text: str, language: str | None, like: str = "") -> str:
-    """Whisper's published normalisation, with numbers in one form.
+    """Apply Whisper's published normaliser, and put numbers in one form.
 
     Where a number can be said in several ways, it is spelled as in the normalised text `like`.
     """
@@ -36,7 +36,7 @@ def normalise(text: str, language: str | None, like: str = "") -> str:
 
 
 def words_of(normal: str) -> list[str]:
-    """In a script without spaces, each character counts as a word, with the marks that it bears."""
+    """Split normalised text into words. In a script without spaces, each character with its marks is one."""
     words: list[str] = []
     for chunk in normal.split():
         if chunk.isascii():
@@ -52,7 +52,7 @@ def words_of(normal: str) -> list[str]:
 
 
 def characters_of(words: list[str]) -> str:
-    """With a space only where the script calls for one."""
+    """Join words into the text that CER counts, with a space only where the script calls for one."""
     spaced = [not is_unspaced(word[0]) for word in words]
     return "".join(" " * (at > 0 and spaced[at - 1] and spaced[at]) + word for at, word in enumerate(words))
 
@@ -74,7 +74,7 @@ def _spelled(number: re.Match[str], language: str | None, like: str) -> str:
 
 
 def _nearest(forms: list[str], text: str, place: int, joined: bool) -> str | None:
-    """The form that stands nearest to that place in the text, with the spaces that it has there."""
+    """Return the form that stands nearest to `place` in the text, with the spaces that it has there."""
     if not text:
         return None
     pattern = "|".join(

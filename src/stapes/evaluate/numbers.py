@@ -21,7 +21,7 @@ _RESPELLED = {"zh": {"〇": "零"}, "yue": {"〇": "零"}, "ja": {"・": "点"}}
 
 
 def spellings(number: re.Match[str], language: str | None) -> list[str]:
-    """The ways to say a match of `NUMBER`, the plainest first. Empty if the language has no rules."""
+    """Return the ways to say a match of `NUMBER`, the plainest first: none if the language has no rules."""
     if language is None or not (language in _INDIC or _engine(language)):
         return []
     whole, part = re.sub(r"\D", "", number["whole"]), number["part"]
@@ -47,7 +47,7 @@ def _engine(language: str) -> RbnfEngine | None:
 
 @lru_cache(maxsize=4096)
 def _forms(digits: str, language: str) -> tuple[str, ...]:
-    """In each gender and case, as a year, as an ordinal, and digit by digit."""
+    """Spell a number in each gender and case, as a year, as an ordinal, and digit by digit."""
     counted = len(digits) <= _MOST_DIGITS
     forms = [*_by_rules(int(digits), language)] if counted else []
     forms.insert(0 if int(digits[0]) == 0 else len(forms), _digit_by_digit(digits, language))
@@ -76,7 +76,7 @@ def _digit_names(language: str) -> list[str]:
 
 @cache
 def _decimal_word(language: str) -> str:
-    """What stands between the names of the digits in 3.5. Only there are the package's fractions right."""
+    """Return the word for the decimal point, as read off 3.5: unicode_rbnf gets other fractions wrong."""
     engine, names = _engine(language), _digit_names(language)
     with suppress(RbnfError, ValueError, RecursionError):
         if engine and (

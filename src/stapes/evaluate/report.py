@@ -13,7 +13,7 @@ import av
 from stapes.audio.pieces import Samples, to_int16
 from stapes.datasets.samples import SampleReader
 from stapes.errors import AudioError
-from stapes.evaluate.evaluation import Evaluation, Scored
+from stapes.evaluate.evaluation import Evaluation, ScoredRow
 from stapes.evaluate.normalise import characters_of
 from stapes.evaluate.passages import Passage
 from stapes.evaluate.scores import differences
@@ -91,7 +91,9 @@ def _badness(passages: Sequence[Passage]) -> tuple[int, int]:
     return max((one.errors.wrong_words, one.errors.wrong_characters) for one in passages)
 
 
-def _article(scored: Scored, passages: Sequence[Passage], names: Sequence[str], reader: SampleReader) -> str:
+def _article(
+    scored: ScoredRow, passages: Sequence[Passage], names: Sequence[str], reader: SampleReader
+) -> str:
     row, is_part = scored.row, len(scored.passages[0]) > 1
     best = min(passages, key=lambda one: one.errors.wrong_words)  # whose times are likeliest to be right
     start_s = row.start_s + best.start_s
@@ -104,7 +106,7 @@ def _article(scored: Scored, passages: Sequence[Passage], names: Sequence[str], 
     span = None if clip.is_whole else f"{start_s:.1f} to {end_s:.1f} s"
     facts = " · ".join(filter(None, (row.origin, row.audio.name, span, scored.language, row.speaker)))
     said = f'<dd dir="auto" lang="{scored.language or ""}">'
-    lines = [f"<dt>text</dt>{said}{_text(characters_of(best.truth) if is_part else row.text)}</dd>"]
+    lines = [f"<dt>text</dt>{said}{_text(characters_of(best.reference) if is_part else row.text)}</dd>"]
     for name, passage in zip(names, passages, strict=True):
         count = f"<small>wrong words: {passage.errors.wrong_words} of {passage.errors.words}</small>"
         lines.append(f"<dt>{_text(name)}{count}</dt>{said}{_marked(passage)}</dd>")
@@ -112,18 +114,19 @@ def _article(scored: Scored, passages: Sequence[Passage], names: Sequence[str], 
 
 
 def _marked(passage: Passage) -> str:
+    """Return a passage as HTML, with its deletions and insertions marked."""
     parts = []
-    for truth, heard in differences(passage.truth, passage.heard):
-        if truth == heard:
-            parts.append(_text(characters_of(truth)))
+    for reference, hypothesis in differences(passage.reference, passage.hypothesis):
+        if reference == hypothesis:
+            parts.append(_text(characters_of(reference)))
         else:
-            sides = (("del", truth), ("ins", heard))
+            sides = (("del", reference), ("ins", hypothesis))
             parts += [f"<{tag}>{_text(characters_of(words))}</{tag}>" for tag, words in sides if words]
     return " ".join(parts)
 
 
 def _flac(samples: Samples) -> str:
-    """In base 64."""
+    """Return the samples as a FLAC file in base 64."""
     file = io.BytesIO()
     frame = av.AudioFrame.from_ndarray(to_int16(samples)[None], format="s16", layout="mono")
     frame.sample_rate = SAMPLE_RATE

@@ -1,4 +1,4 @@
-"""Word and character error, and how sure they are."""
+"""Word error rate (WER), character error rate (CER), and their bootstrap confidence intervals."""
 
 from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
@@ -8,7 +8,7 @@ import numpy as np
 
 from stapes.datasets.rows import Row
 from stapes.errors import StapesError, missing_extra
-from stapes.evaluate.inference import hear_rows
+from stapes.evaluate.inference import transcribe_rows
 from stapes.evaluate.normalise import characters_of, normalise, words_of
 from stapes.results import Progress
 
@@ -23,8 +23,8 @@ if TYPE_CHECKING:
 _RESAMPLES = 2000
 
 
-class Errors(NamedTuple):
-    """Of one recording."""
+class ErrorCounts(NamedTuple):
+    """The edit distances between a reference and a hypothesis, and the lengths of the reference."""
 
     wrong_words: int
     words: int
@@ -34,45 +34,47 @@ class Errors(NamedTuple):
 
 def score_model(
     model: "Model", rows: Sequence[Row], progress: Callable[[Progress], None] | None = None, **options: Any
-) -> list[Errors]:
-    """In the order of the rows, none of which may fail. The keywords are `transcribe`'s."""
-    scored: dict[int, Errors] = {}
-    for at, heard in hear_rows(model, rows, progress, **options):
+) -> list[ErrorCounts]:
+    """Return each row's errors, in order, or raise if a row fails. The keywords are `transcribe`'s."""
+    scored: dict[int, ErrorCounts] = {}
+    for at, hypothesis in transcribe_rows(model, rows, progress, **options):
         row = rows[at]
-        if isinstance(heard, StapesError):
-            raise type(heard)(f"{row.origin}: {heard}") from heard
-        scored[at] = count_errors(row.text, heard.text, row.language or heard.language)
+        if isinstance(hypothesis, StapesError):
+            raise type(hypothesis)(f"{row.origin}: {hypothesis}") from hypothesis
+        scored[at] = count_errors(row.text, hypothesis.text, row.language or hypothesis.language)
     return [scored[at] for at in range(len(rows))]
 
 
-def count_errors(truth: str, heard: str, language: str | None) -> Errors:
-    return compare_words(*normal_words(truth, heard, language))
+def count_errors(reference: str, hypothesis: str, language: str | None) -> ErrorCounts:
+    return compare_words(*normalised_words(reference, hypothesis, language))
 
 
-def normal_words(truth: str, heard: str, language: str | None) -> tuple[list[str], list[str]]:
-    """Those of the truth never depend on what was heard, so that all models are held to the same."""
-    normal = normalise(truth, language)
-    return words_of(normal), words_of(normalise(heard, language, like=normal))
+def normalised_words(reference: str, hypothesis: str, language: str | None) -> tuple[list[str], list[str]]:
+    """Normalise both texts. The reference never depends on the hypothesis, so all models meet the same."""
+    normal = normalise(reference, language)
+    return words_of(normal), words_of(normalise(hypothesis, language, like=normal))
 
 
-def compare_words(truth: list[str], heard: list[str]) -> Errors:
-    letters = characters_of(truth)
-    wrong_words = _edits(jiwer.process_words(" ".join(truth), " ".join(heard)))
-    return Errors(wrong_words, len(truth), wrong_characters(letters, characters_of(heard)), len(letters))
+def compare_words(reference: list[str], hypothesis: list[str]) -> ErrorCounts:
+    letters = characters_of(reference)
+    wrong_words = _edits(jiwer.process_words(" ".join(reference), " ".join(hypothesis)))
+    return ErrorCounts(
+        wrong_words, len(reference), wrong_characters(letters, characters_of(hypothesis)), len(letters)
+    )
 
 
-def wrong_characters(truth: str, heard: str) -> int:
-    return _edits(jiwer.process_characters(truth, heard))
+def wrong_characters(reference: str, hypothesis: str) -> int:
+    return _edits(jiwer.process_characters(reference, hypothesis))
 
 
-def differences(truth: list[str], heard: list[str]) -> Iterator[tuple[list[str], list[str]]]:
-    """Both texts in pieces, side by side. The pieces are in turn the same and different."""
-    (chunks,) = jiwer.process_words(" ".join(truth), " ".join(heard)).alignments
+def differences(reference: list[str], hypothesis: list[str]) -> Iterator[tuple[list[str], list[str]]]:
+    """Yield both texts in aligned pieces, which are in turn the same and different."""
+    (chunks,) = jiwer.process_words(" ".join(reference), " ".join(hypothesis)).alignments
     for _, members in groupby(chunks, lambda chunk: chunk.type == "equal"):
         run = list(members)
         yield (
-            truth[run[0].ref_start_idx : run[-1].ref_end_idx],
-            heard[run[0].hyp_start_idx : run[-1].hyp_end_idx],
+            reference[run[0].ref_start_idx : run[-1].ref_end_idx],
+            hypothesis[run[0].hyp_start_idx : run[-1].hyp_end_idx],
         )
 
 
@@ -80,24 +82,26 @@ def _edits(output: jiwer.WordOutput | jiwer.CharacterOutput) -> int:
     return output.substitutions + output.deletions + output.insertions
 
 
-def total(scores: Sequence[Errors]) -> Errors:
-    return Errors(*map(sum, zip(Errors(0, 0, 0, 0), *scores, strict=True)))
+def total(scores: Sequence[ErrorCounts]) -> ErrorCounts:
+    return ErrorCounts(*map(sum, zip(ErrorCounts(0, 0, 0, 0), *scores, strict=True)))
 
 
-def rates(scores: Sequence[Errors]) -> tuple[float, float]:
-    """Word and character error, in percent."""
+def rates(scores: Sequence[ErrorCounts]) -> tuple[float, float]:
+    """Return WER and CER, in percent."""
     wrong_words, words, wrong_letters, letters = total(scores)
     return 100 * wrong_words / max(words, 1), 100 * wrong_letters / max(letters, 1)
 
 
-def change_interval(before: Sequence[Errors], after: Sequence[Errors]) -> tuple[float, float]:
-    """The 95% interval of the change in word error, in points. Pairs cancel how hard each recording is."""
+def change_interval(before: Sequence[ErrorCounts], after: Sequence[ErrorCounts]) -> tuple[float, float]:
+    """Return the 95% interval of the change in WER, in points. Pairing cancels each row's difficulty."""
     extra = [new.wrong_words - old.wrong_words for old, new in zip(before, after, strict=True)]
-    return interval(extra, [old.words for old in before])
+    return bootstrap_interval(extra, [old.words for old in before])
 
 
-def interval(parts: Sequence[int], wholes: Sequence[int], resamples: int = _RESAMPLES) -> tuple[float, float]:
-    """The 95% interval of sum(parts) / sum(wholes), in percent, from drawing their pairs again and again."""
+def bootstrap_interval(
+    parts: Sequence[int], wholes: Sequence[int], resamples: int = _RESAMPLES
+) -> tuple[float, float]:
+    """Return the 95% interval of sum(parts) / sum(wholes), in percent, by the percentile bootstrap."""
     above, below, random = np.array(parts), np.array(wholes), np.random.default_rng(0)
     at_once = max(1, (1 << 20) // len(parts))  # bounds the memory
     ratios = []

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from itertools import combinations
 from typing import Any, NamedTuple
 
-from stapes.evaluate.evaluation import Evaluation, Scored
-from stapes.evaluate.scores import Errors, interval, total
+from stapes.evaluate.evaluation import Evaluation, ScoredRow
+from stapes.evaluate.scores import ErrorCounts, bootstrap_interval, total
 
 FORMAT_VERSION = 1
 _FEWEST_FOR_AN_INTERVAL = 5
@@ -23,7 +23,7 @@ class Table(NamedTuple):
 
 
 def summarise(evaluation: Evaluation) -> Document:
-    """The first model's figures also stand at the top, where a script that tests one model looks."""
+    """Return the JSON document. The first model's figures also stand at its top, for tests of one model."""
     runs, scored, failed, audio_s = evaluation
     languages, speakers = (
         _groups(scored, lambda one: one.language),
@@ -72,20 +72,22 @@ def tables(document: Document) -> list[Table]:
     return found + [_by(kind, models) for kind in ("language", "speaker") if len(document[kind + "s"]) > 1]
 
 
-def _groups(scored: Sequence[Scored], key: Callable[[Scored], str | None]) -> dict[str, list[Scored]]:
-    """The largest first."""
-    groups = defaultdict[str, list[Scored]](list)
+def _groups(
+    scored: Sequence[ScoredRow], key: Callable[[ScoredRow], str | None]
+) -> dict[str, list[ScoredRow]]:
+    """Group the rows by `key`, the largest group first."""
+    groups = defaultdict[str, list[ScoredRow]](list)
     for one in scored:
         if name := key(one):
             groups[name].append(one)
     return dict(sorted(groups.items(), key=lambda group: (-len(group[1]), group[0])))
 
 
-def _errors(scored: Sequence[Scored], run: int) -> list[Errors]:
+def _errors(scored: Sequence[ScoredRow], run: int) -> list[ErrorCounts]:
     return [passage.errors for one in scored for passage in one.passages[run]]
 
 
-def _figures(scored: Sequence[Scored], run: int) -> Document:
+def _figures(scored: Sequence[ScoredRow], run: int) -> Document:
     errors = _errors(scored, run)
     return {
         **_rates(errors),
@@ -95,7 +97,8 @@ def _figures(scored: Sequence[Scored], run: int) -> Document:
     }
 
 
-def _change(scored: Sequence[Scored], first: int, second: int) -> Document:
+def _change(scored: Sequence[ScoredRow], first: int, second: int) -> Document:
+    """Return the second run's WER and CER less the first's, with paired bootstrap intervals."""
     return _rates(
         [
             old._replace(
@@ -107,18 +110,18 @@ def _change(scored: Sequence[Scored], first: int, second: int) -> Document:
     )
 
 
-def _rates(errors: Sequence[Errors]) -> Document:
-    """Where nothing was said there is no rate, only a count of invented words."""
+def _rates(errors: Sequence[ErrorCounts]) -> Document:
+    """Return WER and CER with their intervals. An empty reference has no rate, only inserted words."""
     wrong_words, words, wrong_characters, characters = zip(*errors, strict=True)
     figures: Document = {}
     for name, parts, wholes in (("wer", wrong_words, words), ("cer", wrong_characters, characters)):
         enough = sum(map(bool, wholes)) >= _FEWEST_FOR_AN_INTERVAL
         figures[name] = 100 * sum(parts) / sum(wholes) if any(wholes) else None
-        figures[f"{name}_interval"] = interval(parts, wholes) if enough else None
+        figures[f"{name}_interval"] = bootstrap_interval(parts, wholes) if enough else None
     return figures
 
 
-def _utterance(one: Scored) -> Document:
+def _utterance(one: ScoredRow) -> Document:
     row, totals = one.row, [total([passage.errors for passage in run]) for run in one.passages]
     return {
         "origin": row.origin,
@@ -133,6 +136,7 @@ def _utterance(one: Scored) -> Document:
 
 
 def _by(kind: str, models: Sequence[Document]) -> Table:
+    """Return the table of each language's or each speaker's rates."""
     groups, several = models[0][kind + "s"], len(models) > 1
     rows = [[kind, "rows", "words", *["model"] * several, "word error", "character error"]]
     for name in list(groups)[:_MOST_GROUPS_SHOWN]:

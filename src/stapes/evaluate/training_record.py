@@ -1,4 +1,7 @@
-"""Which rows a tuned model has learnt from. It holds neither names nor texts, so it can be shared."""
+"""Which rows a tuned model was trained on, to keep them out of its test set.
+
+The record holds neither names nor texts, so it can be shared.
+"""
 
 import json
 from collections.abc import Iterable
@@ -27,7 +30,7 @@ class TrainingRecord:
     held_out: _Spans
 
     def role(self, row: Row) -> Role | None:
-        """By overlap, so that a recording is still known when it is cut at other places."""
+        """Return how tuning used the row's audio. Overlap counts, since a recording may be cut anew."""
         if _overlaps(self.trained, row):
             return "trained"
         return "held out" if _overlaps(self.held_out, row) else None
@@ -36,7 +39,7 @@ class TrainingRecord:
 def write_record(
     folder: Path, trained: Iterable[Row], held_out: Iterable[Row], earlier: Iterable[TrainingRecord] = ()
 ) -> None:
-    """`earlier` are those of the model that tuning began from, which may have been tuned itself."""
+    """Write the record into `folder`. It inherits `earlier`, the records of the model that was tuned."""
     record = TrainingRecord({}, {})
     for one in earlier:
         for spans, more in ((record.trained, one.trained), (record.held_out, one.held_out)):
@@ -52,13 +55,13 @@ def write_record(
 
 
 def records_of(source: ModelSource) -> list[TrainingRecord]:
-    """Those in the folders of a model and of the model that it adapts."""
+    """Return the records in the folders of a model and of the model that it adapts."""
     folders = [one.path if one.path.is_dir() else one.path.parent for one in (source, source.base) if one]
     return [record for folder in folders if (record := read_record(folder))]
 
 
 def read_record(folder: Path) -> TrainingRecord | None:
-    """None if the folder has none. Raises ModelError."""
+    """Return the folder's record, or None if it has none. Raises ModelError."""
     if not (path := folder / TRAINING_RECORD).is_file():
         return None
     try:

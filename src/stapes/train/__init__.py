@@ -1,1 +1,1 @@
-"""Tuning a model on the user's recordings, through the one network, on PyTorch."""
+"""Fine-tuning, in full or with LoRA, on PyTorch. It runs the same network as inference does."""

@@ -1,4 +1,4 @@
-"""Varying a recording: its speed and level, noise behind it, and masks on its spectrogram."""
+"""Data augmentation: speed perturbation, gain, additive noise and SpecAugment."""
 
 import math
 from collections.abc import Sequence
@@ -29,8 +29,8 @@ class Augmenter:
         self._options, self._noises, self._reader = options, noises, reader
 
     def draw_speed(self, random: np.random.Generator) -> float:
-        varied = self._options.augment and random.random() < _SHARE_VARIED
-        return 1 + random.uniform(-1, 1) * self._options.speed if varied else 1.0
+        augmented = self._options.augment and random.random() < _SHARE_VARIED
+        return 1 + random.uniform(-1, 1) * self._options.speed if augmented else 1.0
 
     def vary_sound(self, samples: Floats, random: np.random.Generator) -> Floats:
         options = self._options
@@ -41,8 +41,8 @@ class Augmenter:
             samples = mix(samples, self._draw_noise(len(samples), random), snr_db)
         return samples * np.float32(10 ** (random.uniform(-options.gain, options.gain) / 20))
 
-    def mask(self, mel: Floats, samples: int, random: np.random.Generator) -> None:
-        """SpecAugment, in place, on the frames that hold these many samples."""
+    def spec_augment(self, mel: Floats, samples: int, random: np.random.Generator) -> None:
+        """Apply SpecAugment's frequency and time masks, in place, to the frames of the first `samples`."""
         if not (self._options.augment and self._options.spec_augment and random.random() < _SHARE_VARIED):
             return
         sound = mel[: max(1, samples // SAMPLES_PER_FRAME)]
@@ -60,7 +60,7 @@ class Augmenter:
 
 
 def find_noises(folder: Path) -> list[Row]:
-    """Every recording in a folder, in stretches."""
+    """Return every recording in a folder, cut into rows of at most 30 s."""
     files = sorted(path for path in folder.rglob("*") if is_media(path) and not path.name.startswith("."))
     noises = []
     for file in files:
@@ -74,21 +74,21 @@ def find_noises(folder: Path) -> list[Row]:
 
 
 def at_speed(samples: Floats, speed: float) -> Floats:
-    """Played faster or slower, with the pitch following."""
+    """Resample to play faster or slower, with the pitch following."""
     if speed == 1:
         return samples
     return np.asarray(soxr.resample(samples, SAMPLE_RATE * speed, SAMPLE_RATE, "LQ"), np.float32)
 
 
 def mix(signal: Floats, noise: Floats, snr_db: float) -> Floats:
-    """The ratio is of mean powers over the whole length."""
+    """Add noise at a signal-to-noise ratio, which is of mean powers over the whole length."""
     if not (power := float(noise.var())):
         return signal
     return signal + noise * np.float32((float(signal.var()) / power) ** 0.5 * 10 ** (-snr_db / 20))
 
 
 def synthetic_noise(count: int, random: np.random.Generator) -> Floats:
-    """Of unit power: from white to brown, with bumps in its spectrum and a level that wanders."""
+    """Return noise of unit power, from white to brown, with bumps in its spectrum and a wandering level."""
     size = 1 << max(count, 2).bit_length()
     octaves = np.log2(np.maximum(np.fft.rfftfreq(size, 1 / SAMPLE_RATE), _LOWEST_HERTZ) / _LOWEST_HERTZ)
     gains_db = np.interp(octaves, range(8), random.normal(0, 4, 8) - random.uniform(0, 6) * np.arange(8))

@@ -1,4 +1,4 @@
-"""The operations for training: windows of different lengths laid end to end, and matrices with LoRA."""
+"""The operations for training: sequence packing of windows that differ in length, and LoRA."""
 
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
@@ -13,7 +13,7 @@ from stapes.ops import Cache, DecodeBatch, Floats, Indices, Linear, Matrix, Tens
 from stapes.ops.torch_ops import TorchOps, attend, beside, conv_inputs
 
 
-class Adapted(NamedTuple):
+class LoraMatrix(NamedTuple):
     """The matrix `frozen + up @ down`, which is never formed."""
 
     frozen: torch.Tensor
@@ -46,10 +46,10 @@ class BatchOps(TorchOps):
         """For all the windows. One copy of the stored padding follows them."""
 
     def multiply(self, x: Tensor, layer: Linear) -> Tensor:
-        matrix = layer.matrix.frozen if isinstance(layer.matrix, Adapted) else layer.matrix
+        matrix = layer.matrix.frozen if isinstance(layer.matrix, LoraMatrix) else layer.matrix
         x = x[0].to(matrix.dtype)
         y = functional.linear(x, matrix, None if layer.bias is None else layer.bias.to(matrix.dtype))
-        if isinstance(layer.matrix, Adapted):
+        if isinstance(layer.matrix, LoraMatrix):
             y.addmm_(functional.linear(x, layer.matrix.down), layer.matrix.up.T)
         return y[None]
 
@@ -72,11 +72,11 @@ class BatchOps(TorchOps):
     ) -> Tensor:
         width = qkv.shape[-1] // 3
         query, kv = qkv.split([width, 2 * width], dim=-1)
-        heard = self._heard(kv.split(self._counts, dim=1), None if more_kv is None else more_kv[None])
+        windows = self._window_kv(kv.split(self._counts, dim=1), None if more_kv is None else more_kv[None])
         # PyTorch's fused attention for CPUs is no quicker in bfloat16, and plain products are.
         how = _attend_by_products if qkv.is_cpu and qkv.dtype == torch.bfloat16 else attend
         queries = query.split(self._counts, dim=1)
-        return torch.cat([how(q, kv, heads, bias) for q, (kv, bias) in zip(queries, heard, strict=True)], 1)
+        return torch.cat([how(q, kv, heads, bias) for q, (kv, bias) in zip(queries, windows, strict=True)], 1)
 
     def self_attention(self, qkv: Tensor, heads: int, rows: DecodeBatch, cache: Cache | None) -> Tensor:
         attend_alone, texts = super().self_attention, _for_few_queries(qkv).split(self._lengths, dim=1)
@@ -84,7 +84,7 @@ class BatchOps(TorchOps):
 
     def store_kv(self, kv: Tensor, heads: int, bias: Floats | None, cache: Cache | None, slot: int) -> Cache:
         *own, padding = _for_few_queries(kv).split([*self._counts, kv.shape[1] - sum(self._counts)], dim=1)
-        return list(self._heard(own, padding))
+        return list(self._window_kv(own, padding))
 
     def cross_attention(self, query: Tensor, heads: int, rows: DecodeBatch, cache: Cache) -> Tensor:
         queries = _for_few_queries(query).split(self._lengths, dim=1)
@@ -92,14 +92,16 @@ class BatchOps(TorchOps):
             [attend(q, kv, heads, bias) for q, (kv, bias) in zip(queries, cache, strict=True)], 1
         )
 
-    def _heard(self, own: Sequence[Tensor], padding: Tensor | None) -> Iterator[tuple[Tensor, Floats | None]]:
-        """Each window's keys and values with their bias: its own, and if it is thinned the stored ones."""
+    def _window_kv(
+        self, own: Sequence[Tensor], padding: Tensor | None
+    ) -> Iterator[tuple[Tensor, Floats | None]]:
+        """Yield each window's keys and values, and their bias. A thinned window gains the stored ones."""
         for kv, bias in zip(own, self._biases, strict=True):
             yield kv if bias is None or padding is None else self.concat(kv, padding[0]), bias
 
 
 def _bias_for_all(entries: int, layout: AudioLayout) -> Floats | None:
-    """A window hides the stored entries whose positions it computes itself."""
+    """Return a window's bias over all the stored padding. It masks the entries that it computes itself."""
     if layout.bias is None:
         return None
     count = len(layout.positions)
@@ -107,7 +109,7 @@ def _bias_for_all(entries: int, layout: AudioLayout) -> Floats | None:
 
 
 def _for_few_queries(x: Tensor) -> Tensor:
-    """A CPU compiles code for each new shape of bfloat16 product, which a small one does not repay."""
+    """Use float32 on a CPU, which compiles each new shape of bfloat16 product: small ones don't repay it."""
     return x.float() if x.is_cpu else x
 
 

@@ -1,4 +1,4 @@
-"""Which rows each step hears, and in which windows. All of it follows from the seed and the step."""
+"""Which rows each step trains on, and in which windows. All of it follows from the seed and the step."""
 
 from collections.abc import Sequence
 from functools import lru_cache
@@ -6,7 +6,7 @@ from functools import lru_cache
 import numpy as np
 
 from stapes.datasets.rows import MAX_ROW_S, Row
-from stapes.train.examples import Composer, Example
+from stapes.train.examples import Example, ExampleBuilder
 from stapes.train.options import Tuning
 
 _JOIN_SHARE = 0.4
@@ -15,31 +15,31 @@ _MOST_GAP_S = 0.8
 _ORDER, _BATCH, _WINDOW = range(3)
 
 
-class Batches:
-    def __init__(self, rows: Sequence[Row], composer: Composer, tuning: Tuning, per_epoch: int) -> None:
-        self._rows, self._composer, self._tuning = rows, composer, tuning
+class BatchSampler:
+    def __init__(self, rows: Sequence[Row], builder: ExampleBuilder, tuning: Tuning, per_epoch: int) -> None:
+        self._rows, self._builder, self._tuning = rows, builder, tuning
         self.per_epoch = per_epoch
         self._shuffled = lru_cache(2)(self._shuffle)
 
     def number(self, step: int) -> int:
-        """The batch that a step takes. For a cached encoder, each epoch takes the first one's again."""
+        """Return a step's batch number. With a cached encoder, later epochs shuffle the first's batches."""
         epoch, place = divmod(step, self.per_epoch)
         if not (self._tuning.caches and epoch):
             return step
         return int(self._random(_ORDER, epoch).permutation(self.per_epoch)[place])
 
     def examples(self, number: int, share: slice) -> list[Example]:
-        """One process's share of a batch's windows."""
+        """Return one process's share of a batch's windows."""
         examples = []
         for index, rows in list(enumerate(self._windows(number)))[share]:
             random = self._random(_WINDOW, number, index)
             other = self._rows[int(random.integers(len(self._rows)))]
             before = other.text if other.language == rows[0].language else ""
-            examples.append(self._composer.varied(rows, before, random))
+            examples.append(self._builder.augmented(rows, before, random))
         return examples
 
     def _windows(self, number: int) -> list[list[Row]]:
-        """Some rows are joined, as in a long recording, or the model would learn to stop at a pause."""
+        """Group a batch's rows into windows. Some are joined, or the model would learn to stop at a pause."""
         epoch, place = divmod(number, self.per_epoch)
         random = self._random(_BATCH, number)
         fill = random.random() < _FULL_WINDOW_SHARE
@@ -61,7 +61,7 @@ class Batches:
         return windows
 
     def _go_together(self, rows: Sequence[Row]) -> bool:
-        return len({row.language for row in rows}) == 1 and self._composer.fits(rows)
+        return len({row.language for row in rows}) == 1 and self._builder.fits(rows)
 
     def _shuffle(self, epoch: int) -> Sequence[int]:
         return list(self._random(_ORDER, epoch).permutation(len(self._rows)))

@@ -1,4 +1,4 @@
-"""Making rows ready to be taught: holding some out, and filling in what the untuned model can tell."""
+"""Readying a dataset for training: the validation split, and what the untuned model can fill in."""
 
 import hashlib
 from collections.abc import Callable, Sequence
@@ -20,15 +20,15 @@ _DETECTED_ROWS = 24
 
 
 def find_problems(
-    rows: Sequence[Row], card: ModelSpec, reader: SampleReader, progress: Callable[[Progress], None]
+    rows: Sequence[Row], spec: ModelSpec, reader: SampleReader, progress: Callable[[Progress], None]
 ) -> list[Row | Problem]:
-    """Each row, or why it would stop the run hours later: its audio is decoded, and its tokens counted."""
+    """Return each row, or why it would stop the run hours later. This decodes all the audio."""
     found: list[Row | Problem] = []
     for row in rows:
         try:
-            card.tokenizer.language_token(row.language or "en")
+            spec.tokenizer.language_token(row.language or "en")
             reader.read(row)
-            if (count := len(text_tokens(card.tokenizer, row.text))) > (room := token_room(card.dims)):
+            if (count := len(text_tokens(spec.tokenizer, row.text))) > (room := token_room(spec.dims)):
                 raise OptionError(f"the text has {count} tokens, and the model takes {room}: cut the row")
             found.append(row)
         except (AudioError, OptionError) as error:
@@ -38,7 +38,7 @@ def find_problems(
 
 
 def hold_out(rows: Sequence[Row], share: float) -> tuple[list[Row], list[Row]]:
-    """The rows to train on, and those for validation. The choice follows their sound, and not the seed."""
+    """Split the rows into training and validation. The split follows their audio, and not the seed."""
     trained = [row for row in rows if row.split != "validation"]
     if len(trained) < _LEAST_ROWS:
         raise OptionError(
@@ -57,27 +57,27 @@ def hold_out(rows: Sequence[Row], share: float) -> tuple[list[Row], list[Row]]:
 
 
 def likely_language(rows: Sequence[Row], model: Model, reader: SampleReader) -> str:
-    """One for all, by the votes of the longest rows: in a short clip the model often errs."""
+    """Return one language for all rows, by the votes of the longest: in a short clip the model often errs."""
     votes: dict[str, float] = {}
     longest = sorted(rows, key=lambda row: (bool(row.text), row.duration_s))[-_DETECTED_ROWS:]
     for stream in model.stream_many(map(reader.read, longest), beam_size=1, temperature=0):
         if language := (result := stream.result()).language:
             votes[language] = votes.get(language, 0) + (result.language_probability or 1)
     if not votes or max(votes.values()) < 0.7 * sum(votes.values()):
-        heard = f"the model hears {', '.join(sorted(votes))} in them" if votes else "no speech was heard"
-        raise OptionError(f"the rows name no language, and {heard}: give --language, or a language column")
+        found = f"the model hears {', '.join(sorted(votes))} in them" if votes else "no speech was heard"
+        raise OptionError(f"the rows name no language, and {found}: give `language`, or a language column")
     return max(votes, key=votes.__getitem__)
 
 
 def complete(
     rows: Sequence[Row],
     model: Model,
-    card: ModelSpec,
+    spec: ModelSpec,
     reader: SampleReader,
     restore: bool,
     progress: Callable[[Progress], None],
 ) -> list[Row]:
-    """The rows with the times of their phrases and, for `restore`, with capitals and punctuation."""
+    """Return the rows with the times of their phrases and, for `restore`, with capitals and punctuation."""
     cased = [row.text for row in rows if row.text.lower() != row.text.upper()]
     shouted = sum(map(str.isupper, cased)) > len(cased) / 2
 
@@ -88,11 +88,11 @@ def complete(
     def is_undivided(row: Row) -> bool:
         return not row.cues and row.duration_s > _LONGEST_UNDIVIDED_S
 
-    def fill(row: Row, heard: Result) -> Row:
+    def fill(row: Row, hypothesis: Result) -> Row:
         capitals, punctuation = lacks(row)
-        text = style.restyle(row.text, heard.text, capitals=capitals, punctuation=punctuation)
-        cues = style.divide(text, heard.segments) if is_undivided(row) else style.recut(row.cues, text)
-        fits = len(text_tokens(card.tokenizer, text)) <= token_room(card.dims)
+        text = style.restyle(row.text, hypothesis.text, capitals=capitals, punctuation=punctuation)
+        cues = style.divide(text, hypothesis.segments) if is_undivided(row) else style.recut(row.cues, text)
+        fits = len(text_tokens(spec.tokenizer, text)) <= token_room(spec.dims)
         return replace(row, text=text, cues=cues) if fits else row
 
     wanting = [index for index, row in enumerate(rows) if row.text and (any(lacks(row)) or is_undivided(row))]

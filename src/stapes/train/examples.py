@@ -1,4 +1,4 @@
-"""From rows to what the network is taught: windows of joined clips, and the tokens that each should give."""
+"""Training examples: windows of joined clips, and the target tokens of each."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -25,7 +25,7 @@ _GAP_S = (0.1, 0.8)
 _INSIDE, _AFTER = 5, 25
 _LONGEST_PHRASE = 750
 _ROUND_POSITIONS = 32  # a CPU compiles code for each new shape of product, so there should be few
-_NOT_TAUGHT = (0, 0)
+_NO_TARGET = (0, 0)
 
 
 class Example(NamedTuple):
@@ -33,18 +33,19 @@ class Example(NamedTuple):
     tokens: Indices
     """The decoder's input."""
     spans: Indices
-    """(tokens, 2): the begin and end of the tokens that may follow each. An empty span teaches nothing."""
+    """(tokens, 2): the begin and end of the tokens that may follow each. An empty span is no target."""
 
     @property
     def stem(self) -> int:
+        """The length of the encoder's input after its convolutions, in positions."""
         return len(self.mel) // 2
 
     @property
-    def taught(self) -> int:
+    def n_targets(self) -> int:
         return int(np.count_nonzero(self.spans[:, 1]))
 
 
-class _Phrase(NamedTuple):
+class _TimedTokens(NamedTuple):
     begin: int
     end: int
     """Positions in the window."""
@@ -57,7 +58,8 @@ def window_mel(samples: Floats, dims: Dims) -> Floats:
     return log_mel(samples, dims.n_mels, 2 * stem)
 
 
-def opening(tokenizer: Tokenizer, language: str | None, timed: bool) -> list[int]:
+def sot_sequence(tokenizer: Tokenizer, language: str | None, timed: bool) -> list[int]:
+    """Return the start-of-transcript tokens that ask for a transcript in `language`."""
     task = (
         [tokenizer.language_token(language or "en"), tokenizer.transcribe] if tokenizer.multilingual else []
     )
@@ -65,40 +67,40 @@ def opening(tokenizer: Tokenizer, language: str | None, timed: bool) -> list[int
 
 
 def text_tokens(tokenizer: Tokenizer, text: str) -> list[int]:
-    """Whisper begins each phrase with a space, except in scripts that have none."""
+    """Encode a phrase as Whisper writes it: after a space, except in scripts that have none."""
     text = " ".join(text.split())
     return tokenizer.encode(text if not text or is_unspaced(text[0]) else f" {text}")
 
 
 def token_room(dims: Dims) -> int:
-    """The most tokens of text and times in a window."""
+    """Return the most tokens of text and times that a window may have."""
     return dims.n_text_ctx - 5
 
 
-class Composer:
-    def __init__(self, card: ModelSpec, reader: SampleReader, augmenter: Augmenter) -> None:
-        self._dims, self._tokenizer, settings = card
-        self._latest_start = settings.max_initial_timestamp_index
+class ExampleBuilder:
+    def __init__(self, spec: ModelSpec, reader: SampleReader, augmenter: Augmenter) -> None:
+        self._dims, self._tokenizer = spec.dims, spec.tokenizer
+        self._latest_start = spec.settings.max_initial_timestamp_index
         self._reader, self._augmenter = reader, augmenter
         self._room = self._dims.n_audio_ctx * SAMPLES_PER_POSITION
 
     def fits(self, rows: Sequence[Row]) -> bool:
-        """Whether a search could write all of their timed text in one window."""
+        """Return whether decoding could write all of the rows' timed text in one window."""
         texts = [text for row in rows for text in [cue.text for cue in row.cues] or [row.text]]
         return (
             sum(len(text_tokens(self._tokenizer, text)) + 2 for text in texts) <= self._dims.n_text_ctx // 2
         )
 
     def plain(self, row: Row) -> Example:
-        """A row as it is, without times: for validation."""
+        """Return a row's example without augmentation or timestamps, for validation."""
         samples = at_speaking_level(self._reader.read(row)[: self._room])
         words = text_tokens(self._tokenizer, row.text)
         return self._example(window_mel(samples, self._dims), [], row.language, False, _exactly(words))
 
-    def varied(self, rows: Sequence[Row], before: str, random: np.random.Generator) -> Example:
-        """Rows of one language in one window, augmented. `before` is some other text, for a prompt.
+    def augmented(self, rows: Sequence[Row], before: str, random: np.random.Generator) -> Example:
+        """Join rows of one language into one augmented window. `before` is some other text, for a prompt.
 
-        Only the last row may run past the window's end. It is then taught as Whisper marks a cut phrase.
+        Only the last row may run past the window's end. Its target is then Whisper's mark of a cut phrase.
         """
         samples, phrases = self._join(rows, random)
         limit = self._dims.n_audio_ctx
@@ -113,10 +115,10 @@ class Composer:
             prompt = []
         samples = self._augmenter.vary_sound(samples[: self._room], random)
         mel = window_mel(samples, self._dims)
-        self._augmenter.mask(mel, len(samples), random)
+        self._augmenter.spec_augment(mel, len(samples), random)
         return self._example(mel, prompt, rows[0].language, timed, targets)
 
-    def _join(self, rows: Sequence[Row], random: np.random.Generator) -> tuple[Floats, list[_Phrase]]:
+    def _join(self, rows: Sequence[Row], random: np.random.Generator) -> tuple[Floats, list[_TimedTokens]]:
         clips = [at_speaking_level(self._reader.read(row)[: self._room]) for row in rows]
         gaps = [0, *(round(random.uniform(*_GAP_S) * SAMPLE_RATE) for _ in rows[1:])]
         speed = self._augmenter.draw_speed(random)
@@ -131,12 +133,17 @@ class Composer:
                 begin, end = (
                     int(offset + s * SAMPLE_RATE / speed) // SAMPLES_PER_POSITION for s in (start_s, end_s)
                 )
-                phrases.append(_Phrase(begin, end, text_tokens(self._tokenizer, text)))
+                phrases.append(_TimedTokens(begin, end, text_tokens(self._tokenizer, text)))
             parts.append(at_speed(clip, speed))
         return np.concatenate(parts), phrases
 
-    def _timed(self, phrases: Sequence[_Phrase], random: np.random.Generator) -> list[tuple[int, int, int]]:
-        """Any time in the pause beside a phrase is right, which leaves the model its own habits."""
+    def _timed(
+        self, phrases: Sequence[_TimedTokens], random: np.random.Generator
+    ) -> list[tuple[int, int, int]]:
+        """Return targets with timestamps.
+
+        Any time in the pause beside a phrase counts as right, which leaves the model its own habits.
+        """
         zero, limit, targets, last = self._tokenizer.timestamp_begin, self._dims.n_audio_ctx, [], 0
 
         def time(shown: int, low: int, high: int) -> int:
@@ -168,12 +175,12 @@ class Composer:
         timed: bool,
         targets: Sequence[tuple[int, int, int]],
     ) -> Example:
-        """Each target is the token that is shown, and the span of those that would have been right."""
+        """Assemble an example. A target is the token to feed, and the span of those that count as right."""
         tokenizer = self._tokenizer
         context = [tokenizer.sot_prev, *prompt] if prompt else []
-        given = context + opening(tokenizer, language, timed)
-        # Learning the language of every row would end in detecting no other, so that is not taught.
-        spans = [_NOT_TAUGHT] * (len(given) - 1) + [one[1:] for one in (*targets, *_exactly([tokenizer.eot]))]
+        given = context + sot_sequence(tokenizer, language, timed)
+        # Learning the language of every row would end in detecting no other, so that is no target.
+        spans = [_NO_TARGET] * (len(given) - 1) + [one[1:] for one in (*targets, *_exactly([tokenizer.eot]))]
         if not targets:
             spans[len(context)] = (tokenizer.no_speech, tokenizer.no_speech + 1)
         tokens = given + [shown for shown, _, _ in targets]
@@ -185,7 +192,7 @@ def _exactly(tokens: Sequence[int]) -> list[tuple[int, int, int]]:
 
 
 def _cues(row: Row, samples: Floats) -> list[tuple[float, float, str]]:
-    """A row without cues is one phrase, from its first loud moment to its last."""
+    """Return a row's phrases. Without cues it is one, from its first loud moment to its last."""
     length_s = len(samples) / SAMPLE_RATE
     if row.cues:
         return [(min(cue.start_s, length_s), min(cue.end_s, length_s), cue.text) for cue in row.cues]

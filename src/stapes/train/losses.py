@@ -11,21 +11,23 @@ import torch
 _ROWS_ON_A_CPU = 4  # their floats fit the second-level cache
 
 
-class _Computed(torch.autograd.Function):
+class _KnownGradient(torch.autograd.Function):
     """Joins a loss to the logits that it came from, by its known gradient."""
 
     @staticmethod
-    def forward(context: Any, logits: torch.Tensor, loss: torch.Tensor, slope: torch.Tensor) -> torch.Tensor:
-        context.slope = slope
+    def forward(
+        context: Any, logits: torch.Tensor, loss: torch.Tensor, gradient: torch.Tensor
+    ) -> torch.Tensor:
+        context.gradient = gradient
         return loss.clone()
 
     @staticmethod
     def backward(context: Any, scale: torch.Tensor) -> tuple[torch.Tensor, None, None]:
-        return context.slope.mul_(scale), None, None
+        return context.gradient.mul_(scale), None, None
 
 
 def span_loss(logits: torch.Tensor, spans: torch.Tensor) -> torch.Tensor:
-    """The sum over rows of -log P(the token lies in the row's span). Spans of one give the cross-entropy.
+    """Return the sum over rows of -log P(the token is in the row's span). Spans of one give cross-entropy.
 
     `logits` is (rows, n_vocab) and is overwritten. `spans` is (rows, 2), the begin and end of each.
     """
@@ -36,22 +38,28 @@ def span_loss(logits: torch.Tensor, spans: torch.Tensor) -> torch.Tensor:
     log_sums = []
     for part in _in_parts(values):
         peaks = part.amax(dim=1, keepdim=True).float()
-        odds = (part - peaks).exp_()
-        sums = odds.sum(dim=1, keepdim=True)
+        probs = (part - peaks).exp_()
+        sums = probs.sum(dim=1, keepdim=True)
         log_sums.append(peaks + sums.log())
-        part.copy_(odds.mul_(1 / sums))
+        part.copy_(probs.mul_(1 / sums))
     loss = torch.cat(log_sums).sum() - wanted.logsumexp(dim=1).sum()
     return _attach(logits, loss, values.scatter_add_(1, columns, -wanted.softmax(dim=1).to(values.dtype)))
 
 
-def divergence(logits: torch.Tensor, teacher: torch.Tensor) -> torch.Tensor:
-    """The sum over rows of KL(teacher || ours). Both are (rows, n_vocab), and `logits` is overwritten."""
+def kl_divergence(logits: torch.Tensor, teacher: torch.Tensor) -> torch.Tensor:
+    """Return the sum over rows of KL(teacher || student).
+
+    Both are (rows, n_vocab), and the student's `logits` are overwritten.
+    """
     values, losses = logits.detach(), []
-    for ours, theirs in zip(_in_parts(values), _in_parts(teacher), strict=True):
-        log_ours, log_theirs = ours.float().log_softmax(dim=1), theirs.float().log_softmax(dim=1)
-        wanted = log_theirs.exp()
-        losses.append(torch.dot(wanted.ravel(), log_theirs.sub_(log_ours).ravel()))
-        ours.copy_(log_ours.exp_().sub_(wanted))
+    for student_part, teacher_part in zip(_in_parts(values), _in_parts(teacher), strict=True):
+        log_student, log_teacher = (
+            student_part.float().log_softmax(dim=1),
+            teacher_part.float().log_softmax(dim=1),
+        )
+        wanted = log_teacher.exp()
+        losses.append(torch.dot(wanted.ravel(), log_teacher.sub_(log_student).ravel()))
+        student_part.copy_(log_student.exp_().sub_(wanted))
     return _attach(logits, torch.stack(losses).sum(), values)
 
 
@@ -59,6 +67,6 @@ def _in_parts(values: torch.Tensor) -> tuple[torch.Tensor, ...]:
     return torch.split(values, _ROWS_ON_A_CPU if values.is_cpu else len(values))
 
 
-def _attach(logits: torch.Tensor, loss: torch.Tensor, slope: torch.Tensor) -> torch.Tensor:
-    joined: torch.Tensor = _Computed.apply(logits, loss, slope)  # type: ignore[no-untyped-call]
+def _attach(logits: torch.Tensor, loss: torch.Tensor, gradient: torch.Tensor) -> torch.Tensor:
+    joined: torch.Tensor = _KnownGradient.apply(logits, loss, gradient)  # type: ignore[no-untyped-call]
     return joined

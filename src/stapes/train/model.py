@@ -14,7 +14,7 @@ from stapes.ops import DecodeBatch, Indices, Tensor
 from stapes.ops.torch_ops import beside
 from stapes.train.batch_ops import BatchOps
 from stapes.train.examples import Example
-from stapes.train.losses import divergence, span_loss
+from stapes.train.losses import kl_divergence, span_loss
 from stapes.train.parameters import Parameters
 
 _POSITIONS_AT_ONCE = 3000
@@ -22,9 +22,11 @@ _POSITIONS_AT_ONCE = 3000
 _NO_ROWS = DecodeBatch(*[np.empty(0, np.int32)] * 4)  # BatchOps knows where each text stands
 
 
-class Learner:
+class TrainingModel:
+    """The trainable network, with its supervised loss and its distillation loss."""
+
     def __init__(self, parameters: Parameters, owners: Indices | None, cache: Path | None = None) -> None:
-        """`owners` are those of the model's stored padding, or None for whole windows.
+        """Take `owners` from the model's stored padding, or None to compute whole windows.
 
         `cache` is a folder for a frozen encoder's outputs.
         """
@@ -39,8 +41,8 @@ class Learner:
         if self.padding is not None and not self.parameters.encoder_is_frozen:
             self.padding = self._store_padding(self.parameters.weights(), self.padding.owners)
 
-    def passes(self, examples: Iterable[Example]) -> Iterator[list[Example]]:
-        """The examples, in groups that fit in memory together."""
+    def micro_batches(self, examples: Iterable[Example]) -> Iterator[list[Example]]:
+        """Yield the examples in groups that fit in memory together."""
         group: list[Example] = []
         held = 0
         for example in examples:
@@ -54,22 +56,24 @@ class Learner:
             yield group
 
     def loss(self, examples: Sequence[Example], key: str | None = None) -> torch.Tensor:
-        """Summed over the tokens. `key` names these very examples, if they will come again."""
+        """Return the cross-entropy, summed over the targets. `key` names these examples in the cache."""
         network = self._network(self.parameters.weights(), self.padding, examples)
         x = self._decode(network, self._encode(network, examples, key), examples)
         spans = np.concatenate([one.spans for one in examples])
-        taught = np.flatnonzero(spans[:, 1] > spans[:, 0])
-        return span_loss(network.logits(x[:, beside(x, taught)])[0], beside(x, spans[taught]).long())
+        targets = np.flatnonzero(spans[:, 1] > spans[:, 0])
+        return span_loss(network.logits(x[:, beside(x, targets)])[0], beside(x, spans[targets]).long())
 
-    def drift(self, examples: Sequence[Example], key: str | None = None) -> torch.Tensor:
-        """How far the predictions are from those of the model as it was, summed over the tokens."""
-        ours = self._network(self.parameters.weights(), self.padding, examples)
-        base = self._network(self.parameters.base_weights(), self._base_padding, examples)
-        audio = self._encode(ours, examples, key)
+    def distillation_loss(self, examples: Sequence[Example], key: str | None = None) -> torch.Tensor:
+        """Return the KL divergence from the untuned model's predictions, summed over the tokens."""
+        student = self._network(self.parameters.weights(), self.padding, examples)
+        teacher = self._network(self.parameters.base_weights(), self._base_padding, examples)
+        audio = self._encode(student, examples, key)
         with torch.no_grad():
-            base_audio = audio if self.parameters.encoder_is_frozen else self._encode(base, examples, None)
-            wanted = base.logits(self._decode(base, base_audio, examples))[0]
-        return divergence(ours.logits(self._decode(ours, audio, examples))[0], wanted)
+            teacher_audio = (
+                audio if self.parameters.encoder_is_frozen else self._encode(teacher, examples, None)
+            )
+            teacher_logits = teacher.logits(self._decode(teacher, teacher_audio, examples))[0]
+        return kl_divergence(student.logits(self._decode(student, audio, examples))[0], teacher_logits)
 
     def _network(self, weights: Weights, padding: Padding | None, examples: Sequence[Example]) -> Whisper:
         stems, lengths = [one.stem for one in examples], [len(one.tokens) for one in examples]
@@ -93,8 +97,8 @@ class Learner:
     def _store_padding(self, weights: Weights, owners: Indices) -> Padding:
         mel, layout = vowel_window(self._dims)
         ops = BatchOps([len(mel) // 2], [], self._dims.n_audio_ctx, None)
-        heard = torch.from_numpy(mel[None]).to(self.parameters.device)
-        return store_padding(Whisper(self._dims, weights, ops), heard, layout, owners)
+        features = torch.from_numpy(mel[None]).to(self.parameters.device)
+        return store_padding(Whisper(self._dims, weights, ops), features, layout, owners)
 
 
 def _layout(network: Whisper) -> AudioLayout:

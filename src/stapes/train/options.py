@@ -51,6 +51,7 @@ class Tuning:
     rehearsal: float = field(
         default=1.0, metadata=about("strength of the pull towards what the model did before; 0 is none", "X")
     )
+    """The weight of the replay loss (self-distillation), which replay.py describes."""
     restore_style: bool = field(
         default=True, metadata=about("give texts without capitals or punctuation the model's own")
     )
@@ -86,19 +87,19 @@ class Tuning:
         return self.cache and self.freeze_encoder
 
     def peak_rate(self, width: int) -> float:
-        """A wider model sums more changed weights into each output, and so takes smaller steps."""
+        """Return the peak learning rate. A wider model sums more changed weights, so takes smaller steps."""
         power = 1 if self.method == "lora" else 1.5
         return self.learning_rate or _RATES[self.method] * min(1.0, _BASE_WIDTH / width) ** power
 
     def epochs_for(self, steps_per_epoch: int, width: int) -> int:
-        """Few rows need more passes to make enough steps, and a small model has the most to learn."""
+        """Return the number of epochs. Few rows need more, and a small model has the most to learn."""
         steps = _TINY_STEPS * min(1.0, _TINY_WIDTH / width) ** 2
         return self.epochs or min(_MOST_EPOCHS, max(_LEAST_EPOCHS, round(steps / steps_per_epoch)))
 
 
 @dataclass(frozen=True, kw_only=True)
 class Augmentation:
-    """How the recordings are varied."""
+    """The settings of data augmentation."""
 
     augment: bool = field(default=True, metadata=about("vary the recordings in the ways below"))
     noise_share: float = field(default=0.5, metadata=about("share of the windows that get noise", "X"))
@@ -126,7 +127,7 @@ class Augmentation:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Job:
+class TuningJob:
     model: str
     output: Path
     tuning: Tuning = field(default_factory=Tuning)

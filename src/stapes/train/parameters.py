@@ -10,7 +10,7 @@ from stapes.checkpoints import Checkpoint
 from stapes.errors import OptionError
 from stapes.model.weights import FloatStore, Weights, assemble
 from stapes.ops import Matrix, Tensor
-from stapes.train.batch_ops import Adapted
+from stapes.train.batch_ops import LoraMatrix
 from stapes.train.options import Tuning
 
 LORA_SCALE = 2
@@ -18,7 +18,7 @@ LORA_SCALE = 2
 
 
 class Parameters:
-    """A store that joins the trained tensors anew for each pass, so that gradients reach each one."""
+    """A weight store that joins the trained tensors anew for each pass, so that gradients reach each one."""
 
     def __init__(
         self, checkpoint: Checkpoint, tuning: Tuning, device: torch.device, dtype: torch.dtype
@@ -66,7 +66,7 @@ class Parameters:
             return self.base.matrix(*names)
         down = torch.cat([self.trained[f"{name}.down"] for name in names])
         up = torch.block_diag(*(self.trained[f"{name}.up"] for name in names))  # type: ignore[no-untyped-call]
-        return Adapted(self.base.matrix(*names), down.to(self.dtype), (LORA_SCALE * up).to(self.dtype))
+        return LoraMatrix(self.base.matrix(*names), down.to(self.dtype), (LORA_SCALE * up).to(self.dtype))
 
 
 class _Frozen:

@@ -1,9 +1,9 @@
-"""Material on which the tuned model must go on answering as it did before.
+"""Replay against catastrophic forgetting, by self-distillation (as in Learning without Forgetting).
 
-Users have no recordings of all that the model should not forget: other languages, voices and subjects,
-and sounds that are not speech. So their own are made strange, by cutting, reversing and changes of pitch,
-and the untuned model says what it hears in those, in other languages. The sense of that does not matter.
-What is taught is its probabilities at each token, those of the language, of silence and of times included.
+Users have no recordings of all that the model should not forget: other languages, voices and subjects, and
+sounds that are not speech. So their own are made into babble, by cutting, reversing and changes of pitch, and
+the untuned model transcribes that, in several languages. The sense of the text does not matter. The target is
+the untuned model's distribution at each token, including those of the language, of silence and of times.
 """
 
 from collections.abc import Callable, Sequence
@@ -18,7 +18,7 @@ from stapes.ops import Floats
 from stapes.options import Options
 from stapes.results import Progress
 from stapes.train.augment import at_speed, mix, synthetic_noise
-from stapes.train.examples import Example, opening, window_mel
+from stapes.train.examples import Example, sot_sequence, window_mel
 from stapes.units import SAMPLE_RATE
 from stapes.vad.energy import at_speaking_level
 
@@ -33,53 +33,57 @@ _MOST_TOKENS = 32
 _SOUNDS, _TEXTS = 7, 8  # streams of random numbers
 
 
-class Recital(NamedTuple):
+class ReplaySample(NamedTuple):
     number: int
-    """Of the sound."""
+    """The argument of `ReplayGenerator.sound` that makes its audio again."""
     tokens: list[int]
+    """The prompt, and what the untuned model sampled after it."""
 
 
-class Rehearsal:
-    def __init__(self, card: ModelSpec, rows: Sequence[Row], reader: SampleReader, seed: int) -> None:
-        self._card, self._rows, self._reader, self._seed = card, rows, reader, seed
+class ReplayGenerator:
+    """Makes the replay samples of a run. Each follows from the seed and its number alone."""
 
-    def collect(self, engine: Engine, count: int, progress: Callable[[Progress], None]) -> list[Recital]:
-        """What the untuned model makes of so many sounds. The pipeline would throw such text away."""
-        recitals: list[Recital] = []
-        flying: dict[int, Recital] = {}
-        while len(recitals) < count:
-            attempt = self._attempt(number := len(recitals) + len(flying))
+    def __init__(self, spec: ModelSpec, rows: Sequence[Row], reader: SampleReader, seed: int) -> None:
+        self._spec, self._rows, self._reader, self._seed = spec, rows, reader, seed
+
+    def collect(self, engine: Engine, count: int, progress: Callable[[Progress], None]) -> list[ReplaySample]:
+        """Sample the untuned model's text for the first `count` sounds."""
+        replay_samples: list[ReplaySample] = []
+        flying: dict[int, ReplaySample] = {}
+        while len(replay_samples) < count:
+            attempt = self._attempt(number := len(replay_samples) + len(flying))
             if number < count and (slot := engine.admit(attempt.options)) is not None:
                 engine.encode(slot, self.sound(number), thin=True, between_layers=lambda: None)
                 engine.submit(slot, attempt)
-                flying[slot] = Recital(number, list(attempt.prompt))
+                flying[slot] = ReplaySample(number, list(attempt.prompt))
                 continue
             for slot, outcome in engine.advance().items():
                 if isinstance(outcome, Exception):
                     raise outcome
                 engine.release(slot)
-                recitals.append(flying.pop(slot))
-                recitals[-1].tokens.extend(outcome.tokens[:_MOST_TOKENS])
-                progress(Progress(done_s=len(recitals), total_s=count))
-        return sorted(recitals)
+                replay_samples.append(flying.pop(slot))
+                replay_samples[-1].tokens.extend(outcome.tokens[:_MOST_TOKENS])
+                progress(Progress(done_s=len(replay_samples), total_s=count))
+        return sorted(replay_samples)
 
     def _attempt(self, number: int) -> DecodeRequest:
-        tokenizer, random = self._card.tokenizer, np.random.default_rng([self._seed, _TEXTS, number])
+        tokenizer, random = self._spec.tokenizer, np.random.default_rng([self._seed, _TEXTS, number])
         languages = tokenizer.languages[: 1 if random.random() < _ENGLISH_SHARE else _COMMON_LANGUAGES]
         timed = bool(random.random() < _TIMED_SHARE)
         return DecodeRequest(
-            prompt=opening(tokenizer, str(random.choice(languages)), timed),
+            prompt=sot_sequence(tokenizer, str(random.choice(languages)), timed),
             options=Options(temperature=_TEMPERATURE, best_of=1, timestamps=timed),
             temperature=_TEMPERATURE,
             seed=(self._seed, number),
             hopeless=lambda tokens: len(tokens) >= _MOST_TOKENS,
         )
 
-    def example(self, recital: Recital) -> Example:
-        mel, tokens = window_mel(self.sound(recital.number), self._card.dims), recital.tokens
+    def example(self, sample: ReplaySample) -> Example:
+        mel, tokens = window_mel(self.sound(sample.number), self._spec.dims), sample.tokens
         return Example(mel, np.array(tokens, np.int32), np.zeros((len(tokens), 2), np.int32))
 
     def sound(self, number: int) -> Floats:
+        """Return babble that is cut from the rows, or now and then plain noise."""
         random = np.random.default_rng([self._seed, _SOUNDS, number + 1])
         count = round(random.uniform(*_SECONDS) * SAMPLE_RATE)
         noise = synthetic_noise(count, random)

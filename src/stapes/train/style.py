@@ -1,6 +1,6 @@
-"""Giving a plain text the capitals, punctuation and phrases that the untuned model gave the same sound.
+"""Restoring capitals, punctuation and phrase times to a reference, from the untuned model's hypothesis.
 
-Taught on texts without them, a model stops writing them. The user's words are never changed.
+Trained on texts without them, a model stops writing them. The user's words are never changed.
 """
 
 import unicodedata
@@ -17,8 +17,8 @@ _OPENING_MARKS = "¿¡"
 _CLOSING_MARKS = "".join(SENTENCE_ENDS) + ",;:，、；：،"
 
 
-class _Word(NamedTuple):
-    """Or one character, in a script without spaces."""
+class _PunctuatedWord(NamedTuple):
+    """A word and the marks around it. In a script without spaces, each character is a word."""
 
     space: str
     opening: str
@@ -33,17 +33,17 @@ def has_punctuation(text: str) -> bool:
     return any(word.closing for word in _words(text))
 
 
-def restyle(text: str, heard: str, *, capitals: bool, punctuation: bool) -> str:
-    """`text`, with those of `heard`. For `capitals`, any that it has are dropped first."""
-    ours, theirs = _words(text.lower() if capitals else text), _words(heard)
-    if not (ours and theirs):
-        return "".join(map(str, ours))
-    pairs, begins = _pair(ours, theirs), theirs[0].core[:1].isupper()
+def restyle(text: str, hypothesis: str, *, capitals: bool, punctuation: bool) -> str:
+    """Give `text` the capitals or punctuation of `hypothesis`. For `capitals`, its own are dropped."""
+    reference_words, model_words = _words(text.lower() if capitals else text), _words(hypothesis)
+    if not (reference_words and model_words):
+        return "".join(map(str, reference_words))
+    pairs, begins = _pair(reference_words, model_words), model_words[0].core[:1].isupper()
     styled = []
-    for index, word in enumerate(ours):
-        model = theirs[pairs[index]] if index in pairs else _Word("", "", "", "")
+    for index, word in enumerate(reference_words):
+        model = model_words[pairs[index]] if index in pairs else _PunctuatedWord("", "", "", "")
         if punctuation:
-            closing = (theirs[-1] if index == len(ours) - 1 else model).closing
+            closing = (model_words[-1] if index == len(reference_words) - 1 else model).closing
             # Dots stand for words that the model missed.
             word = word._replace(opening=model.opening, closing="" if ".." in closing else closing)
         if capitals and model.core.lower() == word.core:
@@ -56,25 +56,31 @@ def restyle(text: str, heard: str, *, capitals: bool, punctuation: bool) -> str:
 
 
 def divide(text: str, segments: Sequence[Segment]) -> tuple[Cue, ...]:
-    """The text in timed phrases, divided where the model divided its own between words that agree."""
-    ours, heard = _words(text), [_words(segment.text) for segment in segments]
-    theirs = [word for words in heard for word in words]
-    places = {their: our for our, their in _pair(ours, theirs).items()}
+    """Divide the text into timed phrases, at those ends of segments where the words on both sides agree."""
+    reference_words, by_segment = _words(text), [_words(segment.text) for segment in segments]
+    model_words = [word for words in by_segment for word in words]
+    places = {
+        model_at: reference_at for reference_at, model_at in _pair(reference_words, model_words).items()
+    }
     cuts, count = [(0, 0)], 0
-    for index, words in enumerate(heard[:-1], 1):
+    for index, words in enumerate(by_segment[:-1], 1):
         count += len(words)
         if (place := places.get(count, -1)) > cuts[-1][0] and places.get(count - 1) == place - 1:
             cuts.append((place, index))
     if len(cuts) == 1:
         return ()
     return tuple(
-        Cue(segments[first].start, segments[last - 1].end, "".join(map(str, ours[begin:end])).strip())
-        for (begin, first), (end, last) in pairwise([*cuts, (len(ours), len(segments))])
+        Cue(
+            segments[first].start,
+            segments[last - 1].end,
+            "".join(map(str, reference_words[begin:end])).strip(),
+        )
+        for (begin, first), (end, last) in pairwise([*cuts, (len(reference_words), len(segments))])
     )
 
 
 def recut(cues: Sequence[Cue], text: str) -> tuple[Cue, ...]:
-    """The cues with the words of `text`, which is their own text restyled."""
+    """Return the cues with the words of `text`, which is their own text restyled."""
     words, counts = _words(text), [len(_words(cue.text)) for cue in cues]
     if sum(counts) != len(words):
         return tuple(cues)
@@ -83,17 +89,19 @@ def recut(cues: Sequence[Cue], text: str) -> tuple[Cue, ...]:
     return tuple(cue._replace(text=text) for cue, text in zip(cues, texts, strict=True))
 
 
-def _pair(ours: Sequence[_Word], theirs: Sequence[_Word]) -> dict[int, int]:
-    """Words that are equal, or that stand one for one between equal ones."""
-    a, b = ([word.core.casefold() for word in words] for words in (ours, theirs))
+def _pair(
+    reference_words: Sequence[_PunctuatedWord], model_words: Sequence[_PunctuatedWord]
+) -> dict[int, int]:
+    """Map the index of each reference word to the model's, if equal or one for one between equal words."""
+    a, b = ([word.core.casefold() for word in words] for words in (reference_words, model_words))
     pairs: dict[int, int] = {}
-    for _, begin, end, their_begin, their_end in SequenceMatcher(None, a, b, autojunk=False).get_opcodes():
-        if end - begin == their_end - their_begin:
-            pairs |= zip(range(begin, end), range(their_begin, their_end), strict=True)
+    for _, begin, end, model_begin, model_end in SequenceMatcher(None, a, b, autojunk=False).get_opcodes():
+        if end - begin == model_end - model_begin:
+            pairs |= zip(range(begin, end), range(model_begin, model_end), strict=True)
     return pairs
 
 
-def _words(text: str) -> list[_Word]:
+def _words(text: str) -> list[_PunctuatedWord]:
     words = []
     for number, run in enumerate(text.split()):
         pieces = [run[0]]
@@ -106,5 +114,5 @@ def _words(text: str) -> list[_Word]:
             rest = piece.lstrip(_OPENING_MARKS)
             core = rest.rstrip(_CLOSING_MARKS)
             space = " " if number and not place else ""
-            words.append(_Word(space, piece[: len(piece) - len(rest)], core, rest[len(core) :]))
+            words.append(_PunctuatedWord(space, piece[: len(piece) - len(rest)], core, rest[len(core) :]))
     return words

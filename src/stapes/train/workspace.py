@@ -20,15 +20,16 @@ FORMAT_VERSION = 1
 class Workspace:
     def __init__(self, output: Path) -> None:
         self.output, self._folder = output, output / CHECKPOINT_FOLDER
-        self._lessons, self._state = self._folder / "lessons.pt", self._folder / "state.pt"
+        # The files' names, and the keys within them, are a stored format.
+        self._prepared, self._state = self._folder / "lessons.pt", self._folder / "state.pt"
 
     @contextmanager
     def claimed(self) -> Iterator[None]:
-        """Have the folder to oneself. A run that ends with no checkpoint leaves nothing of one."""
+        """Lock the output folder. A run that ends before its first checkpoint leaves nothing behind."""
         output, existed = self.output, self.output.exists()
         if existed and not output.is_dir():
             raise OptionError(f"{output}: it is a file; name a new folder")
-        if existed and not self._lessons.exists() and any(one != self._folder for one in output.iterdir()):
+        if existed and not self._prepared.exists() and any(one != self._folder for one in output.iterdir()):
             raise OptionError(f"{output}: it already has files in it; name a new folder, or remove that one")
         self._folder.mkdir(parents=True, exist_ok=True)
         try:
@@ -41,15 +42,15 @@ class Workspace:
                     draft.unlink()
                 yield
         finally:
-            if not self._lessons.exists():
+            if not self._prepared.exists():
                 shutil.rmtree(self._folder, ignore_errors=True)
                 with suppress(OSError):
                     if not existed:
                         output.rmdir()
 
-    def load_lessons(self, signature: dict[str, Any]) -> dict[str, Any] | None:
-        """What an earlier run prepared. Raises if it made progress with another `signature`."""
-        if (saved := self._load(self._lessons)) is None:
+    def load_prepared(self, signature: dict[str, Any]) -> dict[str, Any] | None:
+        """Return what an earlier run prepared. Raises if it made progress with another `signature`."""
+        if (saved := self._load(self._prepared)) is None:
             return None
         if not (changed := [name for name in signature if saved["signature"].get(name) != signature[name]]):
             return saved
@@ -60,9 +61,9 @@ class Workspace:
             )
         return None
 
-    def save_lessons(self, signature: dict[str, Any], lessons: dict[str, Any]) -> None:
+    def save_prepared(self, signature: dict[str, Any], prepared: dict[str, Any]) -> None:
         self._state.unlink(missing_ok=True)
-        self._save(self._lessons, lessons | {"signature": signature})
+        self._save(self._prepared, prepared | {"signature": signature})
 
     def load_state(self) -> dict[str, Any] | None:
         return self._load(self._state)
@@ -72,7 +73,7 @@ class Workspace:
 
     @contextmanager
     def scratch(self, name: str) -> Iterator[Path]:
-        """An empty folder, on the disk that the user chose for the output."""
+        """Lend an empty folder, on the disk that the user chose for the output."""
         folder = self._folder / name
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir(parents=True)
@@ -89,7 +90,7 @@ class Workspace:
             path.replace(self.output / path.name)
 
     def finish(self) -> None:
-        self._lessons.unlink()
+        self._prepared.unlink()
 
     def _save(self, path: Path, content: dict[str, Any]) -> None:
         try:

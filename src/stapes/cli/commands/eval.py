@@ -19,7 +19,7 @@ from stapes.writers.escaping import for_json
 
 if TYPE_CHECKING:
     from stapes.datasets.rows import Row
-    from stapes.evaluate.evaluation import Evaluation, Run
+    from stapes.evaluate.evaluation import Evaluation, ModelRun
 
 _EXAMPLES = {
     "stapes eval --model small --data clips.csv": "word and character error",
@@ -34,7 +34,9 @@ Transcribes recordings whose text you know, and counts the errors.
 With --language auto, the model must detect the language of every row."""
 
 
-class _Entrant(NamedTuple):
+class _Candidate(NamedTuple):
+    """A model to score, perhaps with an adapter."""
+
     model: str
     adapter: str | None
 
@@ -52,10 +54,10 @@ def main(argv: list[str]) -> int:
     from stapes.evaluate.training_record import records_of
 
     offered = rows_from(values, splits=values.split, language=checked.language, must_fit=False)
-    entrants = _entrants(values.entrants)
-    records = [record for entrant in entrants for record in records_of(locate(*entrant))]
+    candidates = _candidates(values.candidates)
+    records = [record for candidate in candidates for record in records_of(locate(*candidate))]
     rows = without_trained(offered, records, values.keep_trained)
-    runs = _run_all(entrants, rows, load_options, options)
+    runs = _run_all(candidates, rows, load_options, options)
     evaluation = score_runs(rows, runs, translated=checked.task == "translate")
     warn_of(evaluation.failed)
     if not evaluation.scored:
@@ -67,13 +69,13 @@ def main(argv: list[str]) -> int:
         "held_out": roles.count("held out"),
     }
     _deliver(evaluation, training, values)
-    return int(bool(evaluation.failed) or len(runs) < len(entrants))
+    return int(bool(evaluation.failed) or len(runs) < len(candidates))
 
 
 def make_parser() -> Parser:
     parser = Parser("eval", _EXAMPLES, _DESCRIPTION, required="--data MANIFEST|DIR")
     add = parser.add_argument
-    in_order: dict[str, Any] = {"dest": "entrants", "action": "append", "default": []}
+    in_order: dict[str, Any] = {"dest": "candidates", "action": "append", "default": []}
     parser.add_model(
         "give it more than once to compare models", type=lambda text: ("model", nonempty(text)), **in_order
     )
@@ -101,18 +103,18 @@ def make_parser() -> Parser:
     return parser
 
 
-def _entrants(flags: list[tuple[str, str]]) -> list[_Entrant]:
-    """An adapter goes with the model before it, or else with the first."""
+def _candidates(flags: list[tuple[str, str]]) -> list[_Candidate]:
+    """Pair the flags up: an adapter goes with the model before it, or else with the first."""
     first = next((at for at, (kind, _) in enumerate(flags) if kind == "model"), None)
-    entrants = [_Entrant(DEFAULT_MODEL if first is None else flags[first][1], None)]
+    candidates = [_Candidate(DEFAULT_MODEL if first is None else flags[first][1], None)]
     for kind, name in (flag for at, flag in enumerate(flags) if at != first):
         if kind == "model":
-            entrants.append(_Entrant(name, None))
-        elif entrants[-1].adapter is None:
-            entrants[-1] = entrants[-1]._replace(adapter=name)
+            candidates.append(_Candidate(name, None))
+        elif candidates[-1].adapter is None:
+            candidates[-1] = candidates[-1]._replace(adapter=name)
         else:
-            entrants.append(entrants[-1]._replace(adapter=name))
-    return entrants
+            candidates.append(candidates[-1]._replace(adapter=name))
+    return candidates
 
 
 def _check_report(path: Path) -> None:
@@ -123,14 +125,14 @@ def _check_report(path: Path) -> None:
 
 
 def _run_all(
-    entrants: list[_Entrant], rows: "list[Row]", load_options: dict[str, Any], options: dict[str, Any]
-) -> "list[Run]":
-    """One model at a time is in memory. One that fails does not cost the scores of those before it."""
+    candidates: list[_Candidate], rows: "list[Row]", load_options: dict[str, Any], options: dict[str, Any]
+) -> "list[ModelRun]":
+    """Run the models, with one in memory at a time. One that fails does not cost the earlier scores."""
     from stapes.evaluate.evaluation import run_model
 
-    runs: list[Run] = []
+    runs: list[ModelRun] = []
     with Bar() as bar:
-        for name, adapter in entrants:
+        for name, adapter in candidates:
             bar.begin(name)
             try:
                 model = stapes.load(name, adapter=adapter, **load_options)

@@ -14,10 +14,10 @@ from stapes.cli.values import as_path
 from stapes.errors import OptionError, missing_extra
 from stapes.options import LoadOptions, Options
 from stapes.results import Progress
-from stapes.train.options import Augmentation, Job, Tuning
+from stapes.train.options import Augmentation, Tuning, TuningJob
 
 if TYPE_CHECKING:
-    from stapes.train.card import Outcome
+    from stapes.train.model_card import TuningOutcome
     from stapes.train.trainer import Trainer
 
 _EXAMPLES = {
@@ -34,7 +34,7 @@ def main(argv: list[str]) -> int:
     values = make_parser().parse_flags(argv, "name the recordings with --data")
     if values.data is None or values.output is None:
         raise OptionError("finetune needs --data MANIFEST|DIR and --output DIR")
-    job = Job(
+    job = TuningJob(
         model=values.model,
         output=values.output,
         tuning=Tuning(**given(Tuning, values)),
@@ -88,7 +88,7 @@ def make_parser() -> Parser:
 
 
 class _Display:
-    """A bar on a terminal, and lines that also suit a log."""
+    """Shows a run's progress as a bar on a terminal, and as lines that also suit a log."""
 
     def __init__(self, stack: ExitStack) -> None:
         self._stack = stack
@@ -97,7 +97,7 @@ class _Display:
 
     @cached_property
     def _bar(self) -> Bar:
-        """Made late: reading the rows has a bar of its own, and only one process reports."""
+        """The bar, made late: reading the rows has a bar of its own, and only one process reports."""
         return self._stack.enter_context(Bar())
 
     def begin(self, label: str) -> None:
@@ -107,7 +107,7 @@ class _Display:
         self._bar.update(progress)
 
     def say(self, message: str) -> None:
-        console.say(message)
+        console.say(console.with_flags(message))
 
     def watch(self, trainer: "Trainer") -> None:
         step, history, now = trainer.step, trainer.history, time.monotonic()
@@ -119,8 +119,9 @@ class _Display:
         spent_s = now - self._began
         left_s = spent_s / (step - self._first_step) * (trainer.steps - step)
         self.update(Progress(done_s=spent_s, total_s=spent_s + left_s))
-        if step in history.checks or now - self._shown >= _LINE_EVERY_S:
-            check = f", validation loss {history.checks[step]:.3f}" if step in history.checks else ""
+        validation_loss = history.validation_losses.get(step)
+        if validation_loss is not None or now - self._shown >= _LINE_EVERY_S:
+            check = "" if validation_loss is None else f", validation loss {validation_loss:.3f}"
             loss = fmean(history.losses[self._shown_step :])
             self.say(f"step {step} of {trainer.steps}: loss {loss:.3f}{check}, {console.clock(left_s)} left")
             self._shown_step, self._shown = step, now
@@ -128,7 +129,7 @@ class _Display:
             self.say(f"stopping early: the validation loss has not fallen since step {history.best_step}")
 
 
-def _conclude(outcome: "Outcome", job: Job) -> None:
+def _conclude(outcome: "TuningOutcome", job: TuningJob) -> None:
     from stapes.evaluate.scores import rates, total
 
     console.say(f"wrote {job.output}, from step {outcome.history.best_step}")

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from stapes.datasets.recorder import Takes
 
 MAX_BYTES = 16 << 20
-_LONGEST_SENTENCE = 600  # characters: nobody reads more in the 30 s that the model hears
+_LONGEST_SENTENCE = 600  # characters: nobody reads more in one window of 30 s
 _KEYS = "Enter starts a take, and Enter ends it. Before a take: r redoes the last, s skips, q quits."
 _EXAMPLES = {
     "stapes record sentences.txt --output my-voice": "again to go on later",
@@ -66,7 +66,7 @@ def main(argv: list[str]) -> int:
 
 
 def read_sentences(path: Path) -> list[str]:
-    """Each once, in the file's order."""
+    """Return the script's sentences in order, without repeats."""
     text = read_text(
         path, "the list of sentences", "save it as UTF-8 text with one sentence a line", MAX_BYTES
     )
@@ -108,7 +108,7 @@ def _read_aloud(sentences: list[str], takes: "Takes", device: InputDevice) -> No
 
 
 def _take(sentence: str, takes: "Takes", device: InputDevice) -> bool:
-    """Whether it was kept."""
+    """Record one take, and return whether it was kept."""
     from stapes.datasets.recorder import judge
 
     blocks: list[bytes] = []
@@ -134,6 +134,6 @@ def _take(sentence: str, takes: "Takes", device: InputDevice) -> bool:
 
 
 def _key() -> str | None:
-    """None at the end of the input."""
+    """Return the line that the user typed, or None at the end of the input."""
     line = sys.stdin.readline() if sys.stdin is not None else ""
     return line.strip().lower() if line else None

@@ -14,7 +14,7 @@ from stapes.units import SAMPLE_RATE
 def decode_audio(
     input_file: Audio, sampling_rate: int = SAMPLE_RATE, split_stereo: bool = False
 ) -> Samples | tuple[Samples, Samples]:
-    """Mono float32 samples, or with `split_stereo` those of the left and the right."""
+    """Return mono float32 samples, or with `split_stereo` those of the left and the right."""
     if not split_stereo:
         return read_mono(input_file, sampling_rate)
     left, right = read_stereo(input_file, sampling_rate)

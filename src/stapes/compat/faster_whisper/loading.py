@@ -42,7 +42,7 @@ def device_of(device: str, device_index: int | Sequence[int]) -> str:
 
 
 def folder_of(files: Mapping[str, bytes | BinaryIO], owner: object) -> Path:
-    """Files from memory, on disk for as long as `owner` lives."""
+    """Write files from memory to a folder that lasts as long as `owner`."""
     folder = Path(tempfile.mkdtemp(prefix="stapes-"))
     weakref.finalize(owner, rmtree, folder, ignore_errors=True)
     for name, content in files.items():

@@ -7,14 +7,14 @@ from typing import Any
 
 
 @dataclass
-class _Record:
+class _WithAsDict:
     def _asdict(self) -> dict[str, Any]:
-        """These were named tuples once, and programs still call this."""
+        """Return the fields, for programs from the time when faster-whisper's were named tuples."""
         return asdict(self)
 
 
 @dataclass
-class Word(_Record):
+class Word(_WithAsDict):
     start: float
     end: float
     word: str
@@ -22,7 +22,7 @@ class Word(_Record):
 
 
 @dataclass
-class Segment(_Record):
+class Segment(_WithAsDict):
     id: int
     seek: int
     start: float

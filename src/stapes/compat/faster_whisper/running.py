@@ -23,7 +23,6 @@ from stapes.compat.faster_whisper.records import (
 from stapes.compat.samples import read_mono
 from stapes.compat.spans import (
     FRAMES_PER_S,
-    WINDOW_S,
     WINDOW_SAMPLES,
     part,
     segments_of,
@@ -31,7 +30,7 @@ from stapes.compat.spans import (
     with_progress,
 )
 from stapes.options import Options
-from stapes.units import SAMPLE_RATE
+from stapes.units import SAMPLE_RATE, WINDOW_S
 from stapes.vad import make_detector
 
 Detection = tuple[str, float, list[tuple[str, float]]]
@@ -53,18 +52,18 @@ UNHONOURED = (
 
 
 def run(model: Model, given: Mapping[str, Any], clips: Sequence[Span]) -> Transcription:
-    """`given` holds every argument of the call."""
+    """Return lazy segments and the `TranscriptionInfo`. `given` holds every argument of the call."""
     filtered = bool(given["vad_filter"]) and clips == [(0, None)]  # as in faster-whisper, clips come first
     vad_options = checked_vad_options(given["vad_parameters"]) if filtered else None
     options = _options(model, given, filtered)
     Options(**options)  # before the recording is read
     samples = read_mono(given["audio"])
     speech = speech_in(samples) if filtered else [samples]
-    language, probability, odds = options["language"], 1.0, None
+    language, probability, probs = options["language"], 1.0, None
     if language is None:
-        heard = speech if filtered else [part(samples, (clips[0][0], None))]
+        from_start = speech if filtered else [part(samples, (clips[0][0], None))]
         settings = given["language_detection_segments"], given["language_detection_threshold"]
-        language, probability, odds = detect_language(model, heard, *settings)
+        language, probability, probs = detect_language(model, from_start, *settings)
 
     # A part that is transcribed as a recording of its own has its own language, too.
     multilingual = given["multilingual"] and len(model.languages) > 1
@@ -77,7 +76,7 @@ def run(model: Model, given: Mapping[str, Any], clips: Sequence[Span]) -> Transc
         language_probability=probability,
         duration=len(samples) / SAMPLE_RATE,
         duration_after_vad=sum(map(len, speech)) / SAMPLE_RATE,
-        all_language_probs=odds,
+        all_language_probs=probs,
         transcription_options=TranscriptionOptions(*(echoed[f.name] for f in fields(TranscriptionOptions))),
         vad_options=vad_options,
     )
@@ -123,7 +122,7 @@ def checked_vad_options(parameters: Mapping[str, Any] | VadOptions | None) -> Va
 
 
 def speech_in(samples: Samples) -> list[Samples]:
-    """The stretches that the model will hear."""
+    """Return the stretches of speech that the default VAD keeps."""
     detector = make_detector(Options(), 0)
     assert detector is not None
     stretches = [
@@ -137,19 +136,19 @@ def speech_in(samples: Samples) -> list[Samples]:
 def detect_language(
     model: Model, speech: Sequence[Samples], windows: int, threshold: float | None
 ) -> Detection:
-    """The language of the first window that is sure of one, or else that of most windows."""
-    heard, wanted = np.empty(0, np.float32), max(1, windows) * WINDOW_SAMPLES
+    """Return the language of the first window that passes `threshold`, or else that of most windows."""
+    head, wanted = np.empty(0, np.float32), max(1, windows) * WINDOW_SAMPLES
     for stretch in speech:
-        if len(heard) < wanted:
-            heard = np.concatenate([heard, stretch[: wanted - len(heard)]])
+        if len(head) < wanted:
+            head = np.concatenate([head, stretch[: wanted - len(head)]])
     votes = defaultdict[str, list[Detection]](list)
-    for at in range(0, len(heard), WINDOW_SAMPLES):
-        odds = list(model.detect_language(heard[at : at + WINDOW_SAMPLES], vad="off").items())
-        detection = (*odds[0], odds)
+    for at in range(0, len(head), WINDOW_SAMPLES):
+        probs = list(model.detect_language(head[at : at + WINDOW_SAMPLES], vad="off").items())
+        detection = (*probs[0], probs)
         if threshold is None or detection[1] > threshold:
             return detection
         votes[detection[0]].append(detection)
-    if not votes:  # nothing to hear, and callers look the code up
+    if not votes:  # there is no audio, and callers look the code up
         return "en", 0.0, [("en", 0.0)]
     majority = max(votes.values(), key=len)
     return max(majority, key=lambda detection: detection[1])

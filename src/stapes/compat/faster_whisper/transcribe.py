@@ -25,12 +25,12 @@ from stapes.compat.faster_whisper.records import (
     Word,
 )
 from stapes.compat.faster_whisper.utils import get_logger
-from stapes.compat.models import Download, load_as_asked, model_folder
+from stapes.compat.models import DownloadOptions, load_as_asked, model_folder
 from stapes.compat.samples import read_mono
-from stapes.compat.spans import WINDOW_FRAMES, WINDOW_S, WINDOW_SAMPLES
+from stapes.compat.spans import WINDOW_FRAMES, WINDOW_SAMPLES
 from stapes.engines.config import FULL_NAMES
 from stapes.errors import OptionError
-from stapes.units import SAMPLE_RATE, SAMPLES_PER_FRAME
+from stapes.units import SAMPLE_RATE, SAMPLES_PER_FRAME, WINDOW_S
 
 __all__ = [
     "BatchedInferencePipeline",
@@ -47,7 +47,7 @@ _MODELS_OWN_LIST = [-1]
 
 
 class WhisperModel:
-    """Any number of threads may use one at once, whatever `num_workers` is."""
+    """faster-whisper's model. Any number of threads may use one at once, whatever `num_workers` is."""
 
     def __init__(
         self,
@@ -70,8 +70,8 @@ class WhisperModel:
         path = loading.folder_of(files, self) if files else Path(model_size_or_path)
         if not (files or os.path.exists(model_size_or_path)):  # noqa: PTH110 (Path("") is ".")
             with familiar_errors():
-                how = Download(download_root, local_files_only, revision, use_auth_token)
-                path = model_folder(os.fspath(model_size_or_path), how)
+                download = DownloadOptions(download_root, local_files_only, revision, use_auth_token)
+                path = model_folder(os.fspath(model_size_or_path), download)
         argument = ("compute_type", compute_type)
         self._model = model = load_as_asked(
             path, precision, argument, device=device, threads=cpu_threads or None
@@ -153,7 +153,7 @@ class WhisperModel:
         language_detection_segments: int = 1,
         language_detection_threshold: float = 0.5,
     ) -> running.Detection:
-        """The language, its probability, and that of each language."""
+        """Return the language, its probability, and that of each language."""
         if audio is None:
             raise OptionError("detect_language needs audio: stapes takes samples, and not features")
         speech = [read_mono(audio)]

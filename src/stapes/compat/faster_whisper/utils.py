@@ -3,7 +3,7 @@
 import logging
 
 from stapes.compat.errors import familiar_errors
-from stapes.compat.models import CONVERTED, Download, model_folder
+from stapes.compat.models import CONVERTED, DownloadOptions, model_folder
 from stapes.compat.samples import format_timestamp
 
 __all__ = ["available_models", "download_model", "format_timestamp", "get_logger"]
@@ -27,7 +27,7 @@ def download_model(
     revision: str | None = None,
     use_auth_token: str | bool | None = None,
 ) -> str:
-    """A folder that `WhisperModel` takes. It need not be in CTranslate2's format."""
+    """Return a folder that `WhisperModel` takes. It need not be in CTranslate2's format."""
     with familiar_errors():
-        how = Download(cache_dir, local_files_only, revision, use_auth_token, output_dir)
-        return str(model_folder(size_or_id, how))
+        download = DownloadOptions(cache_dir, local_files_only, revision, use_auth_token, output_dir)
+        return str(model_folder(size_or_id, download))

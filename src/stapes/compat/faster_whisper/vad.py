@@ -1,4 +1,4 @@
-"""Silero's verdict on a recording, for programs that ask for it themselves."""
+"""Silero VAD on a whole recording, for programs that call it themselves."""
 
 import math
 from itertools import pairwise
@@ -24,7 +24,7 @@ _HYSTERESIS = 0.15
 def get_speech_timestamps(
     audio: Samples, vad_options: VadOptions | None = None, sampling_rate: int = SAMPLE_RATE, **kwargs: Any
 ) -> list[Chunk]:
-    """Where there is speech. This needs the `silero` extra."""
+    """Return the chunks that hold speech. This needs the `silero` extra."""
     from stapes.vad.silero import FRAME, SileroDetector
 
     options, detector = vad_options or VadOptions(**kwargs), SileroDetector(0)
@@ -51,7 +51,7 @@ def get_speech_timestamps(
 
 
 def _speech(scores: Samples, options: VadOptions, longest_pause: int) -> list[list[int]]:
-    """Speech begins at the threshold, and lasts until a pause below the lower one."""
+    """Return the runs of frames with speech, by hysteresis: from `threshold` to a pause below the lower."""
     low = (
         max(options.threshold - _HYSTERESIS, 0.01) if options.neg_threshold is None else options.neg_threshold
     )
@@ -64,6 +64,7 @@ def _speech(scores: Samples, options: VadOptions, longest_pause: int) -> list[li
 
 
 def _divided(scores: Samples, begin: int, end: int, longest: float) -> list[tuple[int, int]]:
+    """Cut a run that is longer than `longest` at its frames that are least like speech."""
     spans = []
     while end - begin > longest:
         earliest = begin + int(longest) // 2
@@ -76,7 +77,7 @@ def _divided(scores: Samples, begin: int, end: int, longest: float) -> list[tupl
 def collect_chunks(
     audio: Samples, chunks: list[Chunk], sampling_rate: int = SAMPLE_RATE, max_duration: float = math.inf
 ) -> tuple[list[Samples], list[dict[str, Any]]]:
-    """The chunks' samples, joined into arrays of up to `max_duration` seconds, and what is in each."""
+    """Return the chunks' samples, joined into arrays of up to `max_duration` s, and what is in each."""
     groups: list[list[Chunk]] = [[]]
     held = 0
     for chunk in chunks:

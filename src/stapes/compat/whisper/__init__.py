@@ -6,7 +6,7 @@ from pathlib import Path
 from stapes.checkpoints import hub
 from stapes.compat.arguments import warn_ignored
 from stapes.compat.errors import familiar_errors
-from stapes.compat.models import Download, load_as_asked, model_folder
+from stapes.compat.models import DownloadOptions, load_as_asked, model_folder
 from stapes.compat.whisper import tokenizer as tokenizer
 from stapes.compat.whisper import utils as utils
 from stapes.compat.whisper.audio import load_audio, log_mel_spectrogram, pad_or_trim
@@ -43,7 +43,7 @@ def load_model(
     download_root: str | os.PathLike[str] | None = None,
     in_memory: bool = False,
 ) -> Whisper:
-    """A model by name or path. A checkpoint that openai-whisper has downloaded is used as it is."""
+    """Load a model by name or path. A checkpoint that openai-whisper has downloaded is used as it is."""
     if in_memory:
         warn_ignored("in_memory", in_memory)
     model: str | Path = os.fspath(name)
@@ -52,5 +52,5 @@ def load_model(
         model = Path(root, f"{_CHECKPOINT_NAMES.get(name, name)}.pt").expanduser()
         if not model.is_file():
             with familiar_errors():
-                model = model_folder(name, Download(download_root))
+                model = model_folder(name, DownloadOptions(download_root))
     return Whisper(load_as_asked(model, None, ("fp16", None), device=str(device or "auto")))

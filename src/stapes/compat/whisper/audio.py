@@ -10,25 +10,32 @@ from stapes.audio.mel import log_mel
 from stapes.audio.pieces import Samples
 from stapes.compat import spans
 from stapes.compat.samples import read_mono, with_length
-from stapes.units import FRAME_WIDTH, SAMPLE_RATE, SAMPLES_PER_FRAME, SAMPLES_PER_POSITION
+from stapes.units import (
+    FRAME_WIDTH,
+    POSITIONS_PER_SECOND,
+    SAMPLE_RATE,
+    SAMPLES_PER_FRAME,
+    SAMPLES_PER_POSITION,
+    WINDOW_S,
+)
 
 N_FFT = FRAME_WIDTH
 HOP_LENGTH = SAMPLES_PER_FRAME
-CHUNK_LENGTH = spans.WINDOW_S
+CHUNK_LENGTH = WINDOW_S
 N_SAMPLES = spans.WINDOW_SAMPLES
 N_FRAMES = spans.WINDOW_FRAMES
 N_SAMPLES_PER_TOKEN = SAMPLES_PER_POSITION
 FRAMES_PER_SECOND = spans.FRAMES_PER_S
-TOKENS_PER_SECOND = SAMPLE_RATE // SAMPLES_PER_POSITION
+TOKENS_PER_SECOND = POSITIONS_PER_SECOND
 
 
 class Spectrogram(NDArray[np.float32]):
-    """Our engines take samples, so these travel with the values. An array derived from it has none."""
+    """A log-mel array that carries its samples, which our engines take. An array derived from it has none."""
 
     samples: Samples | None = None
 
     def to(self, *_: object, **__: object) -> Self:
-        """The engine moves its input to the device itself."""
+        """Do nothing: the engine moves its input to the device itself."""
         return self
 
 
@@ -46,7 +53,7 @@ def pad_or_trim(array: Any, length: int = N_SAMPLES, *, axis: int = -1) -> NDArr
 def log_mel_spectrogram(
     audio: Audio, n_mels: int = 80, padding: int = 0, device: object = None
 ) -> Spectrogram:
-    """(n_mels, frames), as a NumPy array that `decode` and `detect_language` take."""
+    """Return a NumPy array of shape (n_mels, frames), which `decode` and `detect_language` take."""
     samples = np.pad(read_mono(audio), (0, padding))
     frames = len(samples) // HOP_LENGTH
     return _spectrogram(log_mel(samples[: frames * HOP_LENGTH], n_mels, frames).T, samples)

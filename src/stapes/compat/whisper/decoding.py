@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -11,10 +11,8 @@ from stapes.api import Model
 from stapes.audio.pieces import Samples
 from stapes.compat import arguments
 from stapes.compat.spans import WINDOW_SAMPLES
+from stapes.compat.whisper.base import WhisperBase
 from stapes.errors import OptionError
-
-if TYPE_CHECKING:
-    from stapes.compat.whisper.model import Whisper
 
 _UNHONOURED = ("sample_len", "prefix", "suppress_blank", "max_initial_timestamp")
 
@@ -52,7 +50,7 @@ class DecodingResult:
     compression_ratio: float = math.nan
 
 
-def our_options(model: Model, options: DecodingOptions) -> dict[str, Any]:
+def stapes_options(model: Model, options: DecodingOptions) -> dict[str, Any]:
     arguments.warn_if_changed(DecodingOptions, vars(options), _UNHONOURED)
     # On a CPU, programs pass this only to quiet a warning of openai-whisper's.
     if not options.fp16 and model.precision == "f16":
@@ -71,36 +69,38 @@ def our_options(model: Model, options: DecodingOptions) -> dict[str, Any]:
     }
 
 
-def language_odds(model: Model, samples: Samples) -> dict[str, float]:
-    """Of the first window, the likeliest first. Even an empty recording must be given a language."""
+def language_probs(model: Model, samples: Samples) -> dict[str, float]:
+    """Detect the first window's language, the likeliest first. Even an empty recording is given one."""
     return model.detect_language(samples[:WINDOW_SAMPLES], vad="off") or {"en": 0.0}
 
 
-def detect_language(model: "Whisper", mel: object, tokenizer: object = None) -> tuple[int, dict[str, float]]:
-    """The likeliest language's token, and the probability of each language."""
+def detect_language(
+    model: WhisperBase, mel: object, tokenizer: object = None
+) -> tuple[int, dict[str, float]]:
+    """Return the likeliest language's token, and the probability of each language."""
     if not model.is_multilingual:
         raise OptionError("this model knows only English, so it cannot detect a language")
-    odds = language_odds(model._model, _samples_behind(mel))
-    return model._model.card.tokenizer.language_token(next(iter(odds))), odds
+    probs = language_probs(model._model, _samples_behind(mel))
+    return model._model.card.tokenizer.language_token(next(iter(probs))), probs
 
 
 def decode(
-    model: "Whisper",
+    model: WhisperBase,
     mel: object,
     options: DecodingOptions = DecodingOptions(),
     **kwargs: Any,
 ) -> DecodingResult:
-    """The text of up to 30 s, at one temperature and without any judgement of it."""
-    samples, ours = _samples_behind(mel), our_options(model._model, replace(options, **kwargs))
-    odds = None if ours["language"] else language_odds(model._model, samples)
-    if odds:
-        ours["language"] = next(iter(odds))
-    result = model._model.transcribe(samples, **ours, **arguments.thresholds(None, None, None))
+    """Decode up to 30 s at one temperature, with no fallback and no checks."""
+    samples, settings = _samples_behind(mel), stapes_options(model._model, replace(options, **kwargs))
+    probs = None if settings["language"] else language_probs(model._model, samples)
+    if probs:
+        settings["language"] = next(iter(probs))
+    result = model._model.transcribe(samples, **settings, **arguments.thresholds(None, None, None))
     scores = ("avg_logprob", "no_speech_prob", "temperature", "compression_ratio")
     return DecodingResult(
         audio_features=None,
-        language=ours["language"],
-        language_probs=odds,
+        language=settings["language"],
+        language_probs=probs,
         tokens=[token for segment in result.segments for token in segment.tokens],
         text=result.text,
         **{name: float(getattr(segment, name)) for segment in result.segments[:1] for name in scores},

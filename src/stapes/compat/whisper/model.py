@@ -2,29 +2,14 @@
 
 from typing import Self
 
-from stapes.api import Model
 from stapes.compat.arguments import warn_ignored
 from stapes.compat.whisper import decoding
+from stapes.compat.whisper.base import WhisperBase
 from stapes.compat.whisper.transcribe import transcribe
 
 
-class _Device(str):
-    """A name that also answers as a `torch.device` does."""
-
-    @property
-    def type(self) -> str:
-        return self.partition(":")[0]
-
-
-class Whisper:
-    """It transcribes as openai-whisper's does, but is no PyTorch module."""
-
-    def __init__(self, model: Model) -> None:
-        self._model = model
-        self.dims = model.card.dims
-        self.device = _Device(model.device)
-        self.is_multilingual = model.card.tokenizer.multilingual
-        self.num_languages = len(model.languages)
+class Whisper(WhisperBase):
+    """A model with the methods of openai-whisper's. It is no PyTorch module."""
 
     transcribe = transcribe
     decode = decoding.decode

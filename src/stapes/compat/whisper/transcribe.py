@@ -2,25 +2,23 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from stapes.audio import Audio
 from stapes.compat import arguments
 from stapes.compat.samples import format_timestamp, read_mono
 from stapes.compat.spans import FRAMES_PER_S, segments_of, with_progress
-from stapes.compat.whisper.decoding import DecodingOptions, language_odds, our_options
+from stapes.compat.whisper.base import WhisperBase
+from stapes.compat.whisper.decoding import DecodingOptions, language_probs, stapes_options
 from stapes.languages import LANGUAGES
 from stapes.results import Segment
 from stapes.units import SAMPLE_RATE
-
-if TYPE_CHECKING:
-    from stapes.compat.whisper.model import Whisper
 
 _UNHONOURED = ("prepend_punctuations", "append_punctuations", "hallucination_silence_threshold")
 
 
 def transcribe(
-    model: "Whisper",
+    model: WhisperBase,
     audio: Audio,
     *,
     verbose: bool | None = None,
@@ -38,24 +36,23 @@ def transcribe(
     hallucination_silence_threshold: float | None = None,
     **decode_options: Any,
 ) -> dict[str, Any]:
-    """The `text`, `segments` and `language`. `verbose` prints each segment if True, and a bar if False."""
+    """Return `text`, `segments` and `language`. `verbose` prints each segment if True, and a bar if False."""
     arguments.warn_if_changed(transcribe, locals(), _UNHONOURED)
-    ours = model._model
-    options = our_options(ours, DecodingOptions(**decode_options)) | {
+    options = stapes_options(model._model, DecodingOptions(**decode_options)) | {
         **arguments.thresholds(compression_ratio_threshold, logprob_threshold, no_speech_threshold),
         "temperature": arguments.temperatures(temperature),
         "condition_on_previous_text": bool(condition_on_previous_text),
         "word_timestamps": bool(word_timestamps),
     }
-    options["prompt"] = arguments.prompt_text(ours, initial_prompt) or options["prompt"]
+    options["prompt"] = arguments.prompt_text(model._model, initial_prompt) or options["prompt"]
     spans, samples = arguments.clip_spans(clip_timestamps), read_mono(audio)
     if options["language"] is None:
-        options["language"] = language = next(iter(language_odds(ours, samples)))
+        options["language"] = language = next(iter(language_probs(model._model, samples)))
         if verbose is not None:
             print(f"Detected language: {LANGUAGES[language]}")
 
-    made, segments = segments_of(ours, samples, spans, options), []
-    for one in with_progress(made, len(samples) / SAMPLE_RATE) if verbose is False else made:
+    decoded, segments = segments_of(model._model, samples, spans, options), []
+    for one in with_progress(decoded, len(samples) / SAMPLE_RATE) if verbose is False else decoded:
         if verbose:
             print(f"[{format_timestamp(one.start)} --> {format_timestamp(one.end)}] {one.text}")
         segments.append(_fields(one))

@@ -96,7 +96,7 @@ class WriteVTT(ResultWriter):
 
 
 def get_writer(output_format: str, output_dir: str | os.PathLike[str]) -> Callable[..., None]:
-    """A function of a result, the recording's path and perhaps the subtitles' options."""
+    """Return a function of a result, the recording's path and perhaps the subtitles' options."""
     writers = {one.extension: one(output_dir) for one in (WriteTXT, WriteVTT, WriteSRT, WriteTSV, WriteJSON)}
 
     def write_all(*arguments: Any, **keywords: Any) -> None:
@@ -128,7 +128,7 @@ def _entries(
 
 
 def _cues(segments: Sequence[Fields], settings: Fields) -> list[_Cue]:
-    """Lines are filled from the left. Cues run across segments only if their width and height are set."""
+    """Fill lines with words from the left. Cues run across segments only if width and height are set."""
     width, height = settings.get("max_line_width") or math.inf, settings.get("max_line_count") or math.inf
     flowing, most_words = max(width, height) < math.inf, settings.get("max_words_per_line") or math.inf
     cues: list[_Cue] = []

@@ -31,7 +31,7 @@ class _Tuned(StoredTensor):
 def write_weights(
     base: Checkpoint, base_name: str, trained: Mapping[str, torch.Tensor], folder: Path
 ) -> None:
-    """In float32, since float16 would round much of a small change away."""
+    """Write the tuned model in float32, since float16 would round much of a small change away."""
     tensors = {name: _Tuned(name, tuple(one.shape), "f32", folder, 0, one) for name, one in trained.items()}
     if tensors.keys() <= base.tensors.keys():
         write_model(replace(base, tensors={**base.tensors, **tensors}), folder, "f32")
@@ -41,7 +41,7 @@ def write_weights(
 
 
 def lasting_name(model: str, path: Path) -> str:
-    """What finds the model again from any folder, also for PEFT: its id on the hub, or its whole path."""
+    """Return a name that finds the model from any folder, also in PEFT: its hub id, or its whole path."""
     return (
         str(path)
         if Path(model).expanduser().absolute() == path

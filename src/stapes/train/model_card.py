@@ -1,4 +1,4 @@
-"""What a run came to: in words, as the model's card, as JSON and as a plot."""
+"""The report of a tuning run: its verdict, the model card, training.json and the plot of the loss."""
 
 import json
 from pathlib import Path
@@ -9,25 +9,25 @@ from matplotlib.figure import Figure
 
 import stapes
 from stapes.checkpoints.formats.companions import write_json
-from stapes.evaluate.scores import Errors, change_interval, rates
+from stapes.evaluate.scores import ErrorCounts, change_interval, rates
+from stapes.train.export import ADAPTER_FOLDER
 from stapes.train.preparation import Prepared
-from stapes.train.result import ADAPTER_FOLDER
 from stapes.train.trainer import History
 
 FORMAT_VERSION = 1
 _LEAST_ROWS_FOR_INTERVAL = 5
 
 
-class Outcome(NamedTuple):
+class TuningOutcome(NamedTuple):
     base: str
     settings: dict[str, Any]
     prepared: Prepared
     history: History
-    after: list[Errors]
+    after: list[ErrorCounts]
 
     @property
     def languages(self) -> list[str]:
-        return sorted({row.language for row in self.prepared.material.trained if row.language})
+        return sorted({row.language for row in self.prepared.training_set.trained if row.language})
 
     @property
     def is_better(self) -> bool:
@@ -46,16 +46,16 @@ class Outcome(NamedTuple):
         return f"The tuned model is better: {words}."
 
 
-def write_card(outcome: Outcome, folder: Path) -> None:
-    """None of these holds a text, a speaker or a path of the data."""
+def write_model_card(outcome: TuningOutcome, folder: Path) -> None:
+    """Write README.md, training.json and loss.png. None holds a text, a speaker or a path of the data."""
     facts = _facts(outcome)
     write_json(folder / "training.json", facts)
     _plot(outcome.history).savefig(folder / "loss.png")
-    (folder / "README.md").write_text(_card(outcome, facts), encoding="utf-8")
+    (folder / "README.md").write_text(_readme(outcome, facts), encoding="utf-8")
 
 
-def _facts(outcome: Outcome) -> dict[str, Any]:
-    trained, held_out, _ = outcome.prepared.material
+def _facts(outcome: TuningOutcome) -> dict[str, Any]:
+    trained, held_out, _ = outcome.prepared.training_set
     return {
         "format_version": FORMAT_VERSION,
         "stapes": stapes.__version__,
@@ -72,11 +72,11 @@ def _facts(outcome: Outcome) -> dict[str, Any]:
         "settings": outcome.settings,
         "best_step": outcome.history.best_step,
         "losses": outcome.history.losses,
-        "validation_losses": outcome.history.checks,
+        "validation_losses": outcome.history.validation_losses,
     }
 
 
-def _card(outcome: Outcome, facts: dict[str, Any]) -> str:
+def _readme(outcome: TuningOutcome, facts: dict[str, Any]) -> str:
     head = {"library_name": "transformers", "pipeline_tag": "automatic-speech-recognition"}
     header = head | {"language": facts["languages"], "tags": ["whisper", "stapes"]}
     if facts["base_model"] == outcome.base:  # the hub takes only its own ids
@@ -110,7 +110,13 @@ def _plot(history: History) -> Figure:
     smooth = np.convolve(history.losses, kernel, "same") / np.convolve(np.ones(len(steps)), kernel, "same")
     axes.plot(steps, history.losses, color="C0", alpha=0.25, linewidth=0.8)
     axes.plot(steps, smooth, color="C0", label="training, with augmentation")
-    axes.plot(list(history.checks), list(history.checks.values()), "o-", color="C1", label="validation")
+    axes.plot(
+        list(history.validation_losses),
+        list(history.validation_losses.values()),
+        "o-",
+        color="C1",
+        label="validation",
+    )
     axes.axvline(history.best_step, color="grey", linestyle=":", label="kept")
     axes.set(xlabel="step", ylabel="loss per token", ylim=(0, None))
     axes.legend(frameon=False)

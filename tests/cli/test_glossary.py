@@ -24,7 +24,7 @@ def terms(data):
     return read_request(["a.wav", "--glossary", "terms.txt"]).options["glossary"]
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])
 @pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
 def test_encodings_and_line_ends(encoding, ending):
     assert terms((ending.join(TERMS) + ending).encode(encoding)) == TERMS

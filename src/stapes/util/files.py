@@ -41,7 +41,7 @@ def writing(path: Path) -> Iterator[None]:
 
 
 def size_on_disk(path: Path) -> int:
-    """Of a file, or of all in a folder. Links in it are not counted, as their targets may be there too."""
+    """Return the bytes of a file or a folder. Links are not counted, as their targets may be there too."""
     if not path.is_dir():
         return path.stat().st_size
     return sum(file.stat().st_size for file in path.rglob("*") if file.is_file() and not file.is_symlink())

@@ -9,7 +9,10 @@ _Result = TypeVar("_Result")
 
 
 def in_thread(name: str, work: Callable[[], _Result], *, daemon: bool | None = None) -> Future[_Result]:
-    """Not an executor's, which takes no work once the main thread has ended, and is always waited for."""
+    """Start `work` on a new thread, and return its future.
+
+    An executor would not do: it takes no work once the main thread has ended, and is always waited for.
+    """
     future: Future[_Result] = Future()
 
     def run() -> None:

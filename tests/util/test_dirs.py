@@ -1,0 +1,46 @@
+"""The cache stays where the docs say that it is."""
+
+import sys
+from pathlib import Path
+
+import platformdirs
+import pytest
+from platformdirs import macos, unix, windows
+
+from stapes.util.dirs import cache_folder
+
+pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="describes each system with POSIX paths")
+
+
+@pytest.fixture(autouse=True)
+def home(monkeypatch):
+    monkeypatch.setenv("HOME", "/home/ann")
+    for name in ("STAPES_CACHE", "XDG_CACHE_HOME"):
+        monkeypatch.delenv(name, raising=False)
+
+
+@pytest.mark.parametrize(
+    ("system", "folder"),
+    [
+        (unix.Unix, "/home/ann/.cache/stapes"),
+        (macos.MacOS, "/home/ann/Library/Caches/stapes"),
+        (windows.Windows, "/AppData/Local/stapes"),
+    ],
+)
+def test_each_systems_folder(monkeypatch, system, folder):
+    monkeypatch.setattr(platformdirs, "PlatformDirs", system)
+    monkeypatch.setattr(windows, "get_win_folder", lambda name: "/AppData/Local")
+    assert cache_folder() == Path(folder)
+
+
+def test_variables_move_it(monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", "/scratch")
+    assert cache_folder() == Path("/scratch/stapes")
+    monkeypatch.setenv("STAPES_CACHE", "here")
+    assert cache_folder() == Path("here")
+
+
+def test_a_user_with_no_home_folder_has_one_too(monkeypatch):
+    monkeypatch.delenv("HOME")
+    monkeypatch.setattr("pwd.getpwuid", {}.__getitem__)
+    assert cache_folder().name == "stapes"

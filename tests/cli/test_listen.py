@@ -78,7 +78,7 @@ def test_a_wav_stream_with_a_speaker_on_each_channel(listen, samples):
     [
         (b"", [], 0, ""),
         (b"OggS" + bytes(99), [], 1, "is compressed"),
-        (b"RIFF0000WAVEfmt ", [], 1, "cut short"),
+        (b"RIFF0000WAVEfmt ", [], 1, "cut off"),
         (b"", ["--speakers", "a,b"], 2, "2 names"),
         (b"", ["--sample-rate", "5"], 2, "sample_rate"),
         (b"", ["--pause", "9"], 2, "pause"),

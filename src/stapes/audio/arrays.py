@@ -7,28 +7,33 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from stapes.audio.pieces import INT16_SCALE, LOUDEST, Chunk, peak, piece_length, to_float
+from stapes.audio.pieces import INT16_SCALE, LOUDEST, Chunk, chunk_length, peak, to_float
 from stapes.errors import AudioError
 from stapes.util.notices import notify
 
 NAME = "the array"
 MAX_CHANNELS = 64
 """Below the 80 rows of a mel spectrogram, which is the likeliest thing to be passed by mistake."""
+_SCALE_SAMPLES = 4096
 
 
 class ArrayDecoder:
-    def __init__(self, audio: object, rate: int) -> None:
+    """Reads an array. Given the span that will be read, it does not look through all the rest."""
+
+    def __init__(self, audio: object, rate: int, start_s: float = 0.0, end_s: float | None = None) -> None:
         self._values = _by_channel(audio)
-        self._gain = _gain(self._values)
+        length = self._values.shape[1]
+        first, last = (int(min(seconds * rate, length)) for seconds in (start_s, end_s or math.inf))
+        self._gain = _gain(self._values, slice(first, last))
         self._rate = rate
         self.channels = len(self._values)
-        self.duration_s: float | None = self._values.shape[1] / rate
+        self.duration_s: float | None = length / rate
         self.problem: str | None = None
 
-    def pieces(self, from_s: float) -> Iterator[Chunk]:
+    def chunks(self, from_s: float) -> Iterator[Chunk]:
         channels, length = self._values.shape
         first = min(int(from_s * self._rate), length)
-        step = piece_length(self._rate, channels)
+        step = chunk_length(self._rate, channels)
         yield Chunk(np.empty((channels, 0), np.float32), self._rate, first / self._rate)
         for index in range(first, length, step):
             samples = to_float(self._values[:, index : index + step])
@@ -40,7 +45,7 @@ class ArrayDecoder:
 
 
 def _by_channel(audio: object) -> NDArray[Any]:
-    """A view of shape (channels, n)."""
+    """Return a view of shape (channels, n)."""
     try:
         values = np.asarray(audio)
     except (TypeError, ValueError, RuntimeError) as error:  # such as a tensor on a GPU
@@ -57,10 +62,15 @@ def _by_channel(audio: object) -> NDArray[Any]:
     return values.T if values.shape[0] >= values.shape[1] else values
 
 
-def _gain(values: NDArray[Any]) -> float:
-    """What makes up for 16-bit samples that were cast to a wider type without being scaled."""
+def _gain(values: NDArray[Any], span: slice) -> float:
+    """Return the gain for 16-bit samples that were cast to a wider type without being scaled, or else 1."""
     kind, bits = values.dtype.kind, 8 * values.dtype.itemsize
     if kind != "f" and bits <= 16:
+        return 1.0
+    # The span and a sample of the whole nearly always show that the scale is right, which saves a pass.
+    sample = values[:, :: 1 + values.shape[1] // _SCALE_SAMPLES]
+    peaks = [peak(values[:, span]), peak(sample)]
+    if all(one <= LOUDEST for one in peaks) if kind == "f" else max(peaks) > 2.0 ** (bits / 2):
         return 1.0
     largest = peak(values)
     if not math.isfinite(largest):

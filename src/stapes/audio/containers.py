@@ -74,7 +74,7 @@ def is_cut_off(format_name: str, source: ByteSource, head: bytes) -> bool:
 
 
 def _stated_size(format_name: str, source: ByteSource, head: bytes) -> int:
-    """The least size that the file has if it is whole, or 0 if it does not say."""
+    """Return the least size that the file has if it is whole, or 0 if it does not say."""
     if format_name == "au" and head[8:12] != b"\xff" * 4:
         return int.from_bytes(head[4:8]) + int.from_bytes(head[8:12])
     if format_name == "avi" and head[4:8] != b"\xff" * 4:
@@ -92,7 +92,7 @@ def _stated_size(format_name: str, source: ByteSource, head: bytes) -> int:
 
 
 def _mp4_boxes(source: ByteSource) -> Iterator[tuple[bytes, int]]:
-    """The type and the end of each top-level box."""
+    """Yield the type and the end of each top-level box."""
     offset = 0
     while len(box := source.peek(offset, 16)) >= 8:
         size = int.from_bytes(box[:4])
@@ -104,7 +104,7 @@ def _mp4_boxes(source: ByteSource) -> Iterator[tuple[bytes, int]]:
 
 
 def _last_ogg_page(tail: bytes) -> bytes | None:
-    """None if it is not whole."""
+    """Return the last Ogg page, or None if it is not whole."""
     page = tail[max(0, tail.rfind(b"OggS\0")) :]
     if len(page) < 27:
         return None
@@ -126,7 +126,7 @@ def _matroska_is_cut_off(head: bytes, tail: bytes, size: int) -> bool:
 
 
 def _ebml_element(data: bytes, offset: int) -> tuple[int, int | None]:
-    """Where an element's body begins, and its length unless that was left open."""
+    """Return where an element's body begins, and its length unless that was left open."""
     offset += 9 - data[offset].bit_length()
     if offset >= len(data):
         return offset + 1, None

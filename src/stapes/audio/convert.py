@@ -1,4 +1,4 @@
-"""From pieces at any rate, with any channels, to mono at 16 kHz."""
+"""Downmixing and resampling: from chunks at any rate, with any channels, to mono at 16 kHz."""
 
 import math
 from collections.abc import Iterable, Iterator
@@ -17,7 +17,7 @@ FADE_S = 0.01
 
 
 class Downmix:
-    """The mean of the channels, except where they would cancel."""
+    """Mixes channels to mono by their mean, except where opposite polarity would cancel them."""
 
     def __init__(self) -> None:
         self._weights: Samples = np.empty(0, np.float32)
@@ -51,7 +51,7 @@ def _weights(samples: Samples) -> Samples:
 
 
 class Resampler:
-    """One unbroken run of mono samples at one rate."""
+    """Resamples one unbroken run of mono samples at one rate."""
 
     def __init__(self, rate: int) -> None:
         self.rate = rate
@@ -69,12 +69,12 @@ class Resampler:
         return self(np.empty(0, np.float32), last=True)
 
 
-def convert(pieces: Iterable[Chunk]) -> Iterator[tuple[int, Samples]]:
+def convert(chunks: Iterable[Chunk]) -> Iterator[tuple[int, Samples]]:
     """Yield each block with the index of its first sample. After a jump, blocks may be apart or overlap."""
     downmix = Downmix()
     resampler = Resampler(SAMPLE_RATE)
     position = 0
-    for samples, rate, at_s in pieces:
+    for samples, rate, at_s in chunks:
         mono = downmix(samples, rate)
         if at_s is not None or rate != resampler.rate:
             rest = resampler.finish()

@@ -16,15 +16,15 @@ from stapes.audio.tracks import Track, no_such_track
 REFERRING_FORMATS = frozenset(
     {"concat", "dash", "hls", "image2", "imf", "rtp", "rtsp", "sap", "sdp", "vobsub"}
 )
-"""These exist to open other files or addresses."""
+"""Formats that are refused, as they exist to open other files or addresses."""
 HEADERLESS_SUFFIXES = frozenset({".722", ".al", ".g722", ".g729", ".gsm", ".sln", ".ul"})
 """Only these are recognised by name. Given any other name, FFmpeg would find MP3 frames in noise."""
 MAX_FAILURES = 100
 """Reads in a row that may fail before the rest of the file is given up."""
 
 
-class _File:
-    """What PyAV calls back. It prints or drops what a callback raises, so a failure is kept for later."""
+class _CallbackFile:
+    """The file that PyAV reads. PyAV prints or drops what it raises, so a failure is kept for later."""
 
     def __init__(self, source: ByteSource) -> None:
         suffix = os.path.splitext(source.name)[1].lower()  # noqa: PTH122 - not always a path
@@ -61,7 +61,7 @@ class Demuxer:
     """The packets of one audio track: that of `number`, or else the default."""
 
     def __init__(self, source: ByteSource, options: dict[str, str], number: int | None) -> None:
-        self._file = _File(source)
+        self._file = _CallbackFile(source)
         self.failed = False
         """Whether some part of the container could not be parsed."""
         options = options | {"protocol_whitelist": "none", "format_whitelist": _allowed_formats()}
@@ -100,7 +100,7 @@ class Demuxer:
         self._file.raise_failure()
 
     def others_start_s(self) -> float | None:
-        """When the picture or another audio track begins, if there is one."""
+        """Return when the picture or another audio track begins, if there is one."""
         return min(
             (
                 max(0.0, float(stream.start_time * stream.time_base))  # before 0 there is only priming

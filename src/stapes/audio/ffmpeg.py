@@ -11,7 +11,7 @@ from av import AudioFifo, AudioFrame
 
 from stapes.audio import containers, mp3, wav
 from stapes.audio.demux import Demuxer
-from stapes.audio.pieces import MAX_RATE, MIN_RATE, Chunk, piece_length, to_float
+from stapes.audio.pieces import MAX_RATE, MIN_RATE, Chunk, chunk_length, to_float
 from stapes.audio.source import ByteSource
 from stapes.audio.tracks import Media
 
@@ -62,7 +62,7 @@ class FFmpegDecoder:
         name = self._demuxer.format_name
         return Media(FAMILIAR_NAMES.get(name, name), self.duration_s, self._demuxer.tracks())
 
-    def pieces(self, from_s: float) -> Iterator[Chunk]:
+    def chunks(self, from_s: float) -> Iterator[Chunk]:
         if self._first is None:
             self._check_ending(0.0)
             return
@@ -124,7 +124,7 @@ class FFmpegDecoder:
         )
 
     def _seek(self, target_s: float, tick_s: float) -> float | None:
-        """The timestamp where decoding now stands, or None if it is back at the beginning."""
+        """Seek, and return the timestamp where decoding now stands, or None if it is back at the start."""
         try:
             self._demuxer.container.seek(int(target_s / tick_s), stream=self._demuxer.track)
         except av.FFmpegError:
@@ -142,7 +142,7 @@ class FFmpegDecoder:
         return None
 
     def _gather(self, clock_s: float, origin_s: float, tick_s: float) -> Generator[Chunk, None, float]:
-        """Join frames into pieces, and return the time at which they end.
+        """Join frames into chunks, and return the time at which they end.
 
         The loop runs some 50 times per second of audio, so it leaves the copying to FFmpeg's queue.
         """
@@ -165,7 +165,7 @@ class FFmpegDecoder:
                 rate, channels = frame.sample_rate, frame.layout.nb_channels
                 if not (MIN_RATE <= rate <= MAX_RATE and channels):
                     raise self._source.error(f"is damaged: it claims {channels} channels at {rate} Hz")
-                queue, room = AudioFifo(), piece_length(rate, channels)
+                queue, room = AudioFifo(), chunk_length(rate, channels)
                 queue.write(frame)
             room -= frame.samples
             clock_s += frame.samples / rate
@@ -184,7 +184,7 @@ class FFmpegDecoder:
         return True
 
     def _skipped_bytes(self) -> int:
-        """What FFmpeg passed over to reach the latest packet, if no other stream can account for it."""
+        """Return the bytes skipped before the latest packet, if no other stream can account for them."""
         if self._demuxer.format_name != "matroska" or len(self._demuxer.container.streams) > 1:
             return 0
         before, after = self._last_packets[0], self._last_packets[-1]
@@ -218,7 +218,7 @@ class FFmpegDecoder:
 
 
 def _append(queue: AudioFifo, frame: AudioFrame) -> bool:
-    """False if the frame's rate, channels or sample type differ from those before it."""
+    """Queue a frame, or return False if its rate, channels or sample type differ from those before it."""
     try:
         queue.write(frame)
     except ValueError:

@@ -15,7 +15,7 @@ DYNAMIC_RANGE = 8.0  # in powers of ten
 
 @cache
 def mel_filters(n_mels: int) -> Floats:
-    """(n_mels, 201): triangles of equal area on Slaney's scale, linear to 1 kHz and logarithmic above."""
+    """Return the (n_mels, 201) filter bank: triangles of equal area on Slaney's mel scale."""
     knee, log_step = 15.0, np.log(6.4) / 27
     mels = np.linspace(0, knee + np.log(SAMPLE_RATE / 2 / 1000) / log_step, n_mels + 2)
     edges = np.where(mels < knee, mels * 1000 / knee, 1000 * np.exp((mels - knee) * log_step))[:, None]
@@ -34,7 +34,7 @@ def _bank(n_mels: int) -> FilterBank:
 def log_mel(
     samples: Floats, n_mels: int, frames: int, measure: Callable[[Floats, FilterBank], Floats] = band_powers
 ) -> Floats:
-    """(frames, n_mels) of the samples, padded with silence to that many frames."""
+    """Return the (frames, n_mels) log-mel spectrogram of the samples, padded with silence to fit."""
     edge = FRAME_WIDTH // 2
     signal = np.zeros(frames * SAMPLES_PER_FRAME + 2 * edge, np.float32)
     signal[edge : edge + len(samples)] = samples

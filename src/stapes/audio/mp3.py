@@ -17,7 +17,7 @@ class Frame(NamedTuple):
 
 
 def stated_duration_s(source: ByteSource) -> float | None:
-    """The least length that the first frame's Xing, Info or VBRI tag promises, if there is one."""
+    """Return the least length that the first frame's Xing, Info or VBRI tag promises, if there is one."""
     data = source.peek(_first_frame_offset(source), 64)
     if frame := _parse(data):
         for mark, count_offset in ((b"Xing", 8), (b"Info", 8), (b"VBRI", 14)):

@@ -35,7 +35,7 @@ class Parts:
         return self.tracks[number - 1]
 
     def open(self, track: int | None, channel: int | None, start: float, end: float | None) -> Recording:
-        """`channel` counts from 0; None is all of them together."""
+        """Open one track and channel. `channel` counts from 0; None is all of them together."""
         if isinstance(self._data, ByteSource):
             return Recording(self.name, open_decoder(self._data.view(), track), start, end, channel)
         self.track(track or 1)

@@ -3,20 +3,19 @@
 import io
 import os
 import stat
-import struct
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from stapes.audio import wav
 from stapes.errors import AudioError
 
 NAME = "standard input"
 _READ_BYTES = 1 << 20
-_TYPES = {(1, 8): "u1", (1, 16): "<i2", (1, 32): "<i4", (3, 32): "<f4"}  # by WAV's format and bits
-_EXTENSIBLE = 0xFFFE
-_UNKNOWN_LENGTH = 0x7FFF0000  # from here on, a length is what a program writes that cannot know it
+_MAX_HEADER_BYTES = 16 << 20
+_TYPES = {(wav.PCM, 1): "u1", (wav.PCM, 2): "i2", (wav.PCM, 4): "i4", (wav.FLOAT, 4): "f4"}  # by bytes
 _COMPRESSED = (b"OggS", b"fLaC", b"ID3", b"\x1aE\xdf\xa3")
 _ADVICE = "convert it on the way: ffmpeg -i INPUT -f s16le -ac 1 -ar 16000 - | stapes listen"
 
@@ -30,22 +29,21 @@ def is_piped() -> bool:
 
 
 class PipedAudio:
-    """A WAV header overrides `rate` and `channels`."""
+    """Reads standard input as it arrives. A WAV header overrides `rate` and `channels`."""
 
     def __init__(self, rate: int, channels: int) -> None:
         self.rate, self.channels = rate, channels
         self._file = io.FileIO(0, closefd=False)  # unbuffered: a thread may still be reading at the exit
         self._type: np.dtype[Any] = np.dtype("<i2")
         self._remaining: float = np.inf
-        self._held = self._read(12)
-        if self._held.startswith(_COMPRESSED) or self._held[4:8] == b"ftyp":
-            raise AudioError(f"{NAME}: is compressed, and not PCM; {_ADVICE}")
-        if self._held[8:] == b"WAVE":
-            self._held = b""
-            self._read_header()
+        self._held = b""
+        if (head := self.peek(0, 12)).startswith(_COMPRESSED) or head[4:8] == b"ftyp":
+            raise self.error(f"is compressed, and not PCM; {_ADVICE}")
+        if header := wav.read_header(self):
+            self._follow(header)
 
     def __iter__(self) -> Iterator[NDArray[Any]]:
-        """Blocks of (n, channels)."""
+        """Yield blocks of (n, channels)."""
         frame = self._type.itemsize * self.channels
         while True:
             whole = len(self._held) // frame * frame
@@ -54,23 +52,22 @@ class PipedAudio:
                 return
             self._held, self._remaining = self._held[whole:] + data, self._remaining - len(data)
 
-    def _read(self, count: int) -> bytes:
-        data = b""
-        while len(data) < count and (more := self._file.read(count - len(data))):
-            data += more
-        return data
+    def peek(self, offset: int, count: int) -> bytes:
+        """Return bytes of the header. It never waits for more than those, as the audio may be live."""
+        end = min(offset + count, _MAX_HEADER_BYTES)
+        while len(self._held) < end and (more := self._file.read(end - len(self._held))):
+            self._held += more
+        return self._held[offset : offset + count]
 
-    def _read_header(self) -> None:
-        try:
-            while (chunk := struct.unpack("<4sI", self._read(8)))[0] != b"data":
-                body = self._read(min(chunk[1] + chunk[1] % 2, 16 * _READ_BYTES))
-                if chunk[0] == b"fmt ":
-                    kind, self.channels, self.rate, bits = struct.unpack_from("<HHI6xH", body)
-                    kind = struct.unpack_from("<H", body, 24)[0] if kind == _EXTENSIBLE else kind
-                    if (kind, bits) not in _TYPES or not self.channels:
-                        raise AudioError(f"{NAME}: its WAV is not PCM of 8, 16 or 32 bits; {_ADVICE}")
-                    self._type = np.dtype(_TYPES[kind, bits])
-        except struct.error:
-            raise AudioError(f"{NAME}: its WAV header is cut short") from None
-        if 0 < chunk[1] < _UNKNOWN_LENGTH:
-            self._remaining = chunk[1]
+    def error(self, cause: str) -> AudioError:
+        return AudioError(f"{NAME}: {cause}")
+
+    def _follow(self, header: wav.WavHeader) -> None:
+        if (header.codec, header.width) not in _TYPES:
+            raise self.error(f"its WAV is not PCM of 8, 16 or 32 bits; {_ADVICE}")
+        self.rate, self.channels = header.rate, header.channels
+        self._type = np.dtype(header.order + _TYPES[header.codec, header.width])
+        self._held = self._held[header.data_offset :]
+        if 0 < header.data_bytes < wav.PLACEHOLDER_SIZE:
+            self._held = self._held[: header.data_bytes]
+            self._remaining = header.data_bytes - len(self._held)

@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 
 Samples = NDArray[np.float32]
 
-PIECE_S = 2
-MAX_PIECE_VALUES = 1 << 21
-"""Keeps a piece small when the rate or the channel count is huge."""
+CHUNK_S = 2
+MAX_CHUNK_VALUES = 1 << 21
+"""Keeps a chunk small when the rate or the channel count is huge."""
 MIN_RATE, MAX_RATE = 100, 10_000_000
 """No audio lies outside these, and the resampler's buffers grow with the ratio."""
 LOUDEST = 100.0
@@ -23,7 +23,7 @@ class Chunk(NamedTuple):
     """(channels, n), with full scale at 1."""
     rate: int
     at_s: float | None = None
-    """Its time on the recording's clock, where it does not simply follow the piece before."""
+    """Its time on the recording's clock, where it does not simply follow the chunk before."""
 
 
 class Decoder(Protocol):
@@ -31,18 +31,18 @@ class Decoder(Protocol):
     problem: str | None
     """What has been found wrong with the recording so far, as words that follow its name."""
 
-    def pieces(self, from_s: float) -> Iterator[Chunk]:
+    def chunks(self, from_s: float) -> Iterator[Chunk]:
         """Decode to the end, beginning at `from_s` or anywhere before it."""
 
     def close(self) -> None: ...
 
 
-def piece_length(rate: int, channels: int) -> int:
-    return max(1, min(PIECE_S * rate, MAX_PIECE_VALUES // channels))
+def chunk_length(rate: int, channels: int) -> int:
+    return max(1, min(CHUNK_S * rate, MAX_CHUNK_VALUES // channels))
 
 
 def to_float(values: NDArray[Any]) -> Samples:
-    """A C-ordered float32 copy, in which an integer type's range becomes -1 to 1."""
+    """Return a C-ordered float32 copy, in which an integer type's range becomes -1 to 1."""
     with np.errstate(over="ignore", invalid="ignore"):  # damaged floats are dealt with later
         samples = values.astype(np.float32, order="C")
     if values.dtype.kind != "f":
@@ -57,5 +57,5 @@ def to_int16(samples: Samples) -> NDArray[np.int16]:
 
 
 def peak(values: NDArray[Any]) -> float:
-    """The largest magnitude, or NaN if any value is NaN."""
+    """Return the largest magnitude, or NaN if any value is NaN."""
     return max(float(values.max()), -float(values.min())) if values.size else 0.0

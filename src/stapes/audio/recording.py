@@ -63,14 +63,14 @@ class Recording:
         self._problem: str | None = None
 
     def blocks(self) -> Iterator[Samples]:
-        """Finite mono samples at 16 kHz, at most 4 s at a time, the first of them at `start`."""
+        """Yield finite mono samples at 16 kHz, at most 4 s at a time, the first of them at `start`."""
         if self._started:
             raise AudioError(f"{self.name}: has already been read; open it again")
         self._started = True
         cursor = round(min(self._start_s, LATEST_S) * SAMPLE_RATE)
         stop = round(min(LATEST_S + 1 if self._end_s is None else self._end_s, LATEST_S + 1) * SAMPLE_RATE)
         first, length = cursor, 0
-        for position, block in convert(self._pieces()):
+        for position, block in convert(self._chunks()):
             length = max(length, position + len(block))
             while cursor < min(position + len(block), stop):
                 if cursor < position:
@@ -105,19 +105,19 @@ class Recording:
         if self._closed:
             raise AudioError(f"{self.name}: is closed")
 
-    def _pieces(self) -> Iterator[Chunk]:
+    def _chunks(self) -> Iterator[Chunk]:
         self._require_open()
-        for piece in self._decoder.pieces(max(0.0, min(self._start_s, LATEST_S) - RUN_UP_S)):
+        for chunk in self._decoder.chunks(max(0.0, min(self._start_s, LATEST_S) - RUN_UP_S)):
             # Before the resampler, which would smear one NaN over its neighbours.
-            if not peak(piece.samples) <= LOUDEST:
-                piece.samples[~(np.abs(piece.samples) <= LOUDEST)] = 0
+            if not peak(chunk.samples) <= LOUDEST:
+                chunk.samples[~(np.abs(chunk.samples) <= LOUDEST)] = 0
                 self._problem = "is damaged: samples that are NaN or out of all range are read as silence"
             if self._channel is None:
-                yield piece
-            elif self._channel < len(piece.samples):
-                yield piece._replace(samples=piece.samples[self._channel, None])
+                yield chunk
+            elif self._channel < len(chunk.samples):
+                yield chunk._replace(samples=chunk.samples[self._channel, None])
             else:  # the number of channels may change midway
-                yield piece._replace(samples=np.zeros_like(piece.samples[:1]))
+                yield chunk._replace(samples=np.zeros_like(chunk.samples[:1]))
 
 
 def open_audio(
@@ -141,7 +141,8 @@ def open_audio(
     if hasattr(audio, "__array__"):
         if track not in (None, 1):
             raise AudioError(f"{arrays.NAME}: has no audio track {track}, only 1")
-        return Recording(arrays.NAME, arrays.ArrayDecoder(audio, checked_rate(sample_rate)), start, end)
+        decoder = arrays.ArrayDecoder(audio, checked_rate(sample_rate), start, end)
+        return Recording(arrays.NAME, decoder, start, end)
     data = open_source(audio)
     try:
         return Recording(data.name, open_decoder(data, track), start, end)
@@ -158,13 +159,13 @@ def read_audio(
     end: float | None = None,
     track: int | None = None,
 ) -> Samples:
-    """All that `open_audio` would give, as one array."""
+    """Return all that `open_audio` would give, as one array."""
     with open_audio(audio, sample_rate=sample_rate, start=start, end=end, track=track) as recording:
         return np.concatenate([np.empty(0, np.float32), *recording.blocks()])
 
 
 def describe_audio(audio: str | os.PathLike[str] | BinaryIO | bytes) -> "Media":
-    """The container, the stated length and the audio tracks of a file."""
+    """Return the container, the stated length and the audio tracks of a file."""
     with closing(open_source(audio)) as data:
         return describe_source(data)
 

@@ -45,7 +45,7 @@ class ByteSource:
             raise self.error("is already at its end: rewind it with seek(0)" if self._base else "is empty")
 
     def peek(self, offset: int, count: int) -> bytes:
-        """Bytes at `offset`, without moving. A pipe cannot look back beyond its position."""
+        """Return bytes at `offset`, without moving. A pipe cannot look back beyond its position."""
         if self.size is None and offset - self.position > MAX_LOOKAHEAD_BYTES:
             self.spool()
         if self.size is not None:
@@ -55,7 +55,7 @@ class ByteSource:
         return bytes(self._ahead[offset : offset + count])
 
     def read(self, count: int) -> bytes:
-        """The next `count` bytes; fewer only at the end."""
+        """Return the next `count` bytes; fewer only at the end."""
         data = self.peek(self.position, count)
         self.position += len(data)
         if self.size is None:
@@ -65,7 +65,7 @@ class ByteSource:
         return data
 
     def ending(self) -> tuple[int, bytes]:
-        """The size and the last bytes. Of a pipe, those of what has been read."""
+        """Return the size and the last bytes: for a pipe, those of what has been read."""
         if self.size is None:
             return self.position, bytes(self._behind)
         return self.size, self.peek(max(0, self.size - TAIL_BYTES), TAIL_BYTES)
@@ -92,7 +92,7 @@ class ByteSource:
         self.spooled = True
 
     def view(self) -> "ByteSource":
-        """Another reader of these bytes, which must be seekable. Closing it leaves the file open."""
+        """Return another reader of these bytes, which must be seekable. Closing it leaves the file open."""
         other = copy.copy(self)
         other.position, other._owned = 0, False
         return other
@@ -122,7 +122,7 @@ class ByteSource:
 
 
 def audio_name(audio: object) -> str:
-    """What messages call a recording."""
+    """Return what messages call a recording."""
     if isinstance(audio, str | os.PathLike):
         return "standard input" if audio == "-" else _printable(os.fsdecode(audio))
     if isinstance(audio, bytes | bytearray | memoryview):

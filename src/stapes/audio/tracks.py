@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 class Track(NamedTuple):
     number: int
-    """From 1, among the audio tracks alone."""
+    """Its number from 1, among the audio tracks alone."""
     codec: str | None
     """None, like the rate and the channels, if FFmpeg cannot decode it."""
     sample_rate: int | None
@@ -24,7 +24,7 @@ class Media(NamedTuple):
 
 
 def no_such_track(number: int, tracks: Sequence[Track]) -> str:
-    """Words to follow the recording's name."""
+    """Return the error for a missing track, as words that follow the recording's name."""
 
     def listed(track: Track) -> str:
         facts = (track.codec or "unknown codec", track.language, track.title and repr(track.title))

@@ -3,7 +3,7 @@
 import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, Protocol
 
 import numpy as np
 
@@ -14,18 +14,27 @@ from stapes.audio.pieces import (
     MIN_RATE,
     Chunk,
     Samples,
+    chunk_length,
     peak,
-    piece_length,
     to_float,
 )
 from stapes.audio.source import ByteSource
+from stapes.errors import AudioError
 
 PCM, FLOAT, EXTENSIBLE = 1, 3, 0xFFFE
 PLACEHOLDER_SIZE = 0x7FFF0000
 """A program that writes to a pipe cannot know the size, and puts 0 or a number above this one."""
 TRAILER_BYTES = 4096
-MAX_CHUNKS = 10_000
+MAX_RIFF_CHUNKS = 10_000
 UNFINISHED = "its header was never finished; all the audio in the file is used"
+
+
+class Peekable(Protocol):
+    """What `read_header` needs of a `ByteSource`."""
+
+    def peek(self, offset: int, count: int) -> bytes: ...
+
+    def error(self, cause: str) -> AudioError: ...
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,14 +68,14 @@ class WavHeader:
         return f"pcm_{kind}{8 * self.width}{order}"
 
 
-def read_header(source: ByteSource) -> WavHeader | None:
-    """The header if this is a WAV file. Consumes nothing."""
+def read_header(source: Peekable) -> WavHeader | None:
+    """Return the header if this is a WAV file. It consumes nothing, and looks no further than it must."""
     head = source.peek(0, 12)
     if head[:4] not in (b"RIFF", b"RIFX", b"RF64", b"BW64") or head[8:] != b"WAVE":
         return None
     order: Literal["<", ">"] = ">" if head[:4] == b"RIFX" else "<"
     offset, form, data, long_size = 12, b"", None, None
-    for _ in range(MAX_CHUNKS):
+    for _ in range(MAX_RIFF_CHUNKS):
         chunk = source.peek(offset, 8)
         if len(chunk) < 8:
             break
@@ -105,7 +114,7 @@ def read_header(source: ByteSource) -> WavHeader | None:
 
 
 def measure_data(source: ByteSource, header: WavHeader, file_bytes: int) -> tuple[int, str | None]:
-    """The bytes of audio that a file really holds, and what is wrong if its header says otherwise."""
+    """Return the bytes of audio that a file really holds, and what is wrong if its header disagrees."""
     held = file_bytes - header.data_offset
     if header.data_bytes > held:
         return held, _shortfall(header, held)
@@ -153,7 +162,7 @@ class WavDecoder:
             None if self._data_bytes is None else self._data_bytes // self._frame_bytes / header.rate
         )
 
-    def pieces(self, from_s: float) -> Iterator[Chunk]:
+    def chunks(self, from_s: float) -> Iterator[Chunk]:
         source, header = self._source, self._header
         if source.size is None:
             yield from self._from_pipe()
@@ -186,7 +195,7 @@ class WavDecoder:
         yield from self._read(1 << 62)
 
     def _read(self, length: int) -> Iterator[Chunk]:
-        step = piece_length(self._header.rate, self._header.channels)
+        step = chunk_length(self._header.rate, self._header.channels)
         while length > 0:
             data = self._source.read(min(step, length) * self._frame_bytes)
             count = len(data) // self._frame_bytes

@@ -32,7 +32,7 @@ def read_stereo(audio: Audio, rate: int) -> Samples:
 
     rate, runs = checked_rate(rate), [np.empty((2, 0), np.float32)]
     with familiar_errors(), closing(open_source(audio)) as data, closing(open_decoder(data, None)) as decoder:
-        for stored_rate, pieces in groupby(decoder.pieces(0.0), lambda piece: piece.rate):
+        for stored_rate, pieces in groupby(decoder.chunks(0.0), lambda piece: piece.rate):
             run = np.concatenate([_left_and_right(piece.samples) for piece in pieces], axis=1)
             runs.append(run if stored_rate == rate else soxr.resample(run.T, stored_rate, rate).T)
     return np.ascontiguousarray(np.concatenate(runs, axis=1))

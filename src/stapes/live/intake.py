@@ -18,7 +18,7 @@ class Intake:
         if isinstance(samples, bytes | bytearray | memoryview):
             data = self._odd_byte + bytes(samples)
             samples, self._odd_byte = np.frombuffer(data, "<i2", len(data) // 2), data[len(data) // 2 * 2 :]
-        pieces = ArrayDecoder(samples, self._resampler.rate).pieces(0)
+        pieces = ArrayDecoder(samples, self._resampler.rate).chunks(0)
         return [self._resampler(self._downmix(piece.samples, piece.rate)) for piece in pieces]
 
     def drain(self) -> Floats:

@@ -1,4 +1,4 @@
-"""Telling where a recording may hold speech, before the model spends time on it."""
+"""Voice activity detection (VAD): where a recording may hold speech, found before the model runs."""
 
 from stapes.options import Options
 from stapes.vad.energy import EnergyDetector

@@ -40,7 +40,7 @@ class EnergyDetector(Detector):
 
 
 def loud_positions(samples: Floats) -> Mask:
-    """For each of the encoder's positions in a window, whether it is more than a pause."""
+    """Return for each of the encoder's positions in a window whether it is more than a pause."""
     levels = levels_db(samples, SAMPLES_PER_POSITION)
     speech_db, floor_db = np.sort(levels)[[len(levels) * 9 // 10, len(levels) // 20]]
     loud: Mask = levels > min(max(speech_db - _QUIET_BELOW_SPEECH_DB, floor_db + 3), speech_db - 6)
@@ -48,7 +48,7 @@ def loud_positions(samples: Floats) -> Mask:
 
 
 def levels_db(samples: Floats, frame: int) -> Floats:
-    """The level of each frame, without its constant offset. A last, short frame counts too."""
+    """Return the level of each frame, without its DC offset. A last, short frame counts too."""
     whole = len(samples) // frame
     parts = [samples[: whole * frame].reshape(whole, frame)]
     if len(samples) % frame:
@@ -58,14 +58,14 @@ def levels_db(samples: Floats, frame: int) -> Floats:
 
 
 def powers(frames: Floats) -> Floats:
-    """Each row's variance, in fewer passes than NumPy's own."""
+    """Return each row's variance, in fewer passes than NumPy's own."""
     width = np.float32(frames.shape[1])
     centred = frames - (np.einsum("ij->i", frames) / width)[:, None]
     return np.asarray(np.einsum("ij,ij->i", centred, centred) / width, np.float32)
 
 
 def at_speaking_level(samples: Floats) -> Floats:
-    """Whisper's features follow the level, so a very quiet recording is raised to an ordinary one."""
+    """Raise a very quiet recording to an ordinary level, as Whisper's features depend on the level."""
     loudest_db = float(levels_db(samples, FRAME).max())
     return samples if loudest_db > _QUIET_PEAK_DB else samples * 10 ** ((_USUAL_PEAK_DB - loudest_db) / 20)
 

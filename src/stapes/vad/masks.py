@@ -9,7 +9,7 @@ Mask = NDArray[np.bool_]
 
 
 def runs(mask: Mask) -> NDArray[np.intp]:
-    """(runs, 2): where each run of True begins and ends."""
+    """Return where each run of True begins and ends, as (runs, 2)."""
     return np.flatnonzero(np.diff(mask, prepend=False, append=False)).reshape(-1, 2)
 
 

@@ -1,4 +1,4 @@
-"""From a verdict on each frame to the stretches of a recording that the model hears."""
+"""From a detector's verdict on each frame to the stretches of a recording that are transcribed."""
 
 from typing import NamedTuple
 
@@ -20,6 +20,8 @@ _FRAMES_AT_ONCE = 1000
 
 
 class Stretch(NamedTuple):
+    """Consecutive samples that may hold speech. One run of speech may come as several, end to end."""
+
     first_sample: int
     samples: Floats
 
@@ -27,40 +29,54 @@ class Stretch(NamedTuple):
 class Detector:
     """Takes blocks of samples and gives the stretches to keep, which do not depend on the blocks' sizes.
 
-    It errs towards keeping: the model can still refuse a sound, but cannot hear what was dropped.
+    It errs towards keeping: the model can still refuse a sound, but never gets what was dropped.
+    It decides in batches, so it holds back some audio: see `max_held_samples`.
     """
 
     def __init__(self, first_sample: int, frame: int, reach: int) -> None:
         """Whether a frame sounds depends on the scores within `reach` frames of it."""
         self._first_sample, self.frame = first_sample, frame
-        self._context = reach + _RULES_REACH
+        self._lookahead = reach + _RULES_REACH
         self._blocks: list[Floats] = []
-        self._held = 0
+        self._n_held = 0
         self._scores: Floats = np.empty(0, np.float32)
         self._earlier = 0
         """How many of the scores are of frames that were already given or dropped."""
 
+    @property
+    def max_held_samples(self) -> int:
+        """The bound on the samples that `feed` has taken, but has neither returned nor dropped.
+
+        It is 44.3 s for the energy detector and 38.6 s for Silero, whatever the sizes of the blocks.
+        """
+        return (_FRAMES_AT_ONCE + self._lookahead) * self.frame
+
     def score(self, samples: Floats) -> Floats:
-        """A number for each frame. Every frame comes once, in order, and only the very last may be short."""
+        """Return a score for each frame. Frames come once, in order, and only the very last may be short."""
         raise NotImplementedError
 
     def sounding(self, scores: Floats) -> Mask:
+        """Return for each frame whether it is active, before any smoothing."""
         raise NotImplementedError
 
     def sounding_live(self, scores: Floats) -> Mask:
-        """For a stream, in which a noise that passes for sound keeps somebody waiting."""
+        """Do as `sounding` for a live stream, where a noise that passes for speech delays the text."""
         return self.sounding(scores)
 
     def feed(self, block: Floats) -> list[Stretch]:
+        """Take the next samples, and return the stretches that later audio can no longer change."""
         self._blocks.append(block)
-        self._held += len(block)
-        frames = self._held // self.frame
+        self._n_held += len(block)
+        frames = self._n_held // self.frame
         return (
-            self._decide(frames, frames - self._context) if frames >= _FRAMES_AT_ONCE + self._context else []
+            self._decide(frames, frames - self._lookahead)
+            if frames >= _FRAMES_AT_ONCE + self._lookahead
+            else []
         )
 
     def finish(self) -> list[Stretch]:
-        frames = -(-self._held // self.frame)
+        """Return the stretches that are still held back, at the recording's end."""
+        frames = -(-self._n_held // self.frame)
         return self._decide(frames, frames) if frames else []
 
     def _decide(self, known: int, settled: int) -> list[Stretch]:
@@ -71,15 +87,16 @@ class Detector:
             Stretch(self._first_sample + begin * frame, samples[begin * frame : end * frame])
             for begin, end in runs(kept(self.sounding(self._scores))[earlier : earlier + settled]).tolist()
         ]
-        self._earlier = min(earlier + settled, self._context)
+        self._earlier = min(earlier + settled, self._lookahead)
         self._scores = self._scores[earlier + settled - self._earlier :]
         self._blocks = [samples[settled * frame :]]
         self._first_sample += settled * frame
-        self._held = len(self._blocks[0])
+        self._n_held = len(self._blocks[0])
         return stretches
 
 
 def kept(sounding: Mask) -> Mask:
+    """Smooth the active frames into those to keep: drop lone clicks, bridge pauses and pad the edges."""
     sounds = bridge(sounding, _ENDING_QUIET - 1)
     speech = without_short(sounds, _SHORTEST_WORD if len(sounds) <= _SHORT_RECORDING else _SHORTEST_SPEECH)
     near = sounds & widen(speech, _KEPT_PAUSE)

@@ -21,7 +21,7 @@ _NEEDED = {f"{layer}.{part}" for layer in (*_STRIDES, "final_conv") for part in 
     *(f"lstm_cell.{part}_{source}" for part in ("weight", "bias") for source in ("ih", "hh")),
 }
 # Silero's own defaults: speech must reach the first, and lasts while it is above the second.
-_SURE, _LIKELY = 0.5, 0.35
+_ONSET, _OFFSET = 0.5, 0.35
 _REACH = 100
 _INSTALL = "pip install 'stapes[silero]', or without PyTorch: pip install --no-deps --upgrade silero-vad"
 
@@ -34,7 +34,7 @@ class SileroDetector(Detector):
         self._hidden = self._cell = np.zeros(len(self._weights["conv4.bias"]), np.float32)
 
     def score(self, samples: Floats) -> Floats:
-        """The probability of speech."""
+        """Return each frame's probability of speech."""
         weights = self._weights
         joined = np.concatenate([self._before, samples, np.zeros(-len(samples) % FRAME, np.float32)])
         self._before = joined[-_OVERLAP:]
@@ -47,23 +47,23 @@ class SileroDetector(Detector):
             taps = _slide(np.pad(x, ((0, 0), (1, 1), (0, 0))), 3, stride)
             x = np.tensordot(taps, weights[f"{layer}.weight"], ((2, 3), (1, 2))) + weights[f"{layer}.bias"]
             x = np.maximum(x, 0)
-        memory = np.maximum(self._remember(x[:, 0]), 0)
-        return _sigmoid(memory @ weights["final_conv.weight"].ravel() + weights["final_conv.bias"])
+        hidden = np.maximum(self._lstm(x[:, 0]), 0)
+        return _sigmoid(hidden @ weights["final_conv.weight"].ravel() + weights["final_conv.bias"])
 
-    def _remember(self, features: Floats) -> Floats:
+    def _lstm(self, features: Floats) -> Floats:
         weights = {name.removeprefix("lstm_cell."): value for name, value in self._weights.items()}
         outputs = np.empty_like(features)
         for index, gates in enumerate(
             features @ weights["weight_ih"].T + weights["bias_ih"] + weights["bias_hh"]
         ):
             gates = (gates + weights["weight_hh"] @ self._hidden).reshape(4, -1)
-            take, keep, _, give = _sigmoid(gates)
-            self._cell = keep * self._cell + take * np.tanh(gates[2])
-            outputs[index] = self._hidden = give * np.tanh(self._cell)
+            input_gate, forget_gate, _, output_gate = _sigmoid(gates)
+            self._cell = forget_gate * self._cell + input_gate * np.tanh(gates[2])
+            outputs[index] = self._hidden = output_gate * np.tanh(self._cell)
         return outputs
 
     def sounding(self, scores: Floats) -> Mask:
-        return (scores > _LIKELY) & mask_of(runs(scores > _SURE) + np.array([-1, _REACH]), len(scores))
+        return (scores > _OFFSET) & mask_of(runs(scores > _ONSET) + np.array([-1, _REACH]), len(scores))
 
 
 @cache
@@ -71,6 +71,7 @@ def _weights() -> dict[str, Floats]:
     package = find_spec("silero_vad")
     if package is None or package.origin is None:
         raise OptionError(f"vad silero needs Silero's package: {_INSTALL}")
+    # Its own loader imports PyTorch, and it has no public name for this file: hence the cap on its version.
     path = Path(package.origin).with_name("data") / "silero_vad_16k.safetensors"
     tensors = read_table(path)[0] if path.is_file() else {}
     if tensors.keys() != _NEEDED:
@@ -79,7 +80,7 @@ def _weights() -> dict[str, Floats]:
 
 
 def _slide(x: Floats, width: int, hop: int) -> Floats:
-    """Windows along the second axis, as a new last one."""
+    """Return windows along the second axis, as a new last one."""
     return np.lib.stride_tricks.sliding_window_view(x, width, axis=1)[:, ::hop]
 
 

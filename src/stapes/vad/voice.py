@@ -21,7 +21,7 @@ _TALK_FRAMES, _LEAST_GLIDING_FRAMES = 50, 8
 
 
 class VoiceCues(NamedTuple):
-    """Of the loud part of a sound."""
+    """Measures of pitch and spectrum, taken over the loud part of a sound."""
 
     gliding: float
     """The share with a pitch in the speaking range that slides, where an instrument's holds or jumps."""
@@ -60,7 +60,7 @@ def _analyse(samples: Floats, loud_range_db: float) -> _Frames:
 
 
 def voice_positions(samples: Floats) -> Mask:
-    """For each of the encoder's positions, whether the sound around it may be talk."""
+    """Return for each of the encoder's positions whether the sound around it may be speech."""
     # A voice may be far quieter than the music before it.
     gliding = _analyse(samples, 2 * _LOUD_RANGE_DB).gliding
     positions = -(-len(samples) // _HOP)

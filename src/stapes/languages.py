@@ -142,7 +142,7 @@ _CODES = (
 
 
 def language_code(text: str) -> str:
-    """Whisper's code for a name, a code or a locale such as `pt-BR` or `zh_CN.UTF-8`, in any case."""
+    """Return Whisper's code for a name, a code or a locale such as `pt-BR` or `zh_CN.UTF-8`, in any case."""
     wanted = " ".join(text.lower().replace("_", " ").replace("-", " ").split())
     if wanted in _CODES:
         return _CODES[wanted]

@@ -45,7 +45,7 @@ def assert_same_model(ours, theirs):
         assert ours.tensors[name].read().tobytes() == tensor.read().tobytes(), name
 
 
-def rewrite(source, path, *, architecture="whisper", changes=None, quantise=False):
+def rewrite(source, path, *, architecture="whisper", changes=None, quantize=False):
     """Copy a file with the gguf package, without our own keys, as transcribe.cpp's converter writes it."""
     reader, writer = gguf.GGUFReader(source), gguf.GGUFWriter(path, architecture)
     writer.add_custom_alignment(64)
@@ -55,7 +55,7 @@ def rewrite(source, path, *, architecture="whisper", changes=None, quantise=Fals
             writer.add_key_value(key, changes.get(key, field.contents()), field.types[0])
     for tensor in reader.tensors:
         values = tensor.data.astype(np.float32)
-        if quantise and tensor.name == "dec.token_embd.weight":
+        if quantize and tensor.name == "dec.token_embd.weight":
             kind = gguf.GGMLQuantizationType.MXFP4
             writer.add_tensor(tensor.name, gguf.quantize(values, kind), raw_dtype=kind)
         else:
@@ -115,7 +115,7 @@ def test_a_file_without_our_keys_is_read(saved, folder, tmp_path):
     ("how", "cause"),
     [
         ({"architecture": "llama"}, "'llama' model, not Whisper"),
-        ({"quantise": True}, "stored as MXFP4: use a copy"),
+        ({"quantize": True}, "stored as MXFP4: use a copy"),
         ({"changes": {"stapes.format_version": 2}}, "format version 2.*upgrade"),
         ({"changes": {"stt.whisper.encoder.n_layers": 4_000_000_000}}, "n_layers is 4000000000"),
         ({"changes": {"stt.whisper.decoder.n_heads": 3}}, "do not divide"),

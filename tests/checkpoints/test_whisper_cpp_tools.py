@@ -1,4 +1,4 @@
-"""Files from whisper.cpp's own converter and quantiser, which come in the source of its Python binding."""
+"""Files from whisper.cpp's own converter and quantizer, which come in the source of its Python binding."""
 
 import shutil
 import subprocess
@@ -51,7 +51,7 @@ def floats(source, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def quantiser(source):
+def quantizer(source):
     """Linked to the wheel's own GGML, which takes minutes to compile."""
     home, examples = BINDING.locate_file(""), source / "examples"
     files = (examples / "quantize" / "quantize.cpp", examples / "common-ggml.cpp")
@@ -70,13 +70,13 @@ def test_its_converters_file(floats, samples):
 
 
 @pytest.mark.parametrize("dtype", ["q8_0", "q5_0", "q5_1", "q4_0", "q4_1", "q6_k", "q5_k", "q4_k"])
-def test_its_quantisers_files(floats, quantiser, samples, tmp_path, dtype):
-    run(quantiser, floats, path := tmp_path / "model.bin", dtype)
+def test_its_quantizers_files(floats, quantizer, samples, tmp_path, dtype):
+    run(quantizer, floats, path := tmp_path / "model.bin", dtype)
     assert read_checkpoint(locate(path)).tensors["decoder.token_embedding.weight"].dtype == dtype
     assert words(stapes.load(path).transcribe(samples).text) == SAMPLE_WORDS
 
 
-def test_a_type_that_we_do_not_read_is_named(floats, quantiser, tmp_path):
-    run(quantiser, floats, tmp_path / "model.bin", "q2_k")
+def test_a_type_that_we_do_not_read_is_named(floats, quantizer, tmp_path):
+    run(quantizer, floats, tmp_path / "model.bin", "q2_k")
     with pytest.raises(stapes.ModelError, match="stored as Q2_K: use a copy of the model in one of"):
         stapes.load(tmp_path / "model.bin")

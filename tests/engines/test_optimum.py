@@ -62,16 +62,16 @@ def test_weights_in_a_file_of_their_own(exported, as_on_the_hub, sample):
 
 
 @pytest.mark.parametrize("variant", ["quantized", "q4"])
-def test_what_onnx_runtime_quantised(exported, as_on_the_hub, sample, variant):
+def test_what_onnx_runtime_quantized(exported, as_on_the_hub, sample, variant):
     from onnxruntime.quantization import quantize_dynamic
     from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
 
     for name in GRAPHS:
         source, path = exported / f"{name}.onnx", as_on_the_hub / f"{name}_{variant}.onnx"
         if variant == "q4":
-            quantiser = MatMulNBitsQuantizer(onnx.load(source), block_size=32)
-            quantiser.process()
-            quantiser.model.save_model_to_file(str(path))
+            quantizer = MatMulNBitsQuantizer(onnx.load(source), block_size=32)
+            quantizer.process()
+            quantizer.model.save_model_to_file(str(path))
         else:
             quantize_dynamic(source, path, per_channel=True, extra_options={"EnableSubgraph": True})
     assert words(stapes.load(path, device="cpu").transcribe(sample).text) == SAMPLE_WORDS

@@ -1,4 +1,4 @@
-"""GGML's block types: runs of small whole numbers that share a scale, and perhaps an offset."""
+"""GGML's quantization types: blocks of small whole numbers that share a scale, and perhaps an offset."""
 
 from typing import Any, NamedTuple
 
@@ -10,14 +10,14 @@ Bytes = NDArray[np.uint8]
 
 class BlockType(NamedTuple):
     code: int
-    """In the tensor tables of GGML and GGUF."""
+    """The type's number in the tensor tables of GGML and GGUF."""
     values: int
     bits: int
     layout: np.dtype[Any]
 
 
 def _layout(**fields: int | str) -> np.dtype[Any]:
-    """A number stands for that many bytes."""
+    """Return a block's dtype, in which a field given as a number has that many raw bytes."""
     return np.dtype(
         [(name, kind if isinstance(kind, str) else f"({kind},)u1") for name, kind in fields.items()]
     )
@@ -39,7 +39,7 @@ _RUNS |= {"q4_k": (32, 0), "q5_k": (32, 32), "q6_k": (64, 32)}
 
 
 class Levels(NamedTuple):
-    """Values of `levels * scales + floors`, where each 32 levels share a scale and a floor."""
+    """Quantized values, `levels * scales + floors`. Each 32 levels share a scale and a floor."""
 
     levels: Bytes
     scales: NDArray[np.float32]
@@ -47,7 +47,7 @@ class Levels(NamedTuple):
 
 
 def dequantize(dtype: str, blocks: NDArray[Any]) -> NDArray[np.float32]:
-    """(blocks, values)."""
+    """Return the blocks' values, as (blocks, values)."""
     scale = blocks["scale"].astype(np.float32)[:, None]
     if dtype == "q8_0":
         values = scale * blocks["low"].view(np.int8)
@@ -61,7 +61,7 @@ def dequantize(dtype: str, blocks: NDArray[Any]) -> NDArray[np.float32]:
 
 
 def unpack_blocks(dtype: str, blocks: NDArray[Any]) -> Levels:
-    """Blocks of a 4- or 5-bit type, with a row for each in all three arrays."""
+    """Unpack blocks of a 4- or 5-bit type into three arrays, each with a row for each block."""
     scales = blocks["scale"].astype(np.float32)[:, None]
     if dtype.endswith("_k"):
         factors, depths = unpack_factors(blocks["factors"])
@@ -82,7 +82,7 @@ def _levels(dtype: str, blocks: NDArray[Any]) -> Bytes:
 
 
 def pack_levels(dtype: str, levels: Bytes) -> NDArray[Any]:
-    """Blocks of (blocks, values) levels, with their scales still to be filled in."""
+    """Pack (blocks, values) levels into blocks, whose scales are still to be filled in."""
     kind, (low_run, high_run) = BLOCK_TYPES[dtype], _RUNS[dtype]
     blocks = np.zeros(len(levels), kind.layout)
     blocks["low"] = _join(levels & np.uint8(15), 4, low_run)
@@ -92,7 +92,10 @@ def pack_levels(dtype: str, levels: Bytes) -> NDArray[Any]:
 
 
 def unpack_factors(packed: Bytes) -> tuple[Bytes, Bytes]:
-    """Eight factors of the scale and eight of the depth, of six bits each, from twelve bytes."""
+    """Unpack a k-quant's twelve bytes into eight 6-bit factors of the scale and eight of the depth.
+
+    The depth is GGML's `dmin`: what is subtracted from each value.
+    """
     scales, depths, rest = np.split(packed, 3, axis=1)
     return (
         np.hstack([scales & 63, rest & 15 | scales >> 6 << 4]),

@@ -33,7 +33,7 @@ _ALLOWED: dict[str, range | tuple[int, ...]] = {
 
 
 def check_version(path: Path, version: object, newest: int) -> None:
-    """Of one of our own formats. Every earlier version must stay readable."""
+    """Refuse a file in one of our own formats that is newer than we read. Older ones stay readable."""
     if type(version) is not int or version < 1:
         raise ModelError(f"{path}: the file is damaged: its format version is {version!r:.20}")
     if version > newest:
@@ -63,7 +63,7 @@ def checked_dims(path: Path, values: Mapping[str, object], keys: Mapping[str, st
 
 
 def measure(stored: Mapping[str, StoredTensor], stored_name: Callable[[str], str]) -> dict[str, int | None]:
-    """The fields of Dims as far as the tensors' shapes tell them."""
+    """Return the fields of Dims as far as the tensors' shapes tell them."""
 
     def size(name: str, axis: int = 0) -> int | None:
         shape = stored[key].shape if (key := stored_name(name)) in stored else ()
@@ -83,7 +83,7 @@ def measure(stored: Mapping[str, StoredTensor], stored_name: Callable[[str], str
 
 
 def tie_projection(stored: dict[str, _Tensor], embedding_name: str, projection_name: str) -> None:
-    """Whisper scores tokens with its embedding, which a file may hold under either name or both."""
+    """Keep one tensor for the tied embedding and output layer, which a file may hold under either name."""
     if projection := stored.pop(projection_name, None):
         embedding = stored.setdefault(embedding_name, projection)
         if not _equal(embedding, projection):
@@ -108,7 +108,7 @@ def check_arithmetic(path: Path, activation: object, scale_embedding: object) ->
 
 
 def check_extents(path: Path, tensors: Iterable[StoredTensor]) -> None:
-    """Each tensor must have bytes of its own inside the file, so none can claim more than is there."""
+    """Refuse tensors that overlap or run past the file's end, so none can claim more than is there."""
     size, end = path.stat().st_size, 0
     for tensor in sorted(tensors, key=lambda tensor: (tensor.offset, tensor.n_bytes)):
         if tensor.offset < end:
@@ -121,7 +121,10 @@ def check_extents(path: Path, tensors: Iterable[StoredTensor]) -> None:
 def checked_tensors(
     path: Path, dims: Dims, stored: Mapping[str, StoredTensor], stored_name: Callable[[str], str]
 ) -> dict[str, StoredTensor]:
-    """The canonical table. A spare tensor is an error too: it means a network that we would run wrongly."""
+    """Return the tensors under our own names, after checking that each is there and has its shape.
+
+    A spare tensor is an error too: it means a network that we would run wrongly.
+    """
     tensors, spare = {}, dict(stored)
     for name, shape in tensor_shapes(dims).items():
         tensor = spare.pop(stored_name(name), None)

@@ -41,7 +41,7 @@ def read_json(path: Path) -> dict[str, Any]:
 
 
 def read_list(path: Path) -> list[str]:
-    """Texts, as a JSON list or one a line."""
+    """Read a list of tokens, stored as JSON or one a line."""
     content = _parse(path) if path.suffix == ".json" else _bytes(path).decode(errors="replace").splitlines()
     if not isinstance(content, list) or not all(isinstance(item, str) for item in content):
         raise ModelError(f"{path}: the file does not hold a list of tokens")
@@ -66,7 +66,7 @@ def _bytes(path: Path) -> bytes:
 
 
 def choose_weights(names: Collection[str]) -> str | None:
-    """Among a folder's files, the weights or their index, as far as names tell."""
+    """Pick from a folder's files the weights or their index, as far as names tell."""
     if usual := next((name for name in _USUAL_NAMES if name in names), None):
         return usual
     others = weight_like(names)
@@ -101,7 +101,7 @@ def file_names(folder: Path) -> list[str]:
 
 
 def weight_files(folder: Path) -> list[Path]:
-    """The folder's weights, or an error that says what it holds instead."""
+    """Return the folder's weights, or raise an error that says what it holds instead."""
     names = file_names(folder)
     chosen = choose_weights(names) or _only_model(folder, names)
     if chosen in ADAPTERS and ADAPTER_CONFIG not in names:
@@ -116,7 +116,7 @@ def weight_files(folder: Path) -> list[Path]:
 
 
 def companion_files(folder: Path) -> list[Path]:
-    """The files beside the weights that have a say in how they are read."""
+    """Return the files beside the weights that have a say in how they are read."""
     paths = (
         folder / name
         for name in (

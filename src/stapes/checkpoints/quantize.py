@@ -1,4 +1,4 @@
-"""Rounding float32 to a file's types, with the scales that give the least squared error."""
+"""Quantization: rounding float32 to a file's types, with the scales that give the least squared error."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -17,7 +17,7 @@ _LARGEST_F16 = 65504.0
 _OVERSHOOTS = (0.0, -0.9, -0.6, -0.3, 0.3, 0.6, 0.9, 1.2)
 _NEIGHBOURS = ((0, 0), (1, 0), (-1, 0), (0, 1), (0, -1), (1, 1), (-1, -1))
 NEAREST_PLAIN_TYPE = {"q4_k": "q4_0", "q5_k": "q5_0", "q6_k": "q8_0"}
-"""For rows that are no multiple of 256."""
+"""The type that stands in for each k-quant, where a row's length is no multiple of 256."""
 
 
 def fits(dtype: str, width: int) -> bool:
@@ -25,7 +25,7 @@ def fits(dtype: str, width: int) -> bool:
 
 
 def encode_tensor(tensor: StoredTensor, dtype: str) -> Iterator[memoryview]:
-    """The tensor's bytes in a type, a few rows at a time."""
+    """Yield the tensor's bytes in a type, a few rows at a time."""
     for start, stop in tensor.row_spans():
         if tensor.dtype == dtype and tensor.block_bits:
             stored = tensor.stored_rows(start, stop)  # rounding it again could only lose more
@@ -38,7 +38,7 @@ def encode_tensor(tensor: StoredTensor, dtype: str) -> Iterator[memoryview]:
 
 
 def row_peaks(matrices: Sequence[StoredTensor]) -> Floats:
-    """The greatest magnitude in each row of these matrices; 1 for a row of zeros."""
+    """Return the greatest magnitude in each row of these matrices; 1 for a row of zeros."""
     peaks = np.concatenate(
         [np.abs(one.read_rows(*span)).max(axis=1) for one in matrices for span in one.row_spans()]
     )
@@ -46,7 +46,7 @@ def row_peaks(matrices: Sequence[StoredTensor]) -> Floats:
 
 
 def encode_with_scales(matrices: Sequence[StoredTensor], scales: Floats, dtype: str) -> Iterator[memoryview]:
-    """Whole numbers: each row times its scale."""
+    """Yield the matrices as integers: each row times its scale, rounded."""
     for matrix in matrices:
         for start, stop in matrix.row_spans():
             yield (
@@ -71,7 +71,7 @@ def encode(values: Floats, dtype: str) -> NDArray[Any]:
 
 
 def _eight_bits(runs: Floats) -> NDArray[Any]:
-    """At this depth a search gains nothing that can be heard."""
+    """Quantize to q8_0 by each block's peak. With eight bits, a search for the scale gains nothing."""
     blocks = np.empty(len(runs), BLOCK_TYPES["q8_0"].layout)
     blocks["scale"] = np.abs(runs.T, order="C").max(axis=0) / 127
     levels = runs * _inverse(blocks["scale"].astype(np.float32))[:, None]
@@ -119,7 +119,10 @@ def _offset_k(runs: Floats, dtype: str) -> NDArray[Any]:
 
 
 def _best_scale(runs: Floats, half: int) -> Floats:
-    """For levels from -half to half - 1. Its sign gives the extreme value the longer side."""
+    """Return each run's least-squares scale for levels from -half to half - 1.
+
+    Its sign gives the extreme value the longer side.
+    """
     extreme, scales, errors = _extreme(runs), [], []
     for overshoot in _OVERSHOOTS:
         levels = _levels(runs, extreme / -(half + overshoot), -half, half - 1)
@@ -130,7 +133,7 @@ def _best_scale(runs: Floats, half: int) -> Floats:
 
 
 def _best_scale_and_depth(runs: Floats, top: int) -> tuple[Floats, Floats]:
-    """For values of scale * level - depth, where the depth cannot be negative."""
+    """Fit each run to `scale * level - depth` by least squares, with a depth that is not negative."""
     lowest, total, count = np.minimum(runs.min(axis=0), 0), runs.sum(axis=0), len(runs)
     span, scales, depths, errors = runs.max(axis=0) - lowest, [], [], []
     for overshoot in _OVERSHOOTS:
@@ -162,7 +165,7 @@ def _error(runs: Floats, scale: Floats, least: int, most: int) -> Floats:
 
 
 def _pick(choices: Sequence[Floats], errors: Sequence[Floats]) -> Floats:
-    """For each run, the choice with the least error."""
+    """Return for each run the choice with the least error."""
     return np.asarray(np.choose(np.argmin(errors, axis=0).reshape(choices[0].shape), choices), np.float32)
 
 

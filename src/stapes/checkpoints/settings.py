@@ -19,7 +19,7 @@ _NOTES = "♩♪♫♬♭♮♯"
 def checked_settings(
     path: Path, values: Mapping[str, object], dims: Dims, tokenizer: Tokenizer
 ) -> GenerationSettings:
-    """`values` has the keys of Transformers' generation_config.json."""
+    """Return the settings in `values`, which has the keys of Transformers' generation_config.json."""
 
     def tokens(key: str) -> tuple[int, ...] | None:
         listed = values.get(key)
@@ -65,6 +65,7 @@ def _default_suppressed(tokenizer: Tokenizer) -> tuple[int, ...]:
 
 
 def _alignment_heads(path: Path, listed: object, dims: Dims) -> tuple[tuple[int, int], ...]:
+    """Return the heads that the model names, or else every head in the decoder's upper half."""
     layers, heads = range(dims.n_text_layer), range(dims.n_text_head)
     if listed:
         if not isinstance(listed, list) or not all(_is_pair(pair) for pair in listed):

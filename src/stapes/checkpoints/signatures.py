@@ -1,4 +1,4 @@
-"""Telling model formats apart by their first bytes."""
+"""The registry of model formats: how each is told by its first bytes, and which module reads it."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,7 +13,7 @@ _INSTEAD = (
 
 
 class Format(Enum):
-    """Each value completes the sentence "this is ..."."""
+    """What a file holds. Each value completes the sentence "this is ..." in an error."""
 
     SAFETENSORS = "a safetensors file"
     GGUF = "a GGUF file"
@@ -29,7 +29,16 @@ class Format(Enum):
     UNKNOWN = "not a model: it is not safetensors, GGUF, GGML, CTranslate2 or a PyTorch checkpoint"
 
 
-READABLE = (Format.SAFETENSORS, Format.GGUF, Format.GGML, Format.CTRANSLATE2, Format.PYTORCH, Format.EXPORT)
+READERS = {
+    Format.GGUF: "stapes.checkpoints.formats.gguf",
+    Format.GGML: "stapes.checkpoints.formats.ggml",
+    Format.CTRANSLATE2: "stapes.checkpoints.formats.ctranslate2",
+    Format.EXPORT: "stapes.checkpoints.formats.exports",
+}
+"""Each module has `read_model(name, path)`, and is imported only when its format is met."""
+TENSOR_FILES = (Format.SAFETENSORS, Format.PYTORCH)
+"""Mere containers, which may be shards. The names of their tensors tell whose layout they are in."""
+READABLE = (*READERS, *TENSOR_FILES)
 GRAPHS = (Format.ONNX, Format.LITERT, Format.CORE_ML)
 
 
@@ -43,6 +52,7 @@ def reading(path: Path) -> Iterator[None]:
 
 
 def identify(path: Path) -> Format:
+    """Return the format of a file, by its content and never its name."""
     if (path / "Data" / "com.apple.CoreML").is_dir() or (path / "coremldata.bin").is_file():
         return Format.CORE_ML
     if not path.is_file():  # opening a pipe would wait for ever
@@ -51,7 +61,7 @@ def identify(path: Path) -> Format:
         head = file.read(64)
         file.seek(max(0, path.stat().st_size - 1024))
         tail = file.read(1024)
-    signs = {
+    signatures = {
         Format.EMPTY: not head,
         Format.GGUF: head.startswith(b"GGUF"),
         Format.GGML: head.startswith(b"lmgg"),
@@ -66,7 +76,7 @@ def identify(path: Path) -> Format:
         # Protocol buffers have no magic: this is the IR version, then the producer or the graph.
         Format.ONNX: head[:1] == b"\x08" and head[2:3] in (b"\x12", b"\x3a"),
     }
-    return next((kind for kind, seen in signs.items() if seen), Format.UNKNOWN)
+    return next((kind for kind, seen in signatures.items() if seen), Format.UNKNOWN)
 
 
 def refusal(path: Path, kind: Format) -> ModelError:

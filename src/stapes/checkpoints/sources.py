@@ -26,7 +26,7 @@ FILE_ENDINGS = (".gguf", ".safetensors", ".bin", ".pt", ".pth", ".onnx", ".tflit
 @dataclass(frozen=True)
 class ModelSource:
     name: str
-    """As the user would say it."""
+    """What messages call the model."""
     path: Path
     """A folder, or one file."""
     fingerprint: str
@@ -54,7 +54,7 @@ def locate(model: str | os.PathLike[str], adapter: str | os.PathLike[str] | None
 
 
 def _adapter_in(source: ModelSource) -> Path:
-    """A tuned model's folder may hold the whole model as well, and the adapter beside it or in `adapter`."""
+    """Find the adapter's weights, which may lie beside a whole tuned model, or in a folder `adapter`."""
     inside = [source.path / folder / name for folder in (".", "adapter") for name in ADAPTERS]
     for path in inside if source.path.is_dir() else [source.path]:
         if is_adapter(path) and path.is_file() and path.with_name(ADAPTER_CONFIG).is_file():
@@ -92,7 +92,7 @@ def _locate(model: str | os.PathLike[str]) -> ModelSource:
 
 
 def weights_of(path: Path) -> list[Path]:
-    """The one file of a model's weights, or its shards."""
+    """Return the one file of a model's weights, or its shards."""
     files = weight_files(path) if path.is_dir() and identify(path) is not Format.CORE_ML else [path]
     if (kind := identify(files[0])) in GRAPHS and (index := files[0].parent / EXPORT_INDEX).is_file():
         return [index]
@@ -102,14 +102,14 @@ def weights_of(path: Path) -> list[Path]:
 
 
 def model_files(path: Path) -> list[Path]:
-    """Every file that reading this model depends on."""
+    """Return every file that reading this model depends on."""
     files = weights_of(path)
     whole = identify(files[0]) in (Format.GGUF, Format.GGML)
     return files if whole else files + companion_files(files[0].parent)
 
 
 def _repository(name: str, path: Path) -> str | None:
-    """The hub repository that is meant, or None if it is a path."""
+    """Return the hub repository that is meant, or None if it is a path."""
     if known := hub.REPOSITORIES.get(name.lower()):
         return None if path.exists() and holds_model(path) else known
     if path.exists() or not re.fullmatch(_HUB_ID, name, re.ASCII):

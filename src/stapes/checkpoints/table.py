@@ -68,7 +68,7 @@ class StoredTensor:
         return ((start, min(start + step, self.shape[0])) for start in range(0, self.shape[0], step))
 
     def read_rows(self, start: int, stop: int) -> NDArray[np.float32]:
-        """A fresh array of `tensor[start:stop]`. It is read, not mapped, so the file takes no memory."""
+        """Return `tensor[start:stop]` as floats. It is read, not mapped, so the file takes no memory."""
         stored = self.stored_rows(start, stop)
         with np.errstate(invalid="ignore", over="ignore"):
             if self.dtype in BLOCK_TYPES:
@@ -78,7 +78,7 @@ class StoredTensor:
             return self.checked(stored.astype(np.float32, copy=False).reshape(-1, *self.shape[1:]))
 
     def read_levels(self, start: int, stop: int) -> Levels:
-        """The same rows of a 4- or 5-bit matrix, as they were quantised."""
+        """Return rows of a 4- or 5-bit matrix as they were quantized."""
         with np.errstate(invalid="ignore"):
             levels, scales, floors = unpack_blocks(self.dtype, self.stored_rows(start, stop))
         scales, floors = (self.checked(part).reshape(stop - start, -1) for part in (scales, floors))

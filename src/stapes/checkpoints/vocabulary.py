@@ -31,7 +31,7 @@ _ALPHABET = frozenset(map(chr, _BYTES))
 
 
 def build_tokenizer(path: Path, spellings: Sequence[str], n_vocab: int) -> Tokenizer:
-    """A tokenizer from the ordinary tokens, in order."""
+    """Build a tokenizer from the ordinary tokens, in order."""
     n_languages = n_vocab - len(spellings) - 2 - len(_CONTROLS) - N_TIMESTAMPS
     english_as_multilingual = len(spellings) == N_ENGLISH_PIECES and n_languages != 99
     if n_languages not in (99, 100) or english_as_multilingual:
@@ -47,14 +47,14 @@ def build_tokenizer(path: Path, spellings: Sequence[str], n_vocab: int) -> Token
 
 
 def ordinary_tokens(path: Path, spellings: list[str], n_vocab: int) -> Tokenizer:
-    """A tokenizer from a list that may go on into the special tokens."""
+    """Build a tokenizer from a list that may go on into the special tokens."""
     spellings = spellings[: spellings.index(END_OF_TEXT)] if END_OF_TEXT in spellings else spellings
     lost_empty_token = len(spellings) == N_ENGLISH_PIECES and n_vocab in (51865, 51866)
     return build_tokenizer(path, spellings + [""] * lost_empty_token, n_vocab)
 
 
 def find_tokenizer(path: Path, folder: Path, n_vocab: int) -> Tokenizer:
-    """The vocabulary in a model's folder, or else the standard one of that size."""
+    """Read the vocabulary in a model's folder, or else the standard one of that size."""
     for name in VOCABULARIES:
         if (folder / name).is_file():
             return read_vocabulary(folder / name, n_vocab)
@@ -65,7 +65,7 @@ def find_tokenizer(path: Path, folder: Path, n_vocab: int) -> Tokenizer:
 
 
 def standard_tokenizer(lack: str, n_vocab: int) -> Tokenizer:
-    """`lack` says why it is needed."""
+    """Read Whisper's own vocabulary of this size from the hub. `lack` tells errors why it is needed."""
     if n_vocab not in STANDARD_VOCABULARIES:
         raise ModelError(f"{lack}, and no standard vocabulary has {n_vocab} tokens")
     try:
@@ -103,7 +103,7 @@ def read_vocabulary(path: Path, n_vocab: int, *, borrowed: bool = False) -> Toke
 
 
 def spell_tokens(tokenizer: Tokenizer) -> list[str]:
-    """Every token's spelling, the special ones and the timestamps included."""
+    """Return every token's spelling, the special ones and the timestamps included."""
     text = spell(bytes(tokenizer.pieces))
     codes = list(LANGUAGES)[: tokenizer.translate - tokenizer.sot - 1]
     times = (f"{step / 50:.2f}" for step in range(N_TIMESTAMPS))
@@ -114,7 +114,7 @@ def spell_tokens(tokenizer: Tokenizer) -> list[str]:
 
 
 def spell_merges(tokenizer: Tokenizer) -> list[str]:
-    """The list of merges that other programs need. A piece's merge is the last step in encoding it."""
+    """Return the BPE merges that other programs need. A piece's merge is the last step in encoding it."""
     ranks = tokenizer.ranks()
     merges = []
     for piece, rank in ranks.items():

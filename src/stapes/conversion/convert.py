@@ -66,6 +66,16 @@ def write_model(source: ModelSource, path: Path, to: str, quantize: str) -> None
                 shutil.copyfile(record, place / TRAINING_RECORD)
 
 
+def lost_training_record(source: str | os.PathLike[str], destination: Path) -> Path | None:
+    """Return the list of rows that a model was tuned on, if its copy in one file has none beside it.
+
+    Evaluation needs that list to leave those rows out.
+    """
+    path = locate(source).path
+    record = (path if path.is_dir() else path.parent) / TRAINING_RECORD
+    return record if record.is_file() and not destination.with_name(TRAINING_RECORD).exists() else None
+
+
 def _writer(to: str) -> Callable[[Checkpoint, Any, str], None]:
     try:
         return cast(Callable[[Checkpoint, Any, str], None], import_module(TARGETS[to].module).write_model)
@@ -74,6 +84,7 @@ def _writer(to: str) -> Callable[[Checkpoint, Any, str], None]:
 
 
 def _protect(source: ModelSource, path: Path) -> None:
+    """Refuse a destination that is one of the model's own files or folders."""
     files = [file for one in (source, source.base) if one for file in model_files(one.path)]
     if path.exists() and any(path.samefile(own) for file in files for own in (file, file.parent)):
         raise OutputError(f"{path}: the model is being read from there: save it under another name")
@@ -81,7 +92,10 @@ def _protect(source: ModelSource, path: Path) -> None:
 
 @contextmanager
 def _folder_atomically(path: Path) -> Iterator[Path]:
-    """In a folder that exists, the new model takes the place of the old one, and other files stay."""
+    """Yield a draft folder whose files move to `path` if the block succeeds.
+
+    In a folder that exists, the new model takes the place of the old one, and other files stay.
+    """
     path = Path(os.path.realpath(path))
     draft = (path if path.exists() else path.parent) / draft_name()
     try:

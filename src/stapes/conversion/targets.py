@@ -8,11 +8,11 @@ from stapes.errors import OptionError
 
 class Target(NamedTuple):
     module: str
-    """Has `write_model(checkpoint, file or folder, type)`."""
+    """The name of the module with `write_model(checkpoint, file or folder, type)`."""
     types: tuple[str, ...]
-    """The default comes first."""
+    """The tensor types that `quantize` may name, the default first."""
     extension: str | None
-    """The one that implies this format."""
+    """The destination's extension that implies this format."""
     is_folder: bool = True
 
 
@@ -35,7 +35,7 @@ _TYPE_NAMES = {"float32": "f32", "fp32": "f32", "float16": "f16", "fp16": "f16",
 
 
 def choose_target(destination: Path, to: str | None, quantize: str | None) -> tuple[str, str]:
-    """The format and the type, by our own names."""
+    """Return our own names for the format and the tensor type, or raise OptionError."""
     if to is None:
         to = next(
             (name for name, one in TARGETS.items() if one.extension == destination.suffix.lower()), None

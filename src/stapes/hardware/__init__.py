@@ -9,7 +9,7 @@ __all__ = ["Gpu", "ask_drivers", "find_gpus"]
 
 
 def find_gpus() -> list[Gpu]:
-    """What the operating system lists, in its order."""
+    """Return the GPUs that the operating system lists, in its order."""
     if sys.platform == "win32":
         from stapes.hardware.windows import list_gpus
 
@@ -27,7 +27,7 @@ def find_gpus() -> list[Gpu]:
 
 
 def ask_drivers(gpus: list[Gpu]) -> list[Gpu]:
-    """The same, with the numbers and the memory that only drivers know. It can take a second."""
+    """Return the GPUs with the numbers and the memory that only drivers know. It can take a second."""
     from stapes.hardware import nvidia, vulkan
 
     return vulkan.complete(nvidia.complete(gpus))

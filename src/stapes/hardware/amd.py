@@ -17,7 +17,7 @@ _LARGEST_USUAL_CARVE_OUT = 2 << 30
 
 
 def complete(gpus: list[Gpu], root: Path) -> list[Gpu]:
-    """Fill in AMD's. One that the user has hidden from ROCm is left out."""
+    """Fill in the details of AMD's GPUs. One that the user has hidden from ROCm is left out."""
     targets = _targets(root)
     numbers = list(targets)
     for name in ("ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES"):
@@ -49,7 +49,7 @@ def _complete(gpu: Gpu, root: Path, gfx: str | None, numbers: list[str]) -> Gpu:
 
 
 def _targets(root: Path) -> dict[str, str]:
-    """Each GPU's address and target, in ROCm's order. The CPUs are nodes too, with no target."""
+    """Map each GPU's address to its gfx target, in ROCm's order. CPUs are nodes too, with no target."""
     targets = {}
     nodes = root.glob("sys/class/kfd/kfd/topology/nodes/*/properties")
     for path in sorted(nodes, key=lambda path: int(path.parent.name)):
@@ -71,12 +71,12 @@ def kfd_trouble(root: Path = Path("/")) -> str | None:
 
 
 def needed_override(gfx: str | None) -> str | None:
-    """The value of HSA_OVERRIDE_GFX_VERSION under which an unlisted card runs."""
+    """Return the value of HSA_OVERRIDE_GFX_VERSION under which an unlisted card runs."""
     return None if gfx is None or gfx in _LISTED else _STAND_INS.get(gfx[:-1])
 
 
 def target_trouble(gfx: str | None) -> str | None:
-    """ROCm does not refuse a target that it has no code for: it ends the process."""
+    """Say so if ROCm has no code for this target. ROCm itself would not refuse, but end the process."""
     if gfx is None or gfx in _LISTED or os.environ.get(OVERRIDE):
         return None
     override = needed_override(gfx)
@@ -84,6 +84,6 @@ def target_trouble(gfx: str | None) -> str | None:
 
 
 def rocm_version(root: Path = Path("/")) -> str | None:
-    """Of the system's installation. PyTorch brings one of its own."""
+    """Return the version of the system's ROCm. PyTorch brings one of its own."""
     home = Path(os.environ.get("ROCM_PATH") or root / "opt/rocm")
     return read_fact(home / ".info/version").partition("-")[0] or None

@@ -28,15 +28,15 @@ class Gpu(NamedTuple):
     name: str
     discrete: bool
     total_bytes: int | None = None
-    """Of its own memory."""
+    """The size of its own memory."""
     free_bytes: int | None = None
     """What a model may take. For an integrated GPU, a share of the system's memory."""
     number: int = 0
-    """As its vendor's own runtime counts: CUDA, ROCm or OpenVINO."""
+    """Its index in its vendor's own runtime: CUDA, ROCm or OpenVINO."""
     adapter: int | None = None
-    """As DirectX counts."""
+    """Its index in DirectX."""
     address: str = ""
-    """On the PCI bus, or on Windows its LUID."""
+    """Its address on the PCI bus, or on Windows its LUID."""
     gfx: str | None = None
     """AMD's name for its instruction set."""
     trouble: str | None = None
@@ -44,14 +44,14 @@ class Gpu(NamedTuple):
 
 
 def shared_memory_bytes() -> int | None:
-    """Drivers let an integrated GPU have about half of the system's memory."""
+    """Return what drivers let an integrated GPU have: about half of the system's memory."""
     if sys.platform == "win32":
         return None
     return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2
 
 
 def read_fact(path: str | os.PathLike[str]) -> str:
-    """A small file that the kernel keeps, or nothing."""
+    """Return the text of a small file in sysfs or procfs, or "" if it cannot be read."""
     try:
         with open(path, "rb", buffering=0) as file:  # noqa: PTH123 (half the time, for each device on the bus)
             return file.read(8192).decode(errors="replace").strip()

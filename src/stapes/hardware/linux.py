@@ -62,7 +62,7 @@ def _on_the_bus(root: Path, folder: Path, vendor: Vendor, earlier: list[Gpu]) ->
 
 
 def _product(root: Path, folder: Path) -> str | None:
-    """From the system's list of devices, where a line is like `2786  AD104 [GeForce RTX 4070]`."""
+    """Look up a device's name in pci.ids, where a line is like `2786  AD104 [GeForce RTX 4070]`."""
     vendor, device = (read_fact(folder / name).removeprefix("0x").encode() for name in ("vendor", "device"))
     for place in ("usr/share/misc/pci.ids", "usr/share/hwdata/pci.ids"):
         if (root / place).is_file():

@@ -11,7 +11,7 @@ _IS_INTEGRATED = 18  # of CUdevice_attribute
 
 
 def open_library(name: str, version: int) -> ctypes.CDLL | None:
-    """One such as cuBLAS 12, from NVIDIA's wheels, PyTorch's or the system. Others then find it too."""
+    """Load a library such as cuBLAS 12 from NVIDIA's wheels, PyTorch's or the system, for all to find."""
     windows = sys.platform == "win32"
     file = f"{name}64_{version}.dll" if windows else f"lib{name}.so.{version}"
     places = ("nvidia/*/bin", "nvidia/*/bin/*", "torch/lib") if windows else ("nvidia/*/lib",)
@@ -22,7 +22,7 @@ def open_library(name: str, version: int) -> ctypes.CDLL | None:
 
 
 def cuda_version() -> int:
-    """The newest major version that the driver runs, or 0."""
+    """Return the newest major version of CUDA that the driver runs, or 0."""
     version = ctypes.c_int()
     if cuda := _open(_DRIVER):
         cuda.cuDriverGetVersion(ctypes.byref(version))
@@ -30,7 +30,7 @@ def cuda_version() -> int:
 
 
 def complete(gpus: list[Gpu]) -> list[Gpu]:
-    """NVIDIA's GPUs as CUDA sees them, which leaves out any that it is not to use."""
+    """Replace NVIDIA's GPUs with those that CUDA sees, which leaves out any that it is not to use."""
     cuda, count = _open(_DRIVER), ctypes.c_int()
     if cuda is None:
         trouble = "NVIDIA's driver is not installed, or a container was started without --gpus"
@@ -71,7 +71,7 @@ def _describe(cuda: ctypes.CDLL, number: int) -> Gpu:
 
 
 def _free_bytes(bus_id: bytes) -> int | None:
-    """From the management library, as CUDA would first take some 300 MB for a context."""
+    """Ask NVML for the free memory, as CUDA would first take some 300 MB for a context."""
     nvml = _open("nvml.dll" if sys.platform == "win32" else "libnvidia-ml.so.1")
     if nvml is None or nvml.nvmlInit_v2():
         return None

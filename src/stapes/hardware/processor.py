@@ -24,7 +24,7 @@ def cpu_name() -> str:
 
 
 def cpu_features() -> list[str]:
-    """Those that matter to arithmetic, under Linux's names."""
+    """Return the CPU's features that matter to arithmetic, under Linux's names."""
     if sys.platform == "win32":
         import ctypes
 

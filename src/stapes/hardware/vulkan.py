@@ -40,7 +40,7 @@ def list_adapters() -> list[Adapter]:
 
 
 def complete(gpus: list[Gpu]) -> list[Gpu]:
-    """Intel's driver tells sysfs nothing of a card's memory."""
+    """Fill in the memory of Intel's cards, of which their driver tells sysfs nothing."""
     unknown = [gpu for gpu in gpus if gpu.vendor == "intel" and gpu.discrete and gpu.total_bytes is None]
     adapters = list_adapters() if unknown and sys.platform == "linux" else []
     sizes = {gpu: one.local_bytes for gpu in unknown for one in adapters if one.may_be(gpu)}

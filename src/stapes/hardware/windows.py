@@ -80,7 +80,7 @@ def _describe(held: ExitStack, adapter: _Pointer, dxcore: _Pointer, number: int)
 
 
 def _call(this: _Pointer, place: int, *arguments: object) -> bool:
-    """Whether there is such an object, and its method succeeded."""
+    """Call a COM method by its place in the vtable. Return False if it fails, or the object is null."""
     if not this:
         return False
     table = ctypes.cast(this, ctypes.POINTER(ctypes.POINTER(_Pointer)))[0]
@@ -88,7 +88,7 @@ def _call(this: _Pointer, place: int, *arguments: object) -> bool:
 
 
 def _get(held: ExitStack, this: _Pointer, place: int, *arguments: object) -> _Pointer:
-    """The object that a method gives through its last argument, or null."""
+    """Return the object that a COM method gives through its last argument, or null."""
     given = _Pointer()
     _call(this, place, *arguments, ctypes.byref(given))
     return _hold(held, given)

@@ -1,4 +1,7 @@
-"""Transcripts as text: whole (`render`, `write`) or segment by segment (`new_writer`)."""
+"""Transcripts as text: whole (`render`, `write`) or segment by segment (`new_writer`).
+
+To add a format, subclass `Writer` in `formats.py`, and name it in `FORMATS` and `_PLAIN_WRITERS` here.
+"""
 
 import os
 from pathlib import Path
@@ -29,7 +32,7 @@ _PLAIN_WRITERS: dict[str, type[Writer]] = {"txt": TxtWriter, "tsv": TsvWriter, "
 
 
 def new_writer(format: str, **limits: Any) -> Writer:
-    """A writer for one transcript. The keywords are the fields of `CueLimits`, which shape SRT and VTT."""
+    """Return a writer for one transcript. The keywords are the fields of `CueLimits`, for SRT and VTT."""
     if format not in FORMATS:
         raise OptionError(f"format must be one of {', '.join(FORMATS)}, not {format!r}")
     cue_limits = from_keywords(CueLimits, limits)
@@ -41,7 +44,7 @@ def new_writer(format: str, **limits: Any) -> Writer:
 
 
 def format_of(path: str | os.PathLike[str]) -> str | None:
-    """The format that a file's extension names, if any."""
+    """Return the format that a file's extension names, if any."""
     extension = Path(path).suffix[1:].lower()
     return extension if extension in FORMATS else None
 
@@ -52,7 +55,7 @@ def needs_word_timestamps(format: str) -> bool:
 
 
 def render(result: Result, format: str, **limits: Any) -> str:
-    """The whole transcript in one of `FORMATS`. The keywords are the fields of `CueLimits`."""
+    """Return the whole transcript in one of `FORMATS`. The keywords are the fields of `CueLimits`."""
     writer = new_writer(format, **limits)
     return "".join([writer.begin(), *map(writer.add, result.segments), writer.end(result)])
 

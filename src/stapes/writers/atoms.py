@@ -20,7 +20,7 @@ class Atom(NamedTuple):
     start_ms: int
     end_ms: int
     break_cost: float
-    """Of beginning a line with it."""
+    """The cost of beginning a line with it."""
     dense: bool
     """Whether it is part of Chinese or Japanese."""
 
@@ -30,7 +30,7 @@ def line_width(limits: CueLimits, dense: bool) -> int:
 
 
 def split_segment(segment: Segment, previous: Atom | None, limits: CueLimits) -> list[Atom]:
-    """The atoms of a segment, in time order and none earlier than the end of `previous`."""
+    """Return the atoms of a segment, in time order and none earlier than the end of `previous`."""
     text, times, word_starts = _timed_text(segment, previous.end_ms if previous else None)
     if not text.strip():
         return []
@@ -58,7 +58,7 @@ def _cost_of_seam(previous: Atom | None, text: str, apart: bool) -> float:
 
 
 def _timed_text(segment: Segment, clock_ms: int | None) -> tuple[str, list[tuple[int, int]], set[int]]:
-    """The text with single spaces, each character's share of its word's time, and where the words begin."""
+    """Return the text with single spaces, each character's share of its word's time, and word starts."""
     spans = [(word.word, word.start, word.end) for word in segment.words or ()]
     if "".join(span[0] for span in spans).strip() != segment.text.strip():  # no words, or the text was edited
         spans = [(segment.text, segment.start, segment.end)]

@@ -7,7 +7,7 @@ from itertools import pairwise
 # What a break costs. Only their order and their rough ratios matter.
 SENTENCE, CLAUSE, BEFORE_PHRASE, WORD, AFTER_LEANING_WORD = 0.0, 2.0, 4.5, 6.0, 9.0
 TOKEN, CHARACTER = 11.0, 14.0
-"""In scripts without spaces. The model's runs of characters are often words, but not always."""
+"""Breaks in scripts without spaces. The model's runs of characters are often words, but not always."""
 INSIDE_WORD, STRANDED_MARK = 40.0, 100.0
 """These two are taken only when a line has room for nothing else."""
 
@@ -43,7 +43,7 @@ def closes(character: str) -> bool:
 
 
 def find_breaks(text: str, word_starts: set[int], width: int) -> dict[int, float]:
-    """The cost of each offset at which a new line may begin, in order. `text` has only single spaces.
+    """Return the cost of each offset at which a new line may begin, in order. `text` has only single spaces.
 
     What lies between two of them fits in `width`, unless it is one grapheme.
     """
@@ -57,7 +57,7 @@ def find_breaks(text: str, word_starts: set[int], width: int) -> dict[int, float
 
 
 def break_cost(text: str, at: int, starts_word: bool) -> float:
-    """The cost of beginning a line with text[at]."""
+    """Return the cost of beginning a line with text[at]."""
     left, right = text[at - 1], text[at]
     if closes(right):
         return STRANDED_MARK
@@ -100,7 +100,7 @@ def _after_punctuation(text: str) -> float | None:
 
 
 def _grapheme_starts(text: str) -> list[int]:
-    """The offsets, but for 0, at which something other than a space begins that a reader sees as one sign."""
+    """Return the offsets, but for 0, at which a grapheme cluster other than a space begins."""
     starts = []
     half_flag = False
     for at, character in enumerate(text):
@@ -133,7 +133,7 @@ def _is_hiragana(character: str) -> bool:
 
 
 def _is_ideographic(c: str) -> bool:
-    """Han characters and kana, with their punctuation and full-width forms."""
+    """Whether this is a Han character or a kana, or their punctuation or a full-width form."""
     return (
         "\u3001" <= c <= "\u312f"
         or "\u3400" <= c <= "\u9fff"
@@ -144,5 +144,5 @@ def _is_ideographic(c: str) -> bool:
 
 
 def _is_unspaced(c: str) -> bool:
-    """Scripts that put no spaces between words: also Thai, Lao, Tibetan, Burmese and Khmer."""
+    """Whether its script has no spaces between words: Han, kana, Thai, Lao, Tibetan, Burmese or Khmer."""
     return c >= "\u0e00" and (c <= "\u109f" or "\u1780" <= c <= "\u17ff" or _is_ideographic(c))

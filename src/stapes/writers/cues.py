@@ -1,4 +1,4 @@
-"""Segments in, timed subtitles out."""
+"""Turning segments into timed subtitle cues."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -27,7 +27,7 @@ class Cue(NamedTuple):
 
 
 class CueMaker:
-    """Holds back the latest cue: the next segment may join it, and decides how long it can stay."""
+    """Makes cues from segments, and holds back the latest: the next segment may join it or cut it short."""
 
     def __init__(self, limits: CueLimits, label: Callable[[str | None], str]) -> None:
         """`label` gives what a cue's text begins with, for its speaker."""

@@ -12,7 +12,7 @@ _DESCRIPTOR_FOLDERS = ("/dev/fd", "/proc/self/fd")
 
 
 def descriptor_of(path: Path) -> int | None:
-    """The open descriptor that a path such as /dev/stdout stands for."""
+    """Return the open descriptor that a path such as /dev/stdout stands for."""
     if str(path.parent) in _DESCRIPTOR_FOLDERS and path.name.isdecimal():
         return int(path.name)
     return _STANDARD_DESCRIPTORS.get(str(path))

@@ -16,7 +16,7 @@ def _encodable(text: str) -> str:
 
 
 def without_controls(text: str) -> str:
-    """Text with spaces for line breaks and tabs, and no other control characters."""
+    """Return the text with spaces for line breaks and tabs, and no other control characters."""
     return _encodable(text).translate(_ONE_LINE)
 
 
@@ -29,7 +29,7 @@ def for_vtt(cue: str) -> str:
 
 
 def for_srt(cue: str) -> str:
-    """SRT has no escapes, so an invisible character spoils what a player would take for a tag."""
+    """Spoil with an invisible character what a player would take for a tag, as SRT has no escapes."""
     cue = re.sub(r"-{2,}>", "->", cue)
     cue = re.sub(r"(?s)\{(.*?)\}", r"｛\1｝", cue)  # FFmpeg's players hide whatever is in plain braces
     # <i> and < b >; \N, \n and \h.

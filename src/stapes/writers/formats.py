@@ -30,7 +30,7 @@ class TxtWriter(Writer):
 
 
 class TsvWriter(Writer):
-    """The header waits for the first segment, which shows whether there are speakers."""
+    """Writes a row for each segment. The header waits for the first, which shows if there are speakers."""
 
     _speakers: bool | None = None
 
@@ -53,7 +53,7 @@ class TsvWriter(Writer):
 
 
 class JsonWriter(Writer):
-    """One line, so that several transcripts in a row are JSON Lines. `file` tells them apart."""
+    """Writes one line, so that several transcripts in a row are JSON Lines. `file` tells them apart."""
 
     def __init__(self, file: str | None = None) -> None:
         self._file = file
@@ -78,7 +78,7 @@ class JsonWriter(Writer):
 
 
 def label(speaker: str | None) -> str:
-    """What comes before a speaker's words, where a format has no place of its own for a name."""
+    """Return what comes before a speaker's words, where a format has no place of its own for a name."""
     return "" if speaker is None else f"{escaping.one_line(speaker)}: "
 
 
@@ -112,7 +112,7 @@ def _word_fields(word: Word) -> dict[str, object]:
 
 
 def _finite(value: float | None) -> float | None:
-    """JSON has no NaN or infinity."""
+    """Return None for NaN and infinity, which JSON lacks."""
     return float(value) if value is not None and math.isfinite(value) else None
 
 

@@ -24,7 +24,10 @@ _Lines = tuple[float, tuple[int, ...]]
 
 
 class Layout:
-    """Indexes count atoms, and a range leaves out its end."""
+    """Breaks atoms into cues and lines by dynamic programming, as Knuth and Plass break paragraphs.
+
+    Indexes count atoms, and a range leaves out its end.
+    """
 
     def __init__(self, atoms: Sequence[Atom], limits: CueLimits, indent: int = 0) -> None:
         """A speaker's name takes up `indent` characters of each cue's first line."""
@@ -33,7 +36,7 @@ class Layout:
         self._known_lines: dict[tuple[int, int, int, int], _Lines] = {}
 
     def cues(self) -> list[list[Sequence[Atom]]]:
-        """The lines of each cue."""
+        """Return the lines of each cue."""
         atoms = self._atoms
         # For the text from each atom on: its least cost, and the lines of its first cue.
         best: list[_Lines] = [(0.0, ())] * (len(atoms) + 1)
@@ -46,7 +49,7 @@ class Layout:
         return cues
 
     def _cues_from(self, start: int) -> list[_Lines]:
-        """Every cue within the limits that begins there. One atom alone always counts as such."""
+        """Return every cue within the limits that begins there. One atom alone always counts as such."""
         atoms, limits, first = self._atoms, self._limits, self._atoms[start]
         width = line_width(limits, first.dense)
         found, missed, count, line_start = [], 0.0, 1, start
@@ -80,7 +83,7 @@ class Layout:
         return cost
 
     def _lines(self, start: int, end: int, count: int, width: int, indent: int = 0) -> _Lines:
-        """The best way to set these atoms in `count` lines. Squared lengths are least when they are equal."""
+        """Return the best way to set these atoms in `count` lines. Squaring favours equal lengths."""
         if count == 1:
             length = self._length(start, end) + indent
             fits = length <= width or end == start + 1

@@ -20,13 +20,13 @@ _BREAK = re.compile(r"<br\s*/?>|\\N", re.IGNORECASE)
 
 class ShownCue(NamedTuple):
     line: int
-    """Of its times in the file."""
+    """The number of the line that has its times."""
     stamps: tuple[str, ...]
     """Its start and its end as they are written, or nothing if they cannot be read."""
     lines: list[str]
-    """Without markup."""
+    """Its text, without markup."""
     voice: str | None
-    """From WebVTT's tags, if they name just one."""
+    """The speaker in WebVTT's voice tags, if they name just one."""
 
 
 def has_cues(text: str) -> bool:
@@ -34,7 +34,7 @@ def has_cues(text: str) -> bool:
 
 
 def shown_cues(text: str) -> list[ShownCue]:
-    """In the file's order."""
+    """Return the cues of an SRT or WebVTT file, in the file's order."""
     lines, is_vtt = split_lines(text), text.lstrip().startswith("WEBVTT")
     heads = [at for at, line in enumerate(lines) if _TIMES.match(line) or _MEANT_AS_TIMES.match(line)]
     bodies = [_body(lines, head, after, is_vtt) for head, after in pairwise([*heads, len(lines)])]

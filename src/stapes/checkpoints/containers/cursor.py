@@ -28,7 +28,7 @@ class Cursor:
         return self.take(n_bytes).decode(errors="replace")
 
     def numbers(self, codes: str) -> tuple[int, ...]:
-        """Little-endian, by the codes of `struct`."""
+        """Read little-endian numbers, by the codes of `struct`."""
         return struct.unpack("<" + codes, self.take(struct.calcsize("<" + codes)))
 
     def count(self, code: str, most: int, things: str) -> int:

@@ -82,7 +82,7 @@ class Header:
         return int.from_bytes(self._take(struct.calcsize("<" + code)), "little")
 
     def _count(self) -> int:
-        """A number of things that follow, each of which takes a byte or more."""
+        """Read the number of things that follow, each of which takes a byte or more."""
         if (count := self._number("Q")) > len(self._data) - self._at:
             raise self._overrun()
         return count
@@ -135,7 +135,7 @@ def tensor_type(path: Path, name: str, code: int, shape: Sequence[int]) -> str:
 
 
 def pack_keys(keys: Mapping[str, Value], n_tensors: int) -> bytes:
-    """The file's beginning. Whole numbers are unsigned alone and signed in arrays, as readers expect."""
+    """Pack the file's header. Integers are unsigned alone and signed in arrays, as readers expect."""
     parts = [b"GGUF", struct.pack("<IQQ", _VERSION, n_tensors, len(keys))]
     for key, value in keys.items():
         parts.append(_pack_string(key))
@@ -153,7 +153,7 @@ def pack_keys(keys: Mapping[str, Value], n_tensors: int) -> bytes:
 
 
 def pack_entry(name: str, shape: Sequence[int], dtype: str, offset: int) -> bytes:
-    """One row of the tensor table. Its length depends only on the name and the number of axes."""
+    """Pack one row of the tensor table. Its length depends only on the name and the number of axes."""
     numbers = struct.pack(f"<I{len(shape)}QIQ", len(shape), *shape[::-1], TENSOR_TYPES[dtype], offset)
     return _pack_string(name) + numbers
 

@@ -29,33 +29,33 @@ TENSOR = "torch._utils _rebuild_tensor_v2"
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Name:
-    """Of a module and something in it, with a space between."""
+    """A global that the pickle names: its module and its own name, with a space between."""
 
     text: str
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Call:
-    """Of `TENSOR`, or with no name a reference to storage outside the pickle."""
+    """A call of `TENSOR` that was not made, or with no name a reference to storage outside the pickle."""
 
     name: str | None
     arguments: Any
 
 
 def read_pickle(path: Path, file: BinaryIO) -> object:
-    """Dictionaries, lists, tuples, numbers, text, `Name` and `Call`. `file` must be in memory."""
-    machine = _Machine(path)
+    """Read a pickle of dicts, lists, tuples, numbers, text, `Name` and `Call`. `file` must be in memory."""
+    unpickler = _Unpickler(path)
     try:
         for operation, argument, _ in pickletools.genops(file):
-            machine.run(operation.name, argument)
-        return machine.stack.pop()
+            unpickler.run(operation.name, argument)
+        return unpickler.stack.pop()
     except (ValueError, LookupError, TypeError, AttributeError, OverflowError) as error:
         raise ModelError(
             f"{path}: the file is cut off or damaged: its table of tensors cannot be read"
         ) from error
 
 
-class _Machine:
+class _Unpickler:
     def __init__(self, path: Path) -> None:
         self.stack: list[Any] = []
         self._path = path

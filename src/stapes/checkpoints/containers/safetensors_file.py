@@ -15,7 +15,7 @@ _MAX_HEADER_BYTES = 16 << 20  # large-v3's is 150 kB
 
 
 def read_table(path: Path) -> tuple[dict[str, StoredTensor], dict[str, str]]:
-    """The floating-point tensors, and the types of the others, by name."""
+    """Return the floating-point tensors, and the types of the others, by name."""
     if (kind := identify(path)) is not Format.SAFETENSORS:
         raise refusal(path, kind)
     with path.open("rb") as file:
@@ -49,7 +49,7 @@ def read_table(path: Path) -> tuple[dict[str, StoredTensor], dict[str, str]]:
 
 
 def write_table(file: BinaryIO, tensors: Mapping[str, StoredTensor], dtype: str) -> None:
-    """The library's own writer would need every tensor in memory at once."""
+    """Write the tensors one by one. The library's own writer would need them all in memory at once."""
     from stapes.checkpoints.quantize import encode_tensor
 
     header: dict[str, object] = {"__metadata__": {"format": "pt"}}

@@ -37,7 +37,7 @@ class _Strided(StoredTensor):
 
 
 def read_torch_file(path: Path) -> tuple[dict[str, StoredTensor], dict[object, object]]:
-    """The tensors by name, and the outermost dictionary, where OpenAI's checkpoints have their `dims`."""
+    """Return the tensors by name, and the outermost dictionary, where OpenAI's files have their `dims`."""
     with path.open("rb") as file:
         zipped = file.read(2) == b"PK"
         content, extents = _read_zip(path, file) if zipped else _read_unzipped(path, file)
@@ -92,7 +92,7 @@ def _read_unzipped(path: Path, file: BinaryIO) -> tuple[object, _Extents]:
 
 
 def _storage(path: Path, name: str, value: object) -> tuple[str, str]:
-    """A tensor's storage: its key and its type."""
+    """Return the key and the type of a tensor's storage."""
     match value:
         case Call(name=function, arguments=[Call(arguments=["storage", Name(kind), str(key), *_]), *_]) if (
             function == TENSOR

@@ -17,7 +17,7 @@ def write_json(path: Path, content: object) -> None:
 
 
 def write_processor(checkpoint: Checkpoint, folder: Path) -> None:
-    """The tokenizer and the settings of the mel spectrogram."""
+    """Write the tokenizer and the settings of the mel spectrogram."""
     dims, tokenizer = checkpoint.dims, checkpoint.tokenizer
     spellings, n_samples = spell_tokens(tokenizer), dims.n_audio_ctx * SAMPLES_PER_POSITION
     write_json(folder / "tokenizer.json", _tokenizer(tokenizer, spellings))

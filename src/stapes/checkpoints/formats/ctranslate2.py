@@ -131,7 +131,7 @@ def _stored_name(name: str) -> str:
 
 
 def _variables(shapes: Mapping[str, Shape]) -> dict[str, dict[str, Shape]]:
-    """Each of their variables, and those of our tensors that make it up. Theirs has room for a key's bias."""
+    """Map each CTranslate2 variable to our tensors that make it up. Theirs have room for a key's bias."""
     variables: defaultdict[str, dict[str, Shape]] = defaultdict(dict)
     for name, shape in shapes.items():
         variables[_stored_name(name)][name] = shape
@@ -176,10 +176,10 @@ def write_model(checkpoint: Checkpoint, folder: Path, dtype: str) -> None:
 def _write_weights(
     file: BinaryIO, name: str, members: Mapping[str, Shape], tensors: Mapping[str, StoredTensor], dtype: str
 ) -> int:
-    """How many variables that took."""
+    """Write one variable, with its scales if it is quantized, and return how many variables that took."""
     shape = _joined_shape(members)
     if dtype in _LARGEST_LEVEL and len(shape) == 2 and name.endswith("/weight"):
-        _write_quantised(file, name, shape, [tensors[member] for member in members], dtype)
+        _write_quantized(file, name, shape, [tensors[member] for member in members], dtype)
         return 2
     kind = "f16" if dtype == "f16" else "f32"
     pieces = (
@@ -195,7 +195,7 @@ def _write_weights(
     return 1
 
 
-def _write_quantised(
+def _write_quantized(
     file: BinaryIO, name: str, shape: Shape, parts: Sequence[StoredTensor], dtype: str
 ) -> None:
     peaks = row_peaks(parts)

@@ -23,7 +23,7 @@ _HEADER = (
     *("n_text_ctx", "n_text_state", "n_text_head", "n_text_layer", "n_mels"),
 )
 _FILE_TYPES = {"f16": 1, "q4_0": 2, "q8_0": 7, "q5_0": 8, "q4_k": 12, "q5_k": 13, "q6_k": 14}
-_QUANTISATION_VERSION = 2  # in the thousands of the file's type
+_QUANTIZATION_VERSION = 2  # in the thousands of the file's type
 _MLP_FACTOR = 4
 _MAX_TENSORS = 16_384
 
@@ -35,7 +35,7 @@ def read_model(name: str, path: Path) -> Checkpoint:
         values = dict(zip(_HEADER, sizes, strict=True))
         values |= {f"n_{side}_mlp": _MLP_FACTOR * values[f"n_{side}_state"] for side in ("audio", "text")}
         dims = checked_dims(path, values)
-        if file_type not in (0, 1) and file_type // 1000 != _QUANTISATION_VERSION:
+        if file_type not in (0, 1) and file_type // 1000 != _QUANTIZATION_VERSION:
             raise ModelError(
                 f"{path}: it was quantised before May 2023, in a layout that is gone: get it again"
             )
@@ -71,7 +71,7 @@ def write_model(checkpoint: Checkpoint, file: BinaryIO, dtype: str) -> None:
 
     dims, tokenizer = checkpoint.dims, checkpoint.tokenizer
     dtype = _type_that_fits(checkpoint.name, dims, dtype)
-    file_type = _FILE_TYPES[dtype] + 1000 * _QUANTISATION_VERSION * dtype.startswith("q")
+    file_type = _FILE_TYPES[dtype] + 1000 * _QUANTIZATION_VERSION * dtype.startswith("q")
     filters = mel_filters(dims.n_mels)
     file.write(
         b"lmgg" + struct.pack("<13i", *(getattr(dims, key) for key in _HEADER), file_type, *filters.shape)

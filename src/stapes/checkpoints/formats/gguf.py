@@ -95,7 +95,7 @@ def _stored_name(name: str) -> str:
 
 
 def write_model(checkpoint: Checkpoint, file: BinaryIO, dtype: str) -> None:
-    """A lossless type is known only once its tensor was read, so the header is written last, into a gap."""
+    """Write the tensors, and then the header before them: a lossless type is known only after reading."""
     from stapes.audio.mel import mel_filters
 
     # stapes computes these two itself, and transcribe.cpp reads them.
@@ -133,7 +133,7 @@ def write_model(checkpoint: Checkpoint, file: BinaryIO, dtype: str) -> None:
 
 
 def _type_of(name: str, tensor: StoredTensor, wanted: str) -> str:
-    """The nearest type that transcribe.cpp accepts for this tensor."""
+    """Return the nearest type that transcribe.cpp accepts for this tensor."""
     if len(tensor.shape) == 1 or ".pos_emb." in name or wanted == "f32":
         return "f32"
     if wanted == LOSSLESS:

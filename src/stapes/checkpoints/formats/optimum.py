@@ -34,12 +34,12 @@ _Values = Callable[[], NDArray[Any]]
 
 
 def find(model: str | os.PathLike[str]) -> ModelSource | None:
-    """If this is such a folder with no other weights in it, or one of its graphs."""
+    """Return the model if it is an Optimum folder with no other weights in it, or one of its graphs."""
     path = Path(os.path.expanduser(model))  # noqa: PTH111 (Path's version raises for an unknown user)
     try:
         if not (graphs := _graphs(path)):
             return None
-        files = [*graphs, *companion_files(_home(graphs[0]))]
+        files = [*graphs, *companion_files(_config_folder(graphs[0]))]
         return ModelSource(os.fspath(model), path.absolute(), fingerprint(files))
     except (OSError, ValueError):
         return None  # locating it in the usual way will name the cause
@@ -57,8 +57,8 @@ def _graphs(path: Path) -> tuple[Path, Path] | None:
     return next((pair for pair in pairs if all(file.is_file() for file in pair)), None)
 
 
-def _home(graph: Path) -> Path:
-    """Where the configuration is. On the hub, the graphs lie one folder down."""
+def _config_folder(graph: Path) -> Path:
+    """Return the folder of the configuration. On the hub, the graphs lie one folder down."""
     return graph.parent if companion_files(graph.parent) else graph.absolute().parent.parent
 
 
@@ -74,12 +74,12 @@ class _Initializer(StoredTensor):
 
 
 def read_dims(source: ModelSource) -> Dims:
-    """Parsing the graphs takes seconds, and is needless once they have been converted."""
+    """Return the model's shape, from its configuration if possible: parsing the graphs takes seconds."""
     from stapes.checkpoints.formats.transformers import stated_dims
 
     if graphs := _graphs(source.path):
         with suppress(ModelError, OSError):
-            return stated_dims(_home(graphs[0]))
+            return stated_dims(_config_folder(graphs[0]))
     return read_model(source).dims
 
 
@@ -92,7 +92,7 @@ def read_model(source: ModelSource) -> Checkpoint:
     stored: dict[str, StoredTensor] = {}
     for side, path in zip(("encoder", "decoder"), graphs, strict=True):
         try:
-            for name, values in _Graph(path).parameters():
+            for name, values in _OnnxWeights(path).parameters():
                 key = f"{side}.{name}"
                 stored[key] = _Initializer(key, values().shape, "f32", path, 0, partial(latest, values))
         except (ValueError, KeyError, IndexError, TypeError) as error:
@@ -104,10 +104,10 @@ def read_model(source: ModelSource) -> Checkpoint:
                 f"{path}: its layers are fused or renamed, so that their weights cannot be told apart: "
                 "export it without --optimize, or use the model that it was exported from"
             )
-    return checkpoint_of(source.name, _home(graphs[0]), stored, "optimum")
+    return checkpoint_of(source.name, _config_folder(graphs[0]), stored, "optimum")
 
 
-class _Graph:
+class _OnnxWeights:
     def __init__(self, path: Path) -> None:
         import onnx
 
@@ -126,7 +126,7 @@ class _Graph:
                 self._tensors[node.output[0]] = self._tensors[node.input[0]]
 
     def parameters(self) -> Iterator[tuple[str, _Values]]:
-        """Under Transformers' names. The exporter keeps those of matrices only in the nodes that use them."""
+        """Yield the weights under Transformers' names. A matrix's name survives only in its node."""
         for name, tensor in self._tensors.items():
             if found := _PARAMETER.fullmatch(name):
                 yield found[1], partial(self._floats, name)
@@ -157,7 +157,7 @@ class _Graph:
         return np.asarray(levels * self._array(f"{stem}_scale"))
 
     def _matrix(self, node: Any) -> NDArray[Any]:
-        """(outputs, inputs)"""
+        """Return the weights of a product's node, as (outputs, inputs)."""
         if node.op_type != "MatMulNBits":
             return self._floats(node.input[1]).T
         sizes = {one.name: one.i for one in node.attribute}

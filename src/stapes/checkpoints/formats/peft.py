@@ -26,7 +26,7 @@ class _Merged(StoredTensor):
     up: StoredTensor
     scale: float
     lengths: StoredTensor | None
-    """DoRA's, for each row."""
+    """DoRA's magnitude for each row."""
 
     def read_rows(self, start: int, stop: int) -> NDArray[np.float32]:
         values, up, down = self.base.read_rows(start, stop), self.up.read_rows(start, stop), self.down.read()

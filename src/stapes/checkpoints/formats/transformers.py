@@ -53,7 +53,7 @@ _TORCH_TYPES = {"f32": "float32", "f16": "float16", "bf16": "bfloat16"}
 def read_model(
     name: str, path: Path, files: Sequence[Path], tables: Iterable[Mapping[str, StoredTensor]] = ()
 ) -> Checkpoint:
-    """`tables` are the files' tensors, if they have been read already."""
+    """Read a model from its one file or its shards. `tables` are their tensors, if already read."""
     stored: dict[str, StoredTensor] = {}
     for table in tables or map(read_tensor_file, files):
         for key, tensor in table.items():
@@ -66,7 +66,7 @@ def read_model(
 
 
 def checkpoint_of(name: str, path: Path, stored: dict[str, StoredTensor], format: str) -> Checkpoint:
-    """From tensors under Transformers' names, and the files beside them."""
+    """Build a checkpoint from tensors under Transformers' names, and the files beside them."""
     folder = path if path.is_dir() else path.parent
     config = read_json(folder / CONFIG) if (folder / CONFIG).is_file() else {}
     if path != folder and "d_model" not in config:
@@ -85,14 +85,14 @@ def checkpoint_of(name: str, path: Path, stored: dict[str, StoredTensor], format
     dims = checked_dims(folder / CONFIG if config else path, measured | config, _CONFIG_KEYS)
     tensors = checked_tensors(path, dims, stored, stored_name)
     if "encoder_attention_heads" not in config:
-        _warn(f"{path}: no {CONFIG} gives the number of heads: assuming {dims.n_audio_head}, as in Whisper")
+        notify(f"{path}: no {CONFIG} gives the number of heads: assuming {dims.n_audio_head}, as in Whisper")
     tokenizer = find_tokenizer(path, folder, dims.n_vocab)
     settings = _read_settings(folder, config, dims, tokenizer)
     return Checkpoint(name, dims, tensors, tokenizer, settings, format)
 
 
 def stated_dims(folder: Path) -> Dims:
-    """From the configuration alone, which must leave nothing out."""
+    """Return the model's shape from the configuration alone, which must leave nothing out."""
     return checked_dims(folder / CONFIG, read_json(folder / CONFIG), _CONFIG_KEYS)
 
 
@@ -141,9 +141,5 @@ def _read_settings(
     path = folder / GENERATION_CONFIG
     if path.is_file():
         return checked_settings(path, {**config, **read_json(path)}, dims, tokenizer)
-    _warn(f"{folder}: there is no {GENERATION_CONFIG}: using Whisper's usual settings for this shape")
+    notify(f"{folder}: there is no {GENERATION_CONFIG}: using Whisper's usual settings for this shape")
     return checked_settings(folder / CONFIG, config, dims, tokenizer)
-
-
-def _warn(message: str) -> None:
-    notify(message)

@@ -35,7 +35,7 @@ _Value = TypeVar("_Value")
 class ArrayWriter:
     def __init__(self, file: BinaryIO) -> None:
         self.facts: dict[str, Any] = {}
-        """Anything else, as JSON."""
+        """Values other than arrays, which are stored as JSON."""
         self._file = file
         self._spans: dict[str, tuple[int, int]] = {}
 
@@ -109,7 +109,7 @@ def cached(
 
 
 def packed_files() -> dict[Path, Path]:
-    """Each file in the cache, and the model that it was made from."""
+    """Map each file in the cache to the model that it was made from."""
     origins = {}
     for path in (cache_folder() / "packed").glob("*.bin"):
         with contextlib.suppress(*_UNREADABLE):

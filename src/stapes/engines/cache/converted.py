@@ -29,7 +29,7 @@ def converted(
     read: Callable[[ModelSource], Checkpoint] = read_checkpoint,
     write: Writer | None = None,
 ) -> Path:
-    """A folder with the model in that format and type. It is whole, and never changes once it is there."""
+    """Return a cached folder with the model in that format and type. It is whole, and never changes."""
     origin = str(source.path.resolve())
     kind = f"{to}-{dtype}"
     digest = hashlib.sha256(ascii((VERSION, origin, source.fingerprint)).encode()).hexdigest()[:16]
@@ -67,7 +67,7 @@ def _publish(draft: Path, folder: Path) -> None:
 
 
 def converted_folders() -> dict[Path, Path]:
-    """Each folder in the cache, and the model that it was made from."""
+    """Map each folder in the cache to the model that it was made from."""
     origins = {}
     for stamp in (cache_folder() / "converted").glob(f"*/{_STAMP}"):
         with contextlib.suppress(OSError, ValueError, KeyError, TypeError):

@@ -31,7 +31,7 @@ class StoredModel(NamedTuple):
 
 
 def stored_models() -> list[StoredModel]:
-    """Other programs share the hub's cache, so of that only Whisper models are listed."""
+    """List what is downloaded or packed. Of the hub's cache, which others share, only Whispers count."""
     downloads = {
         folder.name.removeprefix("models--").replace("--", "/"): folder
         for folder in hub.cache_folder().glob("models--*")
@@ -53,7 +53,7 @@ def find_stored(name: str) -> StoredModel:
 
 
 def remove_stored(model: StoredModel, *, keep_download: bool) -> None:
-    """The user's own files are never removed."""
+    """Remove a model's packed copies and its download, but never the user's own files."""
     try:
         for path in model.packed:
             if path.is_dir():

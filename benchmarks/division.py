@@ -1,4 +1,4 @@
-"""How the native engine's work divides over more threads than this machine has.
+"""How the native engine's work divides over more threads than this machine has: work and span.
 
 One core runs and times every task, and each is dealt to the first free one of N threads. That gives the
 greatest speed-up that the division allows: barriers cost nothing in it, and memory keeps up. Time outside
@@ -23,10 +23,10 @@ from stapes.util.stopwatch import Stopwatch
 POSITION = 50
 
 
-def rehearse(model: NativeRunner, work: Callable[[], object]) -> tuple[float, int, int]:
-    """The speed-up, the barriers and the tasks."""
+def measure_speed_up(model: NativeRunner, work: Callable[[], object]) -> tuple[float, int, int]:
+    """Return the greatest speed-up that the division of `work` allows, its barriers and its tasks."""
     started = time.perf_counter()
-    barriers, tasks, work_s, span_s = model.ops.kernels.rehearse(work)
+    barriers, tasks, work_s, span_s = model.ops.kernels.measure_work_span(work)
     alone_s = time.perf_counter() - started
     return alone_s / (alone_s - work_s + span_s), barriers, tasks
 
@@ -43,7 +43,7 @@ def stages(model: NativeRunner) -> dict[str, Callable[[], object]]:
         for _, _, window, slot in rows:
             model.prefill(window, slot, range(POSITION), [0])
 
-    model.ops.kernels.rehearse(prepare)
+    model.ops.kernels.measure_work_span(prepare)
     return {
         "encoder": partial(encode, 0),
         "one token": partial(model.step, rows[:1]),
@@ -65,9 +65,8 @@ def main() -> None:
             engine = NativeConfig.of(LoadOptions(threads=count)).load(source)(Stopwatch())
             for stage, work in stages(engine.model).items():
                 rounds = 1 if stage == "encoder" else 9
-                gain, barriers, tasks = sorted(rehearse(engine.model, work) for _ in range(rounds))[
-                    rounds // 2
-                ]
+                measured = sorted(measure_speed_up(engine.model, work) for _ in range(rounds))
+                gain, barriers, tasks = measured[rounds // 2]
                 cells.setdefault(stage, []).append(f"{gain:.1f}x ({barriers}, {tasks / barriers:.0f})")
         for stage, row in cells.items():
             print(f"| {name}: {stage} |", " | ".join(row), "|", flush=True)

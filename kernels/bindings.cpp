@@ -88,29 +88,31 @@ Heads heads_of(size_t width, int count) {
   return {count, int(width / count)};
 }
 
-// Weights, firsts and places.
-using Map = std::tuple<Dense<const float, 2>, Indices, Indices>;
+// The weights, starts and targets of a BandedMatrix.
+using BandedArrays = std::tuple<Dense<const float, 2>, Indices, Indices>;
 
-Banded banded_of(const Map& map, int inputs) {
-  const auto& [weights, firsts, places] = map;
-  const int outputs = within(int64_t(weights.shape(0)), 1, kMaxDepth, "the number of a map's outputs");
-  const int span = within(int64_t(weights.shape(1)), 1, inputs, "the span of a map");
-  require_size(firsts.size(), outputs, "the number of firsts");
-  require_size(places.size(), outputs, "the number of places");
-  require_all_within(firsts.data(), outputs, 0, inputs - span, "a map's first input");
-  require_all_within(places.data(), outputs, 0, outputs - 1, "the place of an output");
-  return {weights.data(), firsts.data(), places.data(), outputs, span};
+BandedMatrix banded_of(const BandedArrays& arrays, int inputs) {
+  const auto& [weights, starts, targets] = arrays;
+  const int outputs = within(int64_t(weights.shape(0)), 1, kMaxDepth, "the number of a banded matrix's outputs");
+  const int span = within(int64_t(weights.shape(1)), 1, inputs, "the span of a banded matrix");
+  require_size(starts.size(), outputs, "the number of starts");
+  require_size(targets.size(), outputs, "the number of targets");
+  require_all_within(starts.data(), outputs, 0, inputs - span, "the start of a band");
+  require_all_within(targets.data(), outputs, 0, outputs - 1, "the target of an output");
+  return {weights.data(), starts.data(), targets.data(), outputs, span};
 }
 
-Packed shape_of(int64_t outputs, int64_t depth, int64_t group, int bits, int screened) {
-  require(group == kBlock || (group > 0 && group % kRun == 0), "a group is 32 or a multiple of 64");
-  require(!bits || (group == kBlock && depth % kBlock == 0), "weights of 4 or 5 bits come in whole blocks of 32");
-  require(!screened || (!bits && screened % kRun == 0), "outputs are screened in runs of 64, and not in blocks");
+PackedMatrix shape_of(int64_t outputs, int64_t depth, int64_t group, int bits, int screened) {
+  require(group == kQuantBlock || (group > 0 && group % kPadding == 0), "a group is 32 or a multiple of 64");
+  require(!bits || (group == kQuantBlock && depth % kQuantBlock == 0),
+          "weights of 4 or 5 bits come in whole blocks of 32");
+  require(!screened || (!bits && screened % kPadding == 0),
+          "outputs are screened in multiples of 64, and not in blocks");
   return {nullptr, within(outputs, 1, kMaxCount, "the number of outputs"), within(depth, 1, kMaxDepth, "the depth"),
           within(group, 1, kMaxDepth, "the group"), within(screened, 0, outputs - 1, "the number screened")};
 }
 
-// The number of rows that each of `sequences` has.
+// Returns the number of rows that each of `sequences` has.
 int rows_each(int rows, size_t sequences) {
   require(sequences > 0 && rows % sequences == 0, "every sequence must have the same number of rows");
   return int(rows / sequences);
@@ -118,7 +120,7 @@ int rows_each(int rows, size_t sequences) {
 
 using Step = std::function<void(Pool&)>;
 
-// Calls that were recorded, to be run again on the same buffers. Their owner keeps those alive.
+// Recorded calls, to be replayed on the same buffers like a CUDA graph. Their owner keeps those alive.
 struct Program {
   int threads;
   std::vector<Step> steps;
@@ -135,15 +137,15 @@ struct Program {
 class Kernels {
  public:
   Kernels(const std::string& name, const std::string& precision, int threads)
-      : threads_(within(threads, 1, 1024, "the number of threads")), cached_bytes_(precision == "f32" ? 4 : 2) {
+      : threads_(within(threads, 1, 1024, "the number of threads")), self_kv_item_bytes_(precision == "f32" ? 4 : 2) {
     for (const KernelSet* set : usable_sets())
       if (name == set->name) set_ = set;
     require(set_, "this CPU cannot run that kernel set");
-    math_ = precision == "f32"    ? &set_->f32
-            : precision == "bf16" ? &set_->bf16
-            : precision == "int8" ? &set_->int8
-                                  : nullptr;
-    require(math_ && math_->pack, "this kernel set lacks that precision");
+    precision_ = precision == "f32"    ? &set_->f32
+                 : precision == "bf16" ? &set_->bf16
+                 : precision == "int8" ? &set_->int8
+                                       : nullptr;
+    require(precision_ && precision_->pack, "this kernel set lacks that precision");
   }
 
   void start_recording() { recording_.emplace(); }
@@ -157,23 +159,25 @@ class Kernels {
 
   // `bits` is 4 or 5 for a matrix from pack_blocks, and `screened` is above 0 for one from pack_screened.
   size_t packed_bytes(int64_t outputs, int64_t depth, int64_t group, int bits, int screened) const {
-    const Packed shape = shape_of(outputs, depth, group, bits, screened);
+    const PackedMatrix shape = shape_of(outputs, depth, group, bits, screened);
     return matrix_kernels(bits, screened).packed_bytes(shape);
   }
 
   void pack(Dense<const float, 2> matrix, int group, Dense<uint8_t, 1> packed) {
-    const Packed p = packed_of(packed, matrix.shape(0), matrix.shape(1), group, 0, 0);
-    submit([p, math = math_, source = matrix.data(), target = packed.data()](Pool& pool) {
-      math->pack(pool, source, p.outputs, p.depth, p.group, target);
+    const PackedMatrix p = packed_of(packed, matrix.shape(0), matrix.shape(1), group, 0, 0);
+    submit([p, precision = precision_, source = matrix.data(), target = packed.data()](Pool& pool) {
+      precision->pack(pool, source, p.outputs, p.depth, p.group, target);
     });
   }
 
   void pack_screened(Dense<const float, 2> rows, int first, Floats mean, int outputs, int group, int screened,
                      Dense<uint8_t, 1> packed) {
-    const Packed p = packed_of(packed, outputs, rows.shape(1), group, 0, within(screened, 1, outputs, "screened"));
+    const PackedMatrix p =
+        packed_of(packed, outputs, rows.shape(1), group, 0, within(screened, 1, outputs, "screened"));
     within(first, 0, outputs, "the first row");
     const int count = within(int64_t(rows.shape(0)), 1, outputs - first, "the number of rows");
-    require(first % kRun == 0 && (count % kRun == 0 || first + count == outputs), "rows are packed in runs of 64");
+    require(first % kPadding == 0 && (count % kPadding == 0 || first + count == outputs),
+            "rows are packed in multiples of 64");
     submit(set_->screened.pack, PackScreenedJob{rows.data(), first, count,
                                                 vector_of(mean, p.depth, "the size of the mean"), p, packed.data()});
   }
@@ -181,9 +185,9 @@ class Kernels {
   void pack_blocks(Dense<const uint8_t, 2> levels, Dense<const float, 2> scales, Dense<const float, 2> floors, int bits,
                    Dense<uint8_t, 1> packed) {
     const BlockKernels& kernels = block_kernels(bits);
-    const Packed p = packed_of(packed, levels.shape(0), levels.shape(1), kBlock, bits, 0);
-    require_shape(scales, p.outputs, p.depth / kBlock, "the scales");
-    require_shape(floors, p.outputs, p.depth / kBlock, "the floors");
+    const PackedMatrix p = packed_of(packed, levels.shape(0), levels.shape(1), kQuantBlock, bits, 0);
+    require_shape(scales, p.outputs, p.depth / kQuantBlock, "the scales");
+    require_shape(floors, p.outputs, p.depth / kQuantBlock, "the floors");
     for (size_t i = 0; i < scales.size(); ++i)
       require(std::isfinite(scales.data()[i]) && std::isfinite(floors.data()[i]), "a scale or a floor is not finite");
     submit(kernels.pack, PackBlocksJob{levels.data(), scales.data(), floors.data(), p.outputs, p.depth, packed.data()});
@@ -227,12 +231,12 @@ class Kernels {
     });
   }
 
-  size_t memory_bytes(int64_t length, size_t width, int heads) const {
-    return math_->memory_bytes(within(length, 1, kMaxCount, "the number of keys"), heads_of(width, heads));
+  size_t packed_kv_bytes(int64_t length, size_t width, int heads) const {
+    return precision_->packed_kv_bytes(within(length, 1, kMaxCount, "the number of keys"), heads_of(width, heads));
   }
 
-  void memorise(Rows first, std::optional<Rows> second, std::optional<Floats> bias, int heads,
-                Dense<uint8_t, 1> memory) {
+  void pack_kv(Rows first, std::optional<Rows> second, std::optional<Floats> bias, int heads,
+               Dense<uint8_t, 1> packed_kv) {
     const size_t width = first.shape(1) / 2;
     const auto part = [width](const Rows& rows) {
       require_size(rows.shape(1), 2 * width, "the width of keys and values");
@@ -240,82 +244,85 @@ class Kernels {
     };
     const KeysAndValues one = part(first), two = second ? part(*second) : KeysAndValues{};
     const int length = one.count + two.count;
-    require(memory.size() >= memory_bytes(length, width, heads), "the memory is too small");
-    require_aligned(memory.data());
-    submit(math_->memorise, MemoriseJob{{one, two},
-                                        vector_of(bias, length, "the size of the bias"),
-                                        length,
-                                        heads_of(width, heads),
-                                        memory.data()});
+    require(packed_kv.size() >= packed_kv_bytes(length, width, heads), "a window is too small for its keys");
+    require_aligned(packed_kv.data());
+    submit(precision_->pack_kv, PackKVJob{{one, two},
+                                          vector_of(bias, length, "the size of the bias"),
+                                          length,
+                                          heads_of(width, heads),
+                                          packed_kv.data()});
   }
 
-  void attend(Rows queries, int heads, Dense<const uint8_t, 2> memory, Indices lengths, Indices slots, Output out) {
+  void attention(Rows queries, int heads, Dense<const uint8_t, 2> cache, Indices lengths, Indices windows, Output out) {
     const int rows = count_of(queries.shape(0), "the number of queries");
     require_shape(out, rows, queries.shape(1), "the output");
-    require_size(lengths.size(), memory.shape(0), "the number of lengths");
-    require_aligned(memory.data());
-    require(memory.shape(1) % 4 == 0, "a slot must be a multiple of 4 bytes");
-    const AttendJob job{queries.data(),
-                        stride_of(queries),
-                        rows,
-                        rows_each(rows, slots.size()),
-                        heads_of(queries.shape(1), heads),
-                        memory.data(),
-                        memory.shape(1),
-                        slots.data(),
-                        lengths.data(),
-                        out.data()};
-    submit([job, capacity = int64_t(lengths.size()), math = math_](Pool& pool) {
+    require_size(lengths.size(), cache.shape(0), "the number of lengths");
+    require_aligned(cache.data());
+    require(cache.shape(1) % 4 == 0, "a window must be a multiple of 4 bytes");
+    const AttentionJob job{queries.data(),
+                           stride_of(queries),
+                           rows,
+                           rows_each(rows, windows.size()),
+                           heads_of(queries.shape(1), heads),
+                           cache.data(),
+                           cache.shape(1),
+                           windows.data(),
+                           lengths.data(),
+                           out.data()};
+    submit([job, capacity = int64_t(lengths.size()), precision = precision_](Pool& pool) {
       for (int sequence = 0; sequence < job.rows / job.count; ++sequence) {
-        const int slot = within(job.slots[sequence], 0, capacity - 1, "a slot");
-        const int length = within(job.lengths[slot], 1, kMaxCount, "the number of keys");
-        require(math->memory_bytes(length, job.heads) <= job.slot_bytes, "a slot is too small for its keys");
+        const int window = within(job.windows[sequence], 0, capacity - 1, "a window");
+        const int length = within(job.lengths[window], 1, kMaxCount, "the number of keys");
+        require(precision->packed_kv_bytes(length, job.heads) <= job.window_bytes,
+                "a window is too small for its keys");
       }
-      math->attend(pool, job);
+      precision->attention(pool, job);
     });
   }
 
-  void weigh(Rows queries, int heads, int head, Bytes memory, Output out) {
+  void attention_weights(Rows queries, int heads, int head, Bytes packed_kv, Output out) {
     const int rows = count_of(queries.shape(0), "the number of queries");
     require_size(out.shape(0), rows, "the height of the output");
-    require(memory.size() >= memory_bytes(out.shape(1), queries.shape(1), heads), "the memory is too small");
-    require_aligned(memory.data());
-    submit(math_->weigh,
-           WeighJob{queries.data(), stride_of(queries), rows, heads_of(queries.shape(1), heads),
-                    within(head, 0, heads - 1, "the head"), memory.data(), int(out.shape(1)), out.data()});
+    require(packed_kv.size() >= packed_kv_bytes(out.shape(1), queries.shape(1), heads),
+            "a window is too small for its keys");
+    require_aligned(packed_kv.data());
+    submit(
+        precision_->attention_weights,
+        AttentionWeightsJob{queries.data(), stride_of(queries), rows, heads_of(queries.shape(1), heads),
+                            within(head, 0, heads - 1, "the head"), packed_kv.data(), int(out.shape(1)), out.data()});
   }
 
-  void attend_causally(Dense<const float, 2> qkv, int heads, Dense<uint8_t, 3> cache, Dense<const int32_t, 2> ancestry,
-                       Indices slots, Indices positions, Output out) {
+  void causal_attention(Dense<const float, 2> qkv, int heads, Dense<uint8_t, 3> cache,
+                        Dense<const int32_t, 2> indirection, Indices slots, Indices positions, Output out) {
     const int rows = count_of(out.shape(0), "the number of rows");
     require_shape(qkv, rows, 3 * out.shape(1), "the queries, keys and values");
-    require_shape(ancestry, cache.shape(0), cache.shape(1), "the ancestry");
-    require_size(cache.shape(2), 2 * out.shape(1) * cached_bytes_, "the size of a cache entry");
+    require_shape(indirection, cache.shape(0), cache.shape(1), "the indirection");
+    require_size(cache.shape(2), 2 * out.shape(1) * self_kv_item_bytes_, "the size of a cache entry");
     require_size(positions.size(), slots.size(), "the number of positions");
     require_aligned(cache.data());
-    const CausalJob job{qkv.data(),
-                        rows,
-                        rows_each(rows, slots.size()),
-                        heads_of(out.shape(1), heads),
-                        cache.data(),
-                        count_of(cache.shape(1), "the context"),
-                        slots.data(),
-                        positions.data(),
-                        ancestry.data(),
-                        out.data()};
-    submit([job, last_slot = int64_t(cache.shape(0)) - 1, kernel = math_->attend_causally](Pool& pool) {
+    const CausalAttentionJob job{qkv.data(),
+                                 rows,
+                                 rows_each(rows, slots.size()),
+                                 heads_of(out.shape(1), heads),
+                                 cache.data(),
+                                 count_of(cache.shape(1), "the context"),
+                                 slots.data(),
+                                 positions.data(),
+                                 indirection.data(),
+                                 out.data()};
+    submit([job, last_slot = int64_t(cache.shape(0)) - 1, kernel = precision_->causal_attention](Pool& pool) {
       for (int sequence = 0; sequence < job.rows / job.count; ++sequence) {
         const int slot = within(job.slots[sequence], 0, last_slot, "a slot");
         const int position = within(job.positions[sequence], 0, job.context - job.count, "a position");
-        require_all_within(job.ancestry + size_t(slot) * job.context, position + job.count, 0, last_slot,
-                           "an ancestor");
+        require_all_within(job.indirection + size_t(slot) * job.context, position + job.count, 0, last_slot,
+                           "a slot in the indirection");
       }
       kernel(pool, job);
     });
   }
 
-  void summarise(Dense<const float, 2> values, Dense<const int32_t, 3> spans, Output log_sums,
-                 Dense<float, 3> top_values, Dense<int32_t, 3> top_columns) {
+  void topk_logsumexp(Dense<const float, 2> values, Dense<const int32_t, 3> spans, Output log_sums,
+                      Dense<float, 3> top_values, Dense<int32_t, 3> top_columns) {
     const int rows = count_of(values.shape(0), "the number of rows"),
               each = count_of(spans.shape(1), "the number of spans");
     count_of(size_t(rows) * each, "the number of spans");
@@ -324,28 +331,28 @@ class Kernels {
     require_shape(log_sums, rows, each, "the sums");
     require_shape(top_values, rows, each, "the top values");
     require_size(top_columns.size(), top_values.size(), "the number of top columns");
-    const SummariseJob job{values.data(),
-                           rows,
-                           count_of(values.shape(1), "the width"),
-                           spans.data(),
-                           each,
-                           count_of(top_values.shape(2), "the number of top values"),
-                           log_sums.data(),
-                           top_values.data(),
-                           top_columns.data()};
-    submit([job, kernel = set_->summarise](Pool& pool) {
+    const TopKJob job{values.data(),
+                      rows,
+                      count_of(values.shape(1), "the width"),
+                      spans.data(),
+                      each,
+                      count_of(top_values.shape(2), "the number of top values"),
+                      log_sums.data(),
+                      top_values.data(),
+                      top_columns.data()};
+    submit([job, kernel = set_->topk_logsumexp](Pool& pool) {
       require_all_within(job.spans, size_t(2) * job.rows * job.spans_per_row, 0, job.width, "the edge of a span");
       kernel(pool, job);
     });
   }
 
-  void band_powers(Floats signal, int hop, Indices order, const Map& first, const Map& second, const Map& bands,
-                   Output out) {
+  void band_powers(Floats signal, int hop, Indices order, const BandedArrays& first, const BandedArrays& second,
+                   const BandedArrays& bands, Output out) {
     const int frames = count_of(out.shape(0), "the number of frames"), width = count_of(order.size(), "the width");
     within(hop, 1, kMaxDepth, "the hop");
     require(signal.size() >= size_t(frames - 1) * hop + width, "the signal is too short for its frames");
-    require_all_within(order.data(), width, 0, width - 1, "a sample's place");
-    const Banded one = banded_of(first, width), two = banded_of(second, one.outputs);
+    require_all_within(order.data(), width, 0, width - 1, "a sample's index");
+    const BandedMatrix one = banded_of(first, width), two = banded_of(second, one.outputs);
     const SpectrumJob job{signal.data(), frames, hop, width, order.data(), one, two, banded_of(bands, two.outputs / 2),
                           out.data()};
     require_size(out.shape(1), job.bands.outputs, "the width of the output");
@@ -353,31 +360,31 @@ class Kernels {
     submit(set_->band_powers, job);
   }
 
-  // Gives the fields of the Division of all that `work` does on this many threads.
-  std::tuple<int64_t, int64_t, double, double> rehearse(nb::callable work) const {
+  // Runs `work` on one core, and returns the fields of its WorkSpan for this many threads.
+  std::tuple<int64_t, int64_t, double, double> measure_work_span(nb::callable work) const {
     const auto with_pool = [this](auto action) {
       nb::gil_scoped_release unlocked;
       return action(PoolLock(threads_).pool);
     };
-    with_pool(start_rehearsal);
+    with_pool(start_profiling);
     try {
       work();
     } catch (...) {
-      with_pool(stop_rehearsal);
+      with_pool(stop_profiling);
       throw;
     }
-    const Division found = with_pool(stop_rehearsal);
+    const WorkSpan found = with_pool(stop_profiling);
     return {found.barriers, found.tasks, found.work_s, found.span_s};
   }
 
-  double saturate(int rounds) const {
+  double probe_compute(int rounds) const {
     nb::gil_scoped_release unlocked;
-    return math_->saturate(PoolLock(threads_).pool, rounds);
+    return precision_->probe_compute(PoolLock(threads_).pool, rounds);
   }
 
-  double add_up(Floats values) const {
+  double probe_bandwidth(Floats values) const {
     nb::gil_scoped_release unlocked;
-    return set_->add_up(PoolLock(threads_).pool, values.data(), values.size());
+    return set_->probe_bandwidth(PoolLock(threads_).pool, values.data(), values.size());
   }
 
  private:
@@ -386,12 +393,12 @@ class Kernels {
   }
 
   const MatrixKernels& matrix_kernels(int bits, int screened) const {
-    return screened ? set_->screened.matrix : bits ? block_kernels(bits).matrix : math_->matrix;
+    return screened ? set_->screened.matrix : bits ? block_kernels(bits).matrix : precision_->matrix;
   }
 
   template <class Array>
-  Packed packed_of(const Array& bytes, size_t outputs, size_t depth, int group, int bits, int screened) const {
-    Packed matrix = shape_of(int64_t(outputs), int64_t(depth), group, bits, screened);
+  PackedMatrix packed_of(const Array& bytes, size_t outputs, size_t depth, int group, int bits, int screened) const {
+    PackedMatrix matrix = shape_of(int64_t(outputs), int64_t(depth), group, bits, screened);
     require_size(bytes.size(), matrix_kernels(bits, screened).packed_bytes(matrix), "the size of the packed matrix");
     require_aligned(bytes.data());
     matrix.data = bytes.data();
@@ -409,14 +416,14 @@ class Kernels {
   }
 
   const int threads_;
-  const size_t cached_bytes_;
+  const size_t self_kv_item_bytes_;
   const KernelSet* set_ = nullptr;
-  const Arithmetic* math_ = nullptr;
+  const PrecisionKernels* precision_ = nullptr;
   std::optional<std::vector<Step>> recording_;
 };
 
 // A converted copy would take the results away with it, or be gone when a program runs.
-constexpr auto as_is(const char* name) { return nb::arg(name).noconvert(); }
+constexpr auto no_convert(const char* name) { return nb::arg(name).noconvert(); }
 
 }  // namespace
 }  // namespace stapes
@@ -439,30 +446,31 @@ NB_MODULE(_kernels, module) {
       .def("start_recording", &Kernels::start_recording)
       .def("stop_recording", &Kernels::stop_recording)
       .def("packed_bytes", &Kernels::packed_bytes, "outputs"_a, "depth"_a, "group"_a, "bits"_a = 0, "screened"_a = 0)
-      .def("pack_screened", &Kernels::pack_screened, as_is("rows"), "first"_a, as_is("mean"), "outputs"_a, "group"_a,
-           "screened"_a, as_is("packed"))
-      .def("pack", &Kernels::pack, as_is("matrix"), "group"_a, as_is("packed"))
-      .def("pack_blocks", &Kernels::pack_blocks, as_is("levels"), as_is("scales"), as_is("floors"), "bits"_a,
-           as_is("packed"))
-      .def("linear", &Kernels::linear, as_is("x"), as_is("weight"), "group"_a, as_is("bias").none(),
-           as_is("norm_gain").none(), as_is("norm_bias").none(), "gelu"_a, as_is("residual").none(), as_is("out"),
-           "bits"_a = 0, "screened"_a = 0)
-      .def("norm", &Kernels::norm, as_is("x"), as_is("gain"), as_is("bias"), as_is("out"))
-      .def("embed", &Kernels::embed, as_is("ids"), as_is("table"), "entries"_a, "group"_a, as_is("positional"),
-           as_is("positions"), as_is("out"), "bits"_a = 0, "screened"_a = 0)
-      .def("memory_bytes", &Kernels::memory_bytes, "length"_a, "width"_a, "heads"_a)
-      .def("memorise", &Kernels::memorise, as_is("first"), as_is("second").none(), as_is("bias").none(), "heads"_a,
-           as_is("memory"))
-      .def("attend", &Kernels::attend, as_is("queries"), "heads"_a, as_is("memory"), as_is("lengths"), as_is("slots"),
-           as_is("out"))
-      .def("weigh", &Kernels::weigh, as_is("queries"), "heads"_a, "head"_a, as_is("memory"), as_is("out"))
-      .def("attend_causally", &Kernels::attend_causally, as_is("qkv"), "heads"_a, as_is("cache"), as_is("ancestry"),
-           as_is("slots"), as_is("positions"), as_is("out"))
-      .def("summarise", &Kernels::summarise, as_is("values"), as_is("spans"), as_is("log_sums"), as_is("top_values"),
-           as_is("top_columns"))
-      .def("band_powers", &Kernels::band_powers, as_is("signal"), "hop"_a, as_is("order"), as_is("first"),
-           as_is("second"), as_is("bands"), as_is("out"))
-      .def("rehearse", &Kernels::rehearse, "work"_a)
-      .def("saturate", &Kernels::saturate, "rounds"_a)
-      .def("add_up", &Kernels::add_up, as_is("values"));
+      .def("pack_screened", &Kernels::pack_screened, no_convert("rows"), "first"_a, no_convert("mean"), "outputs"_a,
+           "group"_a, "screened"_a, no_convert("packed"))
+      .def("pack", &Kernels::pack, no_convert("matrix"), "group"_a, no_convert("packed"))
+      .def("pack_blocks", &Kernels::pack_blocks, no_convert("levels"), no_convert("scales"), no_convert("floors"),
+           "bits"_a, no_convert("packed"))
+      .def("linear", &Kernels::linear, no_convert("x"), no_convert("weight"), "group"_a, no_convert("bias").none(),
+           no_convert("norm_gain").none(), no_convert("norm_bias").none(), "gelu"_a, no_convert("residual").none(),
+           no_convert("out"), "bits"_a = 0, "screened"_a = 0)
+      .def("norm", &Kernels::norm, no_convert("x"), no_convert("gain"), no_convert("bias"), no_convert("out"))
+      .def("embed", &Kernels::embed, no_convert("ids"), no_convert("table"), "entries"_a, "group"_a,
+           no_convert("positional"), no_convert("positions"), no_convert("out"), "bits"_a = 0, "screened"_a = 0)
+      .def("packed_kv_bytes", &Kernels::packed_kv_bytes, "length"_a, "width"_a, "heads"_a)
+      .def("pack_kv", &Kernels::pack_kv, no_convert("first"), no_convert("second").none(), no_convert("bias").none(),
+           "heads"_a, no_convert("packed_kv"))
+      .def("attention", &Kernels::attention, no_convert("queries"), "heads"_a, no_convert("cache"),
+           no_convert("lengths"), no_convert("windows"), no_convert("out"))
+      .def("attention_weights", &Kernels::attention_weights, no_convert("queries"), "heads"_a, "head"_a,
+           no_convert("packed_kv"), no_convert("out"))
+      .def("causal_attention", &Kernels::causal_attention, no_convert("qkv"), "heads"_a, no_convert("cache"),
+           no_convert("indirection"), no_convert("slots"), no_convert("positions"), no_convert("out"))
+      .def("topk_logsumexp", &Kernels::topk_logsumexp, no_convert("values"), no_convert("spans"),
+           no_convert("log_sums"), no_convert("top_values"), no_convert("top_columns"))
+      .def("band_powers", &Kernels::band_powers, no_convert("signal"), "hop"_a, no_convert("order"),
+           no_convert("first"), no_convert("second"), no_convert("bands"), no_convert("out"))
+      .def("measure_work_span", &Kernels::measure_work_span, "work"_a)
+      .def("probe_compute", &Kernels::probe_compute, "rounds"_a)
+      .def("probe_bandwidth", &Kernels::probe_bandwidth, no_convert("values"));
 }

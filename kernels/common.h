@@ -28,6 +28,7 @@ namespace {
 constexpr float kLog2E = 1.44269504f;
 constexpr int kCacheLine = 64;
 
+// These two stand in for std::min and std::max.
 template <class T>
 constexpr T lesser(T a, T b) {
   return b < a ? b : a;
@@ -38,12 +39,12 @@ constexpr T greater(T a, T b) {
   return a < b ? b : a;
 }
 
-constexpr int divide_up(int value, int step) { return (value + step - 1) / step; }
+constexpr int ceil_div(int value, int step) { return (value + step - 1) / step; }
 
-constexpr int round_up(int value, int step) { return divide_up(value, step) * step; }
+constexpr int round_up(int value, int step) { return ceil_div(value, step) * step; }
 
-// Where part `index` begins when `total` things are cut into `parts` nearly equal parts.
-constexpr int cut(int total, int parts, int index) { return int(int64_t(total) * index / parts); }
+// Returns where part `index` begins when `total` things are split into `parts` nearly equal parts.
+constexpr int split_point(int total, int parts, int index) { return int(int64_t(total) * index / parts); }
 
 template <class T>
 STAPES_INLINE T read(const void* source) {
@@ -57,12 +58,12 @@ STAPES_INLINE uint16_t to_bf16(float value) {
   return uint16_t((bits + 0x7fff + (bits >> 16 & 1)) >> 16);
 }
 
-STAPES_INLINE float widen(uint16_t value) {
+STAPES_INLINE float to_float(uint16_t value) {
   const uint32_t bits = uint32_t(value) << 16;
   return read<float>(&bits);
 }
 
-STAPES_INLINE float widen(float value) { return value; }
+STAPES_INLINE float to_float(float value) { return value; }
 
 // Takes a number, since the address may lie past the end of its array.
 STAPES_INLINE void prefetch(uintptr_t address) {
@@ -78,7 +79,7 @@ STAPES_INLINE void prefetch(uintptr_t address) {
 }
 
 // Makes the compiler load a value again, where keeping it would spill a tile's sums.
-STAPES_INLINE void forget_loads() {
+STAPES_INLINE void compiler_barrier() {
 #ifndef STAPES_MSVC
   asm volatile("" ::: "memory");
 #endif
@@ -106,8 +107,9 @@ STAPES_INLINE void with_constant(int value, const Body& body) {
   if constexpr (Most > 1) with_constant<Most - 1>(value, body);
 }
 
+// Calls body(index, scratch) for each index below `count`, on the pool's threads.
 template <class Body>
-void parallel(Pool& pool, int count, size_t scratch_bytes, const Body& body) {
+void parallel_for(Pool& pool, int count, size_t scratch_bytes, const Body& body) {
   const Task task = [](const void* context, int index, uint8_t* scratch) {
     (*static_cast<const Body*>(context))(index, scratch);
   };

@@ -1,5 +1,5 @@
-// What a kernel set offers. Plain data only: code in this header would be compiled for every
-// instruction set and merged by the linker. Strides count elements.
+// The contract of each kernel, and the table of kernels that is compiled for each instruction set. Plain data only:
+// code in this header would be compiled for every instruction set and merged by the linker. Strides count elements.
 #pragma once
 
 #include <cstddef>
@@ -9,29 +9,29 @@ namespace stapes {
 
 class Pool;
 
-// Depths are padded to this, int8 values are rotated in runs of it, and every panel width divides it.
-constexpr int kRun = 64;
-// So many weights of 4 or 5 bits share a scale and a floor.
-constexpr int kBlock = 32;
+// Depths are padded with zeros to a multiple of this. Every panel width divides it.
+constexpr int kPadding = 64;
+// The number of 4- or 5-bit weights that share a scale and a floor, as in GGML's formats.
+constexpr int kQuantBlock = 32;
 
 // A weight matrix cut into panels of output columns. Along its depth each panel is a series of groups,
 // and in int8 each group has one scale a column. In float a group is only a cache block.
-struct Packed {
+struct PackedMatrix {
   const uint8_t* data;
   int outputs, depth, group;
-  int screened;  // how many outputs, from the first, are exact only where they are greatest: a multiple of kRun
+  int screened;  // the leading outputs that are screened (see matmul/screened.h): a multiple of kPadding
 };
 
-// Packs `count` rows from `first` on. Both are multiples of kRun, but for the last rows.
+// Packs `count` rows of a screened matrix from `first` on. Both are multiples of kPadding, but for the last rows.
 struct PackScreenedJob {
   const float* rows;
   int first, count;
   const float* mean;  // of all the screened rows
-  Packed layout;
+  PackedMatrix layout;
   uint8_t* packed;
 };
 
-// Weight (output, i) is levels[output][i] * scales[output][i / kBlock] + floors[output][i / kBlock].
+// Weight (output, i) is levels[output][i] * scales[output][i / kQuantBlock] + floors[output][i / kQuantBlock].
 struct PackBlocksJob {
   const uint8_t* levels;
   const float* scales;
@@ -51,7 +51,7 @@ struct LinearJob {
   size_t x_stride;
   int rows;
   Norm norm;
-  Packed weight;
+  PackedMatrix weight;
   const float* bias;  // may be null
   bool gelu;
   const float* residual;  // may be null
@@ -61,7 +61,7 @@ struct LinearJob {
 
 // out[row] = table[ids[row]] + positional[positions[row / count] + row % count]
 struct EmbedJob {
-  Packed table;
+  PackedMatrix table;
   const int32_t* ids;
   const float* positional;
   const int32_t* positions;
@@ -80,43 +80,43 @@ struct KeysAndValues {
   int count;
 };
 
-// Packs the `length` rows of two parts, with a bias for each key's score.
-struct MemoriseJob {
+// Packs the `length` rows of two parts as one window of a KV cache, with a bias for each key's score.
+struct PackKVJob {
   KeysAndValues parts[2];
   const float* bias;  // may be null
   int length;
   Heads heads;
-  uint8_t* memory;
+  uint8_t* packed_kv;
 };
 
-// Row r of the queries attends to all of the memory in slot slots[r / count].
-struct AttendJob {
+// Row r of the queries attends to every key of window windows[r / count], in a cache that pack_kv filled.
+struct AttentionJob {
   const float* queries;
   size_t stride;
   int rows, count;
   Heads heads;
-  const uint8_t* memory;
-  size_t slot_bytes;
-  const int32_t* slots;
-  const int32_t* lengths;  // by slot
+  const uint8_t* cache;
+  size_t window_bytes;
+  const int32_t* windows;
+  const int32_t* lengths;  // by window
   float* out;
 };
 
-// The weights (rows, length) that one head of the queries gives to the keys of one memory.
-struct WeighJob {
+// The weights (rows, length) that one head of the queries gives to the keys of one window.
+struct AttentionWeightsJob {
   const float* queries;
   size_t stride;
   int rows;
   Heads heads;
   int head;
-  const uint8_t* memory;
+  const uint8_t* packed_kv;
   int length;
   float* out;
 };
 
-// Sequence s appends `count` keys and values to slot slots[s] at positions[s], and each of its queries
-// attends to the positions up to its own. Position p lies in slot ancestry[slots[s]][p].
-struct CausalJob {
+// Sequence s appends `count` keys and values to slot slots[s] of the KV cache at positions[s], and each of its
+// queries attends to the positions up to its own. Position p lies in slot indirection[slots[s]][p].
+struct CausalAttentionJob {
   const float* qkv;
   int rows, count;
   Heads heads;
@@ -124,17 +124,17 @@ struct CausalJob {
   int context;
   const int32_t* slots;
   const int32_t* positions;
-  const int32_t* ancestry;
+  const int32_t* indirection;
   float* out;
 };
 
-// For each span [begin, end) of each row: the log of its summed exponentials, and its `best` greatest
-// values with their columns, greatest first. Places that nothing fills hold -inf and -1.
-struct SummariseJob {
+// For each span [begin, end) of each row: its logsumexp, and its `k` greatest values with their columns,
+// greatest first. Places that nothing fills hold -inf and -1.
+struct TopKJob {
   const float* values;
   int rows, width;
   const int32_t* spans;
-  int spans_per_row, best;
+  int spans_per_row, k;
   float* log_sums;
   float* top_values;
   int32_t* top_columns;
@@ -147,27 +147,27 @@ struct NormJob {
   float* out;
 };
 
-// out[places[o]] = the sum over i < span of weights[o][i] * in[firsts[o] + i]
-struct Banded {
+// out[targets[o]] = the sum over i < span of weights[o][i] * in[starts[o] + i]
+struct BandedMatrix {
   const float* weights;
-  const int32_t* firsts;
-  const int32_t* places;
+  const int32_t* starts;
+  const int32_t* targets;
   int outputs, span;
 };
 
-// Frame f is signal[f * hop + order[i]] for i < width. Two maps turn it into pairs of a real and an imaginary
-// part, and the third turns their powers into its row of `out`.
+// Frame f is signal[f * hop + order[i]] for i < width. Two banded products give its Fourier transform, as
+// pairs of a real and an imaginary part, and the filter bank `bands` maps their powers to its row of `out`.
 struct SpectrumJob {
   const float* signal;
   int frames, hop, width;
   const int32_t* order;
-  Banded first, second, bands;
+  BandedMatrix first, second, bands;
   float* out;
 };
 
 // The kernels that read one layout of weights.
 struct MatrixKernels {
-  size_t (*packed_bytes)(const Packed&);
+  size_t (*packed_bytes)(const PackedMatrix&);
   void (*linear)(Pool&, const LinearJob&);
   void (*embed)(Pool&, const EmbedJob&);
 };
@@ -183,27 +183,28 @@ struct ScreenedKernels {
 };
 
 // The kernels of one precision. All are null where the set lacks it.
-struct Arithmetic {
+struct PrecisionKernels {
   MatrixKernels matrix;
   void (*pack)(Pool&, const float* matrix, int outputs, int depth, int group, uint8_t* packed);
-  size_t (*memory_bytes)(int length, Heads);
-  void (*memorise)(Pool&, const MemoriseJob&);
-  void (*attend)(Pool&, const AttendJob&);
-  void (*weigh)(Pool&, const WeighJob&);
-  void (*attend_causally)(Pool&, const CausalJob&);
+  size_t (*packed_kv_bytes)(int length, Heads);
+  void (*pack_kv)(Pool&, const PackKVJob&);
+  void (*attention)(Pool&, const AttentionJob&);
+  void (*attention_weights)(Pool&, const AttentionWeightsJob&);
+  void (*causal_attention)(Pool&, const CausalAttentionJob&);
   // Multiplies out of the first-level cache on every thread, and returns the number of operations.
-  double (*saturate)(Pool&, int rounds);
+  double (*probe_compute)(Pool&, int rounds);
 };
 
 struct KernelSet {
   const char* name;
-  Arithmetic f32, bf16, int8;
+  PrecisionKernels f32, bf16, int8;
   BlockKernels four_bits, five_bits;
   ScreenedKernels screened;
   void (*band_powers)(Pool&, const SpectrumJob&);
   void (*norm)(Pool&, const NormJob&);
-  void (*summarise)(Pool&, const SummariseJob&);
-  double (*add_up)(Pool&, const float* values, size_t count);
+  void (*topk_logsumexp)(Pool&, const TopKJob&);
+  // Reads the values from memory on every thread, and returns their sum.
+  double (*probe_bandwidth)(Pool&, const float* values, size_t count);
 };
 
 }  // namespace stapes

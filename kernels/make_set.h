@@ -3,13 +3,13 @@
 
 #include <type_traits>
 
-#include "attention.h"
-#include "causal.h"
-#include "limits.h"
-#include "linear.h"
-#include "screened.h"
+#include "attention/causal.h"
+#include "attention/flash.h"
+#include "matmul/linear.h"
+#include "matmul/screened.h"
+#include "roofline.h"
 #include "spectrum.h"
-#include "summarise.h"
+#include "topk_logsumexp.h"
 
 namespace stapes {
 namespace {
@@ -21,38 +21,39 @@ constexpr MatrixKernels make_matrix_kernels() {
 
 template <class V, class Bytes, int Bits>
 constexpr BlockKernels make_block_kernels() {
-  return {make_matrix_kernels<V, LevelProduct<Bytes>, Blocks<V, Bytes, Bits>>(), Blocks<V, Bytes, Bits>::pack};
+  return {make_matrix_kernels<V, LevelProduct<Bytes>, BlockWeights<V, Bytes, Bits>>(),
+          BlockWeights<V, Bytes, Bits>::pack};
 }
 
-template <class V, class Product, class Mixing, class Cached>
-constexpr Arithmetic make_arithmetic() {
-  using Keys = Memory<V, Product, Mixing>;
-  return {make_matrix_kernels<V, Product, Weights<V, Product>>(),
-          Weights<V, Product>::pack,
-          Keys::bytes,
-          Keys::memorise,
-          Attention<V, Product, Mixing>::run,
-          Attention<V, Product, Mixing>::weigh,
-          CausalAttention<V, Cached>::run,
-          Saturation<V, Product>::run};
+template <class V, class Product, class PV, class SelfKVItem>
+constexpr PrecisionKernels make_precision_kernels() {
+  using KV = PackedKV<V, Product, PV>;
+  return {make_matrix_kernels<V, Product, PanelWeights<V, Product>>(),
+          PanelWeights<V, Product>::pack,
+          KV::bytes,
+          KV::pack_kv,
+          FlashAttention<V, Product, PV>::run,
+          FlashAttention<V, Product, PV>::attention_weights,
+          CausalAttention<V, SelfKVItem>::run,
+          ComputeProbe<V, Product>::run};
 }
 
 template <class V, template <bool Signed> class Bytes, class Bf16 = void>
 constexpr KernelSet make_set(const char* name) {
-  using Tall = Screened<V, Bytes<true>>;
-  Arithmetic bf16{};
-  if constexpr (!std::is_void_v<Bf16>) bf16 = make_arithmetic<V, Bf16, Bf16, uint16_t>();
+  using Screening = ScreenedWeights<V, Bytes<true>>;
+  PrecisionKernels bf16{};
+  if constexpr (!std::is_void_v<Bf16>) bf16 = make_precision_kernels<V, Bf16, Bf16, uint16_t>();
   return {name,
-          make_arithmetic<V, FloatProduct<V>, FloatProduct<V>, float>(),
+          make_precision_kernels<V, FloatProduct<V>, FloatProduct<V>, float>(),
           bf16,
-          make_arithmetic<V, Bytes<true>, Bytes<false>, uint16_t>(),
+          make_precision_kernels<V, Bytes<true>, Bytes<false>, uint16_t>(),
           make_block_kernels<V, Bytes<true>, 4>(),
           make_block_kernels<V, Bytes<true>, 5>(),
-          {{Tall::packed_bytes, Tall::multiply, embed<Tall>}, Tall::pack},
+          {{Screening::packed_bytes, Screening::multiply, embed<Screening>}, Screening::pack},
           band_powers<V>,
-          normalise<V>,
-          summarise<V>,
-          add_up<V>};
+          layer_norm<V>,
+          topk_logsumexp<V>,
+          probe_bandwidth<V>};
 }
 
 }  // namespace

@@ -25,10 +25,10 @@ using std::chrono::microseconds;
 
 // Waking a sleeper costs about as much as a small product, so a waiter first spins. It soon offers its
 // core at each turn, since the thread that it waits for may be queued behind it.
-constexpr microseconds kSpinAlone{15};
-constexpr microseconds kSpinPolitely{400};
+constexpr microseconds kYieldAfter{15};
+constexpr microseconds kSleepAfter{400};
 
-void relax() {
+void cpu_relax() {
 #if defined(__x86_64__) || defined(_M_X64)
   _mm_pause();
 #elif defined(__aarch64__)
@@ -36,19 +36,19 @@ void relax() {
 #endif
 }
 
-// Where threads wait for a condition on sequentially consistent atomics.
-class WaitingRoom {
+// Lets threads wait for a condition on sequentially consistent atomics: they spin, then yield, then sleep.
+class SpinThenSleep {
  public:
   template <class Ready>
   void wait(Ready ready) {
     if (ready()) return;
     const auto start = std::chrono::steady_clock::now();
     for (;;) {
-      for (int turn = 0; turn < 16; ++turn, relax())
+      for (int spin = 0; spin < 16; ++spin, cpu_relax())
         if (ready()) return;
       const auto waited = std::chrono::steady_clock::now() - start;
-      if (waited > kSpinPolitely) break;
-      if (waited > kSpinAlone) std::this_thread::yield();
+      if (waited > kSleepAfter) break;
+      if (waited > kYieldAfter) std::this_thread::yield();
     }
     std::unique_lock<std::mutex> lock(mutex_);
     ++sleepers_;
@@ -100,12 +100,12 @@ class Pool {
   void run(int count, size_t scratch_bytes, Task task, const void* context) {
     const size_t stride = (scratch_bytes + 127) / 128 * 128;
     uint8_t* const scratch = own_.reserve(stride * threads);
-    if (rehearsal) return rehearse(count, task, context, scratch);
+    if (profile) return run_profiled(count, task, context, scratch);
     if (count <= 1 || threads == 1) {
       for (int index = 0; index < count; ++index) task(context, index, scratch);
       return;
     }
-    for (; started_ < threads; ++started_) std::thread([this, id = started_] { serve(id); }).detach();
+    for (; started_ < threads; ++started_) std::thread([this, id = started_] { worker_loop(id); }).detach();
     run_ = {task, context, count, scratch, stride};
     unfinished_.store(count, std::memory_order_relaxed);
     unclaimed_ = count;
@@ -115,24 +115,24 @@ class Pool {
   }
 
   const int threads;
-  std::mutex turn;
+  std::mutex caller_mutex;
   Scratch shared;
-  std::optional<Division> rehearsal;
+  std::optional<WorkSpan> profile;
 
  private:
-  void rehearse(int count, Task task, const void* context, uint8_t* scratch) {
+  void run_profiled(int count, Task task, const void* context, uint8_t* scratch) {
     std::vector<double> busy_s(threads);
     for (int index = 0; index < count; ++index) {
       const auto start = std::chrono::steady_clock::now();
       task(context, index, scratch);
       const std::chrono::duration<double> took = std::chrono::steady_clock::now() - start;
       *std::min_element(busy_s.begin(), busy_s.end()) += took.count();
-      rehearsal->work_s += took.count();
+      profile->work_s += took.count();
     }
-    rehearsal->span_s += *std::max_element(busy_s.begin(), busy_s.end());
+    profile->span_s += *std::max_element(busy_s.begin(), busy_s.end());
     if (count <= 1) return;
-    rehearsal->barriers += 1;
-    rehearsal->tasks += count;
+    profile->barriers += 1;
+    profile->tasks += count;
   }
 
   void work(int id) {
@@ -147,7 +147,7 @@ class Pool {
     if (done > 0 && unfinished_.fetch_sub(done) == done) finishing_.wake();
   }
 
-  void serve(int id) {
+  void worker_loop(int id) {
     for (;;) {
       idle_.wait([this] { return unclaimed_ > 0; });
       work(id);
@@ -163,7 +163,7 @@ class Pool {
   };
   Scratch own_;
   int started_ = 1;
-  WaitingRoom idle_, finishing_;
+  SpinThenSleep idle_, finishing_;
   alignas(64) std::atomic<int> unclaimed_{0};
   Run run_{};
   alignas(64) std::atomic<int> unfinished_{0};
@@ -192,19 +192,19 @@ Pool& pool_of(int threads) {
 
 }  // namespace
 
-PoolLock::PoolLock(int threads) : pool(pool_of(threads)) { pool.turn.lock(); }
+PoolLock::PoolLock(int threads) : pool(pool_of(threads)) { pool.caller_mutex.lock(); }
 
-PoolLock::~PoolLock() { pool.turn.unlock(); }
+PoolLock::~PoolLock() { pool.caller_mutex.unlock(); }
 
 int thread_count(const Pool& pool) { return pool.threads; }
 
 uint8_t* shared_scratch(Pool& pool, size_t bytes) { return pool.shared.reserve(bytes); }
 
-void start_rehearsal(Pool& pool) { pool.rehearsal = Division{}; }
+void start_profiling(Pool& pool) { pool.profile = WorkSpan{}; }
 
-Division stop_rehearsal(Pool& pool) {
-  const Division found = pool.rehearsal.value_or(Division{});
-  pool.rehearsal.reset();
+WorkSpan stop_profiling(Pool& pool) {
+  const WorkSpan found = pool.profile.value_or(WorkSpan{});
+  pool.profile.reset();
   return found;
 }
 

@@ -26,17 +26,17 @@ STAPES_INLINE Vec mul_add(Vec a, Vec b, Vec c) { return {_mm256_fmadd_ps(a.raw, 
 STAPES_INLINE Vec maximum(Vec a, Vec b) { return {_mm256_max_ps(a.raw, b.raw)}; }
 STAPES_INLINE Vec minimum(Vec a, Vec b) { return {_mm256_min_ps(a.raw, b.raw)}; }
 STAPES_INLINE Vec magnitude(Vec a) { return {_mm256_andnot_ps(_mm256_set1_ps(-0.f), a.raw)}; }
-STAPES_INLINE Vec nearest(Vec a) { return {_mm256_round_ps(a.raw, _MM_FROUND_NO_EXC)}; }
+STAPES_INLINE Vec round_nearest(Vec a) { return {_mm256_round_ps(a.raw, _MM_FROUND_NO_EXC)}; }
 STAPES_INLINE Vec scale_by_power(Vec a, Vec power) {
   const __m256i exponent = _mm256_slli_epi32(_mm256_cvtps_epi32(power.raw), 23);
   return {_mm256_castsi256_ps(_mm256_add_epi32(_mm256_castps_si256(a.raw), exponent))};
 }
-STAPES_INLINE float sum_of(Vec a) {
+STAPES_INLINE float reduce_sum(Vec a) {
   __m128 x = _mm_add_ps(_mm256_castps256_ps128(a.raw), _mm256_extractf128_ps(a.raw, 1));
   x = _mm_add_ps(x, _mm_movehl_ps(x, x));
   return _mm_cvtss_f32(_mm_add_ss(x, _mm_movehdup_ps(x)));
 }
-STAPES_INLINE float max_of(Vec a) {
+STAPES_INLINE float reduce_max(Vec a) {
   __m128 x = _mm_max_ps(_mm256_castps256_ps128(a.raw), _mm256_extractf128_ps(a.raw, 1));
   x = _mm_max_ps(x, _mm_movehl_ps(x, x));
   return _mm_cvtss_f32(_mm_max_ss(x, _mm_movehdup_ps(x)));

@@ -26,10 +26,10 @@ STAPES_INLINE Vec mul_add(Vec a, Vec b, Vec c) { return {_mm512_fmadd_ps(a.raw, 
 STAPES_INLINE Vec maximum(Vec a, Vec b) { return {_mm512_max_ps(a.raw, b.raw)}; }
 STAPES_INLINE Vec minimum(Vec a, Vec b) { return {_mm512_min_ps(a.raw, b.raw)}; }
 STAPES_INLINE Vec magnitude(Vec a) { return {_mm512_abs_ps(a.raw)}; }
-STAPES_INLINE Vec nearest(Vec a) { return {_mm512_roundscale_ps(a.raw, _MM_FROUND_NO_EXC)}; }
+STAPES_INLINE Vec round_nearest(Vec a) { return {_mm512_roundscale_ps(a.raw, _MM_FROUND_NO_EXC)}; }
 STAPES_INLINE Vec scale_by_power(Vec a, Vec power) { return {_mm512_scalef_ps(a.raw, power.raw)}; }
-STAPES_INLINE float sum_of(Vec a) { return _mm512_reduce_add_ps(a.raw); }
-STAPES_INLINE float max_of(Vec a) { return _mm512_reduce_max_ps(a.raw); }
+STAPES_INLINE float reduce_sum(Vec a) { return _mm512_reduce_add_ps(a.raw); }
+STAPES_INLINE float reduce_max(Vec a) { return _mm512_reduce_max_ps(a.raw); }
 
 STAPES_INLINE Vec hadamard(Vec a) {
   const auto butterfly = [](__m512 x, __m512 partner, __mmask16 second) {

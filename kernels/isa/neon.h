@@ -27,13 +27,13 @@ STAPES_INLINE Vec mul_add(Vec a, Vec b, Vec c) { return {vfmaq_f32(c.raw, a.raw,
 STAPES_INLINE Vec maximum(Vec a, Vec b) { return {vmaxnmq_f32(a.raw, b.raw)}; }
 STAPES_INLINE Vec minimum(Vec a, Vec b) { return {vminnmq_f32(a.raw, b.raw)}; }
 STAPES_INLINE Vec magnitude(Vec a) { return {vabsq_f32(a.raw)}; }
-STAPES_INLINE Vec nearest(Vec a) { return {vrndnq_f32(a.raw)}; }
+STAPES_INLINE Vec round_nearest(Vec a) { return {vrndnq_f32(a.raw)}; }
 STAPES_INLINE Vec scale_by_power(Vec a, Vec power) {
   const int32x4_t exponent = vshlq_n_s32(vcvtq_s32_f32(power.raw), 23);
   return {vreinterpretq_f32_s32(vaddq_s32(vreinterpretq_s32_f32(a.raw), exponent))};
 }
-STAPES_INLINE float sum_of(Vec a) { return vaddvq_f32(a.raw); }
-STAPES_INLINE float max_of(Vec a) { return vmaxnmvq_f32(a.raw); }
+STAPES_INLINE float reduce_sum(Vec a) { return vaddvq_f32(a.raw); }
+STAPES_INLINE float reduce_max(Vec a) { return vmaxnmvq_f32(a.raw); }
 
 STAPES_INLINE Vec hadamard(Vec a) {
   static constexpr float odd[] = {1, -1, 1, -1}, high[] = {1, 1, -1, -1};

@@ -20,7 +20,7 @@ struct Vec {
   static STAPES_INLINE Vec splat(float x) { return {{x, x, x, x}}; }
   static STAPES_INLINE Vec load(const float* p) { return read<Vec>(p); }
   static STAPES_INLINE Vec load(const uint16_t* bf16) {
-    return of([&](int i) { return widen(bf16[i]); });
+    return of([&](int i) { return to_float(bf16[i]); });
   }
 };
 
@@ -48,7 +48,7 @@ STAPES_INLINE Vec magnitude(Vec a) {
 // Adding this leaves a small number's nearest integer in the low bits of the sum.
 constexpr float kRounder = 12582912.f;
 
-STAPES_INLINE Vec nearest(Vec a) { return a + Vec::splat(kRounder) - Vec::splat(kRounder); }
+STAPES_INLINE Vec round_nearest(Vec a) { return a + Vec::splat(kRounder) - Vec::splat(kRounder); }
 
 // a * 2^power, for a whole power that keeps the result normal.
 STAPES_INLINE Vec scale_by_power(Vec a, Vec power) {
@@ -58,8 +58,8 @@ STAPES_INLINE Vec scale_by_power(Vec a, Vec power) {
            return read<float>(&bits);
          });
 }
-STAPES_INLINE float sum_of(Vec a) { return (a.lane[0] + a.lane[2]) + (a.lane[1] + a.lane[3]); }
-STAPES_INLINE float max_of(Vec a) { return greater(greater(a.lane[0], a.lane[2]), greater(a.lane[1], a.lane[3])); }
+STAPES_INLINE float reduce_sum(Vec a) { return (a.lane[0] + a.lane[2]) + (a.lane[1] + a.lane[3]); }
+STAPES_INLINE float reduce_max(Vec a) { return greater(greater(a.lane[0], a.lane[2]), greater(a.lane[1], a.lane[3])); }
 
 // The Walsh-Hadamard transform across the lanes, unscaled.
 STAPES_INLINE Vec hadamard(Vec x) {

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 _Floats: TypeAlias = NDArray[np.float32]
 _Indices: TypeAlias = NDArray[np.int32]
 _Bytes: TypeAlias = NDArray[np.uint8]
-_Map: TypeAlias = tuple[_Floats, _Indices, _Indices]
+_BandedMatrix: TypeAlias = tuple[_Floats, _Indices, _Indices]
 
 def usable_sets() -> dict[str, tuple[str, ...]]: ...
 
@@ -60,30 +60,39 @@ class Kernels:
         bits: int = 0,
         screened: int = 0,
     ) -> None: ...
-    def memory_bytes(self, length: int, width: int, heads: int) -> int: ...
-    def memorise(
-        self, first: _Floats, second: _Floats | None, bias: _Floats | None, heads: int, memory: _Bytes
+    def packed_kv_bytes(self, length: int, width: int, heads: int) -> int: ...
+    def pack_kv(
+        self, first: _Floats, second: _Floats | None, bias: _Floats | None, heads: int, packed_kv: _Bytes
     ) -> None: ...
-    def attend(
-        self, queries: _Floats, heads: int, memory: _Bytes, lengths: _Indices, slots: _Indices, out: _Floats
+    def attention(
+        self, queries: _Floats, heads: int, cache: _Bytes, lengths: _Indices, windows: _Indices, out: _Floats
     ) -> None: ...
-    def weigh(self, queries: _Floats, heads: int, head: int, memory: _Bytes, out: _Floats) -> None: ...
-    def attend_causally(
+    def attention_weights(
+        self, queries: _Floats, heads: int, head: int, packed_kv: _Bytes, out: _Floats
+    ) -> None: ...
+    def causal_attention(
         self,
         qkv: _Floats,
         heads: int,
         cache: _Bytes,
-        ancestry: _Indices,
+        indirection: _Indices,
         slots: _Indices,
         positions: _Indices,
         out: _Floats,
     ) -> None: ...
-    def summarise(
+    def topk_logsumexp(
         self, values: _Floats, spans: _Indices, log_sums: _Floats, top_values: _Floats, top_columns: _Indices
     ) -> None: ...
     def band_powers(
-        self, signal: _Floats, hop: int, order: _Indices, first: _Map, second: _Map, bands: _Map, out: _Floats
+        self,
+        signal: _Floats,
+        hop: int,
+        order: _Indices,
+        first: _BandedMatrix,
+        second: _BandedMatrix,
+        bands: _BandedMatrix,
+        out: _Floats,
     ) -> None: ...
-    def rehearse(self, work: Callable[[], object]) -> tuple[int, int, float, float]: ...
-    def saturate(self, rounds: int) -> float: ...
-    def add_up(self, values: _Floats) -> float: ...
+    def measure_work_span(self, work: Callable[[], object]) -> tuple[int, int, float, float]: ...
+    def probe_compute(self, rounds: int) -> float: ...
+    def probe_bandwidth(self, values: _Floats) -> float: ...

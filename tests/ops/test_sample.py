@@ -18,7 +18,7 @@ BEST_FIRST = {
 PRESENT = {family: [name for name in names if name in SETS] for family, names in BEST_FIRST.items()}
 
 
-def heard(model, sample):
+def transcribed_words(model, sample):
     return words(model.transcribe(sample, beam_size=1, language="en").text)
 
 
@@ -35,7 +35,7 @@ def test_a_kernel_set_transcribes(monkeypatch, sample, name, precision):
     monkeypatch.setenv("STAPES_ISA", name)
     model = stapes.load("tiny", precision=precision)
     assert (model.kernels, model.precision) == (name, precision)
-    assert heard(model, sample) == SAMPLE_WORDS
+    assert transcribed_words(model, sample) == SAMPLE_WORDS
 
 
 def test_numpy_transcribes_with_a_warning(monkeypatch, sample):
@@ -43,7 +43,7 @@ def test_numpy_transcribes_with_a_warning(monkeypatch, sample):
     with pytest.warns(stapes.StapesWarning, match="slow NumPy path.*unset STAPES_ISA"):
         model = stapes.load("tiny")
     assert (model.kernels, model.precision) == ("numpy", "f32")
-    assert heard(model, sample) == SAMPLE_WORDS
+    assert transcribed_words(model, sample) == SAMPLE_WORDS
 
 
 def test_the_best_set_is_the_default(monkeypatch):

@@ -45,12 +45,12 @@ class Limits(NamedTuple):
 
 
 def measure_limits(ops: NativeOps, rounds: int) -> Limits:
-    operations = ops.kernels.saturate(_SATURATION_ROUNDS)
+    operations = ops.kernels.probe_compute(_SATURATION_ROUNDS)
     values = reserve(_MEMORY_PROBE_BYTES, huge_pages=True).view(np.float32)
     values[:] = 1
     return Limits(
-        operations / _best_seconds(lambda: ops.kernels.saturate(_SATURATION_ROUNDS), rounds),
-        values.nbytes / _best_seconds(lambda: ops.kernels.add_up(values), rounds),
+        operations / _best_seconds(lambda: ops.kernels.probe_compute(_SATURATION_ROUNDS), rounds),
+        values.nbytes / _best_seconds(lambda: ops.kernels.probe_bandwidth(values), rounds),
     )
 
 

@@ -16,7 +16,10 @@ Tensor: TypeAlias = Any
 Matrix: TypeAlias = Any
 """A weight matrix of (outputs, inputs), in the form that its back end multiplies best."""
 Cache: TypeAlias = Any
-"""Keys and values, in a form that only their back end reads."""
+"""One layer's KV cache, in a form that only its back end reads.
+
+The cross-attention cache is indexed by window, and the self-attention cache by slot, one for each beam.
+"""
 
 
 class Norm(NamedTuple):
@@ -30,29 +33,31 @@ class Linear(NamedTuple):
 
 
 class DecodeBatch(NamedTuple):
-    """Where each row of the decoder's input stands."""
+    """Says where each row of the decoder's input reads and writes the KV caches."""
 
     positions: Indices
     """The position of the row's first token."""
     windows: Indices
-    """The slot of the audio that the row hears."""
+    """The window of the cross-attention cache that the row attends to."""
     slots: Indices
-    """The slot of the text cache that the row writes."""
+    """The slot of the self-attention cache that the row writes."""
     indirection: Indices
-    """(slots, context): the slot that holds each position of a slot's text, so that beams copy nothing."""
+    """(slots, context): the slot that holds each position of a beam, so that beams copy nothing."""
 
 
 class TopK(NamedTuple):
-    """Of each span of each row: (rows, spans), then (rows, spans, best) twice, greatest first."""
+    """Holds the logsumexp and the k greatest values of each span of each row."""
 
     log_sums: Floats
+    """(rows, spans)"""
     top_values: Floats
+    """(rows, spans, k), greatest first."""
     top_columns: Indices
-    """-1 where a span has too few finite values."""
+    """(rows, spans, k), with -1 where a span has too few finite values."""
 
 
 class Ops(Protocol):
-    """What the network needs. Every operation returns its result, so that it can be traced."""
+    """The operations that the network needs. Each returns its result, so that it can be traced."""
 
     def linear(
         self,
@@ -62,33 +67,40 @@ class Ops(Protocol):
         norm: Norm | None = None,
         gelu: bool = False,
         residual: Tensor | None = None,
-    ) -> Tensor: ...
+    ) -> Tensor:
+        """Return `gelu(norm(x) @ matrix.T + bias) + residual`, without the steps that are not asked for."""
 
     def conv(self, x: Tensor, layer: Linear, *, stride: int) -> Tensor:
-        """GELU of a zero-padded convolution of three steps along `count`. Inputs are (step, channel)."""
+        """Return the GELU of a zero-padded convolution of width 3 along `count`.
 
-    def norm(self, x: Tensor, norm: Norm) -> Tensor: ...
+        The inputs of the layer's matrix are ordered (tap, channel).
+        """
+
+    def norm(self, x: Tensor, norm: Norm) -> Tensor:
+        """Return the layer norm of `x` over its width."""
 
     def add_positions(self, x: Tensor, sources: Indices, positional: Tensor, positions: Indices) -> Tensor:
-        """x[:, sources] + positional[positions]."""
+        """Return `x[:, sources] + positional[positions]`."""
 
-    def embed(self, tokens: Indices, table: Matrix, positional: Tensor, rows: DecodeBatch) -> Tensor: ...
+    def embed(self, tokens: Indices, table: Matrix, positional: Tensor, batch: DecodeBatch) -> Tensor: ...
 
     def concat(self, x: Tensor, more: Tensor) -> Tensor:
-        """Each row, followed along `count` by the same (count, width) values."""
+        """Return each row of `x` followed along `count` by `more`, which is (count, width)."""
 
     def attention(
         self, qkv: Tensor, heads: int, bias: Floats | None, more_kv: Tensor | None = None
     ) -> Tensor:
-        """Every position attends to every other and to `more_kv`, with `bias` added to each key's score."""
+        """Attend from each position to all and to `more_kv`, adding `bias` to each key's score."""
 
-    def self_attention(self, qkv: Tensor, heads: int, rows: DecodeBatch, cache: Cache | None) -> Tensor:
-        """Causal attention. With a cache, the new keys and values join those of earlier calls."""
+    def self_attention(self, qkv: Tensor, heads: int, batch: DecodeBatch, cache: Cache | None) -> Tensor:
+        """Attend causally. With a KV cache, the new keys and values join those of earlier calls."""
 
-    def store_kv(self, kv: Tensor, heads: int, bias: Floats | None, cache: Cache | None, slot: int) -> Cache:
-        """Keep the rows' keys and values in the slots from `slot` on, in a new cache if none is given."""
+    def store_kv(
+        self, kv: Tensor, heads: int, bias: Floats | None, cache: Cache | None, window: int
+    ) -> Cache:
+        """Store each row's cross-attention keys and values from `window` on, in a new cache if need be."""
 
-    def cross_attention(self, query: Tensor, heads: int, rows: DecodeBatch, cache: Cache) -> Tensor: ...
+    def cross_attention(self, query: Tensor, heads: int, batch: DecodeBatch, cache: Cache) -> Tensor: ...
 
 
 class HostOps(Ops, Protocol):
@@ -96,22 +108,22 @@ class HostOps(Ops, Protocol):
 
     def self_kv_cache(self, slots: int, context: int, width: int) -> Cache: ...
 
-    def cross_kv_cache(self, slots: int, length: int, width: int, heads: int) -> Cache: ...
+    def cross_kv_cache(self, windows: int, length: int, width: int, heads: int) -> Cache: ...
 
     def cross_kv_bytes(self, length: int, width: int, heads: int) -> int:
-        """The size of one slot of an audio cache."""
+        """Return the size of one window of a cross-attention cache."""
 
-    def attention_weights(self, query: Floats, heads: int, head: int, cache: Cache, slot: int) -> Floats:
-        """(count, keys): how one head of a (count, width) query weighs the audio in a slot."""
+    def attention_weights(self, query: Floats, heads: int, head: int, cache: Cache, window: int) -> Floats:
+        """Return the weights (count, keys) that one head of a (count, width) query gives to a window."""
 
-    def topk_logsumexp(self, values: Floats, spans: Indices, best: int) -> TopK:
-        """`spans` is (rows, spans, 2): the begin and end of each."""
+    def topk_logsumexp(self, values: Floats, spans: Indices, k: int) -> TopK:
+        """Return the top `k` and the logsumexp of each span. `spans` is (rows, spans, 2): begin and end."""
 
     def band_powers(self, signal: Floats, bank: FilterBank) -> Floats:
-        """(frames, bands)"""
+        """Return the power spectrogram of `signal` through a filter bank, as (frames, bands)."""
 
     def record(self, function: Callable[[], Floats]) -> Callable[[], Floats]:
-        """A quicker way to call `function` again and again.
+        """Return a quicker way to call `function` again and again, as a CUDA graph is replayed.
 
         It may only call operations, on arrays that it keeps alive and whose contents alone change.
         A result is valid until the next call of any recorded function.

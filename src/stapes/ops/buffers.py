@@ -16,7 +16,7 @@ _HUGE_PAGE = 2 << 20
 
 
 def reserve(size: int, *, huge_pages: bool) -> Block:
-    """Zeros that take memory only once they are touched. Huge pages suit what is touched densely."""
+    """Return zeros that take memory only once they are touched. Huge pages suit what is touched densely."""
     huge_pages = huge_pages and size >= _HUGE_PAGE
     alignment = _HUGE_PAGE if huge_pages else _CACHE_LINE
     if size < 16 * mmap.PAGESIZE:
@@ -51,7 +51,7 @@ class Arena:
             block = reserve(size, huge_pages=True)
             free.append(block.__array_interface__["data"][0])
             self._blocks[size].append((free[0], block))
-        return np.asarray(_Loan(self, free, shape, kind.str))
+        return np.asarray(_Lease(self, free, shape, kind.str))
 
     def reclaim(self) -> None:
         """Treat every block as free, even those that arrays still point to."""
@@ -60,7 +60,7 @@ class Arena:
             self._free[size] = [address for address, _ in reversed(blocks)]
 
 
-class _Loan:
+class _Lease:
     __slots__ = ("__array_interface__", "_address", "_arena", "_free")
 
     def __init__(self, arena: Arena, free: list[int], shape: tuple[int, ...], typestr: str) -> None:

@@ -1,4 +1,4 @@
-"""What this machine offers: its kernel set and its cores."""
+"""Chooses the kernel set for this CPU, and counts the cores that the process may use."""
 
 import math
 import os
@@ -11,7 +11,7 @@ NUMPY = "numpy"
 
 
 def kernel_sets() -> dict[str, tuple[str, ...]]:
-    """The compiled sets that this CPU can run, fastest first, with their precisions."""
+    """Return the compiled sets that this CPU can run, fastest first, with their precisions."""
     try:
         import stapes._kernels
     except ModuleNotFoundError:
@@ -20,7 +20,7 @@ def kernel_sets() -> dict[str, tuple[str, ...]]:
 
 
 def choose_kernel_set(precision: Precision) -> str:
-    """The fastest set, or the fastest of the family that STAPES_ISA names."""
+    """Return the fastest set, or the fastest of the family that STAPES_ISA names."""
     sets = kernel_sets() | {NUMPY: ("int8", "f32")}
     wanted = os.environ.get("STAPES_ISA", "").strip().lower()
     names = [name for name in sets if wanted in ("", name, name.partition("-")[0])]
@@ -35,7 +35,7 @@ def choose_kernel_set(precision: Precision) -> str:
 
 
 def usable_cores(root: Path = Path("/")) -> int:
-    """The cores that this process may run on, within its control group's quota.
+    """Count the cores that this process may run on, within its control group's quota.
 
     Two hardware threads of one core share its vector units, so they count once.
     """
@@ -48,7 +48,7 @@ def usable_cores(root: Path = Path("/")) -> int:
 
 
 def _quotas(root: Path) -> list[int]:
-    """The limits, in cores, of this process's control groups and of those above them."""
+    """Return the limits, in cores, of this process's control groups and of those above them."""
     limits = []
     for line in _read(root / "proc/self/cgroup").splitlines():
         _, controllers, path = line.split(":", 2)

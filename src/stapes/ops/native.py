@@ -15,8 +15,7 @@ from stapes.options import Precision
 PACKING_ROWS = 64
 """Pieces of a matrix with multiples of this many rows can be packed apart and joined."""
 
-_RUN = 64
-_BLOCK = 32
+_PADDING, _QUANT_BLOCK = 64, 32  # as in kernels/kernel_set.h
 # In float a group is a cache block: 128 kB of the widest panel.
 _FLOAT_GROUPS = {"f32": 512, "bf16": 1024}
 
@@ -28,15 +27,16 @@ class PackedMatrix(NamedTuple):
     group: int
     """How many consecutive inputs share a scale."""
     bits: int = 0
-    """4 or 5 if the weights are as they were quantised, and 0 if they have the precision's own type."""
+    """4 or 5 if the weights are as they were quantized, and 0 if they have the precision's own type."""
     screened: int = 0
-    """Of so many outputs, from the first, all but the greatest few hundred of a row are only estimated."""
+    """How many leading outputs are screened: a product only estimates all but their greatest few hundred."""
 
 
 class CrossKVCache(NamedTuple):
-    memory: Block
-    """(slots, bytes)"""
+    packed_kv: Block
+    """(windows, bytes)"""
     lengths: Indices
+    """The number of keys in each window."""
 
 
 class NativeOps:
@@ -47,25 +47,28 @@ class NativeOps:
         self._arena = Arena()
         self._recorded_arena = Arena()
 
-    def pack(self, matrix: Floats, group: int | None = None) -> PackedMatrix:
+    def pack(self, matrix: Floats) -> PackedMatrix:
         outputs, inputs = matrix.shape
-        group = group or _FLOAT_GROUPS.get(self.precision, _whole_runs(inputs))
+        group = _FLOAT_GROUPS.get(self.precision, _padded(inputs))
         data = reserve(self.kernels.packed_bytes(outputs, inputs, group), huge_pages=False)
         self.kernels.pack(matrix, group, data)
         return PackedMatrix(data, outputs, inputs, group)
 
     def pack_blocks(self, levels: Block, scales: Floats, floors: Floats, bits: int) -> PackedMatrix:
-        """The matrix of `levels * scales + floors`, where each 32 levels in a row share the other two."""
+        """Pack the matrix `levels * scales + floors`, where each 32 levels in a row share the other two."""
         outputs, inputs = levels.shape
-        data = reserve(self.kernels.packed_bytes(outputs, inputs, _BLOCK, bits), huge_pages=False)
+        data = reserve(self.kernels.packed_bytes(outputs, inputs, _QUANT_BLOCK, bits), huge_pages=False)
         self.kernels.pack_blocks(levels, scales, floors, bits, data)
-        return PackedMatrix(data, outputs, inputs, _BLOCK, bits)
+        return PackedMatrix(data, outputs, inputs, _QUANT_BLOCK, bits)
 
     def pack_screened(
         self, pieces: Iterable[Floats], outputs: int, screened: int, mean: Floats
     ) -> PackedMatrix:
-        """For a product that goes into a softmax. `mean` is that of the screened rows."""
-        group, first = _whole_runs(len(mean)), 0
+        """Pack a matrix whose product goes into a softmax, from pieces of its rows.
+
+        `mean` is the mean of the first `screened` rows. kernels/matmul/screened.h has the method.
+        """
+        group, first = _padded(len(mean)), 0
         data = reserve(self.kernels.packed_bytes(outputs, len(mean), group, 0, screened), huge_pages=False)
         for rows in pieces:
             self.kernels.pack_screened(rows, first, mean, outputs, group, screened, data)
@@ -89,13 +92,13 @@ class NativeOps:
         _, count, channels = x.shape
         padded = self._arena.empty((count + 2, channels))
         padded[0] = padded[-1] = 0
-        # The three steps under the filter lie side by side, so overlapping rows make it a plain product.
+        # The filter's three taps lie side by side, so overlapping rows give im2col without a copy.
         shape = (-(-count // stride), 3 * channels)
-        steps: Floats = np.ndarray(shape, np.float32, padded, strides=(stride * channels * 4, 4))
-        out = self._arena.empty((len(x), len(steps), layer.matrix.outputs))
+        patches: Floats = np.ndarray(shape, np.float32, padded, strides=(stride * channels * 4, 4))
+        out = self._arena.empty((len(x), len(patches), layer.matrix.outputs))
         for row, result in zip(x, out, strict=True):
             padded[1:-1] = row
-            self._multiply(steps, layer, None, True, None, result)
+            self._multiply(patches, layer, None, True, None, result)
         return out
 
     def _multiply(
@@ -133,11 +136,11 @@ class NativeOps:
         np.add(x[:, sources[plain:]], positional[positions[plain:]], out=out[:, plain:])
         return out
 
-    def embed(self, tokens: Indices, table: PackedMatrix, positional: Floats, rows: DecodeBatch) -> Floats:
+    def embed(self, tokens: Indices, table: PackedMatrix, positional: Floats, batch: DecodeBatch) -> Floats:
         out = self._arena.empty((*tokens.shape, table.inputs))
         data, entries, _, group, bits, screened = table
         self.kernels.embed(
-            tokens.reshape(-1), data, entries, group, positional, rows.positions, _flat(out), bits, screened
+            tokens.reshape(-1), data, entries, group, positional, batch.positions, _flat(out), bits, screened
         )
         return out
 
@@ -154,16 +157,16 @@ class NativeOps:
         cache = self.store_kv(qkv[..., width:], heads, bias, None, 0, more_kv)
         return self._attend(qkv[..., :width], heads, np.arange(len(qkv), dtype=np.int32), cache)
 
-    def self_attention(self, qkv: Floats, heads: int, rows: DecodeBatch, cache: Block | None) -> Floats:
-        batch, count, width = len(qkv), qkv.shape[1], qkv.shape[2] // 3
+    def self_attention(self, qkv: Floats, heads: int, batch: DecodeBatch, cache: Block | None) -> Floats:
+        rows, count, width = len(qkv), qkv.shape[1], qkv.shape[2] // 3
         if cache is None:
-            cache, slots = self.self_kv_cache(batch, count, width), np.arange(batch, dtype=np.int32)
-            rows = DecodeBatch(
-                np.zeros_like(slots), rows.windows, slots, np.repeat(slots[:, None], count, axis=1)
+            cache, slots = self.self_kv_cache(rows, count, width), np.arange(rows, dtype=np.int32)
+            batch = DecodeBatch(
+                np.zeros_like(slots), batch.windows, slots, np.repeat(slots[:, None], count, axis=1)
             )
-        out = self._arena.empty((batch, count, width))
-        self.kernels.attend_causally(
-            _flat(qkv), heads, cache, rows.indirection, rows.slots, rows.positions, _flat(out)
+        out = self._arena.empty((rows, count, width))
+        self.kernels.causal_attention(
+            _flat(qkv), heads, cache, batch.indirection, batch.slots, batch.positions, _flat(out)
         )
         return out
 
@@ -173,51 +176,49 @@ class NativeOps:
         heads: int,
         bias: Floats | None,
         cache: CrossKVCache | None,
-        slot: int,
+        window: int,
         more: Floats | None = None,
     ) -> CrossKVCache:
         length, width = kv.shape[1] + (0 if more is None else len(more)), kv.shape[2] // 2
         if cache is None:
-            shape = (slot + len(kv), self.cross_kv_bytes(length, width, heads))
+            shape = (window + len(kv), self.cross_kv_bytes(length, width, heads))
             cache = CrossKVCache(self._arena.empty(shape, np.uint8), np.zeros(shape[0], np.int32))
-        for index, row in enumerate(kv, slot):
-            self.kernels.memorise(row, more, bias, heads, cache.memory[index])
+        for index, row in enumerate(kv, window):
+            self.kernels.pack_kv(row, more, bias, heads, cache.packed_kv[index])
             cache.lengths[index] = length
         return cache
 
-    def cross_attention(self, query: Floats, heads: int, rows: DecodeBatch, cache: CrossKVCache) -> Floats:
-        return self._attend(query, heads, rows.windows, cache)
+    def cross_attention(self, query: Floats, heads: int, batch: DecodeBatch, cache: CrossKVCache) -> Floats:
+        return self._attend(query, heads, batch.windows, cache)
 
-    def _attend(self, query: Floats, heads: int, slots: Indices, cache: CrossKVCache) -> Floats:
+    def _attend(self, query: Floats, heads: int, windows: Indices, cache: CrossKVCache) -> Floats:
         out = self._arena.empty(query.shape)
-        self.kernels.attend(_flat(query), heads, cache.memory, cache.lengths, slots, _flat(out))
+        self.kernels.attention(_flat(query), heads, cache.packed_kv, cache.lengths, windows, _flat(out))
         return out
 
     def attention_weights(
-        self, query: Floats, heads: int, head: int, cache: CrossKVCache, slot: int
+        self, query: Floats, heads: int, head: int, cache: CrossKVCache, window: int
     ) -> Floats:
-        out = self._arena.empty((len(query), int(cache.lengths[slot])))
-        self.kernels.weigh(query, heads, head, cache.memory[slot], out)
+        out = self._arena.empty((len(query), int(cache.lengths[window])))
+        self.kernels.attention_weights(query, heads, head, cache.packed_kv[window], out)
         return out
 
     def self_kv_cache(self, slots: int, context: int, width: int) -> Block:
         entry_bytes = 2 * width * (4 if self.precision == "f32" else 2)
         return reserve(slots * context * entry_bytes, huge_pages=False).reshape(slots, context, entry_bytes)
 
-    def cross_kv_cache(self, slots: int, length: int, width: int, heads: int) -> CrossKVCache:
-        memory = reserve(slots * self.cross_kv_bytes(length, width, heads), huge_pages=True)
-        return CrossKVCache(memory.reshape(slots, -1), np.zeros(slots, np.int32))
+    def cross_kv_cache(self, windows: int, length: int, width: int, heads: int) -> CrossKVCache:
+        packed_kv = reserve(windows * self.cross_kv_bytes(length, width, heads), huge_pages=True)
+        return CrossKVCache(packed_kv.reshape(windows, -1), np.zeros(windows, np.int32))
 
     def cross_kv_bytes(self, length: int, width: int, heads: int) -> int:
-        return self.kernels.memory_bytes(length, width, heads)
+        return self.kernels.packed_kv_bytes(length, width, heads)
 
-    def topk_logsumexp(self, values: Floats, spans: Indices, best: int) -> TopK:
-        shape = (*spans.shape[:2], best)
-        summary = TopK(
-            np.empty(shape[:2], np.float32), np.empty(shape, np.float32), np.empty(shape, np.int32)
-        )
-        self.kernels.summarise(values, spans, *summary)
-        return summary
+    def topk_logsumexp(self, values: Floats, spans: Indices, k: int) -> TopK:
+        shape = (*spans.shape[:2], k)
+        top = TopK(np.empty(shape[:2], np.float32), np.empty(shape, np.float32), np.empty(shape, np.int32))
+        self.kernels.topk_logsumexp(values, spans, *top)
+        return top
 
     def band_powers(self, signal: Floats, bank: FilterBank) -> Floats:
         out = np.empty((bank.count_frames(signal), len(bank.filters)), np.float32)
@@ -225,7 +226,7 @@ class NativeOps:
         return out
 
     def record(self, function: Callable[[], Floats]) -> Callable[[], Floats]:
-        # Recordings never run at once, so they all draw on the same blocks.
+        # Recorded programs never run at once, so they all draw on the same blocks.
         self._recorded_arena.reclaim()
         usual, self._arena = self._arena, self._recorded_arena
         self.kernels.start_recording()
@@ -233,11 +234,11 @@ class NativeOps:
             result = function()
         finally:
             program, self._arena = self.kernels.stop_recording(), usual
-        return _Replay(program, result, function)
+        return _RecordedCall(program, result, function)
 
 
 @dataclass(frozen=True)
-class _Replay:
+class _RecordedCall:
     program: "_kernels.Program"
     result: Floats
     source: Callable[[], Floats]
@@ -248,8 +249,8 @@ class _Replay:
         return self.result
 
 
-def _whole_runs(inputs: int) -> int:
-    return -(-inputs // _RUN) * _RUN
+def _padded(inputs: int) -> int:
+    return -(-inputs // _PADDING) * _PADDING
 
 
 def _flat(x: Floats) -> Floats:

@@ -40,8 +40,8 @@ class NumpyOps:
 
     def conv(self, x: Tensor, layer: Linear, *, stride: int) -> Tensor:
         padded = np.pad(x, ((0, 0), (1, 1), (0, 0)))
-        steps = [padded[:, step : step + x.shape[1] : stride] for step in range(3)]
-        return self.linear(np.concatenate(steps, axis=-1), layer, gelu=True)
+        taps = [padded[:, tap : tap + x.shape[1] : stride] for tap in range(3)]
+        return self.linear(np.concatenate(taps, axis=-1), layer, gelu=True)
 
     def norm(self, x: Tensor, norm: Norm) -> Tensor:
         centred = x - x.mean(axis=-1, keepdims=True)
@@ -51,8 +51,8 @@ class NumpyOps:
     def add_positions(self, x: Tensor, sources: Indices, positional: Tensor, positions: Indices) -> Tensor:
         return x[:, sources] + positional[positions]
 
-    def embed(self, tokens: Indices, table: Tensor, positional: Tensor, rows: DecodeBatch) -> Tensor:
-        return table[tokens] + positional[rows.positions[:, None] + np.arange(tokens.shape[1])]
+    def embed(self, tokens: Indices, table: Tensor, positional: Tensor, batch: DecodeBatch) -> Tensor:
+        return table[tokens] + positional[batch.positions[:, None] + np.arange(tokens.shape[1])]
 
     def concat(self, x: Tensor, more: Tensor) -> Tensor:
         return np.stack([np.concatenate([row, more]) for row in x])
@@ -63,68 +63,72 @@ class NumpyOps:
         queries, kv = np.split(qkv, [qkv.shape[-1] // 3], axis=-1)
         kv = kv if more_kv is None else self.concat(kv, more_kv)
         return np.stack(
-            [_attend(query, heard, heads, bias) for query, heard in zip(queries, kv, strict=True)]
+            [_attend(query, row_kv, heads, bias) for query, row_kv in zip(queries, kv, strict=True)]
         )
 
-    def self_attention(self, qkv: Tensor, heads: int, rows: DecodeBatch, cache: Tensor | None) -> Tensor:
+    def self_attention(self, qkv: Tensor, heads: int, batch: DecodeBatch, cache: Tensor | None) -> Tensor:
         count, width = qkv.shape[1], qkv.shape[2] // 3
         results = []
         for index, row in enumerate(qkv):
             kv = row[:, width:]
             if cache is not None:
-                slot, end = rows.slots[index], rows.positions[index] + count
+                slot, end = batch.slots[index], batch.positions[index] + count
                 cache[slot, end - count : end] = kv
-                kv = cache[rows.indirection[slot, :end], np.arange(end)]
-            future = np.triu(np.full((count, len(kv)), -np.inf, qkv.dtype), len(kv) - count + 1)
-            results.append(_attend(row[:, :width], kv, heads, future))
+                kv = cache[batch.indirection[slot, :end], np.arange(end)]
+            causal_mask = np.triu(np.full((count, len(kv)), -np.inf, qkv.dtype), len(kv) - count + 1)
+            results.append(_attend(row[:, :width], kv, heads, causal_mask))
         return np.stack(results)
 
     def store_kv(
-        self, kv: Tensor, heads: int, bias: Floats | None, cache: CrossKVCache | None, slot: int
+        self, kv: Tensor, heads: int, bias: Floats | None, cache: CrossKVCache | None, window: int
     ) -> CrossKVCache:
         cache = {} if cache is None else cache
-        cache.update({slot + index: (row, bias) for index, row in enumerate(kv)})
+        cache.update({window + index: (row, bias) for index, row in enumerate(kv)})
         return cache
 
-    def cross_attention(self, query: Tensor, heads: int, rows: DecodeBatch, cache: CrossKVCache) -> Tensor:
-        heard = [cache[int(window)] for window in rows.windows]
-        return np.stack([_attend(row, kv, heads, bias) for row, (kv, bias) in zip(query, heard, strict=True)])
+    def cross_attention(self, query: Tensor, heads: int, batch: DecodeBatch, cache: CrossKVCache) -> Tensor:
+        cached = [cache[int(window)] for window in batch.windows]
+        return np.stack(
+            [_attend(row, kv, heads, bias) for row, (kv, bias) in zip(query, cached, strict=True)]
+        )
 
     def attention_weights(
-        self, query: Tensor, heads: int, head: int, cache: CrossKVCache, slot: int
+        self, query: Tensor, heads: int, head: int, cache: CrossKVCache, window: int
     ) -> Tensor:
-        kv, bias = cache[slot]
-        return _weigh(np.split(query, heads, axis=-1)[head], np.split(kv, 2 * heads, axis=-1)[head], bias)
+        kv, bias = cache[window]
+        return _attention_weights(
+            np.split(query, heads, axis=-1)[head], np.split(kv, 2 * heads, axis=-1)[head], bias
+        )
 
     def self_kv_cache(self, slots: int, context: int, width: int) -> Tensor:
         return np.zeros((slots, context, 2 * width), np.float32)
 
-    def cross_kv_cache(self, slots: int, length: int, width: int, heads: int) -> CrossKVCache:
+    def cross_kv_cache(self, windows: int, length: int, width: int, heads: int) -> CrossKVCache:
         return {}
 
     def cross_kv_bytes(self, length: int, width: int, heads: int) -> int:
         return length * 2 * width * 4
 
-    def topk_logsumexp(self, values: Floats, spans: Indices, best: int) -> TopK:
+    def topk_logsumexp(self, values: Floats, spans: Indices, k: int) -> TopK:
         shape = spans.shape[:2]
-        summary = TopK(
+        top = TopK(
             np.full(shape, -np.inf, np.float32),
-            np.full((*shape, best), -np.inf, np.float32),
-            np.full((*shape, best), -1, np.int32),
+            np.full((*shape, k), -np.inf, np.float32),
+            np.full((*shape, k), -1, np.int32),
         )
         for row, span in np.ndindex(shape):
             begin, end = spans[row, span]
             part = values[row, begin:end]
             columns = np.flatnonzero(part > -np.inf)
-            if len(columns) > best:
-                columns = columns[part[columns] >= np.partition(part[columns], -best)[-best]]
-            columns = columns[np.argsort(-part[columns], kind="stable")[:best]]
+            if len(columns) > k:
+                columns = columns[part[columns] >= np.partition(part[columns], -k)[-k]]
+            columns = columns[np.argsort(-part[columns], kind="stable")[:k]]
             if len(columns):
                 peak = part[columns[0]]
-                summary.log_sums[row, span] = peak + np.log(np.exp(part - peak).sum())
-                summary.top_values[row, span, : len(columns)] = part[columns]
-                summary.top_columns[row, span, : len(columns)] = begin + columns
-        return summary
+                top.log_sums[row, span] = peak + np.log(np.exp(part - peak).sum())
+                top.top_values[row, span, : len(columns)] = part[columns]
+                top.top_columns[row, span, : len(columns)] = begin + columns
+        return top
 
     def band_powers(self, signal: Floats, bank: FilterBank) -> Floats:
         return band_powers(signal, bank)
@@ -144,13 +148,13 @@ def _gelu(x: Tensor) -> Tensor:
 
 
 def _attend(queries: Tensor, kv: Tensor, heads: int, bias: Tensor | None) -> Tensor:
-    """(count, width) from queries of that shape and keys and values of (length, 2 * width)."""
+    """Attend from (count, width) queries to (length, 2 * width) keys and values."""
     keys, values = np.split(kv, 2, axis=-1)
     parts = zip(*(np.split(part, heads, axis=-1) for part in (queries, keys, values)), strict=True)
-    return np.concatenate([_weigh(q, k, bias) @ v for q, k, v in parts], axis=-1)
+    return np.concatenate([_attention_weights(q, k, bias) @ v for q, k, v in parts], axis=-1)
 
 
-def _weigh(queries: Tensor, keys: Tensor, bias: Tensor | None) -> Tensor:
+def _attention_weights(queries: Tensor, keys: Tensor, bias: Tensor | None) -> Tensor:
     scores = (queries * queries.shape[-1] ** -0.5) @ keys.T
     if bias is not None:
         scores += bias

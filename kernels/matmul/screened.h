@@ -1,5 +1,6 @@
-// A tall matrix whose product matters only where it is greatest, as before a softmax. A sketch of two bits a
-// weight estimates every output, and the few hundred greatest are then worked out from whole bytes.
+// A tall matrix whose product matters only where it is greatest, as the vocabulary's does before a softmax. A sketch
+// of two bits a weight estimates every output, and the few hundred greatest are then worked out from whole bytes.
+// Its nearest relative is SVD-softmax (Shim et al., 2017), which estimates with a low rank in place of few bits.
 #pragma once
 
 #include "linear.h"
@@ -9,15 +10,15 @@ namespace {
 
 // The layout is: the mean of the screened rows; their sketch, in panels; every row as bytes; and two ordinary
 // matrices, of the head and of the rows after the screened ones. The first three are rotated. In the second and
-// third a row has a scale, and its own share of the mean is taken out.
+// third a row has a scale, and its projection on the mean is taken out.
 //
 // The head is the first few of the screened rows, which are not estimated after all. In a vocabulary they are the
 // commonest words, whose rows are twice as long as the rest, and so err twice as much.
 template <class V, class Bytes>
-class Screened {
+class ScreenedWeights {
   using P = Panel<V, Bytes>;
   using Sum = typename Bytes::Sum;
-  using Ordinary = Weights<V, Bytes>;
+  using Ordinary = PanelWeights<V, Bytes>;
   // A byte of the sketch holds four levels, so one step of a panel spans this many inputs.
   static constexpr int kStepDepth = 16;
   static constexpr float kMiddleLevel = 1.5f;
@@ -26,37 +27,37 @@ class Screened {
  public:
   const int depth;
 
-  explicit Screened(const Packed& matrix)
-      : depth(round_up(matrix.depth, kRun)),
-        head_(matrix.screened / kRowsPerHeadRow / kRun * kRun),
+  explicit ScreenedWeights(const PackedMatrix& matrix)
+      : depth(round_up(matrix.depth, kPadding)),
+        head_(matrix.screened / kRowsPerHeadRow / kPadding * kPadding),
         panel_bytes_((depth / kStepDepth + 2) * P::step_bytes),
         row_bytes_(depth + 2 * sizeof(float)),
         sketch_at_(depth * sizeof(float)),
         rows_at_(sketch_at_ + (matrix.screened - head_) / P::columns * panel_bytes_),
         ordinary_at_((rows_at_ + matrix.outputs * row_bytes_ + kCacheLine - 1) / kCacheLine * kCacheLine) {}
 
-  static size_t packed_bytes(const Packed& matrix) {
-    const Screened layout(matrix);
+  static size_t packed_bytes(const PackedMatrix& matrix) {
+    const ScreenedWeights layout(matrix);
     return layout.ordinary_at(matrix, matrix.outputs);
   }
 
   static void pack(Pool& pool, const PackScreenedJob& job) {
-    const Packed& matrix = job.layout;
-    const Screened layout(matrix);
+    const PackedMatrix& matrix = job.layout;
+    const ScreenedWeights layout(matrix);
     float* const mean = reinterpret_cast<float*>(job.packed);
-    layout.turn(job.mean, matrix.depth, mean);
-    const float mean_squares = greater(layout.dot(mean, mean), kLeastPeak);
-    parallel(pool, divide_up(job.count, kRun), layout.depth * sizeof(float), [&](int task, uint8_t* scratch) {
+    layout.rotate(job.mean, matrix.depth, mean);
+    const float mean_squares = greater(layout.dot(mean, mean), kMinAmax);
+    parallel_for(pool, ceil_div(job.count, kPadding), layout.depth * sizeof(float), [&](int task, uint8_t* scratch) {
       float* const row = reinterpret_cast<float*>(scratch);
-      for (int index = task * kRun; index < lesser(job.count, (task + 1) * kRun); ++index) {
-        layout.turn(job.rows + size_t(index) * matrix.depth, matrix.depth, row);
-        const float share = layout.dot(row, mean) / mean_squares;
+      for (int index = task * kPadding; index < lesser(job.count, (task + 1) * kPadding); ++index) {
+        layout.rotate(job.rows + size_t(index) * matrix.depth, matrix.depth, row);
+        const float projection = layout.dot(row, mean) / mean_squares;
         for (int i = 0; i < layout.depth; i += V::lanes)
-          store(row + i, mul_add(V::splat(-share), V::load(mean + i), V::load(row + i)));
+          store(row + i, mul_add(V::splat(-projection), V::load(mean + i), V::load(row + i)));
         const int output = job.first + index;
-        layout.pack_bytes(row, share, job.packed + layout.rows_at_ + output * layout.row_bytes_);
+        layout.pack_bytes(row, projection, job.packed + layout.rows_at_ + output * layout.row_bytes_);
         if (output >= layout.head_ && output < matrix.screened)
-          layout.pack_levels(row, share, job.packed + layout.panel_at(output) + output % P::columns * 4);
+          layout.pack_levels(row, projection, job.packed + layout.panel_at(output) + output % P::columns * 4);
       }
     });
     layout.each_ordinary(matrix, [&](int begin, int end) {
@@ -70,16 +71,16 @@ class Screened {
   // Writes `depth` floats.
   void unpack_row(const uint8_t* packed, int output, float* row) const {
     const uint8_t* const bytes = packed + rows_at_ + output * row_bytes_;
-    const V scale = V::splat(read<float>(bytes + depth)), share = V::splat(share_of(bytes));
+    const V scale = V::splat(read<float>(bytes + depth)), projection = V::splat(projection_of(bytes));
     each_vector(bytes, [&](int, int i, V x) {
-      store(row + i, mul_add(x, scale, share * V::load(reinterpret_cast<const float*>(packed) + i)));
+      store(row + i, mul_add(x, scale, projection * V::load(reinterpret_cast<const float*>(packed) + i)));
     });
-    for (int i = 0; i < depth; i += kRun) rotate_run<true, V>(row + i, row + i);
+    for (int i = 0; i < depth; i += kHadamardBlock) rotate_block<true, V>(row + i, row + i);
   }
 
   // Takes a norm, and no bias, GELU or residual.
   static void multiply(Pool& pool, const LinearJob& job) {
-    const Screened layout(job.weight);
+    const ScreenedWeights layout(job.weight);
     layout.each_ordinary(job.weight, [&](int begin, int end) {
       LinearJob part = job;
       part.weight = {job.weight.data + layout.ordinary_at(job.weight, begin), end - begin, job.weight.depth,
@@ -88,36 +89,38 @@ class Screened {
       Linear<V, Bytes, Ordinary>::run(pool, part);
     });
 
-    const size_t turned_bytes = layout.depth * sizeof(float), item_bytes = layout.item_bytes();
-    uint8_t* const shared = shared_scratch(pool, job.rows * (turned_bytes + item_bytes + sizeof(Facts)));
-    const Inputs inputs{reinterpret_cast<float*>(shared), shared + job.rows * turned_bytes,
-                        reinterpret_cast<Facts*>(shared + job.rows * (turned_bytes + item_bytes))};
-    parallel(pool, job.rows, turned_bytes,
-             [&](int row, uint8_t* scratch) { layout.prepare(job, inputs, row, reinterpret_cast<float*>(scratch)); });
+    const size_t rotated_bytes = layout.depth * sizeof(float), item_bytes = layout.item_bytes();
+    uint8_t* const shared = shared_scratch(pool, job.rows * (rotated_bytes + item_bytes + sizeof(RowStats)));
+    const Inputs inputs{reinterpret_cast<float*>(shared), shared + job.rows * rotated_bytes,
+                        reinterpret_cast<RowStats*>(shared + job.rows * (rotated_bytes + item_bytes))};
+    parallel_for(pool, job.rows, rotated_bytes, [&](int row, uint8_t* scratch) {
+      layout.prepare(job, inputs, row, reinterpret_cast<float*>(scratch));
+    });
 
     // With many threads, shorter streams than this would spend their time starting.
     constexpr size_t kLeastTaskBytes = 64 << 10;
     const int panels = (job.weight.screened - layout.head_) / P::columns;
     const int strips = lesser(8 * thread_count(pool), int(panels * layout.panel_bytes_ / kLeastTaskBytes) + 1);
-    parallel(pool, strips, 0, [&](int strip, uint8_t*) {
-      for (int panel = cut(panels, strips, strip); panel < cut(panels, strips, strip + 1); ++panel)
+    parallel_for(pool, strips, 0, [&](int strip, uint8_t*) {
+      for (int panel = split_point(panels, strips, strip); panel < split_point(panels, strips, strip + 1); ++panel)
         layout.estimate(job, inputs, layout.head_ + panel * P::columns);
     });
-    parallel(pool, job.rows, job.weight.screened * sizeof(int32_t),
-             [&](int row, uint8_t* scratch) { layout.refine(job, inputs, row, reinterpret_cast<int32_t*>(scratch)); });
+    parallel_for(pool, job.rows, job.weight.screened * sizeof(int32_t), [&](int row, uint8_t* scratch) {
+      layout.refine(job, inputs, row, reinterpret_cast<int32_t*>(scratch));
+    });
   }
 
  private:
-  struct Facts {
+  struct RowStats {
     float scale;
     int32_t sum;
-    float with_mean;
+    float dot_mean;
   };
-  // Each row of x rotated, the same as bytes, and its facts.
+  // Each row of x rotated, the same as bytes, and its statistics.
   struct Inputs {
-    float* turned;
+    float* rotated;
     uint8_t* items;
-    Facts* facts;
+    RowStats* stats;
   };
 
   // The odd line keeps a tile's rows out of one cache set.
@@ -127,36 +130,36 @@ class Screened {
 
   // Calls visit(the first output, the end) for each ordinary matrix.
   template <class Visit>
-  void each_ordinary(const Packed& matrix, Visit visit) const {
+  void each_ordinary(const PackedMatrix& matrix, Visit visit) const {
     if (head_) visit(0, head_);
     visit(matrix.screened, matrix.outputs);
   }
 
-  size_t ordinary_at(const Packed& matrix, int output) const {
+  size_t ordinary_at(const PackedMatrix& matrix, int output) const {
     const int before = output < matrix.screened ? output : output - matrix.screened + head_;
     return ordinary_at_ + Ordinary::packed_bytes({nullptr, before, matrix.depth, matrix.group, 0});
   }
 
-  void turn(const float* row, int width, float* turned) const {
-    memcpy(turned, row, width * sizeof(float));
-    memset(turned + width, 0, (depth - width) * sizeof(float));
-    for (int i = 0; i < depth; i += kRun) rotate_run<false, V>(turned + i, turned + i);
+  void rotate(const float* row, int width, float* rotated) const {
+    memcpy(rotated, row, width * sizeof(float));
+    memset(rotated + width, 0, (depth - width) * sizeof(float));
+    for (int i = 0; i < depth; i += kHadamardBlock) rotate_block<false, V>(rotated + i, rotated + i);
   }
 
   // Four vectors of values are interleaved, so that each is one byte of every lane.
-  void pack_bytes(const float* row, float share, uint8_t* bytes) const {
-    float peak = 1e-30f;
-    for (int i = 0; i < depth; ++i) peak = greater(peak, fabsf(row[i]));
-    const float scale = peak / 127, inverse = 127 / peak;
+  void pack_bytes(const float* row, float projection, uint8_t* bytes) const {
+    float amax = 1e-30f;
+    for (int i = 0; i < depth; ++i) amax = greater(amax, fabsf(row[i]));
+    const float scale = amax / 127, inverse = 127 / amax;
     for (int i = 0; i < depth; ++i) {
       const int within = i % (4 * V::lanes);
       bytes[i - within + within % V::lanes * 4 + within / V::lanes] = uint8_t(lrintf(row[i] * inverse));
     }
     memcpy(bytes + depth, &scale, sizeof scale);
-    memcpy(bytes + depth + sizeof scale, &share, sizeof share);
+    memcpy(bytes + depth + sizeof scale, &projection, sizeof projection);
   }
 
-  float share_of(const uint8_t* bytes) const { return read<float>(bytes + depth + sizeof(float)); }
+  float projection_of(const uint8_t* bytes) const { return read<float>(bytes + depth + sizeof(float)); }
 
   // Calls visit(its place among four, its first input, the vector).
   template <class Visit>
@@ -171,7 +174,7 @@ class Screened {
 
   // A rotated row is near normal, for which the best four even levels lie one deviation apart. The scale keeps
   // the row's length, so that the estimates spread as the true outputs do and their exponentials sum alike.
-  void pack_levels(const float* row, float share, uint8_t* lanes) const {
+  void pack_levels(const float* row, float projection, uint8_t* lanes) const {
     const float squares = sum_row<V>(row, depth, 0, [](V sum, V x) { return mul_add(x, x, sum); });
     const float deviation = sqrtf(squares / float(depth));
     float level_squares = 0;
@@ -187,46 +190,46 @@ class Screened {
     }
     const float scale = sqrtf(squares / level_squares);
     memcpy(lanes, &scale, sizeof scale);
-    memcpy(lanes + P::step_bytes, &share, sizeof share);
+    memcpy(lanes + P::step_bytes, &projection, sizeof projection);
   }
 
   STAPES_INLINE float dot(const float* a, const float* b) const {
     V sum = V::splat(0);
     for (int i = 0; i < depth; i += V::lanes) sum = mul_add(V::load(a + i), V::load(b + i), sum);
-    return sum_of(sum);
+    return reduce_sum(sum);
   }
 
   void prepare(const LinearJob& job, const Inputs& inputs, int row, float* work) const {
     const int width = job.weight.depth;
     const float* x = job.x + row * job.x_stride;
     if (job.norm.gain) {
-      normalise_row<V>(x, width, job.norm, work);
+      layer_norm_row<V>(x, width, job.norm, work);
       x = work;
     }
-    float* const turned = inputs.turned + size_t(row) * depth;
-    Facts& facts = inputs.facts[row];
-    turn(x, width, turned);
-    facts.with_mean = dot(turned, reinterpret_cast<const float*>(job.weight.data));
-    narrow_row<V, LevelProduct<Bytes>, Side::activations>(x, width, depth, work, inputs.items + row * item_bytes(),
-                                                          {&facts.scale, &facts.sum, 1});
+    float* const rotated = inputs.rotated + size_t(row) * depth;
+    RowStats& stats = inputs.stats[row];
+    rotate(x, width, rotated);
+    stats.dot_mean = dot(rotated, reinterpret_cast<const float*>(job.weight.data));
+    quantize_row<V, LevelProduct<Bytes>, Side::activations>(x, width, depth, work, inputs.items + row * item_bytes(),
+                                                            {&stats.scale, &stats.sum, 1});
   }
 
   void estimate(const LinearJob& job, const Inputs& inputs, int first_output) const {
     const uint8_t* const levels = job.weight.data + panel_at(first_output);
-    const int tiles = divide_up(job.rows, Bytes::rows);
+    const int tiles = ceil_div(job.rows, Bytes::rows);
     for (int tile = 0; tile < tiles; ++tile) {
-      const int row = cut(job.rows, tiles, tile);
-      with_constant<Bytes::rows>(cut(job.rows, tiles, tile + 1) - row, [&](auto height) {
+      const int row = split_point(job.rows, tiles, tile);
+      with_constant<Bytes::rows>(split_point(job.rows, tiles, tile + 1) - row, [&](auto height) {
         estimate_tile<decltype(height)::value>(
-            inputs.items + row * item_bytes(), inputs.facts + row, levels,
-            Lookahead::shared<P>(levels, panel_bytes_, levels + panel_bytes_, tile, tiles),
+            inputs.items + row * item_bytes(), inputs.stats + row, levels,
+            Prefetcher::shared<P>(levels, panel_bytes_, levels + panel_bytes_, tile, tiles),
             job.out + row * job.out_stride + first_output, job.out_stride);
       });
     }
   }
 
   template <int Rows>
-  STAPES_FLAT void estimate_tile(const uint8_t* items, const Facts* facts, const uint8_t* levels, Lookahead ahead,
+  STAPES_FLAT void estimate_tile(const uint8_t* items, const RowStats* stats, const uint8_t* levels, Prefetcher ahead,
                                  float* out, size_t out_stride) const {
     constexpr int kVectors = V::tile_vectors;
     const auto each = [](auto body) { unroll<Rows>([&](int r) { unroll<kVectors>([&](int v) { body(r, v); }); }); };
@@ -236,7 +239,7 @@ class Screened {
       do {
         ahead.step<P>();
         unroll<4>([&](int part) {
-          forget_loads();
+          compiler_barrier();
           Sum weights[kVectors];
           unroll<kVectors>([&](int v) {
             weights[v] = Bytes::masked(Bytes::shifted(Bytes::lanes(levels + 4 * V::lanes * v), -2 * part), 0x03030303);
@@ -255,7 +258,7 @@ class Screened {
     Sum sums[Rows][kVectors];
     each([&](int r, int v) { sums[r][v] = Bytes::start(0); });
     if constexpr (kSumsInHalves<Bytes>) {
-      constexpr int kSpan = 2 * kRun;
+      constexpr int kSpan = 128;
       static_assert(kSpan / 2 * 3 * 127 < 32768, "half of a span's products must fit 16 bits");
       do {
         Sum halves[Rows][kVectors];
@@ -269,53 +272,53 @@ class Screened {
     unroll<2>([&](int) { ahead.step<P>(); });
     const float* const scales = reinterpret_cast<const float*>(levels);
     each([&](int r, int v) {
-      const V centred = Bytes::finish(sums[r][v]) - V::splat(kMiddleLevel * float(facts[r].sum));
-      const V scale = V::load(scales + v * V::lanes) * V::splat(facts[r].scale);
-      const V along_mean = V::load(scales + P::columns + v * V::lanes) * V::splat(facts[r].with_mean);
+      const V centred = Bytes::finish(sums[r][v]) - V::splat(kMiddleLevel * float(stats[r].sum));
+      const V scale = V::load(scales + v * V::lanes) * V::splat(stats[r].scale);
+      const V along_mean = V::load(scales + P::columns + v * V::lanes) * V::splat(stats[r].dot_mean);
       store(out + r * out_stride + v * V::lanes, mul_add(centred, scale, along_mean));
     });
   }
 
-  // Deals the outputs into kRun piles, and takes all that reach the lowest of the piles' peaks. That is at
-  // least the greatest kRun, and about 300, without any sorting.
-  static STAPES_FLAT int choose(const float* out, int count, int32_t* chosen) {
-    constexpr int kVectors = kRun / V::lanes;
-    V peaks[kVectors];
-    unroll<kVectors>([&](int v) { peaks[v] = V::load(out + v * V::lanes); });
-    for (int first = kRun; first < count; first += kRun)
-      unroll<kVectors>([&](int v) { peaks[v] = maximum(peaks[v], V::load(out + first + v * V::lanes)); });
-    V lowest = peaks[0];
-    unroll<kVectors>([&](int v) { lowest = minimum(lowest, peaks[v]); });
-    const float least = -max_of(V::splat(0) - lowest);
+  // Deals the outputs into kPadding buckets, and selects all that reach the least of the buckets' maxima. That is at
+  // least the greatest kPadding, and about 300, without any sorting. Returns how many.
+  static STAPES_FLAT int select_candidates(const float* out, int count, int32_t* candidates) {
+    constexpr int kVectors = kPadding / V::lanes;
+    V bucket_max[kVectors];
+    unroll<kVectors>([&](int v) { bucket_max[v] = V::load(out + v * V::lanes); });
+    for (int first = kPadding; first < count; first += kPadding)
+      unroll<kVectors>([&](int v) { bucket_max[v] = maximum(bucket_max[v], V::load(out + first + v * V::lanes)); });
+    V lowest = bucket_max[0];
+    unroll<kVectors>([&](int v) { lowest = minimum(lowest, bucket_max[v]); });
+    const float threshold = -reduce_max(V::splat(0) - lowest);
 
     int found = 0;
-    for (int first = 0; first < count; first += kRun) {
-      V peak = V::load(out + first);
-      unroll<kVectors>([&](int v) { peak = maximum(peak, V::load(out + first + v * V::lanes)); });
-      if (!(max_of(peak) >= least)) continue;
-      for (int output = first; output < first + kRun; ++output) {
-        chosen[found] = output;
-        found += out[output] >= least;
+    for (int first = 0; first < count; first += kPadding) {
+      V chunk_max = V::load(out + first);
+      unroll<kVectors>([&](int v) { chunk_max = maximum(chunk_max, V::load(out + first + v * V::lanes)); });
+      if (!(reduce_max(chunk_max) >= threshold)) continue;
+      for (int output = first; output < first + kPadding; ++output) {
+        candidates[found] = output;
+        found += out[output] >= threshold;
       }
     }
     return found;
   }
 
-  STAPES_FLAT void refine(const LinearJob& job, const Inputs& inputs, int row, int32_t* chosen) const {
+  STAPES_FLAT void refine(const LinearJob& job, const Inputs& inputs, int row, int32_t* candidates) const {
     constexpr int kRowsAhead = 6;
     float* const out = job.out + row * job.out_stride + head_;
-    const float* const turned = inputs.turned + size_t(row) * depth;
+    const float* const rotated = inputs.rotated + size_t(row) * depth;
     const uint8_t* const rows = job.weight.data + rows_at_ + head_ * row_bytes_;
-    const int count = choose(out, job.weight.screened - head_, chosen);
+    const int count = select_candidates(out, job.weight.screened - head_, candidates);
     for (int index = 0; index < count; ++index) {
-      const uintptr_t soon =
-          reinterpret_cast<uintptr_t>(rows + chosen[lesser(index + kRowsAhead, count - 1)] * row_bytes_);
-      for (int line = 0; line <= depth; line += kCacheLine) prefetch(soon + line);
-      const uint8_t* const bytes = rows + chosen[index] * row_bytes_;
+      const uintptr_t upcoming =
+          reinterpret_cast<uintptr_t>(rows + candidates[lesser(index + kRowsAhead, count - 1)] * row_bytes_);
+      for (int line = 0; line <= depth; line += kCacheLine) prefetch(upcoming + line);
+      const uint8_t* const bytes = rows + candidates[index] * row_bytes_;
       V sums[4] = {V::splat(0), V::splat(0), V::splat(0), V::splat(0)};
-      each_vector(bytes, [&](int v, int i, V weights) { sums[v] = mul_add(weights, V::load(turned + i), sums[v]); });
-      out[chosen[index]] = sum_of((sums[0] + sums[1]) + (sums[2] + sums[3])) * read<float>(bytes + depth) +
-                           share_of(bytes) * inputs.facts[row].with_mean;
+      each_vector(bytes, [&](int v, int i, V weights) { sums[v] = mul_add(weights, V::load(rotated + i), sums[v]); });
+      out[candidates[index]] = reduce_sum((sums[0] + sums[1]) + (sums[2] + sums[3])) * read<float>(bytes + depth) +
+                               projection_of(bytes) * inputs.stats[row].dot_mean;
     }
   }
 

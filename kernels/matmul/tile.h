@@ -1,7 +1,7 @@
-// The one inner loop of every matrix product, whatever its type and instruction set.
+// The GEMM microkernel: one register tile, for every precision and instruction set.
 #pragma once
 
-#include "common.h"
+#include "../common.h"
 
 namespace stapes {
 namespace {
@@ -24,7 +24,7 @@ struct FloatProduct {
 template <class V, class Product>
 struct Panel {
   static constexpr int item_bytes = sizeof(typename Product::Item);
-  static constexpr bool quantised = item_bytes == 1, precise = item_bytes == 4;
+  static constexpr bool quantized = item_bytes == 1, precise = item_bytes == 4;
   static constexpr int per_lane = 4 / item_bytes;
   static constexpr int columns = V::lanes * V::tile_vectors;
   static constexpr int step_bytes = 4 * columns;
@@ -38,28 +38,28 @@ struct Panel {
   }
 };
 
-// The memory that a tile asks for as it goes: one step's worth of lines at each step.
-struct Lookahead {
+// Prefetches weights while a tile runs: one step's worth of cache lines at each step.
+struct Prefetcher {
   uintptr_t address;
   int stride;
 
   // For a panel that is read once, and so straight from memory.
   template <class P>
-  static STAPES_INLINE Lookahead streaming(const uint8_t* panel) {
+  static STAPES_INLINE Prefetcher streaming(const uint8_t* panel) {
     constexpr int kDistance = 4096;
     return {reinterpret_cast<uintptr_t>(panel) + kDistance, P::step_bytes};
   }
 
   // For a panel that `tiles` tiles read in turn: together they fetch the next one.
   template <class P>
-  static STAPES_INLINE Lookahead shared(const uint8_t* panel, size_t bytes, const uint8_t* next, int tile, int tiles) {
+  static STAPES_INLINE Prefetcher shared(const uint8_t* panel, size_t bytes, const uint8_t* next, int tile, int tiles) {
     if (tiles == 1) return streaming<P>(panel);
-    return {reinterpret_cast<uintptr_t>(next) + bytes * tile / tiles, divide_up(P::step_bytes, tiles)};
+    return {reinterpret_cast<uintptr_t>(next) + bytes * tile / tiles, ceil_div(P::step_bytes, tiles)};
   }
 
   template <class P>
   STAPES_INLINE void step() {
-    unroll<divide_up(P::step_bytes, kCacheLine)>([&](int line) { prefetch(address + line * kCacheLine); });
+    unroll<ceil_div(P::step_bytes, kCacheLine)>([&](int line) { prefetch(address + line * kCacheLine); });
     address += stride;
   }
 };
@@ -70,8 +70,8 @@ constexpr bool kSumsInHalves = false;
 template <class Product>
 constexpr bool kSumsInHalves<Product, decltype(void(sizeof(typename Product::Halves)))> = true;
 
-// What undoes the offset of byte weights, at `at[row * stride + span's index]`: the sum of a row's items,
-// or for a product that sums in halves, what each span's sum starts from.
+// The correction for the offset (zero point) of byte weights, at `at[row * stride + span's index]`: the sum of a
+// row's items, or for a product that sums in halves, what each span's sum starts from.
 struct RowSums {
   const int32_t* at;
   size_t stride;
@@ -81,7 +81,7 @@ struct RowSums {
 // Adds to `sums` the products of a panel and Rows rows as far as `end`, and moves the three pointers on.
 template <class V, class Product, int Rows, class Sums>
 STAPES_INLINE void add_steps(Sums& sums, const uint8_t*& rows, const uint8_t* end, size_t row_bytes,
-                             const uint8_t*& panel, Lookahead& ahead) {
+                             const uint8_t*& panel, Prefetcher& ahead) {
   using P = Panel<V, Product>;
   constexpr int kVectors = V::tile_vectors;
   do {
@@ -101,7 +101,7 @@ STAPES_INLINE void add_steps(Sums& sums, const uint8_t*& rows, const uint8_t* en
 // Each result is summed in the order of the depth, so it is the same in every tile.
 template <class V, class Product, int Rows, class Sink>
 STAPES_INLINE void multiply_tile(const uint8_t* rows, size_t row_bytes, RowSums row_sums, const uint8_t* panel,
-                                 int depth, Lookahead ahead, Sink sink) {
+                                 int depth, Prefetcher ahead, Sink sink) {
   constexpr int kVectors = V::tile_vectors;
   const auto each = [](auto body) { unroll<Rows>([&](int r) { unroll<kVectors>([&](int v) { body(r, v); }); }); };
   const uint8_t* const end = rows + depth * Panel<V, Product>::item_bytes;

@@ -1,31 +1,34 @@
-// Turning rows of floats into the items of a product.
+// Quantizes rows of floats to the items of a product: int8 after a Hadamard rotation, or plain bf16 or f32.
 #pragma once
 
 #include "tile.h"
-#include "vector_math.h"
+#include "../vector_math.h"
 
 namespace stapes {
 namespace {
 
+constexpr int kHadamardBlock = kPadding;
+
 // A few outlying channels would take most of a row's 8 bits. So both sides of an int8 product are first
-// turned by the same orthogonal map, which leaves the product as it was and spreads each outlier over a
-// run of 64: fixed signs, so that a constant row spreads too, then a Walsh-Hadamard transform.
+// given the same Hadamard rotation, as in QuaRot, which leaves the product as it was and spreads each outlier
+// over a block of 64: fixed signs, so that a constant row spreads too, then a Walsh-Hadamard transform.
 struct Signs {
-  float at[kRun] = {};
+  float at[kHadamardBlock] = {};
   constexpr Signs() {
     constexpr uint64_t kGoldenRatioBits = 0x9e3779b97f4a7c15;
-    for (int i = 0; i < kRun; ++i) at[i] = kGoldenRatioBits >> i & 1 ? 0.125f : -0.125f;  // 1 / sqrt(kRun)
+    for (int i = 0; i < kHadamardBlock; ++i)
+      at[i] = kGoldenRatioBits >> i & 1 ? 0.125f : -0.125f;  // 1 / sqrt(kHadamardBlock)
   }
 };
 constexpr Signs kSigns;
 
-// Groups shorter than a run stay as they are, so that blocks quantised elsewhere fit this layout.
-constexpr bool is_rotated(int group) { return group % kRun == 0; }
+// Shorter groups are not rotated, since the 4- and 5-bit weights that they meet were quantized without it.
+constexpr bool is_rotated(int group) { return group % kHadamardBlock == 0; }
 
-// Gives each lane's greatest magnitude.
+// Rotates one block, or undoes its rotation. Returns each lane's greatest magnitude.
 template <bool Inverse, class V>
-STAPES_INLINE V rotate_run(const float* source, float* target) {
-  constexpr int kVectors = kRun / V::lanes;
+STAPES_INLINE V rotate_block(const float* source, float* target) {
+  constexpr int kVectors = kHadamardBlock / V::lanes;
   const auto signed_if = [](bool wanted, V x, int v) { return wanted ? x * V::load(kSigns.at + v * V::lanes) : x; };
   V x[kVectors];
   unroll<kVectors>([&](int v) { x[v] = hadamard(signed_if(!Inverse, V::load(source + v * V::lanes), v)); });
@@ -39,15 +42,15 @@ STAPES_INLINE V rotate_run(const float* source, float* target) {
     });
   });
   unroll<kVectors>([&](int v) { store(target + v * V::lanes, signed_if(Inverse, x[v], v)); });
-  V peak = V::splat(0);
-  unroll<kVectors>([&](int v) { peak = maximum(peak, magnitude(x[v])); });
-  return peak;
+  V amax = V::splat(0);
+  unroll<kVectors>([&](int v) { amax = maximum(amax, magnitude(x[v])); });
+  return amax;
 }
 
 // Stores four vectors as items. For bytes the values must already be in range.
 template <class V, class Product, bool Signed>
 STAPES_INLINE void store_items(uint8_t* items, const V (&x)[4]) {
-  if constexpr (Panel<V, Product>::quantised) {
+  if constexpr (Panel<V, Product>::quantized) {
     store_bytes<Signed>(items, x);
   } else if constexpr (Panel<V, Product>::precise) {
     unroll<4>([&](int v) { store(reinterpret_cast<float*>(items) + v * V::lanes, x[v]); });
@@ -74,14 +77,14 @@ STAPES_INLINE void add_offset(uint8_t* items, size_t count) {
 
 enum class Side { activations, weights };
 
-// The items that share an entry of RowSums. Summed in halves, any four products fit 16 bits. So do sixteen
-// if the two sides' lengths as vectors multiply to under 2^15, which rotated rows seldom need smaller steps for.
+// Returns how many items share an entry of RowSums. Summed in halves, any four products fit 16 bits. So do sixteen
+// if the two sides' L2 norms multiply to under 2^15, which rotated rows seldom need a coarser scale for.
 template <class Product>
 constexpr int sum_span(int group) {
   return !kSumsInHalves<Product> ? group : is_rotated(group) ? 32 : 8;
 }
-constexpr float kLongestWeights = 125, kLongestActivations = 255;
-static_assert((kLongestWeights + 2) * (kLongestActivations + 2) < 32768, "rounding lengthens each by 2 at most");
+constexpr float kMaxWeightNorm = 125, kMaxActivationNorm = 255;
+static_assert((kMaxWeightNorm + 2) * (kMaxActivationNorm + 2) < 32768, "rounding raises each norm by 2 at most");
 
 template <class V, class Product, class Term>
 STAPES_INLINE V total_span(const float* items, int span, Term term) {
@@ -90,102 +93,103 @@ STAPES_INLINE V total_span(const float* items, int span, Term term) {
   return Product::total_by_half(total);
 }
 
-// The value that a rotated group's greatest item stands for, if its greatest magnitude is `peak`.
+// Returns the value that the greatest byte stands for in a rotated group whose greatest magnitude is `amax`.
 template <class V, class Product, Side side>
-STAPES_INLINE float full_scale([[maybe_unused]] const float* row, [[maybe_unused]] int size, float peak,
+STAPES_INLINE float full_scale([[maybe_unused]] const float* row, [[maybe_unused]] int size, float amax,
                                [[maybe_unused]] float limit) {
   if constexpr (!kSumsInHalves<Product>) {
-    return peak;
+    return amax;
   } else {
-    constexpr int kSpan = sum_span<Product>(kRun);
-    const V shrink = V::splat(1 / peak);  // so that no square overflows or vanishes
+    constexpr int kSpan = sum_span<Product>(kHadamardBlock);
+    const V shrink = V::splat(1 / amax);  // so that no square overflows or vanishes
     const auto square = [&](V x) { return (x * shrink) * (x * shrink); };
-    V longest = V::splat(0);
-    for (int i = 0; i < size; i += kSpan) longest = maximum(longest, total_span<V, Product>(row + i, kSpan, square));
-    const float allowed = side == Side::weights ? kLongestWeights : kLongestActivations;
-    return peak * greater(1.f, sqrtf(max_of(longest)) * limit / allowed);
+    V max_squares = V::splat(0);
+    for (int i = 0; i < size; i += kSpan)
+      max_squares = maximum(max_squares, total_span<V, Product>(row + i, kSpan, square));
+    const float allowed = side == Side::weights ? kMaxWeightNorm : kMaxActivationNorm;
+    return amax * greater(1.f, sqrtf(reduce_max(max_squares)) * limit / allowed);
   }
 }
 
 // Where one row's scales go, `stride` apart, and for activations its entries of RowSums.
-struct GroupFacts {
+struct GroupStats {
   float* scales;
   int32_t* sums;
   size_t stride;
 };
 
-constexpr float kLeastPeak = 1e-30f;
+constexpr float kMinAmax = 1e-30f;
 
 template <class Product, Side side>
 constexpr float byte_limit() {
   return side == Side::weights ? Product::limit : 127;
 }
 
-// Records a group whose rounded values add up to `sum`, and moves `facts` on to the next.
+// Stores the scale and sums of a group whose rounded values add up to `sum`, and moves `stats` on to the next.
 template <class V, class Product, Side side>
-STAPES_INLINE void note_group([[maybe_unused]] const float* rounded, int size, [[maybe_unused]] int group, float peak,
-                              float sum, GroupFacts& facts) {
+STAPES_INLINE void store_group_stats([[maybe_unused]] const float* rounded, int size, [[maybe_unused]] int group,
+                                     float amax, float sum, GroupStats& stats) {
   // A row that is not finite must not come out as numbers.
   const bool finite = fabsf(sum) <= byte_limit<Product, side>() * float(size);
-  *facts.scales = finite ? peak / byte_limit<Product, side>() : NAN;
-  facts.scales += facts.stride;
+  *stats.scales = finite ? amax / byte_limit<Product, side>() : NAN;
+  stats.scales += stats.stride;
   if constexpr (side == Side::activations && kSumsInHalves<Product>) {
     for (int i = 0, span = sum_span<Product>(group); i < size; i += span)
-      *facts.sums++ = Product::as_halves(total_span<V, Product>(rounded + i, span, [](V x) { return x; }) *
+      *stats.sums++ = Product::as_halves(total_span<V, Product>(rounded + i, span, [](V x) { return x; }) *
                                          V::splat(-Product::offset));
   } else if constexpr (side == Side::activations) {
-    *facts.sums++ = finite ? int32_t(sum) : 0;
+    *stats.sums++ = finite ? int32_t(sum) : 0;
   }
 }
 
-// The first half of narrowing whole runs to bytes: turns them into `work`, and gives their full scale.
+// Rotates a group of whole blocks into `work`, and returns its full scale. round_group then makes the bytes.
 template <class V, class Product, Side side>
 STAPES_INLINE float rotate_group(const float* row, int size, float* work) {
-  V peak = V::splat(kLeastPeak);
-  for (int i = 0; i < size; i += kRun) peak = maximum(rotate_run<false, V>(row + i, work + i), peak);
-  return full_scale<V, Product, side>(work, size, max_of(peak), byte_limit<Product, side>());
+  V amax = V::splat(kMinAmax);
+  for (int i = 0; i < size; i += kHadamardBlock) amax = maximum(rotate_block<false, V>(row + i, work + i), amax);
+  return full_scale<V, Product, side>(work, size, reduce_max(amax), byte_limit<Product, side>());
 }
 
 template <class V, class Product, Side side>
-STAPES_INLINE void round_group(float* work, int size, float peak, uint8_t* items, GroupFacts& facts) {
-  const V inverse = V::splat(byte_limit<Product, side>() / peak);
+STAPES_INLINE void round_group(float* work, int size, float amax, uint8_t* items, GroupStats& stats) {
+  const V inverse = V::splat(byte_limit<Product, side>() / amax);
   V sum = V::splat(0);
   for (int i = 0; i < size; i += 4 * V::lanes) {
     V x[4];
-    unroll<4>([&](int v) { x[v] = nearest(V::load(work + i + v * V::lanes) * inverse); });
+    unroll<4>([&](int v) { x[v] = round_nearest(V::load(work + i + v * V::lanes) * inverse); });
     if constexpr (kSumsInHalves<Product>) unroll<4>([&](int v) { store(work + i + v * V::lanes, x[v]); });
     sum = sum + ((x[0] + x[1]) + (x[2] + x[3]));
     store_bytes<true>(items + i, x);
   }
-  note_group<V, Product, side>(work, size, kRun, peak, sum_of(sum), facts);
+  store_group_stats<V, Product, side>(work, size, kHadamardBlock, amax, reduce_sum(sum), stats);
 }
 
-// Narrows `width` floats to items, padded with zeros to a whole run. `work` holds that many floats,
+// Quantizes `width` floats to items, padded with zeros to a multiple of kPadding. `work` holds that many floats,
 // and may be `row` itself. Weights take the product's range and offset.
 template <class V, class Product, Side side>
-STAPES_FLAT void narrow_row(const float* row, int width, [[maybe_unused]] int group, float* work, uint8_t* items,
-                            [[maybe_unused]] GroupFacts facts) {
-  const int depth = round_up(width, kRun);
+STAPES_FLAT void quantize_row(const float* row, int width, [[maybe_unused]] int group, float* work, uint8_t* items,
+                              [[maybe_unused]] GroupStats stats) {
+  const int depth = round_up(width, kPadding);
   if (width < depth) {
     if (row != work) memcpy(work, row, width * sizeof(float));
     memset(work + width, 0, (depth - width) * sizeof(float));
     row = work;
   }
-  if constexpr (!Panel<V, Product>::quantised) {
+  if constexpr (!Panel<V, Product>::quantized) {
     store_row<V, Product>(row, depth, items);
   } else if (is_rotated(group)) {
     for (int begin = 0; begin < depth; begin += group) {
       const int size = lesser(group, depth - begin);
-      const float peak = rotate_group<V, Product, side>(row + begin, size, work + begin);
-      round_group<V, Product, side>(work + begin, size, peak, items + begin, facts);
+      const float amax = rotate_group<V, Product, side>(row + begin, size, work + begin);
+      round_group<V, Product, side>(work + begin, size, amax, items + begin, stats);
     }
   } else {
     const auto larger = [](V a, V b) { return maximum(a, magnitude(b)); };
     for (int begin = 0; begin < depth; begin += group) {
-      const float peak = greater(max_of(fold_row(row + begin, group, 0, V::splat(0), larger, larger)), kLeastPeak);
-      const V inverse = V::splat(byte_limit<Product, side>() / peak);
-      for (int i = begin; i < begin + group; i += V::lanes) store(work + i, nearest(V::load(row + i) * inverse));
-      note_group<V, Product, side>(work + begin, group, group, peak, sum_row<V>(work + begin, group), facts);
+      const float amax = greater(reduce_max(fold_row(row + begin, group, 0, V::splat(0), larger, larger)), kMinAmax);
+      const V inverse = V::splat(byte_limit<Product, side>() / amax);
+      for (int i = begin; i < begin + group; i += V::lanes) store(work + i, round_nearest(V::load(row + i) * inverse));
+      store_group_stats<V, Product, side>(work + begin, group, group, amax, sum_row<V>(work + begin, group), stats);
     }
     store_row<V, Product>(work, depth, items);
   }

@@ -1,38 +1,39 @@
-// Keys and values packed for attention, head by head and in blocks of keys.
+// Packs one window of a KV cache for flash.h, head by head and in blocks of keys.
 #pragma once
 
-#include "narrow.h"
+#include "../matmul/quantize.h"
 
 namespace stapes {
 namespace {
 
-// Scores multiplies queries by keys, and Mixing multiplies probabilities by values.
+// QK is the product of queries and keys, and PV that of probabilities and values.
 //
 // Keys and values are stored less their means. The keys' mean moves every score of a query alike, and
-// the values' mean is added back to the result. What is left is smaller, and so loses less in 8 bits.
-template <class V, class Scores, class Mixing>
-struct Memory {
-  using P = Panel<V, Scores>;
+// the values' mean is added back to the result. What is left is smaller, and so loses less in 8 bits,
+// as with the smoothed keys of SageAttention.
+template <class V, class QK, class PV>
+struct PackedKV {
+  using P = Panel<V, QK>;
   static constexpr int kBlockKeys = 128;
 
-  int depth;  // a head's size, in whole runs
+  int depth;  // a head's size, padded
   int length;
 
-  Memory(int keys, Heads heads) : depth(round_up(heads.size, kRun)), length(keys) {}
+  PackedKV(int keys, Heads heads) : depth(round_up(heads.size, kPadding)), length(keys) {}
 
   // A block is: panels of keys, the keys' scales, their biases, panels of values, the values' scales.
   struct Block {
-    int keys;  // in whole runs
+    int keys;  // padded
     size_t key_panels, key_scales, biases, value_panels, value_scales, end;
   };
 
   size_t block_bytes(int keys) const { return 2 * size_t(keys) * depth * P::item_bytes + (2 * keys + depth) * 4; }
-  int blocks() const { return divide_up(length, kBlockKeys); }
+  int blocks() const { return ceil_div(length, kBlockKeys); }
 
-  // Offsets from the start of a head, which holds the values' mean.
+  // Returns a block's offsets from the start of its head, which holds the values' mean.
   Block block(int index) const {
     Block b;
-    b.keys = round_up(lesser(kBlockKeys, length - index * kBlockKeys), kRun);
+    b.keys = round_up(lesser(kBlockKeys, length - index * kBlockKeys), kPadding);
     b.key_panels = depth * sizeof(float) + index * block_bytes(kBlockKeys);
     b.key_scales = b.key_panels + size_t(b.keys) * depth * P::item_bytes;
     b.biases = b.key_scales + b.keys * sizeof(float);
@@ -44,57 +45,58 @@ struct Memory {
 
   size_t head_bytes() const { return block(blocks() - 1).end; }
 
-  static size_t bytes(int length, Heads heads) { return Memory(length, heads).head_bytes() * heads.count; }
+  static size_t bytes(int length, Heads heads) { return PackedKV(length, heads).head_bytes() * heads.count; }
 
-  static void memorise(Pool& pool, const MemoriseJob& job) {
-    const Memory layout(job.length, job.heads);
+  static void pack_kv(Pool& pool, const PackKVJob& job) {
+    const PackedKV layout(job.length, job.heads);
     const size_t row_bytes = layout.depth * sizeof(float);
     // Each head's keys and its values are a task each.
-    parallel(pool, 2 * job.heads.count, (round_up(job.length, kRun) + 8) * row_bytes, [&](int task, uint8_t* scratch) {
-      const int head = task / 2;
-      uint8_t* const target = job.memory + head * layout.head_bytes();
-      float* const mean = reinterpret_cast<float*>(task % 2 ? target : scratch);
-      float* const work = reinterpret_cast<float*>(scratch + row_bytes);
-      float* const rows = reinterpret_cast<float*>(scratch + 8 * row_bytes);
-      layout.gather(job.parts, (task % 2 * job.heads.count + head) * job.heads.size, job.heads.size, rows, mean);
-      for (int index = 0; index < layout.blocks(); ++index) {
-        const int first = index * kBlockKeys, count = lesser(kBlockKeys, job.length - first);
-        float* const block_rows = rows + size_t(first) * layout.depth;
-        if (task % 2) layout.pack_values(block_rows, count, mean, work, target, layout.block(index));
-        else
-          layout.pack_keys(block_rows, count, mean, job.bias ? job.bias + first : nullptr, work, target,
-                           layout.block(index));
-      }
-    });
+    parallel_for(
+        pool, 2 * job.heads.count, (round_up(job.length, kPadding) + 8) * row_bytes, [&](int task, uint8_t* scratch) {
+          const int head = task / 2;
+          uint8_t* const target = job.packed_kv + head * layout.head_bytes();
+          float* const mean = reinterpret_cast<float*>(task % 2 ? target : scratch);
+          float* const work = reinterpret_cast<float*>(scratch + row_bytes);
+          float* const rows = reinterpret_cast<float*>(scratch + 8 * row_bytes);
+          layout.gather(job.parts, (task % 2 * job.heads.count + head) * job.heads.size, job.heads.size, rows, mean);
+          for (int index = 0; index < layout.blocks(); ++index) {
+            const int first = index * kBlockKeys, count = lesser(kBlockKeys, job.length - first);
+            float* const block_rows = rows + size_t(first) * layout.depth;
+            if (task % 2) layout.pack_values(block_rows, count, mean, work, target, layout.block(index));
+            else
+              layout.pack_keys(block_rows, count, mean, job.bias ? job.bias + first : nullptr, work, target,
+                               layout.block(index));
+          }
+        });
   }
 
  private:
   // Copies one head's rows together, padded with zeros, and takes their mean.
   STAPES_FLAT void gather(const KeysAndValues (&parts)[2], int column, int size, float* rows, float* mean) const {
     constexpr int kRowsAhead = 12;
-    for (int run = 0; run < depth; run += kRun) {
-      V sums[kRun / V::lanes];
-      unroll<kRun / V::lanes>([&](int v) { sums[v] = V::splat(0); });
+    for (int chunk = 0; chunk < depth; chunk += kPadding) {
+      V sums[kPadding / V::lanes];
+      unroll<kPadding / V::lanes>([&](int v) { sums[v] = V::splat(0); });
       const auto copy = [&](int width) {
         for (int key = 0; key < length; ++key) {
           const bool second = key >= parts[0].count;
           const size_t stride = parts[second].stride;
-          const float* const row = parts[second].data + (key - second * parts[0].count) * stride + column + run;
-          unroll<kRun * 4 / kCacheLine>([&](int line) {
+          const float* const row = parts[second].data + (key - second * parts[0].count) * stride + column + chunk;
+          unroll<kPadding * 4 / kCacheLine>([&](int line) {
             prefetch(reinterpret_cast<uintptr_t>(row) + kRowsAhead * stride * sizeof(float) + line * kCacheLine);
           });
-          unroll<kRun / V::lanes>([&](int v) {
+          unroll<kPadding / V::lanes>([&](int v) {
             const int c = v * V::lanes;
-            const V x = c < width ? load_some<V>(row + c, width - c) : V::splat(0);
-            store(rows + size_t(key) * depth + run + c, x);
+            const V x = c < width ? load_partial<V>(row + c, width - c) : V::splat(0);
+            store(rows + size_t(key) * depth + chunk + c, x);
             sums[v] = sums[v] + x;
           });
         }
       };
-      if (size - run >= kRun) copy(kRun);
-      else copy(size - run);
-      unroll<kRun / V::lanes>(
-          [&](int v) { store(mean + run + v * V::lanes, sums[v] * V::splat(1.f / float(length))); });
+      if (size - chunk >= kPadding) copy(kPadding);
+      else copy(size - chunk);
+      unroll<kPadding / V::lanes>(
+          [&](int v) { store(mean + chunk + v * V::lanes, sums[v] * V::splat(1.f / float(length))); });
     }
   }
 
@@ -108,34 +110,34 @@ struct Memory {
       float* const row = rows + size_t(key) * depth;
       for (int i = 0; i < depth; i += V::lanes)
         store(row + i, key < count ? V::load(row + i) - V::load(mean + i) : V::splat(0));
-      if constexpr (P::quantised) scales[key] = rotate_group<V, Scores, Side::weights>(row, depth, row);
+      if constexpr (P::quantized) scales[key] = rotate_group<V, QK, Side::weights>(row, depth, row);
       biases[key] = key >= count ? -INFINITY : bias ? bias[key] * kLog2E : 0;
     }
     for (int key = 0; key < b.keys; ++key) {
       float* const row = rows + size_t(key) * depth;
-      if constexpr (P::quantised) {
-        GroupFacts facts{scales + key, nullptr, 1};
-        round_group<V, Scores, Side::weights>(row, depth, scales[key], items, facts);
+      if constexpr (P::quantized) {
+        GroupStats stats{scales + key, nullptr, 1};
+        round_group<V, QK, Side::weights>(row, depth, scales[key], items, stats);
       } else {
-        store_row<V, Scores>(row, depth, items);
+        store_row<V, QK>(row, depth, items);
       }
       P::insert(head + b.key_panels + key / P::columns * P::bytes(depth), key % P::columns, items, depth);
     }
-    add_offset<Scores>(head + b.key_panels, b.key_scales - b.key_panels);
+    add_offset<QK>(head + b.key_panels, b.key_scales - b.key_panels);
   }
 
   // In int8 each channel of a block has its own scale.
   STAPES_FLAT void pack_values(const float* rows, int count, const float* mean, float* work, uint8_t* head,
                                const Block& b) const {
-    using Item = typename Mixing::Item;
+    using Item = typename PV::Item;
     float* const scales = reinterpret_cast<float*>(head + b.value_scales);
     float* const inverses = work + depth;
     const auto centred = [&](int key, int i) { return V::load(rows + size_t(key) * depth + i) - V::load(mean + i); };
-    if constexpr (P::quantised) {
+    if constexpr (P::quantized) {
       for (int i = 0; i < depth; i += V::lanes) {
-        V peak = V::splat(1e-30f);
-        for (int key = 0; key < count; ++key) peak = maximum(peak, magnitude(centred(key, i)));
-        store(scales + i, peak * V::splat(1.f / Mixing::limit));
+        V amax = V::splat(1e-30f);
+        for (int key = 0; key < count; ++key) amax = maximum(amax, magnitude(centred(key, i)));
+        store(scales + i, amax * V::splat(1.f / PV::limit));
       }
       for (int i = 0; i < depth; ++i) inverses[i] = 1 / scales[i];
     }
@@ -145,9 +147,9 @@ struct Memory {
         const int key = step * P::per_lane + part;
         for (int i = 0; i < depth; i += V::lanes) {
           const V x = key < count ? centred(key, i) : V::splat(0);
-          store(work + i, P::quantised ? x * V::load(inverses + i) : x);
+          store(work + i, P::quantized ? x * V::load(inverses + i) : x);
         }
-        store_row<V, Mixing>(work, depth, items + part * depth * P::item_bytes);
+        store_row<V, PV>(work, depth, items + part * depth * P::item_bytes);
       }
       for (int first = 0; first < depth; first += P::columns) {
         Item lanes[P::columns][P::per_lane];
@@ -159,7 +161,7 @@ struct Memory {
                sizeof lanes);
       }
     }
-    add_offset<Mixing>(head + b.value_panels, b.value_scales - b.value_panels);
+    add_offset<PV>(head + b.value_panels, b.value_scales - b.value_panels);
   }
 };
 

@@ -1,19 +1,20 @@
-// Weights of 4 or 5 bits, multiplied as they were quantised: blocks of levels, each with a scale and a floor.
+// Weights of 4 or 5 bits, multiplied as they were quantized: blocks of integer levels, each block with a scale and a
+// floor. GGML's Q4_1 and Q5_1 call these the quants, d and m.
 #pragma once
 
-#include "narrow.h"
+#include "quantize.h"
 
 namespace stapes {
 namespace {
 
-// What the activations are narrowed for. Levels are small and never negative, so they need no offset.
+// The product that activations are quantized for. Levels are small and never negative, so they need no offset.
 template <class Bytes>
 struct LevelProduct {
   using Item = uint8_t;
   static constexpr int rows = Bytes::rows, limit = Bytes::limit, offset = 0;
 };
 
-// Narrowed rows. Their scales are laid out (block, row), and their sums (row, block).
+// Quantized rows of activations. Their scales are laid out (block, row), and their sums (row, block).
 struct BlockRows {
   const uint8_t* items;
   size_t row_bytes;
@@ -23,37 +24,43 @@ struct BlockRows {
   size_t sum_stride;
 
   STAPES_INLINE BlockRows from(int row, int block) const {
-    return {items + row * row_bytes + block * kBlock, row_bytes, scales + block * scale_stride + row, scale_stride,
-            sums + row * sum_stride + block,          sum_stride};
+    return {items + row * row_bytes + block * kQuantBlock,
+            row_bytes,
+            scales + block * scale_stride + row,
+            scale_stride,
+            sums + row * sum_stride + block,
+            sum_stride};
   }
 };
 
 // A panel is one step of units, and then its blocks. A block is four steps of two levels a byte, for 5 bits a
 // step of the top bits, and a step with the scale and the floor as 16-bit multiples of their column's unit.
 template <class V, class Bytes, int Bits>
-struct Blocks {
+struct BlockWeights {
   using P = Panel<V, Bytes>;
   using Sum = typename Bytes::Sum;
-  static constexpr int kSteps = kBlock / 4, kTopBitsAt = kSteps / 2 * P::step_bytes;
+  static constexpr int kSteps = kQuantBlock / 4, kTopBitsAt = kSteps / 2 * P::step_bytes;
   static constexpr int kFactorsAt = kTopBitsAt + (Bits - 4) * P::step_bytes, kBlockBytes = kFactorsAt + P::step_bytes;
   // A floor spans up to all the levels, so it counts in that many units.
   static constexpr int kLevels = 1 << Bits;
-  static constexpr int group = kBlock;
+  static constexpr int group = kQuantBlock;
 
   int depth, groups;
   size_t panel_bytes;
 
-  explicit Blocks(int width)
-      : depth(round_up(width, kRun)), groups(depth / kBlock), panel_bytes(P::step_bytes + groups * kBlockBytes) {}
-  explicit Blocks(const Packed& matrix) : Blocks(matrix.depth) {}
+  explicit BlockWeights(int width)
+      : depth(round_up(width, kPadding)),
+        groups(depth / kQuantBlock),
+        panel_bytes(P::step_bytes + groups * kBlockBytes) {}
+  explicit BlockWeights(const PackedMatrix& matrix) : BlockWeights(matrix.depth) {}
 
-  static size_t packed_bytes(const Packed& matrix) {
-    return divide_up(matrix.outputs, P::columns) * Blocks(matrix).panel_bytes;
+  static size_t packed_bytes(const PackedMatrix& matrix) {
+    return ceil_div(matrix.outputs, P::columns) * BlockWeights(matrix).panel_bytes;
   }
 
   static void pack(Pool& pool, const PackBlocksJob& job) {
-    const Blocks layout(job.depth);
-    parallel(pool, divide_up(job.outputs, P::columns), 0, [&](int panel, uint8_t*) {
+    const BlockWeights layout(job.depth);
+    parallel_for(pool, ceil_div(job.outputs, P::columns), 0, [&](int panel, uint8_t*) {
       uint8_t* const target = job.packed + panel * layout.panel_bytes;
       memset(target, 0, layout.panel_bytes);
       for (int column = 0; column < lesser(P::columns, job.outputs - panel * P::columns); ++column)
@@ -66,9 +73,9 @@ struct Blocks {
     const uint8_t* lanes = packed + output / P::columns * panel_bytes + output % P::columns * 4;
     const float unit = read<float>(lanes);
     lanes += P::step_bytes;
-    for (int block = 0; block < groups; ++block, lanes += kBlockBytes, row += kBlock) {
+    for (int block = 0; block < groups; ++block, lanes += kBlockBytes, row += kQuantBlock) {
       const int scale = read<int16_t>(lanes + kFactorsAt), floor = read<int16_t>(lanes + kFactorsAt + 2) * kLevels;
-      for (int i = 0; i < kBlock; ++i) {
+      for (int i = 0; i < kQuantBlock; ++i) {
         const int step = i / 4;
         int level = lanes[step / 2 * P::step_bytes + i % 4] >> step % 2 * 4 & 15;
         if constexpr (Bits == 5) level |= (lanes[kTopBitsAt + i % 4] >> step & 1) << 4;
@@ -80,26 +87,27 @@ struct Blocks {
   // Writes (count, columns) results, each summed in the order of the depth.
   void multiply(const BlockRows& rows, int count, const uint8_t* panel, float* out) const {
     const uint8_t* const blocks = panel + P::step_bytes;
-    const int tiles = divide_up(count, Bytes::rows);
+    const int tiles = ceil_div(count, Bytes::rows);
     memset(out, 0, count * P::step_bytes);
     if (tiles == 1) {
       with_constant<Bytes::rows>(count, [&](auto height) {
-        add_blocks<decltype(height)::value, Narrow>(rows, blocks, groups, Lookahead::streaming<P>(blocks), out);
+        add_blocks<decltype(height)::value, PackedBlock>(rows, blocks, groups, Prefetcher::streaming<P>(blocks), out);
       });
     } else {
-      // Several tiles share the work of widening a few blocks, which stay in the first-level cache.
+      // Several tiles share the work of unpacking a few blocks, which stay in the first-level cache.
       constexpr int kBlocksAtOnce = 4;
-      alignas(kCacheLine) uint8_t wide[kBlocksAtOnce * Wide::bytes];
+      alignas(kCacheLine) uint8_t unpacked[kBlocksAtOnce * UnpackedBlock::bytes];
       for (int first = 0; first < groups; first += kBlocksAtOnce) {
-        const uint8_t* const some = blocks + first * Narrow::bytes;
-        const int size = lesser(kBlocksAtOnce, groups - first), bytes = size * Narrow::bytes;
-        for (int b = 0; b < size; ++b) widen_block({some + b * Narrow::bytes}, wide + b * Wide::bytes);
+        const uint8_t* const some = blocks + first * PackedBlock::bytes;
+        const int size = lesser(kBlocksAtOnce, groups - first), bytes = size * PackedBlock::bytes;
+        for (int b = 0; b < size; ++b)
+          unpack_block({some + b * PackedBlock::bytes}, unpacked + b * UnpackedBlock::bytes);
         for (int tile = 0; tile < tiles; ++tile) {
-          const int row = cut(count, tiles, tile);
-          with_constant<Bytes::rows>(cut(count, tiles, tile + 1) - row, [&](auto height) {
-            add_blocks<decltype(height)::value, Wide>(rows.from(row, first), wide, size,
-                                                      Lookahead::shared<P>(some, bytes, some + 2 * bytes, tile, tiles),
-                                                      out + row * P::columns);
+          const int row = split_point(count, tiles, tile);
+          with_constant<Bytes::rows>(split_point(count, tiles, tile + 1) - row, [&](auto height) {
+            add_blocks<decltype(height)::value, UnpackedBlock>(
+                rows.from(row, first), unpacked, size,
+                Prefetcher::shared<P>(some, bytes, some + 2 * bytes, tile, tiles), out + row * P::columns);
           });
         }
       }
@@ -110,17 +118,17 @@ struct Blocks {
 
  private:
   static void pack_row(const PackBlocksJob& job, size_t output, uint8_t* lanes) {
-    const int blocks = job.depth / kBlock;
+    const int blocks = job.depth / kQuantBlock;
     const float *const scales = job.scales + output * blocks, *const floors = job.floors + output * blocks;
-    float peak = 1e-30f;
-    for (int b = 0; b < blocks; ++b) peak = greater(peak, greater(fabsf(scales[b]), fabsf(floors[b]) / kLevels));
-    const float unit = peak / 32767;
+    float amax = 1e-30f;
+    for (int b = 0; b < blocks; ++b) amax = greater(amax, greater(fabsf(scales[b]), fabsf(floors[b]) / kLevels));
+    const float unit = amax / 32767;
     memcpy(lanes, &unit, 4);
     lanes += P::step_bytes;
     for (int b = 0; b < blocks; ++b, lanes += kBlockBytes) {
       uint32_t top_bits = 0;
       for (int step = 0; step < kSteps; step += 2) {
-        const uint8_t* const levels = job.levels + output * job.depth + b * kBlock + 4 * step;
+        const uint8_t* const levels = job.levels + output * job.depth + b * kQuantBlock + 4 * step;
         const uint32_t first = read<uint32_t>(levels), second = read<uint32_t>(levels + 4);
         const uint32_t both = (first & 0x0f0f0f0f) | (second & 0x0f0f0f0f) << 4;
         memcpy(lanes + step / 2 * P::step_bytes, &both, 4);
@@ -133,7 +141,7 @@ struct Blocks {
   }
 
   // A block as it is packed. Each function gives one vector's columns, and `levels` gives a byte for each.
-  struct Narrow {
+  struct PackedBlock {
     static constexpr int bytes = kBlockBytes;
     const uint8_t* at;
 
@@ -152,7 +160,7 @@ struct Blocks {
   };
 
   // The same, with every level a byte and every factor a float.
-  struct Wide {
+  struct UnpackedBlock {
     static constexpr int bytes = (kSteps + 2) * P::step_bytes;
     const uint8_t* at;
 
@@ -162,9 +170,11 @@ struct Blocks {
     STAPES_INLINE V floor(int v) const { return read<V>(at + offset(kSteps + 1, v)); }
   };
 
-  static STAPES_FLAT void widen_block(Narrow block, uint8_t* wide) {
+  static STAPES_FLAT void unpack_block(PackedBlock block, uint8_t* unpacked) {
     unroll<V::tile_vectors>([&](int v) {
-      const auto put = [&](int step, auto value) { memcpy(wide + Wide::offset(step, v), &value, sizeof value); };
+      const auto put = [&](int step, auto value) {
+        memcpy(unpacked + UnpackedBlock::offset(step, v), &value, sizeof value);
+      };
       unroll<kSteps>([&](int step) { put(step, block.levels(step, v)); });
       put(kSteps, block.scale(v));
       put(kSteps + 1, block.floor(v));
@@ -172,7 +182,7 @@ struct Blocks {
   }
 
   template <int Rows, class Form>
-  static STAPES_FLAT void add_blocks(BlockRows rows, const uint8_t* first, int count, Lookahead ahead, float* out) {
+  static STAPES_FLAT void add_blocks(BlockRows rows, const uint8_t* first, int count, Prefetcher ahead, float* out) {
     for (Form block{first}; count > 0; --count, block.at += Form::bytes, rows = rows.from(0, 1)) {
       Sum sums[Rows][V::tile_vectors];
       sum_levels<Rows>(sums, rows, block, ahead);
@@ -189,7 +199,7 @@ struct Blocks {
   }
 
   template <int Rows, class Sums, class Form>
-  static STAPES_INLINE void sum_levels(Sums& sums, const BlockRows& rows, Form block, Lookahead& ahead) {
+  static STAPES_INLINE void sum_levels(Sums& sums, const BlockRows& rows, Form block, Prefetcher& ahead) {
     constexpr int kVectors = V::tile_vectors;
     // A product that sums in halves can add this many steps before 16 bits overflow.
     constexpr int kSpan = kSumsInHalves<Bytes> ? lesser(kSteps, 32767 / (2 * 127 * (kLevels - 1))) : kSteps;
@@ -200,7 +210,7 @@ struct Blocks {
       unroll<kSpan>([&](int index) {
         const int step = span * kSpan + index;
         if (step < kBlockBytes / P::step_bytes) ahead.step<P>();
-        forget_loads();
+        compiler_barrier();
         Sum levels[kVectors];
         unroll<kVectors>([&](int v) { levels[v] = block.levels(step, v); });
         unroll<Rows>([&](int r) {

@@ -1,14 +1,14 @@
-// What this machine can do at best, to hold the other kernels against.
+// Probes of this machine's roofline: its peak arithmetic and its memory bandwidth.
 #pragma once
 
-#include "narrow.h"
+#include "matmul/quantize.h"
 
 namespace stapes {
 namespace {
 
-// Repeats one tile on every thread: the most that this arithmetic can do on this machine.
+// Repeats one tile out of the first-level cache on every thread, which no real product can outrun.
 template <class V, class Product>
-struct Saturation {
+struct ComputeProbe {
   using P = Panel<V, Product>;
   static constexpr int kSteps = 16384 / P::step_bytes, kDepth = kSteps * P::per_lane,
                        kRowBytes = 4 * kSteps + kCacheLine;
@@ -27,19 +27,19 @@ struct Saturation {
 
   static double run(Pool& pool, int rounds) {
     const int tasks = thread_count(pool);
-    parallel(pool, tasks, kInputBytes + Product::rows * P::step_bytes,
-             [&](int, uint8_t* scratch) { repeat(scratch, rounds); });
+    parallel_for(pool, tasks, kInputBytes + Product::rows * P::step_bytes,
+                 [&](int, uint8_t* scratch) { repeat(scratch, rounds); });
     return 2.0 * tasks * rounds * Product::rows * P::columns * kDepth;
   }
 };
 
 // Adds up floats as fast as memory delivers them.
 template <class V>
-double add_up(Pool& pool, const float* values, size_t count) {
+double probe_bandwidth(Pool& pool, const float* values, size_t count) {
   constexpr size_t kStride = 256, kDistance = 4096;
   const int tasks = thread_count(pool);
   double* const totals = reinterpret_cast<double*>(shared_scratch(pool, tasks * sizeof(double)));
-  parallel(pool, tasks, 0, [&](int task, uint8_t*) {
+  parallel_for(pool, tasks, 0, [&](int task, uint8_t*) {
     const size_t end = count * (task + 1) / tasks;
     totals[task] = 0;
     for (size_t i = count * task / tasks; i < end; i += kStride) {

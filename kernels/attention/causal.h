@@ -1,22 +1,25 @@
-// Causal attention over a cache that is written in place. Item is float, or uint16_t for bfloat16.
+// Causal self-attention over a KV cache that is written in place. Beams share their prefixes through a table of
+// slots, like FasterTransformer's cache indirection. Item is float, or uint16_t for bfloat16.
 #pragma once
 
-#include "vector_math.h"
+#include "../vector_math.h"
 
 namespace stapes {
 namespace {
 
 template <class V, class Item>
 class CausalAttention {
+  static constexpr int kUsualHeadSize = 64;
+
  public:
-  static void run(Pool& pool, const CausalJob& job) {
+  static void run(Pool& pool, const CausalAttentionJob& job) {
     const CausalAttention attention(job);
     // A lone row is shared out by heads. Otherwise a task takes them all, and so reads whole entries.
-    const int parts = lesser(divide_up(thread_count(pool), job.rows), job.heads.count);
+    const int parts = lesser(ceil_div(thread_count(pool), job.rows), job.heads.count);
     const auto each_part = [&](size_t scratch_bytes, const auto& body) {
-      parallel(pool, job.rows * parts, scratch_bytes, [&](int task, uint8_t* scratch) {
-        body(task / parts, cut(job.heads.count, parts, task % parts), cut(job.heads.count, parts, task % parts + 1),
-             reinterpret_cast<float*>(scratch));
+      parallel_for(pool, job.rows * parts, scratch_bytes, [&](int task, uint8_t* scratch) {
+        body(task / parts, split_point(job.heads.count, parts, task % parts),
+             split_point(job.heads.count, parts, task % parts + 1), reinterpret_cast<float*>(scratch));
       });
     };
     // A query needs the other tokens of its own sequence first, if there are any.
@@ -25,13 +28,14 @@ class CausalAttention {
               [&](int row, int begin, int end, float* scores) {
                 if (job.count == 1) attention.append(row, begin, end);
                 // The usual size of head, as a constant, unrolls the loops over it.
-                if (job.heads.size == kRun) attention.template attend<kRun>(row, begin, end, scores);
+                if (job.heads.size == kUsualHeadSize)
+                  attention.template attend<kUsualHeadSize>(row, begin, end, scores);
                 else attention.template attend<0>(row, begin, end, scores);
               });
   }
 
  private:
-  explicit CausalAttention(const CausalJob& job)
+  explicit CausalAttention(const CausalAttentionJob& job)
       : job_(job), width_(job.heads.count * job.heads.size), score_stride_(round_up(job.context, V::lanes)) {}
 
   int position_of(int row) const { return job_.positions[row / job_.count] + row % job_.count; }
@@ -56,7 +60,7 @@ class CausalAttention {
     constexpr int kPositionsAhead = 4;
     const int size = Size ? Size : job_.heads.size, whole = size / V::lanes * V::lanes;
     const int length = position_of(row) + 1, stride = score_stride_;
-    const int32_t* const ancestry = job_.ancestry + size_t(job_.slots[row / job_.count]) * job_.context;
+    const int32_t* const indirection = job_.indirection + size_t(job_.slots[row / job_.count]) * job_.context;
     const float* const queries = job_.qkv + size_t(row) * 3 * width_;
     float* const out = job_.out + size_t(row) * width_;
 
@@ -64,12 +68,12 @@ class CausalAttention {
     const auto sweep = [&](int half, auto visit) {
       for (int p = 0; p < length; ++p) {
         const int later = lesser(p + kPositionsAhead, length - 1);
-        const Item* const now = entry(ancestry[p], p) + half;
-        const Item* const soon = entry(ancestry[later], later) + half;
+        const Item* const current = entry(indirection[p], p) + half;
+        const Item* const upcoming = entry(indirection[later], later) + half;
         for (int head = first_head; head < end_head; ++head) {
           for (int i = 0; i < size; i += kCacheLine / sizeof(Item))
-            prefetch(reinterpret_cast<uintptr_t>(soon + head * size + i));
-          visit(p, head, now + head * size);
+            prefetch(reinterpret_cast<uintptr_t>(upcoming + head * size + i));
+          visit(p, head, current + head * size);
         }
       }
     };
@@ -79,8 +83,8 @@ class CausalAttention {
       const float* const query = queries + head * size;
       V sums = V::splat(0);
       for (int i = 0; i < whole; i += V::lanes) sums = mul_add(V::load(query + i), V::load(key + i), sums);
-      float score = sum_of(sums);
-      for (int i = whole; i < size; ++i) score += query[i] * widen(key[i]);
+      float score = reduce_sum(sums);
+      for (int i = whole; i < size; ++i) score += query[i] * to_float(key[i]);
       scores[head * stride + p] = score * scale;
     });
 
@@ -92,11 +96,11 @@ class CausalAttention {
       float* const sum = out + head * size;
       for (int i = 0; i < whole; i += V::lanes)
         store(sum + i, mul_add(V::splat(weight), V::load(value + i), V::load(sum + i)));
-      for (int i = whole; i < size; ++i) sum[i] += weight * widen(value[i]);
+      for (int i = whole; i < size; ++i) sum[i] += weight * to_float(value[i]);
     });
   }
 
-  const CausalJob& job_;
+  const CausalAttentionJob& job_;
   const int width_, score_stride_;
 };
 

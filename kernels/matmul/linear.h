@@ -1,8 +1,8 @@
-// The matrix product, with its norm before and its bias, GELU and residual after.
+// The matrix product (GEMM), fused with the layer norm before it and the bias, GELU and residual after it.
 #pragma once
 
-#include "blocks.h"
-#include "packed.h"
+#include "block_weights.h"
+#include "panel_weights.h"
 
 namespace stapes {
 namespace {
@@ -12,47 +12,48 @@ class Linear {
   using P = Panel<V, Product>;
   // A block of rows stays in the second-level cache while the panels pass by.
   static constexpr int kBlockRows = 96 / Product::rows * Product::rows;
-  // With fewer rows than this, sharing out their narrowing costs more than it saves.
-  static constexpr int kRowsPerNarrowing = 8;
+  // With fewer rows than this, sharing out their quantization costs more than it saves.
+  static constexpr int kRowsPerQuantizeTask = 8;
 
  public:
   static void run(Pool& pool, const LinearJob& job) {
     const Linear linear(job);
-    const int threads = thread_count(pool), tiles = divide_up(job.rows, Product::rows);
-    const int panels = divide_up(job.weight.outputs, P::columns);
-    const int blocks = divide_up(job.rows, kBlockRows);
+    const int threads = thread_count(pool), tiles = ceil_div(job.rows, Product::rows);
+    const int panels = ceil_div(job.weight.outputs, P::columns);
+    const int blocks = ceil_div(job.rows, kBlockRows);
 
     if (blocks >= 2 * threads) {
-      // Each task narrows its own rows, which then never leave its core.
+      // Each task quantizes its own rows, which then never leave its core.
       const int tasks = lesser(round_up(blocks, threads), tiles);
-      parallel(pool, tasks, linear.work_bytes() + linear.narrowed_bytes(kBlockRows), [&](int task, uint8_t* scratch) {
-        const int begin = linear.first_row(tasks, task), end = linear.first_row(tasks, task + 1);
-        const Narrowed rows = linear.lay_out(scratch + linear.work_bytes(), begin, end - begin);
-        linear.narrow(rows, begin, end, scratch);
-        linear.multiply(linear.weights_, rows, begin, end, 0, panels, scratch);
-      });
+      parallel_for(pool, tasks, linear.work_bytes() + linear.quantized_bytes(kBlockRows),
+                   [&](int task, uint8_t* scratch) {
+                     const int begin = linear.first_row(tasks, task), end = linear.first_row(tasks, task + 1);
+                     const QuantizedRows rows = linear.lay_out(scratch + linear.work_bytes(), begin, end - begin);
+                     linear.quantize(rows, begin, end, scratch);
+                     linear.multiply(linear.weights_, rows, begin, end, 0, panels, scratch);
+                   });
       return;
     }
 
-    const Narrowed rows = linear.lay_out(shared_scratch(pool, linear.narrowed_bytes(job.rows)), 0, job.rows);
-    const int parts = lesser(divide_up(job.rows, kRowsPerNarrowing), threads);
-    parallel(pool, parts, linear.work_bytes(), [&](int part, uint8_t* scratch) {
-      linear.narrow(rows, cut(job.rows, parts, part), cut(job.rows, parts, part + 1), scratch);
+    const QuantizedRows rows = linear.lay_out(shared_scratch(pool, linear.quantized_bytes(job.rows)), 0, job.rows);
+    const int parts = lesser(ceil_div(job.rows, kRowsPerQuantizeTask), threads);
+    parallel_for(pool, parts, linear.work_bytes(), [&](int part, uint8_t* scratch) {
+      linear.quantize(rows, split_point(job.rows, parts, part), split_point(job.rows, parts, part + 1), scratch);
     });
     // Long streams of weights prefetch best, and several tasks a thread even out a slow thread.
     constexpr size_t kTaskBytes = 512 << 10;
     const int wanted = int(lesser<size_t>(panels * linear.weights_.panel_bytes / kTaskBytes + 1, 8 * threads));
     const int strips = lesser(round_up(wanted, threads), panels);
-    parallel(pool, blocks * strips, linear.work_bytes(), [&](int task, uint8_t* scratch) {
+    parallel_for(pool, blocks * strips, linear.work_bytes(), [&](int task, uint8_t* scratch) {
       const int block = task / strips, strip = task % strips;
       linear.multiply(linear.weights_, rows, linear.first_row(blocks, block), linear.first_row(blocks, block + 1),
-                      cut(panels, strips, strip), cut(panels, strips, strip + 1), scratch);
+                      split_point(panels, strips, strip), split_point(panels, strips, strip + 1), scratch);
     });
   }
 
  private:
   // Rows `first` to `first + count`. Scales are laid out (group, row), and sums (row, span).
-  struct Narrowed {
+  struct QuantizedRows {
     uint8_t* items;
     float* scales;
     int32_t* sums;
@@ -66,38 +67,38 @@ class Linear {
         row_bytes_(size_t(weights_.depth) * P::item_bytes + kCacheLine) {}
 
   size_t work_bytes() const { return greater(weights_.depth, kBlockRows * P::columns) * sizeof(float); }
-  size_t narrowed_bytes(int rows) const { return rows * (row_bytes_ + 4 * (weights_.groups + spans())); }
+  size_t quantized_bytes(int rows) const { return rows * (row_bytes_ + 4 * (weights_.groups + spans())); }
   int span() const { return sum_span<Product>(weights_.group); }
-  size_t spans() const { return divide_up(weights_.depth, span()); }
+  size_t spans() const { return ceil_div(weights_.depth, span()); }
 
   int first_row(int blocks, int block) const {
-    return lesser(cut(divide_up(job_.rows, Product::rows), blocks, block) * Product::rows, job_.rows);
+    return lesser(split_point(ceil_div(job_.rows, Product::rows), blocks, block) * Product::rows, job_.rows);
   }
 
-  Narrowed lay_out(uint8_t* memory, int first, int count) const {
+  QuantizedRows lay_out(uint8_t* memory, int first, int count) const {
     uint8_t* const scales = memory + count * row_bytes_;
     uint8_t* const sums = scales + size_t(count) * weights_.groups * sizeof(float);
     return {memory, reinterpret_cast<float*>(scales), reinterpret_cast<int32_t*>(sums), first, count};
   }
 
-  void narrow(const Narrowed& rows, int begin, int end, uint8_t* scratch) const {
+  void quantize(const QuantizedRows& rows, int begin, int end, uint8_t* scratch) const {
     float* const work = reinterpret_cast<float*>(scratch);
     for (int row = begin; row < end; ++row) {
       const float* x = job_.x + row * job_.x_stride;
       if (job_.norm.gain) {
-        normalise_row<V>(x, job_.weight.depth, job_.norm, work);
+        layer_norm_row<V>(x, job_.weight.depth, job_.norm, work);
         x = work;
       }
       const int at = row - rows.first;
-      narrow_row<V, Product, Side::activations>(x, job_.weight.depth, weights_.group, work,
-                                                rows.items + at * row_bytes_,
-                                                {rows.scales + at, rows.sums + at * spans(), size_t(rows.count)});
+      quantize_row<V, Product, Side::activations>(x, job_.weight.depth, weights_.group, work,
+                                                  rows.items + at * row_bytes_,
+                                                  {rows.scales + at, rows.sums + at * spans(), size_t(rows.count)});
     }
   }
 
-  void multiply(const Weights<V, Product>& weights, const Narrowed& rows, int begin, int end, int first_panel,
+  void multiply(const PanelWeights<V, Product>& weights, const QuantizedRows& rows, int begin, int end, int first_panel,
                 int end_panel, uint8_t* scratch) const {
-    const int tiles = divide_up(end - begin, Product::rows), group_spans = weights.group / span();
+    const int tiles = ceil_div(end - begin, Product::rows), group_spans = weights.group / span();
     const size_t row_spans = spans();
     for (int panel = first_panel; panel < end_panel; ++panel) {
       for (int g = 0; g < weights.groups; ++g) {
@@ -109,14 +110,14 @@ class Linear {
         for (int tile = 0; tile < tiles; ++tile) {
           const int row = begin + tile * Product::rows, count = lesser(Product::rows, end - row);
           const int at = row - rows.first;
-          const size_t facts = size_t(g) * rows.count + at;
+          const size_t scale_at = size_t(g) * rows.count + at;
           float* const sums = reinterpret_cast<float*>(scratch) + (weights.groups == 1 ? 0 : row - begin) * P::columns;
           if (last) prefetch_result(row, count, panel);
           with_constant<Product::rows>(count, [&](auto height) {
             add_group<decltype(height)::value>(
-                rows.items + at * row_bytes_ + g * weights.group * P::item_bytes, row_bytes_, rows.scales + facts,
+                rows.items + at * row_bytes_ + g * weights.group * P::item_bytes, row_bytes_, rows.scales + scale_at,
                 {row_sums + at * row_spans, row_spans, span()}, items, reinterpret_cast<const float*>(scales), depth,
-                Lookahead::shared<P>(items, P::bytes(depth), scales + weights.kScaleBytes, tile, tiles), g == 0, sums);
+                Prefetcher::shared<P>(items, P::bytes(depth), scales + weights.kScaleBytes, tile, tiles), g == 0, sums);
           });
           if (last) write_result(sums, row, count, panel);
         }
@@ -125,8 +126,8 @@ class Linear {
   }
 
   template <class Bytes, int Bits>
-  void multiply(const Blocks<V, Bytes, Bits>& weights, const Narrowed& rows, int begin, int end, int first_panel,
-                int end_panel, uint8_t* scratch) const {
+  void multiply(const BlockWeights<V, Bytes, Bits>& weights, const QuantizedRows& rows, int begin, int end,
+                int first_panel, int end_panel, uint8_t* scratch) const {
     const BlockRows all{rows.items, row_bytes_, rows.scales, size_t(rows.count), rows.sums, spans()};
     float* const sums = reinterpret_cast<float*>(scratch);
     for (int panel = first_panel; panel < end_panel; ++panel) {
@@ -139,10 +140,10 @@ class Linear {
 
   template <int Rows>
   static STAPES_FLAT void add_group(const uint8_t* rows, size_t row_bytes, const float* row_scales, RowSums row_sums,
-                                    const uint8_t* items, const float* scales, int depth, Lookahead ahead, bool first,
+                                    const uint8_t* items, const float* scales, int depth, Prefetcher ahead, bool first,
                                     float* sums) {
     multiply_tile<V, Product, Rows>(rows, row_bytes, row_sums, items, depth, ahead, [&](int r, int column, V sum) {
-      if constexpr (P::quantised) sum = sum * V::splat(row_scales[r]) * V::load(scales + column);
+      if constexpr (P::quantized) sum = sum * V::splat(row_scales[r]) * V::load(scales + column);
       float* const target = sums + r * P::columns + column;
       store(target, first ? sum : sum + V::load(target));
     });
@@ -169,10 +170,10 @@ class Linear {
           const int c = v * V::lanes, left = columns - c;
           if (left <= 0) return;
           V y = V::load(sums + r * P::columns + c);
-          if (job.bias) y = y + load_some<V>(job.bias + first + c, left);
+          if (job.bias) y = y + load_partial<V>(job.bias + first + c, left);
           if (job.gelu) y = gelu<P::precise>(y);
-          if (job.residual) y = y + load_some<V>(job.residual + at + c, left);
-          store_some(job.out + at + c, y, left);
+          if (job.residual) y = y + load_partial<V>(job.residual + at + c, left);
+          store_partial(job.out + at + c, y, left);
         });
       }
     };

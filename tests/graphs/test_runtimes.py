@@ -1,4 +1,4 @@
-"""Other runtimes run the graphs that we record."""
+"""Other runtimes run the graphs that we trace."""
 
 import numpy as np
 import pytest

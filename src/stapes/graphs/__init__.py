@@ -1,1 +1,1 @@
-"""Whisper as a graph of fixed shapes: recorded from the one model, and written for other runtimes."""
+"""Whisper as a graph of fixed shapes: traced from the one model, and exported for other runtimes."""

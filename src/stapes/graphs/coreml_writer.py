@@ -12,7 +12,7 @@ import numpy as np
 
 from stapes.checkpoints import Checkpoint
 from stapes.graphs.nodes import NORM_EPSILON, Graph, Node
-from stapes.graphs.recording import Recorder
+from stapes.graphs.tracing import Tracer
 from stapes.model.weights import FloatStore
 
 # Away from a Mac, the import lists all that it lacks in order to run a model.
@@ -22,18 +22,18 @@ from coremltools.converters.mil import Builder as ops  # noqa: E402
 
 
 def write_model(checkpoint: Checkpoint, folder: Path, dtype: str) -> None:
-    mel, audio = Recorder(checkpoint.dims).audio_features("logmel_data")
+    mel, audio = Tracer(checkpoint.dims).audio_features("logmel_data")
     store = FloatStore(checkpoint.dims, lambda name: checkpoint.tensors[name].read())
 
     def encoder(logmel_data: Any) -> Any:
-        made = {mel: logmel_data}
+        lowered = {mel: logmel_data}
         for node in Graph([mel], {"output": audio}).nodes()[1:]:
-            made[node] = (
+            lowered[node] = (
                 store.tensor(*node.detail)
                 if node.kind == "weight"
-                else _lower(node, *(made[one] for one in node.inputs))
+                else _lower(node, *(lowered[one] for one in node.inputs))
             )
-        return ops.identity(x=made[audio], name="output")
+        return ops.identity(x=lowered[audio], name="output")
 
     program = ops.program(input_specs=[ops.TensorSpec(mel.shape)])(encoder)
     with (

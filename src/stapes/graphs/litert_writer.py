@@ -11,7 +11,7 @@ from ai_edge_litert import schema_py_generated as schema
 from stapes.checkpoints import Checkpoint
 from stapes.checkpoints.folders import EXPORTED_WEIGHTS
 from stapes.graphs.nodes import NORM_EPSILON, Graph, Node
-from stapes.graphs.recording import Recorder
+from stapes.graphs.tracing import Tracer
 from stapes.graphs.weights import WeightFile, aligned
 from stapes.model.dims import Shape
 
@@ -36,13 +36,13 @@ _VERSIONS = {"FULLY_CONNECTED": 12}  # the first with a scale for each output
 
 
 def write_model(checkpoint: Checkpoint, folder: Path, dtype: str) -> None:
-    recorder = Recorder(checkpoint.dims)
-    write_graphs(checkpoint, folder, dtype, {"encoder": recorder.encoder(), "decoder": recorder.decoder()})
+    tracer = Tracer(checkpoint.dims)
+    write_graphs(checkpoint, folder, dtype, {"encoder": tracer.encoder(), "decoder": tracer.decoder()})
 
 
 def write_graphs(checkpoint: Checkpoint, folder: Path, dtype: str, graphs: Mapping[str, Graph]) -> None:
     weights = WeightFile(checkpoint, dtype)
-    lowering = _Lowering(weights)
+    lowering = _LiteRtLowering(weights)
     for name, graph in graphs.items():
         lowering.add(name, graph)
     start = aligned(len(lowering.pack(1 << 40)))  # the length does not depend on where the weights begin
@@ -57,7 +57,9 @@ def _make(table: str, **fields: object) -> Any:
     return made
 
 
-class _Lowering:
+class _LiteRtLowering:
+    """Translates graphs into the signatures of one LiteRT model."""
+
     def __init__(self, weights: WeightFile) -> None:
         self._weights = weights
         self._model = _make(
@@ -127,7 +129,7 @@ class _Lowering:
             case "norm":
                 return self._norm(shape, *inputs)
             case "conv":
-                return op("FULLY_CONNECTED", shape, self._under_filter(node, inputs[0]), *inputs[1:])
+                return op("FULLY_CONNECTED", shape, self._im2col(node, inputs[0]), *inputs[1:])
             case "dense":
                 return op("FULLY_CONNECTED", shape, *(*inputs, -1)[:3])
             case "gather":
@@ -135,44 +137,48 @@ class _Lowering:
         return op(_PLAIN[node.kind], shape, *inputs, type=node.type)
 
     def _norm(self, shape: Shape, x: int, gain: int, bias: int) -> int:
-        op, thin, axis = self._op, (*shape[:-1], 1), self._integers([len(shape) - 1])
-        centred = op("SUB", shape, x, op("MEAN", thin, x, axis))
-        variance = op("MEAN", thin, op("MUL", shape, centred, centred), axis)
+        op, reduced, axis = self._op, (*shape[:-1], 1), self._integers([len(shape) - 1])
+        centred = op("SUB", shape, x, op("MEAN", reduced, x, axis))
+        variance = op("MEAN", reduced, op("MUL", shape, centred, centred), axis)
         scale = op(
-            "RSQRT", thin, op("ADD", thin, variance, self._constant(np.array([NORM_EPSILON], np.float32)))
+            "RSQRT",
+            reduced,
+            op("ADD", reduced, variance, self._constant(np.array([NORM_EPSILON], np.float32))),
         )
         return op("ADD", shape, op("MUL", shape, op("MUL", shape, centred, scale), gain), bias)
 
-    def _under_filter(self, node: Node, x: int) -> int:
-        """For each output, every channel's three steps in a row, as a filter is stored."""
+    def _im2col(self, node: Node, x: int) -> int:
+        """Return each output's inputs in a row: every channel's three taps, as a filter is stored."""
         (rows, length, channels), count = node.inputs[0].shape, node.shape[1]
         padded = self._op("PAD", (rows, length + 2, channels), x, self._integers([[0, 0], [1, 1], [0, 0]]))
-        bounds = (((0, step, 0), (rows, step + length, channels), (1, node.detail, 1)) for step in range(3))
-        steps = (
+        bounds = (((0, tap, 0), (rows, tap + length, channels), (1, node.detail, 1)) for tap in range(3))
+        taps = (
             self._op("STRIDED_SLICE", (rows, count, channels), padded, *map(self._integers, one))
             for one in bounds
         )
-        packed, flat = self._op("PACK", (rows, count, channels, 3), *steps), (rows, count, 3 * channels)
+        packed, flat = self._op("PACK", (rows, count, channels, 3), *taps), (rows, count, 3 * channels)
         return self._op("RESHAPE", flat, packed, self._integers(flat))
 
     def _gather(self, node: Node, table: int, rows: int) -> int:
-        source, slot = node.inputs[0], self._weights.slots[node.inputs[0].detail]
-        if slot.scales_offset is None:
+        source, entry = node.inputs[0], self._weights.entries[node.inputs[0].detail]
+        if entry.scales_offset is None:
             return self._op("GATHER", node.shape, table, rows)
         # The same bytes as plain numbers, since rows that each have a scale cannot be gathered.
-        levels = self._tensor(source.shape, "int8", buffer=self._buffer(slot.offset, slot.n_bytes))
+        levels = self._tensor(source.shape, "int8", buffer=self._buffer(entry.offset, entry.n_bytes))
         count = source.shape[0]
-        scales = self._tensor((count, 1), "f32", buffer=self._buffer(slot.scales_offset, 4 * count))
+        scales = self._tensor((count, 1), "f32", buffer=self._buffer(entry.scales_offset, 4 * count))
         found = self._op("CAST", node.shape, self._op("GATHER", node.shape, levels, rows, type="int8"))
         return self._op("MUL", node.shape, found, self._op("GATHER", (node.shape[0], 1), scales, rows))
 
     def _weight(self, node: Node, shape: Shape) -> int:
-        slot, steps = self._weights.slots[node.detail], None
-        if slot.scales_offset is not None:
+        entry, quantization = self._weights.entries[node.detail], None
+        if entry.scales_offset is not None:
             scales = self._weights.scales(node.detail)
-            steps = _make("QuantizationParameters", scale=scales, zeroPoint=np.zeros(len(scales), np.int64))
+            quantization = _make(
+                "QuantizationParameters", scale=scales, zeroPoint=np.zeros(len(scales), np.int64)
+            )
         return self._tensor(
-            shape, slot.dtype, buffer=self._buffer(slot.offset, slot.n_bytes), quantization=steps
+            shape, entry.dtype, buffer=self._buffer(entry.offset, entry.n_bytes), quantization=quantization
         )
 
     def _buffer(self, offset: int, n_bytes: int) -> int:

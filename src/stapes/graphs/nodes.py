@@ -15,14 +15,15 @@ Type = Literal["float", "f32", "int", "bool"]
 
 @dataclass(eq=False)
 class Node:
-    """Its kind says what `detail` is:
+    """One operation of a graph, and the tensor that it gives. Its kind says what `detail` is:
 
     input: its name. constant: an array. weight: the canonical tensors that are joined in it.
     transpose: the order of the axes. slice: where it begins on each axis. conv: the stride.
     matmul: whether the second input is transposed. attention (queries, keys, values): the heads.
     The other kinds are add, mul, greater, where (all of which broadcast), softmax, gelu, reshape, cast,
-    join (along the first axis), norm (x, gain, bias), dense (x, matrix, perhaps a bias), gather (table, rows)
-    and update (log, entries, offset), which writes the entries from that offset on the third axis.
+    concat (along the first axis), norm (x, gain, bias), dense (x, matrix, perhaps a bias),
+    gather (table, rows) and update (cache, entries, offset), which writes the entries into a KV cache from
+    that offset on the third axis.
     """
 
     kind: str
@@ -37,7 +38,7 @@ class Graph(NamedTuple):
     outputs: dict[str, Node]
 
     def nodes(self) -> list[Node]:
-        """Each after its inputs."""
+        """Return the nodes in topological order: each after its inputs."""
         ordered, pending = dict.fromkeys(self.inputs), [*self.outputs.values()][::-1]
         while pending:
             if missing := [node for node in pending[-1].inputs if node not in ordered]:
@@ -47,7 +48,7 @@ class Graph(NamedTuple):
         return list(ordered)
 
 
-def combine(kind: str, *inputs: Node) -> Node:
+def elementwise(kind: str, *inputs: Node) -> Node:
     shape = np.broadcast_shapes(*(node.shape for node in inputs))
     return Node(kind, inputs, shape, type="bool" if kind == "greater" else "float")
 
@@ -67,8 +68,8 @@ def split(x: Node, parts: int, axis: int) -> list[Node]:
     return [x] if parts == 1 else [Node("slice", (x,), shape, begin) for begin in begins]
 
 
-def join(parts: list[Node]) -> Node:
-    return parts[0] if len(parts) == 1 else Node("join", tuple(parts), (len(parts), *parts[0].shape[1:]))
+def concat(parts: list[Node]) -> Node:
+    return parts[0] if len(parts) == 1 else Node("concat", tuple(parts), (len(parts), *parts[0].shape[1:]))
 
 
 def convert(x: Node, type: Type) -> Node:

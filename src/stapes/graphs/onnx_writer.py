@@ -14,8 +14,8 @@ from stapes.checkpoints import Checkpoint
 from stapes.checkpoints.folders import EXPORTED_WEIGHTS
 from stapes.checkpoints.table import stored_bytes
 from stapes.graphs.nodes import NORM_EPSILON, Graph, Node
-from stapes.graphs.recording import Recorder
-from stapes.graphs.weights import Names, Slot, WeightFile
+from stapes.graphs.tracing import Tracer
+from stapes.graphs.weights import Names, WeightEntry, WeightFile
 from stapes.model.dims import Shape
 
 _OPSET, _IR_VERSION = 17, 8  # the first with LayerNormalization
@@ -25,8 +25,8 @@ _TYPES |= {"int": TensorProto.INT32}
 _PLAIN = {"add": "Add", "mul": "Mul", "greater": "Greater", "where": "Where", "softmax": "Softmax"}
 
 
-class Stored(NamedTuple):
-    """An array in the file of weights."""
+class ExternalTensor(NamedTuple):
+    """Says where one array lies in the file of weights."""
 
     dtype: str
     shape: Shape
@@ -34,22 +34,24 @@ class Stored(NamedTuple):
 
 
 def write_model(checkpoint: Checkpoint, folder: Path, dtype: str) -> None:
-    recorder, weights = Recorder(checkpoint.dims), WeightFile(checkpoint, dtype)
+    tracer, weights = Tracer(checkpoint.dims), WeightFile(checkpoint, dtype)
     with (folder / EXPORTED_WEIGHTS["onnx"]).open("wb") as file:
         weights.write(file, "onnx")
-    for name, graph in (("encoder", recorder.encoder()), ("decoder", recorder.decoder())):
-        (folder / f"{name}.onnx").write_bytes(Lowering(graph, weights.slots, dtype).model(name))
+    for name, graph in (("encoder", tracer.encoder()), ("decoder", tracer.decoder())):
+        (folder / f"{name}.onnx").write_bytes(OnnxLowering(graph, weights.entries, dtype).model(name))
 
 
-class Lowering:
-    def __init__(self, graph: Graph, slots: Mapping[Names, Slot], dtype: str) -> None:
-        self.weights: dict[str, Stored] = {}
-        self._graph, self._slots = graph, slots
+class OnnxLowering:
+    """Translates a graph into ONNX operators."""
+
+    def __init__(self, graph: Graph, entries: Mapping[Names, WeightEntry], dtype: str) -> None:
+        self.weights: dict[str, ExternalTensor] = {}
+        self._graph, self._entries = graph, entries
         self._types = _TYPES | {"float": _TYPES["f16" if dtype == "f16" else "f32"]}
         self._nodes: list[Any] = []
         self._constants: list[TensorProto] = []
         self._numbers = count()
-        self._integers, self._places = cache(self._new_integers), cache(self._new_places)
+        self._integers, self._scatter_indices = cache(self._new_integers), cache(self._new_scatter_indices)
         # A result is written straight to its output, since a copy would undo an update in place.
         outputs, names = {node: name for name, node in graph.outputs.items()}, dict[Node, str]()
         for node in graph.nodes():
@@ -58,16 +60,16 @@ class Lowering:
                 names[node] = self._nodes[-1].output[0] = outputs[node]
 
     def model(self, title: str, *, weights_as_inputs: bool = False) -> bytes:
-        """As inputs, one copy of the weights on a device can serve several sessions."""
+        """Serialize the model. With weights as inputs, one copy on a device can serve several sessions."""
 
-        def described(name: str, type: str, shape: Shape) -> Any:
+        def value_info(name: str, type: str, shape: Shape) -> Any:
             return helper.make_tensor_value_info(name, self._types[type], shape)
 
-        inputs = [described(node.detail, node.type, node.shape) for node in self._graph.inputs]
-        outputs = [described(name, node.type, node.shape) for name, node in self._graph.outputs.items()]
+        inputs = [value_info(node.detail, node.type, node.shape) for node in self._graph.inputs]
+        outputs = [value_info(name, node.type, node.shape) for name, node in self._graph.outputs.items()]
         tensors = list(self._constants)
         if weights_as_inputs:
-            inputs += [described(name, stored.dtype, stored.shape) for name, stored in self.weights.items()]
+            inputs += [value_info(name, stored.dtype, stored.shape) for name, stored in self.weights.items()]
         else:
             tensors += [_external(name, stored) for name, stored in self.weights.items()]
         domains = sorted({node.domain for node in self._nodes})
@@ -85,7 +87,9 @@ class Lowering:
             case "input":
                 return str(node.detail)
             case "constant":
-                return self._constant(node.detail) if node.type == "int" else self._real(node.detail)
+                return (
+                    self._constant(node.detail) if node.type == "int" else self._float_constant(node.detail)
+                )
             case "weight":
                 return self._weight(node)
             case "reshape":
@@ -95,15 +99,19 @@ class Lowering:
             case "slice":
                 ends = np.add(node.detail, node.shape).tolist()
                 return op("Slice", *inputs, self._integers(*node.detail), self._integers(*ends))
-            case "join":
+            case "concat":
                 return op("Concat", *inputs, axis=0)
             case "cast":
                 return op("Cast", *inputs, to=self._types[node.type])
             case "norm":
                 return op("LayerNormalization", *inputs, epsilon=NORM_EPSILON)
             case "gelu":  # in the order that runtimes know to fuse
-                step = op("Add", op("Erf", op("Div", *inputs, self._real(2**0.5))), self._real(1))
-                return op("Mul", op("Mul", *inputs, step), self._real(0.5))
+                one_plus_erf = op(
+                    "Add",
+                    op("Erf", op("Div", *inputs, self._float_constant(2**0.5))),
+                    self._float_constant(1),
+                )
+                return op("Mul", op("Mul", *inputs, one_plus_erf), self._float_constant(0.5))
             case "conv":
                 x = op("Transpose", inputs[0], perm=(0, 2, 1))
                 y = op("Conv", x, *inputs[1:], pads=(1, 1), strides=(node.detail,))
@@ -117,45 +125,47 @@ class Lowering:
             case "attention":
                 return op("MultiHeadAttention", *inputs, num_heads=node.detail, domain=_RUNTIME_DOMAIN)
             case "update":
-                log, entries, offset = inputs
-                return op("ScatterND", log, self._places(offset, node.inputs[1].shape[:3]), entries)
+                kv, added, offset = inputs
+                return op("ScatterND", kv, self._scatter_indices(offset, node.inputs[1].shape[:3]), added)
             case "dense":
                 return self._dense(node, *inputs)
-            case "gather" if self._is_quantised(node.inputs[0]):
+            case "gather" if self._is_quantized(node.inputs[0]):
                 # Second names for the same bytes, as a table with two uses is never packed for its product.
-                (table, rows), steps = inputs, f"{inputs[0]}.scales"
-                self.weights |= {f"{name}.again": self.weights[name] for name in (table, steps)}
+                (table, rows), scales_name = inputs, f"{inputs[0]}.scales"
+                self.weights |= {f"{name}.again": self.weights[name] for name in (table, scales_name)}
                 levels = op("Cast", op("Gather", f"{table}.again", rows), to=self._types["float"])
-                scales = self._reshape(op("Gather", f"{steps}.again", rows), (*node.shape[:-1], 1))
+                scales = self._reshape(op("Gather", f"{scales_name}.again", rows), (*node.shape[:-1], 1))
                 return op("Mul", levels, scales)
             case "gather":
                 return op("Gather", *inputs)
         return op(_PLAIN[node.kind], *inputs)
 
     def _dense(self, node: Node, x: str, matrix: str, *bias: str) -> str:
-        if self._is_quantised(node.inputs[1]):
+        if self._is_quantized(node.inputs[1]):
             # Only in this order does ONNX Runtime multiply the bytes as they are.
-            turned = self._op("DequantizeLinear", self._op("Transpose", matrix), f"{matrix}.scales", axis=1)
-            y = self._op("MatMul", x, turned)
+            transposed = self._op(
+                "DequantizeLinear", self._op("Transpose", matrix), f"{matrix}.scales", axis=1
+            )
+            y = self._op("MatMul", x, transposed)
             return self._op("Add", y, *bias) if bias else y
         x = self._reshape(x, (math.prod(node.shape[:-1]), node.inputs[0].shape[-1]))
         return self._reshape(self._op("Gemm", x, matrix, *bias, transB=1), node.shape)
 
-    def _new_places(self, offset: str, shape: Shape) -> str:
-        """The index of each new entry of a log. Not every GPU can add 64-bit integers."""
+    def _new_scatter_indices(self, offset: str, shape: Shape) -> str:
+        """Return the index of each new entry of a KV cache. Not every GPU can add 64-bit integers."""
         from_start = np.moveaxis(np.indices(shape, np.int32), 0, -1)
-        is_along_log = self._constant(np.array([0, 0, 1], np.int32))
-        places = self._op("Add", self._constant(from_start), self._op("Mul", offset, is_along_log))
-        return self._op("Cast", places, to=TensorProto.INT64)
+        is_along_cache = self._constant(np.array([0, 0, 1], np.int32))
+        indices = self._op("Add", self._constant(from_start), self._op("Mul", offset, is_along_cache))
+        return self._op("Cast", indices, to=TensorProto.INT64)
 
-    def _is_quantised(self, node: Node) -> bool:
-        return self._slots[node.detail].scales_offset is not None
+    def _is_quantized(self, node: Node) -> bool:
+        return self._entries[node.detail].scales_offset is not None
 
     def _weight(self, node: Node) -> str:
-        name, slot = str(node.detail[0]), self._slots[node.detail]
-        self.weights[name] = Stored(slot.dtype, slot.shape, slot.offset)
-        if slot.scales_offset is not None:
-            self.weights[f"{name}.scales"] = Stored("f32", slot.shape[:1], slot.scales_offset)
+        name, entry = str(node.detail[0]), self._entries[node.detail]
+        self.weights[name] = ExternalTensor(entry.dtype, entry.shape, entry.offset)
+        if entry.scales_offset is not None:
+            self.weights[f"{name}.scales"] = ExternalTensor("f32", entry.shape[:1], entry.scales_offset)
         return name
 
     def _op(self, kind: str, *inputs: str, **attributes: Any) -> str:
@@ -169,7 +179,7 @@ class Lowering:
     def _new_integers(self, *values: int) -> str:
         return self._constant(np.array(values, np.int64))
 
-    def _real(self, values: Any) -> str:
+    def _float_constant(self, values: Any) -> str:
         return self._constant(np.asarray(values, helper.tensor_dtype_to_np_dtype(self._types["float"])))
 
     def _constant(self, values: Any) -> str:
@@ -177,7 +187,7 @@ class Lowering:
         return str(self._constants[-1].name)
 
 
-def _external(name: str, stored: Stored) -> TensorProto:
+def _external(name: str, stored: ExternalTensor) -> TensorProto:
     tensor = TensorProto(
         name=name, data_type=_TYPES[stored.dtype], dims=stored.shape, data_location=TensorProto.EXTERNAL
     )

@@ -1,4 +1,4 @@
-"""Where a graph's weights lie in one file, which follows from the model's shape and the type alone."""
+"""Lays out and writes the one file of a graph's weights. Offsets follow from the shape and the type alone."""
 
 import math
 from functools import cache
@@ -13,7 +13,7 @@ from stapes.checkpoints.formats import companions
 from stapes.checkpoints.formats.exports import Place, write_index
 from stapes.checkpoints.quantize import encode_tensor, encode_with_scales, row_peaks
 from stapes.checkpoints.table import stored_bytes
-from stapes.graphs.recording import Recorder
+from stapes.graphs.tracing import Tracer
 from stapes.model.dims import Dims, Shape
 from stapes.ops import Floats
 
@@ -23,58 +23,60 @@ Names = tuple[str, ...]
 """The canonical tensors that are joined in one weight."""
 
 
-class Slot(NamedTuple):
+class WeightEntry(NamedTuple):
+    """Says where one weight lies in the file."""
+
     shape: Shape
     dtype: str
     offset: int
     n_bytes: int
     scales_offset: int | None
-    """In int8, of a float32 for each row: what one step is worth."""
+    """Where an int8 weight's scales lie, a float32 for each row."""
 
 
-def lay_out_weights(dims: Dims, dtype: str) -> dict[Names, Slot]:
-    recorder, end = Recorder(dims), 0
-    slots: dict[Names, Slot] = {}
-    for node in recorder.encoder().nodes() + recorder.decoder().nodes():
+def lay_out_weights(dims: Dims, dtype: str) -> dict[Names, WeightEntry]:
+    tracer, end = Tracer(dims), 0
+    entries: dict[Names, WeightEntry] = {}
+    for node in tracer.encoder().nodes() + tracer.decoder().nodes():
         if node.kind == "weight":
             scaled = dtype == "int8" and len(node.shape) == 2 and "positional" not in node.detail[0]
             kind = "f32" if dtype == "int8" and not scaled else dtype
             n_bytes = stored_bytes(node.shape, kind)
             after = aligned(end + n_bytes)
-            slots[node.detail] = Slot(node.shape, kind, end, n_bytes, after if scaled else None)
+            entries[node.detail] = WeightEntry(node.shape, kind, end, n_bytes, after if scaled else None)
             end = aligned(after + 4 * node.shape[0] * scaled)
-    return slots
+    return entries
 
 
 class WeightFile:
     def __init__(self, checkpoint: Checkpoint, dtype: str) -> None:
         self._checkpoint = checkpoint
-        self.slots = lay_out_weights(checkpoint.dims, dtype)
+        self.entries = lay_out_weights(checkpoint.dims, dtype)
         self.scales = cache(self._scales)
 
     def _scales(self, names: Names) -> Floats:
         return row_peaks([self._checkpoint.tensors[name] for name in names]) / np.float32(127)
 
     def write(self, file: BinaryIO, format: str) -> None:
-        """From the file's present position on; and beside it, all that reading the model back needs."""
+        """Write the weights from the file's position on, and beside it all that reads the model back."""
         start, tensors, places = file.tell(), self._checkpoint.tensors, {}
-        for names, slot in self.slots.items():
-            file.write(bytes(start + slot.offset - file.tell()))
-            rows = slot.shape[0] // len(names)
+        for names, entry in self.entries.items():
+            file.write(bytes(start + entry.offset - file.tell()))
+            rows = entry.shape[0] // len(names)
             for index, name in enumerate(names):
                 if name not in tensors:  # a key's bias
-                    file.write(bytes(slot.n_bytes // len(names)))
-                elif slot.scales_offset is None:
-                    places[name] = Place(slot.dtype, file.tell(), None)
-                    file.writelines(encode_tensor(tensors[name], slot.dtype))
+                    file.write(bytes(entry.n_bytes // len(names)))
+                elif entry.scales_offset is None:
+                    places[name] = Place(entry.dtype, file.tell(), None)
+                    file.writelines(encode_tensor(tensors[name], entry.dtype))
                 else:
                     places[name] = Place(
-                        slot.dtype, file.tell(), start + slot.scales_offset + 4 * rows * index
+                        entry.dtype, file.tell(), start + entry.scales_offset + 4 * rows * index
                     )
-                    steps = np.reciprocal(self.scales(names)[rows * index :])
-                    file.writelines(encode_with_scales([tensors[name]], steps, "int8"))
-            if slot.scales_offset is not None:
-                file.write(bytes(start + slot.scales_offset - file.tell()) + self.scales(names).tobytes())
+                    inverse_scales = np.reciprocal(self.scales(names)[rows * index :])
+                    file.writelines(encode_with_scales([tensors[name]], inverse_scales, "int8"))
+            if entry.scales_offset is not None:
+                file.write(bytes(start + entry.scales_offset - file.tell()) + self.scales(names).tobytes())
         folder = Path(file.name).parent
         write_index(folder, format, self._checkpoint.dims, places)
         companions.write_json(folder / GENERATION_CONFIG, companions.generation_config(self._checkpoint))

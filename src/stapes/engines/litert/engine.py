@@ -12,7 +12,7 @@ from stapes.engines.config import DeviceConfig, EngineFactory
 from stapes.engines.search_engine import SearchEngine
 from stapes.engines.static_kv.graph_runner import GraphRunner, alignment_layers, decoder_inputs, lone_shape
 from stapes.engines.static_kv.runner import WIDTHS, PaddedBatch
-from stapes.graphs.recording import DecoderShape, Recorder, cache_names
+from stapes.graphs.tracing import DecoderShape, Tracer, cache_names
 from stapes.model.layout import AudioLayout
 from stapes.ops import Floats
 
@@ -27,11 +27,11 @@ def load(source: ModelSource, plan: DeviceConfig) -> EngineFactory:
 def _write(checkpoint: Checkpoint, folder: Path, dtype: str) -> None:
     from stapes.graphs.litert_writer import write_graphs
 
-    dims, recorder = checkpoint.dims, Recorder(checkpoint.dims)
+    dims, tracer = checkpoint.dims, Tracer(checkpoint.dims)
     layers = alignment_layers(ModelSpec.of(checkpoint))
-    graphs = {"encoder": recorder.encoder()}
+    graphs = {"encoder": tracer.encoder()}
     for shape in (lone_shape(dims, width) for width in WIDTHS):
-        graphs[_signature(shape)] = recorder.logging_decoder(shape, layers, whole_logs=False)
+        graphs[_signature(shape)] = tracer.static_kv_decoder(shape, layers, whole_caches=False)
     write_graphs(checkpoint, folder, dtype, graphs)
 
 

@@ -21,8 +21,8 @@ from stapes.engines.search_engine import SearchEngine
 from stapes.engines.static_kv.graph_runner import GraphRunner, decoder_inputs, lone_shape
 from stapes.engines.static_kv.runner import USUAL_WIDTH, PaddedBatch
 from stapes.graphs.nodes import Graph
-from stapes.graphs.onnx_writer import Lowering, Stored
-from stapes.graphs.recording import DecoderShape, Recorder, cache_names
+from stapes.graphs.onnx_writer import ExternalTensor, OnnxLowering
+from stapes.graphs.tracing import DecoderShape, Tracer, cache_names
 from stapes.graphs.weights import lay_out_weights
 from stapes.model.layout import AudioLayout
 from stapes.ops import Floats
@@ -65,7 +65,7 @@ class OnnxRunner(GraphRunner):
         super().__init__(card, windows)
         self._folder, self._plan = folder, plan
         self._floats = np.float16 if plan.precision == "f16" else np.float32
-        self._recorder = Recorder(card.dims, fused_attention=plan.backend in _FUSED_ATTENTION)
+        self._tracer = Tracer(card.dims, fused_attention=plan.backend in _FUSED_ATTENTION)
         self._slots = lay_out_weights(card.dims, plan.precision)
         self._weights: dict[str, Value] = {}
         self._sessions: dict[DecoderShape | None, tuple[Any, Any]] = {}
@@ -152,12 +152,12 @@ class OnnxRunner(GraphRunner):
     def _session(self, shape: DecoderShape | None) -> tuple[Any, Any]:
         if shape not in self._sessions:
             self._sessions[shape] = (
-                self._open(self._recorder.encoder()) if shape is None else self._open_decoder(shape)
+                self._open(self._tracer.encoder()) if shape is None else self._open_decoder(shape)
             )
         return self._sessions[shape]
 
     def _open_decoder(self, shape: DecoderShape) -> tuple[Any, Any]:
-        graph = self._recorder.logging_decoder(shape, self._layers, whole_logs=True)
+        graph = self._tracer.static_kv_decoder(shape, self._layers, whole_caches=True)
         session, binding = self._open(graph)
         logits = self._logits[shape] = np.zeros(graph.outputs["logits"].shape, np.float32)
         binding.bind_ortvalue_output("logits", runtime().OrtValue.ortvalue_from_numpy(logits))
@@ -178,7 +178,7 @@ class OnnxRunner(GraphRunner):
             options.add_session_config_entry("session.force_spinning_stop", "1")
 
         plan = self._plan
-        lowering, shared = Lowering(graph, self._slots, plan.precision), plan.backend in _SHARED_WEIGHTS
+        lowering, shared = OnnxLowering(graph, self._slots, plan.precision), plan.backend in _SHARED_WEIGHTS
         # The folder's name in the graph keeps apart what a provider compiles for different weights.
         session = open_session(lowering.model(self._folder.name, weights_as_inputs=shared), plan, configure)
         binding = session.io_binding()
@@ -188,7 +188,7 @@ class OnnxRunner(GraphRunner):
             binding.bind_ortvalue_input(name, self._weights[name])
         return session, binding
 
-    def _upload(self, stored: Stored) -> Value:
+    def _upload(self, stored: ExternalTensor) -> Value:
         path, dtype = self._folder / EXPORTED_WEIGHTS["onnx"], STORAGE[stored.dtype]
         value = allocate(self._plan, stored.shape, dtype)
         value.update_inplace(np.memmap(path, dtype, "r", stored.offset, stored.shape))

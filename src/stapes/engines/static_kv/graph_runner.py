@@ -17,7 +17,7 @@ from stapes.engines.static_kv.runner import (
     host_logits,
     kv_length,
 )
-from stapes.graphs.recording import NEVER, DecoderShape
+from stapes.graphs.tracing import MASKED_SCORE, DecoderShape
 from stapes.model.dims import Dims
 from stapes.ops import Floats, Tensor
 
@@ -35,7 +35,7 @@ def alignment_layers(card: ModelSpec) -> list[int]:
 
 
 def decoder_inputs(batch: PaddedBatch) -> dict[str, Tensor]:
-    mask = np.where(batch.seen, np.float32(0), np.float32(NEVER))
+    mask = np.where(batch.seen, np.float32(0), np.float32(MASKED_SCORE))
     offsets = {f"offset.{lane}": offset for lane, offset in enumerate(batch.offsets[:, None])}
     return {"tokens": batch.tokens, "positions": batch.positions, "mask": mask, **offsets}
 

@@ -13,11 +13,11 @@ ANN, BOB = talk(16, (1, 4), (10, 14), seed=1), talk(16, (5, 9), (12, 15), seed=2
 
 
 def cleaned(*tracks, block=64000):
-    remover, samples = CrosstalkCanceller(), np.float32(tracks)
+    canceller, samples = CrosstalkCanceller(), np.float32(tracks)
     parts = [
-        one for at in range(0, len(tracks[0]), block) for one in remover.feed(samples[:, at : at + block])
+        one for at in range(0, len(tracks[0]), block) for one in canceller.feed(samples[:, at : at + block])
     ]
-    return np.hstack(parts + remover.finish())
+    return np.hstack(parts + canceller.finish())
 
 
 def db(samples, start, end):
@@ -63,7 +63,7 @@ def test_three_speakers_each_keep_their_own_voice():
         assert all(db(track, *other) < db(own, *spell) - 45 for other in spells if other != spell)
 
 
-def test_stretches_join_without_a_seam_whatever_the_blocks():
+def test_chunks_join_without_a_seam_whatever_the_blocks():
     ann, bob = talk(45, (2, 10), (38, 43), seed=1), talk(45, (28, 34), seed=2)
     tracks = ann, bob + through_a_room(ann, -10, 0.1)
     result = cleaned(*tracks)
@@ -73,11 +73,11 @@ def test_stretches_join_without_a_seam_whatever_the_blocks():
 
 
 def test_memory_does_not_grow():
-    remover, block, held = CrosstalkCanceller(), np.float32([ANN, BOB + through_a_room(ANN, -10, 0.1)]), []
+    canceller, block, held = CrosstalkCanceller(), np.float32([ANN, BOB + through_a_room(ANN, -10, 0.1)]), []
     tracemalloc.start()
     try:
         for _ in range(12):
-            if remover.feed(block):
+            if canceller.feed(block):
                 held.append(tracemalloc.get_traced_memory()[0])
     finally:
         tracemalloc.stop()

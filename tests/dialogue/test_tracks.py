@@ -18,9 +18,9 @@ TITLES = [{"title": title} for title in ("Mix", "Mic", "Desktop")]
 
 
 def read(*audios, **options):
-    with closing(SpeakerTracks(audios, "call", Options(dialogue=True, **options), 16000)) as cast:
-        samples = np.hstack([block for block in cast.blocks() if block is not None])
-        return cast.speakers, samples
+    with closing(SpeakerTracks(audios, "call", Options(dialogue=True, **options), 16000)) as speaker_tracks:
+        samples = np.hstack([block for block in speaker_tracks.blocks() if block is not None])
+        return speaker_tracks.speakers, samples
 
 
 def tracks(path, first, *more, codec="flac", tags=()):

@@ -6,7 +6,7 @@ import json
 import re
 from itertools import pairwise
 
-from stapes.dialogue.turns import Turns
+from stapes.dialogue.turns import TurnMerger
 from stapes.results import Result, Segment, Word
 from stapes.writers import render
 
@@ -31,7 +31,7 @@ def said(speaker, text, *starts):
 
 
 def merged(*windows):
-    turns = Turns(Letters(), 0)
+    turns = TurnMerger(Letters(), 0)
     for segments in windows:
         turns.add(segments)
     return turns.take()
@@ -65,7 +65,7 @@ def test_an_interruption_waits_for_the_end_of_the_sentence():
 
 
 def test_nothing_is_given_while_another_turn_could_still_come_into_it():
-    turns = Turns(Letters(), 0)
+    turns = TurnMerger(Letters(), 0)
     turns.add([said("a", "One.", 1), said("a", "Two. Three.", 3, 6)])
     assert texts(turns.take(4)) == ["One."]
     assert 1.4 < turns.done_s < 3

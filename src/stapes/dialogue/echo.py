@@ -1,4 +1,8 @@
-"""The way from one voice into another's track: what a filter can cancel of it, and what is left."""
+"""Acoustic echo cancellation (AEC) of one voice in another's track, and an estimate of the residual echo.
+
+The filter has taps across the frames of each STFT bin, as in a subband echo canceller. Its nearest relative
+is weighted recursive least squares, here solved once for each chunk.
+"""
 
 from typing import TypeVar
 
@@ -11,35 +15,38 @@ from stapes.dialogue.spectra import (
     Mask,
     Powers,
     Spectrum,
-    around,
     band_powers,
     by_bin,
+    dilate,
     level,
-    widen,
+    neighbours,
 )
 
 CANCELLED_BANDS = 19
 CANCELLED_BINS = int(BAND_EDGES[CANCELLED_BANDS])
-"""To 3.6 kHz. Above that a leak is only suppressed, which halves the work."""
+"""The bins to 3.6 kHz. Above that a leak is only suppressed, which halves the work."""
 
 _TAPS, _EARLY_TAPS = 16, 3  # half a second of the room, from just before the strongest arrival
-_MOST_FITTED_FRAMES = 400
+_MAX_FITTED_FRAMES = 400
 _BINS_AT_ONCE = 32
-_DEEPEST_CANCELLING = 1e-3
+_MIN_RESIDUAL = 1e-3
 _RIDGE = 1e-4
 _OFFSET_BINS = 3  # Any two constant offsets predict each other.
-_MEMORY = 0.5
-# What is left is taken to fade by 60 dB in a second, as in a bare room.
-_FADING = (10 ** (-0.192 * np.arange(24, -1, -1))).astype(np.float32)
-_ALONE_RANGE, _LEFTOVER_RANGE = 4.0, 20.0
-_MOSTLY = 0.6
-_REMEMBERED_FRAMES = 600
+_FORGETTING_FACTOR = 0.5
+# The residual echo is taken to fade by 60 dB in a second, as in a bare room.
+_DECAY = (10 ** (-0.192 * np.arange(24, -1, -1))).astype(np.float32)
+_SINGLE_TALK_RANGE, _RESIDUAL_RANGE = 4.0, 20.0
+_MIN_SINGLE_TALK_SHARE = 0.6
+_HISTORY_FRAMES = 600
 
 _Value = TypeVar("_Value", bound=np.generic)
 
 
-class Echo:
-    """Learns from each stretch before it is applied to it, so that even the first word is removed."""
+class EchoPath:
+    """Models the way from one voice into another's track.
+
+    It is fitted to each chunk before it is applied to it, so that even the first word is removed.
+    """
 
     def __init__(self, lag: int) -> None:
         self.lag = lag
@@ -47,66 +54,71 @@ class Echo:
         self._filter = np.zeros((CANCELLED_BINS, _TAPS), np.complex64)
         # The normal equations of each bin, with the right-hand side as the last column.
         self._equations = np.zeros((CANCELLED_BINS, _TAPS, _TAPS + 1), np.complex64)
-        self._shares: Powers = np.empty((len(BAND_EDGES), 0), np.float32)
-        self._earlier_equations, self._earlier_shares = self._equations, self._shares
+        self._couplings: Powers = np.empty((len(BAND_EDGES), 0), np.float32)
+        self._earlier_equations, self._earlier_couplings = self._equations, self._couplings
 
-    def next_stretch(self) -> None:
-        """Until this is called again, what is learnt replaces what was learnt from the same stretch."""
-        self._earlier_equations, self._earlier_shares = self._equations, self._shares
+    def next_chunk(self) -> None:
+        """Begin the next chunk. Within a chunk, each fit or estimate replaces the one before."""
+        self._earlier_equations, self._earlier_couplings = self._equations, self._couplings
 
-    def fit(self, source: Spectrum, target: Spectrum, rest: Spectrum, loud: Mask) -> None:
-        """Least squares, weighted by how small `rest`, the latest guess at the target's own sound, is.
+    def fit(self, source: Spectrum, target: Spectrum, error: Spectrum, loud: Mask) -> None:
+        """Fit the filter by least squares, weighted by how small `error` is.
 
-        So the moments when both speak count for little, and cannot bend the filter.
+        `error` is the latest guess at the target's own sound, so double talk counts for little, and cannot
+        bend the filter.
         """
-        heard = band_powers(target)
-        frames = np.flatnonzero(self._delayed(widen(loud, _TAPS // 2, 1)) & (level(heard) > SILENT_LEVEL))
+        target_bands = band_powers(target)
+        frames = np.flatnonzero(
+            self._delayed(dilate(loud, _TAPS // 2, 1)) & (level(target_bands) > SILENT_LEVEL)
+        )
         if len(frames) < _TAPS:
             return
-        own = band_powers(rest[:, frames])
-        if len(frames) > _MOST_FITTED_FRAMES:
-            near = around(self._delayed(level(band_powers(source))), _TAPS // 2, 1).sum(axis=1)[frames]
-            chosen = np.sort(np.argsort(level(own) / near)[:_MOST_FITTED_FRAMES])
+        own = band_powers(error[:, frames])
+        if len(frames) > _MAX_FITTED_FRAMES:
+            near = neighbours(self._delayed(level(band_powers(source))), _TAPS // 2, 1).sum(axis=1)[frames]
+            chosen = np.sort(np.argsort(level(own) / near)[:_MAX_FITTED_FRAMES])
             frames, own = frames[chosen], own[:, chosen]
-        usual = np.quantile(heard[:, frames], 0.3, axis=1, keepdims=True)
-        weights = by_bin((own + _DEEPEST_CANCELLING * usual).astype(np.float32) ** -0.5)
+        usual = np.quantile(target_bands[:, frames], 0.3, axis=1, keepdims=True)
+        weights = by_bin((own + _MIN_RESIDUAL * usual).astype(np.float32) ** -0.5)
         taps = self._taps(source)
-        self._equations = _MEMORY * self._earlier_equations
+        self._equations = _FORGETTING_FACTOR * self._earlier_equations
         for first in range(0, CANCELLED_BINS, _BINS_AT_ONCE):
             bins = slice(first, min(first + _BINS_AT_ONCE, CANCELLED_BINS))
             rows = np.concatenate([taps[bins, frames], target[bins, frames, None]], axis=2)
             rows *= weights[bins, :, None]
             self._equations[bins] += rows[..., :-1].conj().transpose(0, 2, 1) @ rows
-        square, side = self._equations[..., :-1], self._equations[..., -1:]
+        covariance, correlation = self._equations[..., :-1], self._equations[..., -1:]
         # By tap: around a word's edges the weights make some taps' sums thousands of times the others'.
-        ridge = _RIDGE * square.real * np.eye(_TAPS) + 1e-9 * np.eye(_TAPS)
-        self._filter = np.linalg.solve(square + ridge, side)[..., 0].astype(np.complex64)
+        ridge = _RIDGE * covariance.real * np.eye(_TAPS) + 1e-9 * np.eye(_TAPS)
+        self._filter = np.linalg.solve(covariance + ridge, correlation)[..., 0].astype(np.complex64)
         self._filter[:_OFFSET_BINS] = 0
         self.fitted = True
 
     def predict(self, source: Spectrum) -> Spectrum:
-        """The leak, in the bins that are cancelled."""
+        """Return the echo of `source`, in the bins that are cancelled."""
         return np.asarray(np.einsum("bft,bt->bf", self._taps(source), self._filter))
 
-    def leftover(self, source: Powers, heard: Powers, rest: Powers, loud: Mask) -> Powers:
-        """The leak's power in each band of `rest`. `heard` is the level before the filter."""
-        spread = around(self._delayed(source), len(_FADING) - 1, 0)
-        reach = around(np.einsum("bft,t->bf", spread, _FADING), 0, 2).max(axis=2) + np.float32(1e-12)
-        frames = self._delayed(loud) & (heard > SILENT_LEVEL)
-        shares = np.vstack([rest[:, frames] / reach[:, frames], heard[frames] / level(reach)[frames]])
-        self._shares = np.hstack([self._earlier_shares[:, -_REMEMBERED_FRAMES:], shares])
-        if not self._shares.size:
-            return np.zeros_like(rest)
-        gain = np.quantile(self._shares[-1], 0.15)
-        alone = self._shares[:-1, self._shares[-1] <= _ALONE_RANGE * gain]
-        low, share = np.quantile(alone, [0.1, 0.7], axis=1, keepdims=True)
+    def residual_echo(self, source: Powers, target_level: Powers, error: Powers, loud: Mask) -> Powers:
+        """Estimate the echo's power in each band of `error`. `target_level` is from before the filter."""
+        spread = neighbours(self._delayed(source), len(_DECAY) - 1, 0)
+        reverberant = neighbours(np.einsum("bft,t->bf", spread, _DECAY), 0, 2).max(axis=2) + np.float32(1e-12)
+        frames = self._delayed(loud) & (target_level > SILENT_LEVEL)
+        couplings = np.vstack(
+            [error[:, frames] / reverberant[:, frames], target_level[frames] / level(reverberant)[frames]]
+        )
+        self._couplings = np.hstack([self._earlier_couplings[:, -_HISTORY_FRAMES:], couplings])
+        if not self._couplings.size:
+            return np.zeros_like(error)
+        gain = np.quantile(self._couplings[-1], 0.15)
+        single_talk = self._couplings[:-1, self._couplings[-1] <= _SINGLE_TALK_RANGE * gain]
+        low, coupling = np.quantile(single_talk, [0.1, 0.7], axis=1, keepdims=True)
         # If the two mostly speak at once, the target's own voice is in many of those frames too.
-        if alone.shape[1] < _MOSTLY * self._shares.shape[1]:
-            share = np.minimum(share, _LEFTOVER_RANGE * low)
-        return np.asarray(np.maximum(share, _DEEPEST_CANCELLING * gain) * reach, np.float32)
+        if single_talk.shape[1] < _MIN_SINGLE_TALK_SHARE * self._couplings.shape[1]:
+            coupling = np.minimum(coupling, _RESIDUAL_RANGE * low)
+        return np.asarray(np.maximum(coupling, _MIN_RESIDUAL * gain) * reverberant, np.float32)
 
     def _taps(self, source: Spectrum) -> Spectrum:
-        """(bins, frames, taps)"""
+        """Return the filter's inputs, as (bins, frames, taps)."""
         delayed = self._delayed(source)
         padded = np.pad(delayed, ((0, 0), (_TAPS - 1 - _EARLY_TAPS, _EARLY_TAPS)))
         return np.lib.stride_tricks.sliding_window_view(padded, _TAPS, axis=1)

@@ -1,114 +1,117 @@
-"""Recognising a track that holds nothing but other tracks: their mix, or a copy of one."""
+"""Detects a track that holds nothing but other tracks: their mix, or a copy of one.
+
+Its nearest relative is non-negative matrix factorization, with the other tracks' spectrograms as fixed bases.
+"""
 
 from collections.abc import Iterator
 
 import numpy as np
 
 from stapes.audio.pieces import Samples
-from stapes.dialogue.spectra import HOP, Mask, Powers, analyse, around, band_powers
+from stapes.dialogue.spectra import HOP, Mask, Powers, band_powers, neighbours, stft
 
-_STRETCH = 640 * HOP  # about 20 s
+_CHUNK = 640 * HOP  # about 20 s
 _ENOUGH_FRAMES = 2000  # of each track's sound: a minute
 _BANDS = slice(1, 19)  # to 3.6 kHz, which every codec keeps
 _LOUD_RANGE, _ABOVE_NOISE, _SILENCE = 1000.0, 10.0, 1e-2  # powers; the last is about -80 dBFS
 _MISMATCH, _TIMING_FRAMES = 4.0, 2  # 6 dB, for a compressor's sake; and the delays of different codecs
 # Frames in which a mix may be louder than its parts explain, and the share in which it may be quieter.
-_MOST_UNEXPLAINED, _MOST_MISSING = 4, 0.02
+_MAX_UNEXPLAINED, _MAX_MISSING = 4, 0.02
 # A faint copy is a leak into the track of someone who says nothing. Among several tracks it may be a mix.
 _PAIR_GAIN, _COPY_GAIN = 2.0, 8.0
-_MOST_ERROR = 0.12
+_MAX_ERROR = 0.12
 _FITTING_ROUNDS = 30
 
 
-class MixFinder:
-    """Listens from the beginning until it has heard enough of every track, or no track can be a mix."""
+class MixDetector:
+    """Reads from the beginning until it has enough sound of every track, or no track can be a mix."""
 
     def __init__(self, count: int) -> None:
         self.mixes: list[int] = []
-        """The verdict so far."""
+        """The indices of the tracks that are mixes, as far as is known."""
         self._powers: Powers = np.empty((count, _BANDS.stop - _BANDS.start, 0), np.float32)
-        self._sounding: Mask = np.empty((count, 0), bool)
+        self._active: Mask = np.empty((count, 0), bool)
 
-    def listen(self, blocks: Iterator[Samples]) -> Iterator[None]:
-        """Takes blocks of (tracks, n), and yields after each."""
+    def scan(self, blocks: Iterator[Samples]) -> Iterator[None]:
+        """Take blocks of (tracks, n) until the answer is known, and yield after each."""
         held: list[Samples] = []
         for block in blocks:
             held.append(block)
-            if sum(part.shape[1] for part in held) >= _STRETCH:
-                if self._settles_it(np.hstack(held)):
+            if sum(part.shape[1] for part in held) >= _CHUNK:
+                if self._update(np.hstack(held)):
                     return
                 held.clear()
             yield
         if held:
-            self._settles_it(np.hstack(held))
+            self._update(np.hstack(held))
 
-    def _settles_it(self, samples: Samples) -> bool:
-        new = np.stack([band_powers(analyse(track))[_BANDS] for track in samples])
+    def _update(self, samples: Samples) -> bool:
+        """Take in one more chunk, and return whether `mixes` is now final."""
+        new = np.stack([band_powers(stft(track))[_BANDS] for track in samples])
         levels = new.sum(axis=1)
         floors = np.maximum(_ABOVE_NOISE * np.quantile(levels, 0.05, axis=1, keepdims=True), _SILENCE)
-        if not (new_sounding := levels > floors).any():
+        if not (new_active := levels > floors).any():
             return False
-        powers, sounding = (
+        powers, active = (
             np.concatenate([self._powers, new], axis=2),
-            np.hstack([self._sounding, new_sounding]),
+            np.hstack([self._active, new_active]),
         )
-        if (new_sounding.any(axis=1) & (self._sounding.sum(axis=1) < _ENOUGH_FRAMES)).any():
-            self._powers, self._sounding = powers, sounding
+        if (new_active.any(axis=1) & (self._active.sum(axis=1) < _ENOUGH_FRAMES)).any():
+            self._powers, self._active = powers, active
         others = list(range(len(powers)))
         self.mixes, possible = [], False
         # Of two copies the first goes, as that is where recorders put the mix.
         for track in range(len(powers)):
-            parts = [other for other in others if other != track and sounding[other].any()]
+            parts = [other for other in others if other != track and active[other].any()]
             if (
                 parts
-                and sounding[track].any()
-                and (gains := _gains(powers[track], powers[parts], sounding[track]))
+                and active[track].any()
+                and (gains := _fit_gains(powers[track], powers[parts], active[track]))
             ):
                 limit, possible = _PAIR_GAIN if len(powers) == 2 else _COPY_GAIN, True
                 if len(gains) > 1 or 1 / limit < gains[0] < limit:
                     others.remove(track)
                     self.mixes.append(track)
         # Two tracks that begin alike, as with music on hold, may still part.
-        return not possible or (len(others) > 1 and bool(sounding.sum(axis=1).min() >= _ENOUGH_FRAMES))
+        return not possible or (len(others) > 1 and bool(active.sum(axis=1).min() >= _ENOUGH_FRAMES))
 
 
-def _in_step(part: Powers, whole: Powers) -> Powers:
+def _aligned(part: Powers, whole: Powers) -> Powers:
+    """Return `part` shifted by the few frames that match it best to `whole`."""
     shifts = range(-_TIMING_FRAMES, _TIMING_FRAMES + 1)
     magnitudes, wanted = np.sqrt(part), np.sqrt(whole)
     return np.roll(part, max(shifts, key=lambda by: float((np.roll(magnitudes, by, 1) * wanted).sum())), 1)
 
 
-def _gains(whole: Powers, parts: Powers, sounding: Mask) -> list[float]:
-    """The gains of the parts that make up the whole; none if they do not.
+def _fit_gains(whole: Powers, parts: Powers, active: Mask) -> list[float]:
+    """Return the gains of the parts that make up the whole, or none if they do not.
 
-    By power, so that a codec's delay or noise does not matter; and so the gains cannot be negative, which
+    They are fitted to powers, so a codec's delay or noise does not matter. They cannot be negative, which
     keeps a voice from passing for the mix less the other voices.
     """
-    parts = np.stack([_in_step(part, whole) for part in parts])
+    parts = np.stack([_aligned(part, whole) for part in parts])
     level = whole.sum(axis=0)
     floor = max(level.max() / _LOUD_RANGE, _ABOVE_NOISE * np.quantile(level, 0.05))
-    cushion = np.float32(floor / len(whole))
+    epsilon = np.float32(floor / len(whole))
     gains = (level.sum() / parts.sum(axis=(1, 2)) / len(parts)).astype(np.float32)
     for _ in range(_FITTING_ROUNDS):  # multiplicative steps that lower the Kullback-Leibler divergence
-        ratio = (whole + cushion) / (np.einsum("p,pbf->bf", gains, parts) + cushion)
+        ratio = (whole + epsilon) / (np.einsum("p,pbf->bf", gains, parts) + epsilon)
         gains *= np.einsum("pbf,bf->p", parts, ratio) / parts.sum(axis=(1, 2))
     shares = gains[:, None] * parts.sum(axis=1)
     predicted = shares.sum(axis=0)
 
-    def outdoes(one: Powers, other: Powers) -> int:
-        nearby = around(other, _TIMING_FRAMES, _TIMING_FRAMES).max(axis=1)
+    def count_louder(one: Powers, other: Powers) -> int:
+        nearby = neighbours(other, _TIMING_FRAMES, _TIMING_FRAMES).max(axis=1)
         return int(((one > floor) & (one > _MISMATCH * nearby)).sum())
 
     if (
-        outdoes(level, predicted) > _MOST_UNEXPLAINED
-        or outdoes(predicted, level) > _MOST_MISSING * sounding.sum()
+        count_louder(level, predicted) > _MAX_UNEXPLAINED
+        or count_louder(predicted, level) > _MAX_MISSING * active.sum()
     ):
         return []
     # Two people may well speak at the same times, but not with the same sounds.
     spectral = np.einsum("p,pbf->bf", gains, parts)
-    if np.square(np.sqrt(whole) - np.sqrt(spectral)).sum() > _MOST_ERROR * whole.sum():
+    if np.square(np.sqrt(whole) - np.sqrt(spectral)).sum() > _MAX_ERROR * whole.sum():
         return []
     leading = (shares > predicted / 2) & (level > floor)
-    return [
-        float(gain) for gain, leads in zip(gains, leading, strict=True) if leads.sum() > _MOST_UNEXPLAINED
-    ]
+    return [float(gain) for gain, leads in zip(gains, leading, strict=True) if leads.sum() > _MAX_UNEXPLAINED]

@@ -9,7 +9,7 @@ from stapes.audio.pieces import Samples
 from stapes.dialogue.crosstalk import CrosstalkCanceller
 from stapes.dialogue.speaker import SpeakerSegmenter
 from stapes.dialogue.tracks import SpeakerTracks
-from stapes.dialogue.turns import Turns
+from stapes.dialogue.turns import TurnMerger
 from stapes.pipeline.scheduler import Task
 from stapes.pipeline.sources import RequestContext, WindowSource
 from stapes.pipeline.whisper.decoder import WhisperDecoder
@@ -26,7 +26,7 @@ class DialogueSource(WindowSource):
         self._blocks = self._cast.blocks()
         self._leaks = CrosstalkCanceller()
         self._voices: list[SpeakerSegmenter] = []
-        self._turns = Turns(order.scheduler.engine.card.tokenizer, order.options.start)
+        self._turns = TurnMerger(order.scheduler.engine.card.tokenizer, order.options.start)
 
     @property
     def transcriber(self) -> WhisperDecoder | None:

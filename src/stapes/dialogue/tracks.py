@@ -1,4 +1,4 @@
-"""Who speaks in a dialogue: the channel, track or file of each, and their names."""
+"""Finds the channel, track or file of each speaker in a dialogue, and names the speakers."""
 
 import os
 from collections import Counter
@@ -13,7 +13,7 @@ from stapes.audio import Audio, Recording
 from stapes.audio.parts import Parts
 from stapes.audio.pieces import Samples
 from stapes.audio.recording import MAX_BLOCK, BeyondEndError
-from stapes.dialogue.mixes import MixFinder
+from stapes.dialogue.mixes import MixDetector
 from stapes.errors import AudioError
 from stapes.options import MAX_SPEAKERS, Options
 from stapes.util.notices import notify
@@ -26,33 +26,33 @@ class _Origin(NamedTuple):
     track: int | None
     channel: int | None
     place: str
-    """As messages call it."""
+    """What messages call it, such as "channel 2"."""
     title: str | None
 
 
 class SpeakerTracks:
-    """The speakers of one recording, or of a list of recordings that began together."""
+    """Reads each speaker's samples from one recording, or from a list of recordings that began together."""
 
     def __init__(self, audios: Sequence[Audio], name: str, options: Options, sample_rate: int) -> None:
         self._audios = audios
         self._name, self._options, self._sample_rate = name, options, sample_rate
         self._open = ExitStack()
         self.speakers: tuple[str, ...] = ()
-        """Known before the first samples."""
+        """The speakers' names, which are set before the first samples are yielded."""
         self.duration_s: float | None = None
 
     def blocks(self) -> Generator[Samples | None, None, None]:
-        """(speakers, n) from the options' start on. None stands for some work that gave no samples."""
+        """Yield (speakers, n) from the options' start on, and None after work that gave no samples."""
         offered = origins = self._origins()
         if len(self._audios) == 1:
-            finder = MixFinder(len(offered))
+            detector = MixDetector(len(offered))
             # From the very beginning, so that every part of a recording has the same speakers.
             with ExitStack() as survey:
                 recordings = [survey.enter_context(_recording(origin, 0.0, None)) for origin in offered]
                 for recording in recordings:
                     recording.warns = False
-                yield from finder.listen(_side_by_side(recordings))
-            origins = self._without([offered[index] for index in finder.mixes], offered)
+                yield from detector.scan(_side_by_side(recordings))
+            origins = self._without([offered[index] for index in detector.mixes], offered)
         self.speakers = self._names(origins, offered)
         start, end = self._options.start, self._options.end
         recordings = [self._open.enter_context(_recording(origin, start, end)) for origin in origins]
@@ -135,7 +135,7 @@ def _stem(audio: object) -> str | None:
 
 
 def _side_by_side(recordings: Sequence[Recording]) -> Iterator[Samples]:
-    """Blocks of (recordings, n), in which those that have ended are silent."""
+    """Yield blocks of (recordings, n), in which those that have ended are silent."""
     readers = [recording.blocks() for recording in recordings]
     held = [np.empty(0, np.float32) for _ in readers]
     too_short: list[BeyondEndError] = []

@@ -1,4 +1,4 @@
-"""Putting several speakers' segments in the order in which they were said."""
+"""Merges several speakers' segments into turns, in the order in which they were said."""
 
 import dataclasses
 import math
@@ -15,7 +15,7 @@ _PAUSE_S = 0.3
 
 
 class _Clause(NamedTuple):
-    """Some of a segment's words, which nothing comes between."""
+    """A run of a segment's words that no other speaker's may interrupt."""
 
     start_s: float
     segment: int
@@ -23,21 +23,21 @@ class _Clause(NamedTuple):
     end: int
 
 
-class Turns:
+class TurnMerger:
     """Holds segments, which must have words, until nothing can come before them or into them any more."""
 
     def __init__(self, tokenizer: Tokenizer, start_s: float) -> None:
         self._tokenizer = tokenizer
         self._held: list[Segment] = []
         self.done_s = start_s
-        """Everything before this time has been given, and no segment runs across it."""
+        """Everything before this time has been returned, and no segment runs across it."""
 
     def add(self, segments: Sequence[Segment]) -> None:
         """Take the segments of one window."""
         self._held += segments
 
     def take(self, known_s: float = math.inf) -> list[Segment]:
-        """What is ready, given that every segment that starts before `known_s` has been added."""
+        """Return what is ready, given that every segment that starts before `known_s` has been added."""
         self._held.sort(key=lambda segment: segment.start)
         ends = accumulate((segment.end for segment in self._held), max, initial=self.done_s)
         starts = [*(segment.start for segment in self._held), math.inf]
@@ -56,9 +56,10 @@ class Turns:
             clause for number, segment in enumerate(ready) for clause in _clauses(number, segment)
         )
         runs = (list(run) for _, run in groupby(clauses, key=lambda clause: clause.segment))
-        return [self._part(ready[run[0].segment], run[0].first, run[-1].end) for run in runs]
+        return [self._slice(ready[run[0].segment], run[0].first, run[-1].end) for run in runs]
 
-    def _part(self, segment: Segment, first: int, end: int) -> Segment:
+    def _slice(self, segment: Segment, first: int, end: int) -> Segment:
+        """Return the segment that holds only the words from `first` to `end`, with their tokens."""
         words = segment.words or ()
         if end - first == len(words):
             return segment

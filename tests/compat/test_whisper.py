@@ -77,7 +77,7 @@ def test_fields_and_tables_are_the_same(source, result):
     assert names == [field.target.id for field in declared["DecodingResult"]]
     keys = definition(source, "transcribe", "new_segment").body[-1].value.keys
     assert list(result["segments"][0]) == ["id", *map(ast.literal_eval, keys), "words"]
-    tables = runpy.run_path(source / "model/tokenizer.py")
+    tables = runpy.run_path(source / "tokenizer.py")
     assert list(whisper.tokenizer.LANGUAGES) == list(tables["LANGUAGES"])
     assert tables["TO_LANGUAGE_CODE"].items() <= whisper.tokenizer.TO_LANGUAGE_CODE.items()
     text = (source / "__init__.py").read_text(encoding="utf-8")

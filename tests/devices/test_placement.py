@@ -224,7 +224,7 @@ def bench(monkeypatch, capsys, *seconds):
     """With these times for the GPU and then the CPU."""
     times = iter(seconds)
     monkeypatch.setattr(throughput, "seconds_per_window", lambda engine: next(times))
-    monkeypatch.setattr("stapes.cli.commands.bench._measure_stages", lambda *_: {})
+    monkeypatch.setattr("stapes.diagnostics.bench._measure_stages", lambda *_: {})
     assert main(["bench", "--model", "tiny", "--json"]) == 0
     return [(row["device"], row["times_real_time"]) for row in json.loads(capsys.readouterr().out)["devices"]]
 

@@ -104,7 +104,7 @@ def test_it_tells_an_amd_user_what_to_set_and_install(doctor, monkeypatch):
 
 
 def test_bench_times_another_engine_beside_the_native_one(self_test, capsys, monkeypatch):
-    monkeypatch.setattr("stapes.cli.commands.bench._measure_stages", lambda *_: {})
+    monkeypatch.setattr("stapes.diagnostics.bench._measure_stages", lambda *_: {})
     flags = ["--engine", "ctranslate2", "--device", "cpu", "--threads", "1", "--json"]
     assert main(["bench", "--model", str(self_test.model), *flags]) == 0
     rows = json.loads(capsys.readouterr().out)["devices"]

@@ -18,6 +18,7 @@ from stapes.checkpoints.folders import (
 )
 from stapes.checkpoints.signatures import GRAPHS, READABLE, Format, identify, reading, refusal
 from stapes.errors import ModelError
+from stapes.util.media_suffixes import MEDIA_SUFFIXES
 
 _HUB_ID = r"[A-Za-z0-9][\w.-]*/[A-Za-z0-9_][\w.-]*"
 FILE_ENDINGS = (".gguf", ".safetensors", ".bin", ".pt", ".pth", ".onnx", ".tflite", ".json", ".qora-stt")
@@ -51,6 +52,17 @@ def locate(model: str | os.PathLike[str], adapter: str | os.PathLike[str] | None
         return replace(
             source, base=base, fingerprint=fingerprint(model_files(source.path)) + base.fingerprint
         )
+
+
+def looks_like_model(name: str) -> bool:
+    """Return whether a name or a path means a model, as against a recording. It downloads nothing."""
+    path = Path(name)
+    if name.lower().endswith(FILE_ENDINGS) or any(path.glob("onnx/*.onnx")):
+        return True
+    if not os.path.lexists(name):  # a name or a hub id, unless it looks like a recording
+        return path.suffix.lower() not in MEDIA_SUFFIXES
+    with reading(path):
+        return identify(path) is not Format.LFS_POINTER and holds_model(path)
 
 
 def _adapter_in(source: ModelSource) -> Path:

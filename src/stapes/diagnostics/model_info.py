@@ -1,4 +1,4 @@
-"""What `stapes inspect` says of a model."""
+"""What `stapes inspect` finds out about a model, as plain data."""
 
 import dataclasses
 import math
@@ -11,7 +11,6 @@ from stapes.checkpoints.folders import EXPORT_INDEX, file_names
 from stapes.checkpoints.formats import optimum
 from stapes.checkpoints.signatures import GRAPHS, Format, identify, reading
 from stapes.checkpoints.sources import model_files
-from stapes.cli import console
 from stapes.devices.installed import is_installed
 from stapes.engines.config import PRECISIONS
 from stapes.engines.native.footprint import ITEM_BYTES, peak_bytes
@@ -34,6 +33,7 @@ _PROGRAMS |= {
 
 
 def describe_model(name: str) -> dict[str, Any]:
+    """Return a model's format, size and engines, and for one that stapes reads, its shape and memory."""
     is_optimums = optimum.find(name) is not None
     if (graph := Format.ONNX if is_optimums else _graph_format(Path(name))) is not None:
         kind = graph.name.lower().replace("_", "")
@@ -72,35 +72,8 @@ def _facts(format: str, n_bytes: int, engines: list[EngineName]) -> dict[str, An
     }
 
 
-def model_text(name: str, facts: dict[str, Any]) -> list[str]:
-    lines = [f"{name}: {facts['format']}, {console.size(facts['bytes'])}"]
-    if not facts["engines"]:
-        return [*lines, f"  a graph for {facts['program']}; stapes needs the model that it was made from"]
-    engines = (one + " (not installed)" * (one not in facts["installed_engines"]) for one in facts["engines"])
-    runners = f"  runs in {facts['program']}, and in stapes with --engine {', '.join(engines)}"
-    if "dims" not in facts:
-        return [*lines, runners]
-    languages, size = facts["languages"], console.size
-    lines += [
-        f"  Whisper {facts['variant'] or 'of another shape'}, {facts['parameters'] / 1e6:,.1f} M parameters"
-        + (f", an adapter of {facts['base']}" if facts["base"] else ""),
-        "  {n_audio_layer} encoder and {n_text_layer} decoder layers, {n_audio_state} wide, "
-        "{n_mels} mel bins, {n_vocab} tokens".format_map(facts["dims"]),
-        f"  {len(languages)} languages" if len(languages) > 1 else "  English only",
-        runners,
-    ]
-    tensors = [["tensors", "parameters", "size", "types"]] + [
-        [group["name"], f"{group['parameters']:,}", size(group["bytes"]), ", ".join(group["types"])]
-        for group in facts["groups"]
-    ]
-    memory = [["native memory", "beam", "30 s clip", "long recording"]] + [
-        [row["precision"], str(row["beam_size"]), size(row["clip_bytes"]), size(row["long_bytes"])]
-        for row in facts["memory"]
-    ]
-    return [*lines, "", *console.table(tensors), "", *console.table(memory)]
-
-
 def _graph_format(path: Path) -> Format | None:
+    """Return the format if this is another program's graph, from which stapes cannot read the weights."""
     with reading(path):
         if (kind := identify(path)) in GRAPHS:
             return None if (path.parent / EXPORT_INDEX).is_file() and path.is_file() else kind

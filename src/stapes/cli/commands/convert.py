@@ -62,29 +62,20 @@ def main(argv: list[str]) -> int:
     rows = _read_rows(values.check) if values.check else None
     stapes.convert(source, destination, to=to, quantize=quantize, adapter=values.adapter, force=values.force)
     console.say(f"wrote {destination}: {to}, {quantize}, {console.size(size_on_disk(destination))}")
-    if not TARGETS[to].is_folder:
-        _note_training_record(source, destination)
+    from stapes.conversion.convert import lost_training_record
+
+    if not TARGETS[to].is_folder and (record := lost_training_record(source, destination)):
+        console.say(f"copy {record} beside it, if stapes eval should leave out the rows that it was tuned on")
     if rows:
         _check(rows, source, values.adapter, destination)
     return 0
 
 
-def _note_training_record(source: str, destination: Path) -> None:
-    """One file has no place for it, and eval would then flatter the model."""
-    from stapes.checkpoints import locate
-    from stapes.checkpoints.folders import TRAINING_RECORD
-
-    path = locate(source).path
-    record = (path if path.is_dir() else path.parent) / TRAINING_RECORD
-    if record.is_file() and not destination.with_name(TRAINING_RECORD).exists():
-        console.say(f"copy {record} beside it, if stapes eval should leave out the rows that it was tuned on")
-
-
 def _read_rows(manifest: Path) -> "list[Row]":
-    from stapes.datasets import loading as data
+    from stapes.datasets import loading
     from stapes.evaluate import scores  # noqa: F401 (a missing extra shows before the work)
 
-    return data.read_rows(manifest, must_fit=False)
+    return loading.read_rows(manifest, must_fit=False)
 
 
 def _check(rows: "list[Row]", source: str, adapter: str | None, destination: Path) -> None:

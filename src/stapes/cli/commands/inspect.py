@@ -1,8 +1,6 @@
 """`stapes inspect`: what a file holds."""
 
 import json
-import os
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from stapes.batch import inputs
@@ -39,10 +37,13 @@ def main(argv: list[str]) -> int:
     values, words = make_parser().parse(argv)
     if not words:
         raise OptionError("no file given; try stapes inspect talk.mkv, or stapes inspect small")
+    from stapes.checkpoints.sources import looks_like_model
+
     status, gap = 0, ""
     for name in inputs.expand(words):
         try:
-            facts, lines = _inspect_model(name) if _is_model(name) else _inspect_media(name)
+            is_model = name != STDIN and looks_like_model(name)
+            facts, lines = _inspect_model(name) if is_model else _inspect_media(name)
         except (AudioError, ModelError) as error:
             console.error(str(error))
             status = 1
@@ -55,26 +56,39 @@ def main(argv: list[str]) -> int:
     return status
 
 
-def _is_model(name: str) -> bool:
-    from stapes.checkpoints.folders import holds_model
-    from stapes.checkpoints.signatures import Format, identify, reading
-    from stapes.checkpoints.sources import FILE_ENDINGS
-    from stapes.util.media_suffixes import MEDIA_SUFFIXES
-
-    path = Path(name)
-    if name.lower().endswith(FILE_ENDINGS) or any(path.glob("onnx/*.onnx")):
-        return True
-    if name == STDIN or not os.path.lexists(name):  # a name or a hub id, unless it looks like a recording
-        return name != STDIN and path.suffix.lower() not in MEDIA_SUFFIXES
-    with reading(path):
-        return identify(path) is not Format.LFS_POINTER and holds_model(path)
-
-
 def _inspect_model(name: str) -> tuple[dict[str, Any], list[str]]:
-    from stapes.diagnostics.model_info import describe_model, model_text
+    from stapes.diagnostics.model_info import describe_model
 
     facts = describe_model(name)
-    return {"kind": "model"} | facts, model_text(name, facts)
+    return {"kind": "model"} | facts, _model_text(name, facts)
+
+
+def _model_text(name: str, facts: dict[str, Any]) -> list[str]:
+    lines = [f"{name}: {facts['format']}, {console.size(facts['bytes'])}"]
+    if not facts["engines"]:
+        return [*lines, f"  a graph for {facts['program']}; stapes needs the model that it was made from"]
+    engines = (one + " (not installed)" * (one not in facts["installed_engines"]) for one in facts["engines"])
+    runners = f"  runs in {facts['program']}, and in stapes with --engine {', '.join(engines)}"
+    if "dims" not in facts:
+        return [*lines, runners]
+    languages, size = facts["languages"], console.size
+    lines += [
+        f"  Whisper {facts['variant'] or 'of another shape'}, {facts['parameters'] / 1e6:,.1f} M parameters"
+        + (f", an adapter of {facts['base']}" if facts["base"] else ""),
+        "  {n_audio_layer} encoder and {n_text_layer} decoder layers, {n_audio_state} wide, "
+        "{n_mels} mel bins, {n_vocab} tokens".format_map(facts["dims"]),
+        f"  {len(languages)} languages" if len(languages) > 1 else "  English only",
+        runners,
+    ]
+    tensors = [["tensors", "parameters", "size", "types"]] + [
+        [group["name"], f"{group['parameters']:,}", size(group["bytes"]), ", ".join(group["types"])]
+        for group in facts["groups"]
+    ]
+    memory = [["native memory", "beam", "30 s clip", "long recording"]] + [
+        [row["precision"], str(row["beam_size"]), size(row["clip_bytes"]), size(row["long_bytes"])]
+        for row in facts["memory"]
+    ]
+    return [*lines, "", *console.table(tensors), "", *console.table(memory)]
 
 
 def _inspect_media(name: str) -> tuple[dict[str, Any], list[str]]:

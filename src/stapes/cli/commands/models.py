@@ -1,15 +1,10 @@
 """`stapes models`: list and remove what has been downloaded or packed."""
 
 import json
-from pathlib import Path
-from typing import TYPE_CHECKING
 
 from stapes.cli import console
 from stapes.cli.flags import Parser
 from stapes.errors import OptionError
-
-if TYPE_CHECKING:
-    from stapes.engines.cache.stored_models import StoredModel
 
 JSON_FORMAT_VERSION = 1
 _EXAMPLES = {
@@ -49,9 +44,10 @@ def main(argv: list[str]) -> int:
 
 def _list(as_json: bool) -> None:
     from stapes.checkpoints.hub import REPOSITORIES, cache_folder
+    from stapes.engines.cache.stored_models import stored_models
     from stapes.util import dirs
 
-    models = [(one.name, one.download_bytes, one.packed_bytes) for one in _stored().values()]
+    models = [(one.name, one.download_bytes, one.packed_bytes) for one in stored_models()]
     if as_json:
         listed = [dict(zip(("name", "download_bytes", "packed_bytes"), one, strict=True)) for one in models]
         print(
@@ -65,24 +61,9 @@ def _list(as_json: bool) -> None:
 
 
 def _remove(names: list[str], only_packed: bool) -> None:
-    from stapes.engines.cache.stored_models import find_stored, remove_stored
+    from stapes.engines.cache.stored_models import find_stored, remove_stored, stored_models
 
-    stored = _stored()
-    for model in dict.fromkeys(stored.get(name) or find_stored(name) for name in names or stored):
+    for model in dict.fromkeys(map(find_stored, names) if names else stored_models()):
         freed = model.packed_bytes + model.download_bytes * (not only_packed)
         remove_stored(model, keep_download=only_packed)
         console.say(f"{model.name}: freed {console.size(freed)}")
-
-
-def _stored() -> "dict[str, StoredModel]":
-    """By name. A model that was sent to this machine's Ray workers counts as a download."""
-    from stapes.engines.cache.stored_models import StoredModel, stored_models
-    from stapes.util.dirs import cache_folder
-
-    models = {model.name: model for model in stored_models()}
-    for folder in sorted(cache_folder().glob("received/*/")):
-        inside = [name for name in models if Path(name).is_relative_to(folder.resolve())]
-        packed = tuple(path for name in inside for path in models.pop(name).packed)
-        name = f"received/{folder.name}"
-        models[name] = StoredModel(name, folder, packed)
-    return models

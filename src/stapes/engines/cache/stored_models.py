@@ -11,6 +11,7 @@ from stapes.checkpoints.folders import CONFIG, read_json
 from stapes.engines.cache.arrays import packed_files
 from stapes.engines.cache.converted import converted_folders
 from stapes.errors import ModelError, OptionError, OutputError
+from stapes.util.dirs import cache_folder
 from stapes.util.files import size_on_disk
 
 
@@ -41,12 +42,20 @@ def stored_models() -> list[StoredModel]:
         owner = (name for name, folder in downloads.items() if origin.is_relative_to(folder.resolve()))
         packed[next(owner, str(origin))].append(file)
     names = {name for name, folder in downloads.items() if _is_whisper(name, folder)} | packed.keys()
-    return [StoredModel(name, downloads.get(name), tuple(packed[name])) for name in sorted(names)]
+    models = {name: StoredModel(name, downloads.get(name), tuple(packed[name])) for name in sorted(names)}
+    # A model that was sent to this machine's Ray workers counts as a download.
+    for folder in sorted(cache_folder().glob("received/*/")):
+        inside = [name for name in models if Path(name).is_relative_to(folder.resolve())]
+        name = f"received/{folder.name}"
+        copies = tuple(path for one in inside for path in models.pop(one).packed)
+        models[name] = StoredModel(name, folder, copies)
+    return list(models.values())
 
 
 def find_stored(name: str) -> StoredModel:
-    meant = (hub.REPOSITORIES.get(name.lower(), name), str(Path(name).resolve()))
-    found = [model for wanted in meant for model in stored_models() if model.name == wanted]
+    meant = (name, hub.REPOSITORIES.get(name.lower()), str(Path(name).resolve()))
+    stored = stored_models()
+    found = [model for wanted in meant for model in stored if model.name == wanted]
     if not found:
         raise OptionError(f"{name}: it is neither downloaded nor packed; stapes models lists what is")
     return found[0]

@@ -14,7 +14,7 @@ import argcomplete
 
 from stapes.cli.command_names import COMMANDS
 from stapes.cli.commands import find_command
-from stapes.cli.flags import Parser
+from stapes.cli.flags import Parser, help_of
 from stapes.conversion.targets import TARGETS
 from stapes.languages import LANGUAGES
 from stapes.options import Backend
@@ -28,7 +28,7 @@ Offers = dict[str, str]
 
 
 class _Finder(argcomplete.CompletionFinder):
-    """argcomplete's own search follows argparse, which sees neither our subcommands nor our operands."""
+    """Replaces argcomplete's search, which follows argparse and so sees no subcommand or operand of ours."""
 
     def collect_completions(
         self,
@@ -43,12 +43,12 @@ class _Finder(argcomplete.CompletionFinder):
 
 
 def answer_shell() -> None:
-    """Ends the process."""
+    """Give the shell the completions that it asks for, and end the process."""
     _Finder()(argparse.ArgumentParser(add_help=False))
 
 
 def offers(words: Sequence[str], begun: str) -> Offers:
-    """What the word that is `begun` may become, after these `words` of a command line."""
+    """Return what the word that is `begun` may become, after these `words` of a command line."""
     command, rest = find_command(words)
     parser = command.make_parser()
     flag, equals, value = begun.partition("=")
@@ -58,7 +58,7 @@ def offers(words: Sequence[str], begun: str) -> Offers:
     elif takes_flags and equals and (action := parser.action_of(flag)):
         found = {f"{flag}={word}": about for word, about in _values(action, value).items()}
     elif takes_flags and (begun.startswith("-") or not parser.operands):
-        found = {name: (action.help or "").replace("%%", "%") for name, action in parser.flags.items()}
+        found = {name: help_of(action) for name, action in parser.flags.items()}
     else:
         found = ({} if words else COMMANDS) | _of_metavar(_next_operand(parser, rest), begun)
     return {word: about for word, about in found.items() if word.startswith(begun)}

@@ -2,7 +2,8 @@
 
 import argparse
 import dataclasses
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, NoReturn, get_type_hints
 
 from stapes.cli.command_names import DEFAULT_COMMAND
@@ -15,22 +16,44 @@ if TYPE_CHECKING:
     from _typeshed import DataclassInstance
 
 MODEL_NAMES = "tiny, base, small, medium, large-v3, turbo, a hub id or a path"
+_WIDTH = 100
+_MAX_HELP_COLUMN = 32
 
 
-class _Formatter(argparse.RawDescriptionHelpFormatter):
-    def __init__(self, prog: str) -> None:
-        # argparse makes one for every flag, and would import shutil to ask for the terminal's width.
-        super().__init__(prog, max_help_position=32, width=100)
+class _Argparse(argparse.ArgumentParser):
+    """Converts and checks the values of flags. It raises instead of exiting, and shows our help."""
 
-    def _format_action_invocation(self, action: argparse.Action) -> str:
-        """Each flag once: argparse repeats the value after every spelling, and spells out every --no-."""
-        if isinstance(action, argparse.BooleanOptionalAction):
-            return "--[no-]" + action.option_strings[0].removeprefix("--")
-        flags = ", ".join(action.option_strings)
-        return flags if action.nargs == 0 else f"{flags} {action.metavar}"
+    def __init__(self, prog: str, format_help: Callable[[], str]) -> None:
+        # argparse makes a formatter for every flag, and would import shutil to ask for the terminal's width.
+        formatter = partial(argparse.HelpFormatter, width=_WIDTH)
+        super().__init__(prog, formatter_class=formatter, add_help=False, allow_abbrev=False)
+        self._own_help = format_help
+
+    def error(self, message: str) -> NoReturn:
+        raise OptionError(message.removeprefix("argument "))
+
+    def format_help(self) -> str:
+        return self._own_help()
 
 
-class Parser(argparse.ArgumentParser):
+class FlagGroup:
+    """Flags under one heading of the help."""
+
+    def __init__(
+        self, parser: argparse.ArgumentParser, flags: dict[str, argparse.Action], title: str, description: str
+    ) -> None:
+        self._parser, self._flags = parser, flags
+        self.title, self.description = title, description
+        self.actions: list[argparse.Action] = []
+
+    def add_argument(self, *spellings: str, **settings: Any) -> None:
+        """Add a flag, as `ArgumentParser.add_argument` does."""
+        action = self._parser.add_argument(*spellings, **settings)
+        self.actions.append(action)
+        self._flags |= dict.fromkeys(action.option_strings, action)
+
+
+class Parser:
     """Raises OptionError instead of printing its usage, and lets files and flags come in any order."""
 
     def __init__(
@@ -49,26 +72,38 @@ class Parser(argparse.ArgumentParser):
         """
         is_default = command == DEFAULT_COMMAND
         usage = ["stapes", f"[{command}]" if is_default else command, operands, required, "[options]"]
-        super().__init__(
-            prog="stapes" if is_default else f"stapes {command}",
-            usage=" ".join(filter(None, usage)),
-            description=description,
-            formatter_class=_Formatter,
-            allow_abbrev=False,
-        )
-        self.examples, self.operands = examples, operands.split()
+        self.prog = "stapes" if is_default else f"stapes {command}"
+        self.operands = operands.split()
+        self.flags: dict[str, argparse.Action] = {}
+        """By each spelling that argparse knows."""
+        self._examples, self._usage, self._description = examples, " ".join(filter(None, usage)), description
         self._aliases = aliases or {}
+        self._groups: list[FlagGroup] = []
+        self._argparse = _Argparse(self.prog, self.format_help)
+        self.set_defaults = self._argparse.set_defaults
+        self.add_argument = self.add_argument_group("options").add_argument
+        self.add_argument("-h", "--help", action="help", help="show this help message and exit")
 
-    def error(self, message: str) -> NoReturn:
-        raise OptionError(message.removeprefix("argument "))
+    def add_argument_group(self, title: str, description: str = "") -> FlagGroup:
+        self._groups.append(FlagGroup(self._argparse, self.flags, title, description))
+        return self._groups[-1]
 
     def format_help(self) -> str:
-        width = max(len(line) for line, purpose in self.examples.items() if purpose)
-        lines = (f"  {line:{width}}  # {why}" if why else f"  {line}" for line, why in self.examples.items())
-        return "\n".join(["examples:", *lines, "", super().format_help()])
+        """Return the page of `--help`. argparse has no public way to show a flag once, or as --[no-]flag."""
+        width = max(len(line) for line, purpose in self._examples.items() if purpose)
+        lines = ["examples:"]
+        lines += (
+            f"  {line:{width}}  # {why}" if why else f"  {line}" for line, why in self._examples.items()
+        )
+        lines += ["", f"usage: {self._usage}", "", self._description]
+        column = min(max(len(_invocation(action)) for action in self.flags.values()) + 4, _MAX_HELP_COLUMN)
+        for group in (group for group in self._groups if group.actions):
+            lines += ["", f"{group.title}:", *([f"  {group.description}", ""] if group.description else [])]
+            lines += (line for action in group.actions for line in _help_lines(action, column))
+        return "\n".join(lines) + "\n"
 
     def add_model(self, purpose: str = MODEL_NAMES, usual: str = DEFAULT_MODEL, **settings: Any) -> None:
-        """`usual` is the default that the help names. `settings` are those of `add_argument`."""
+        """Add --model. `usual` is the default that the help names, and `settings` go to `add_argument`."""
         settings = {"type": nonempty, "default": usual, **settings}
         self.add_argument("-m", "--model", metavar="MODEL", help=f"{purpose} (default: {usual})", **settings)
 
@@ -87,25 +122,21 @@ class Parser(argparse.ArgumentParser):
                     **flag_settings(hints[field.name], field.metadata["metavar"]),
                 )
 
-    @property
-    def flags(self) -> Mapping[str, argparse.Action]:
-        return self._option_string_actions
-
     def action_of(self, flag: str) -> argparse.Action | None:
-        """In any of its spellings."""
+        """Return the action of a flag in any of its spellings, or None if the command lacks it."""
         return self.flags.get(self._canonical(flag))
 
     def parse_flags(self, argv: Sequence[str], advice: str = "") -> argparse.Namespace:
-        """For a command that has no operands."""
+        """Return the values of the flags, for a command that has no operands."""
         values, words = self.parse(argv)
         if words:
-            self.error(
+            raise OptionError(
                 f"{self.prog} takes only flags, not {words[0]!r}; {advice or f'see {self.prog} --help'}"
             )
         return values
 
     def parse(self, argv: Sequence[str]) -> tuple[argparse.Namespace, list[str]]:
-        """The values of the flags, and the other words in their order."""
+        """Return the values of the flags, and the other words in their order."""
         flags: list[str] = []
         operands: list[str] = []
         words = list(reversed(argv))
@@ -118,15 +149,15 @@ class Parser(argparse.ArgumentParser):
                 operands.append(word)
             else:
                 flags += self._respell(word, words)
-        return self.parse_args(flags), operands
+        return self._argparse.parse_args(flags), operands
 
     def _respell(self, word: str, rest: list[str]) -> list[str]:
-        """One flag as argparse knows it, taking its value off the end of `rest`."""
+        """Return one flag as argparse knows it, taking its value off the end of `rest`."""
         typed, equals, value = word.partition("=")
         name = self._canonical(typed)
         action = self.flags.get(name)
         if action is None:
-            self.error(f"unknown option {typed}{self._suggestion(name)}")
+            raise OptionError(f"unknown option {typed}{self._suggestion(name)}")
         if action.nargs != 0:
             if not equals and rest and self.action_of(rest[-1]) is None:
                 value, equals = rest.pop(), "="
@@ -136,7 +167,7 @@ class Parser(argparse.ArgumentParser):
             # Standing apart, 0 or 1 may be a file's name.
             value = rest.pop() if rest and rest[-1].lower() in ("true", "false") else "true"
         if value.lower() not in TRUTH:
-            self.error(f"{typed}: expected True or False, not {value!r}")
+            raise OptionError(f"{typed}: expected True or False, not {value!r}")
         if TRUTH[value.lower()]:
             return [name]
         negatable = isinstance(action, argparse.BooleanOptionalAction)
@@ -154,7 +185,7 @@ class Parser(argparse.ArgumentParser):
 
 
 def given(options: "type[DataclassInstance]", values: argparse.Namespace) -> dict[str, Any]:
-    """The fields of `options` that the command line sets, with the terms of a glossary for its path.
+    """Return the fields of `options` that the command line sets, with the terms of a glossary for its path.
 
     They are checked now, as a model may have to be downloaded before they are used.
     """
@@ -165,6 +196,27 @@ def given(options: "type[DataclassInstance]", values: argparse.Namespace) -> dic
         fields["glossary"] = read_glossary(fields["glossary"])
     options(**fields)
     return fields
+
+
+def help_of(action: argparse.Action) -> str:
+    return (action.help or "").replace("%%", "%")
+
+
+def _invocation(action: argparse.Action) -> str:
+    if isinstance(action, argparse.BooleanOptionalAction):
+        return "--[no-]" + action.option_strings[0].removeprefix("--")
+    flags = ", ".join(action.option_strings)
+    return flags if action.nargs == 0 else f"{flags} {action.metavar}"
+
+
+def _help_lines(action: argparse.Action, column: int) -> list[str]:
+    import textwrap
+
+    flag = f"  {_invocation(action)}"
+    lines = [" " * column + line for line in textwrap.wrap(help_of(action), _WIDTH - column)]
+    if lines and len(flag) + 2 <= column:
+        return [flag + lines[0][len(flag) :], *lines[1:]]
+    return [flag, *lines]
 
 
 def _help(field: "dataclasses.Field[Any]") -> str:

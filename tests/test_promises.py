@@ -11,7 +11,8 @@ import json
 import os
 import pkgutil
 import re
-import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -21,7 +22,6 @@ from safetensors.numpy import load_file
 import stapes
 from stapes import Result, Segment, Word
 from stapes.audio import open_audio
-from stapes.batch.journal import Journal
 from stapes.cli import main
 
 STORED = Path(__file__).parent / "stored" / "0.1.0"
@@ -187,30 +187,58 @@ def test_a_json_transcript_keeps_every_key():
     )
 
 
-def test_resume_state_opens(tmp_path):
-    (output := tmp_path / "t.txt").write_text("done")
-    os.utime(output, (0, 0))
-    journal = Journal(shutil.copytree(STORED / "resume", tmp_path / ".stapes-resume"), [output], "settings")
-    assert journal.longest_part(0.0) == (0.0, 1.5, "de", [SEGMENT])
-    assert journal.is_finished()
+def leave_resume_state(lines, recording, output, settings):
+    """Store these lines as the state of `output`. A key holds full paths, so no specimen has a true one."""
+
+    def digest(text):
+        return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+    status = Path(recording).stat()
+    key = json.dumps([[os.path.realpath(recording), status.st_size, status.st_mtime_ns]]) + settings
+    name = digest(repr([os.path.relpath(output, ".stapes-resume")]))
+    Path(".stapes-resume").mkdir(exist_ok=True)
+    text = "\n".join(json.dumps(line | {"key": digest(key)}) for line in lines)
+    Path(".stapes-resume", f"{name}.jsonl").write_text(text)
 
 
-def test_resume_state_keeps_its_name_and_its_key(tmp_path, monkeypatch, capsys):
-    """A key holds the recording's full path, so no specimen can have a true one."""
+def run_stapes(*words):
+    """Run the command, which must succeed, and return its messages."""
+    command = [sys.executable, "-m", "stapes", *words]
+    return subprocess.run(command, capture_output=True, encoding="utf-8", check=True).stderr
+
+
+def test_resume_state_opens(sample, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (specimen,) = (STORED / "resume").iterdir()
+    lines = [json.loads(line) for line in specimen.read_text().splitlines() if line]
+    command = (sample, "--model", "tiny", "--output", "t.json")
+    leave_resume_state(lines, sample, "t.json", '[["tiny"], {}]')
+    Path("t.json").write_text("done")
+    os.utime("t.json", (0, 0))
+    assert "finished by an earlier run" in run_stapes(*command)
+
+    leave_resume_state(lines, sample, "t.json", '[["tiny"], {}]')
+    Path("t.json").unlink()
+    assert "continuing from 0:01" in run_stapes(*command)
+    transcript = json.loads(Path("t.json").read_bytes())
+    (saved,) = json.loads((STORED / "transcript.json").read_bytes())["segments"]
+    assert holds(transcript["segments"][0], saved)
+    assert transcript["language"] == "de"
+    assert all(segment["start"] >= 1.5 for segment in transcript["segments"][1:])
+
+
+def test_resume_state_keeps_its_name_and_its_key(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for name in ("a.wav", "m.gguf", "a.srt"):
         Path(name).write_text("done")
         os.utime(name, (0, 0))
-    audio, model = (json.dumps(os.path.realpath(name)) for name in ("a.wav", "m.gguf"))
+    model = json.dumps(os.path.realpath("m.gguf"))
     chosen = '"beam_size": 2, "language": "de", "max_line_count": 1, "precision": "f32"'
-    key = f'[[{audio}, 4, 0]][[[[{model}, 4, 0]]], {{{chosen}, "word_timestamps": true}}]'
-    line = {"format_version": 1, "key": hashlib.sha256(key.encode()).hexdigest()[:32], "finished": [[4, 0]]}
-    name = hashlib.sha256(repr([os.path.relpath("a.srt", ".stapes-resume")]).encode()).hexdigest()[:32]
-    Path(".stapes-resume").mkdir()
-    Path(".stapes-resume", f"{name}.jsonl").write_text(json.dumps(line))
+    settings = f'[[[[{model}, 4, 0]]], {{{chosen}, "word_timestamps": true}}]'
+    leave_resume_state([{"format_version": 1, "finished": [[4, 0]]}], "a.wav", "a.srt", settings)
     flags = "--language german --beam-size 2 --max-line-count 1 --precision f32 --threads 1"
-    assert main(f"a.wav --model m.gguf --output a.srt {flags}".split()) == 0
-    assert "skipping a.wav: finished by an earlier run" in capsys.readouterr().err
+    told = run_stapes(*f"a.wav --model m.gguf --output a.srt {flags}".split())
+    assert "skipping a.wav: finished by an earlier run" in told
 
 
 def converted(source, folder, **options):

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import stapes
-from stapes.batch import resume
+from stapes.batch import resume_keys
 from stapes.cli import main
 from stapes.errors import AudioError
 from stapes.results import Progress, Result, Segment, Word
@@ -202,7 +202,7 @@ def test_an_upgrade_with_a_new_option_takes_a_run_up(model, monkeypatch):
     model.kill("a.wav -o out --beam-size 2", "a.wav", 90)
     monkeypatch.setattr(stapes, "__version__", "9.0.0")
     later = make_dataclass("Options", [("novelty", int, 1)], bases=(stapes.Options,), frozen=True)
-    monkeypatch.setattr(resume, "Options", later)
+    monkeypatch.setattr(resume_keys, "Options", later)
     assert model.run("a.wav -o out --beam-size 2") == [("a.wav", 60)]
 
 

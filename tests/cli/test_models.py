@@ -5,7 +5,7 @@ import shutil
 
 from stapes.checkpoints import locate
 from stapes.cli import main
-from stapes.cluster.file_transfer import ModelParcel
+from stapes.cluster.file_transfer import ModelBundle
 from stapes.cluster.worker import Worker
 
 
@@ -13,7 +13,7 @@ def test_a_received_model_is_listed_with_its_packed_weights_and_removed(tmp_path
     elsewhere = shutil.copytree(locate("tiny").path, tmp_path / "elsewhere")
     monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "hub"))
     monkeypatch.setenv("STAPES_CACHE", str(cache := tmp_path / "cache"))
-    parcel, worker = ModelParcel.of(locate(elsewhere)), Worker()
+    parcel, worker = ModelBundle.of(locate(elsewhere)), Worker()
     for file in parcel.files:
         for chunk in file.chunks():
             worker.receive(file, chunk)

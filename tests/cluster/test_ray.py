@@ -10,18 +10,16 @@ import tempfile
 import wave
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import psutil
 import pytest
 
-from stapes import StapesError
 from stapes.checkpoints import locate
 from stapes.cli import main
-from stapes.cluster.file_transfer import File
-from stapes.cluster.session import Shape, kept_local
-from stapes.cluster.work_queue import MAX_TRIES, Backlog, Item
+from stapes.cluster.file_transfer import InputFile
+from stapes.cluster.session import WorkerResources, kept_local
+from stapes.cluster.work_queue import MAX_TRIES, WorkItem, WorkQueue
 from stapes.options import LoadOptions
 from tests.support.s3_server import contents, s3_server, unused_port
 from tests.support.waiting import wait_until
@@ -65,12 +63,12 @@ def ray_folder():
 
 @contextmanager
 def two_nodes():
-    with kept_local():
+    with kept_local() as settings:
         from ray.cluster_utils import Cluster
 
         cluster = Cluster()
         try:
-            cluster.add_node(num_cpus=1, include_dashboard=False, no_monitor=True)
+            cluster.add_node(num_cpus=1, no_monitor=True, **settings)
             cluster.add_node(num_cpus=1)
             yield cluster
         finally:
@@ -218,17 +216,28 @@ def test_what_cannot_work_is_one_line(sample, tmp_path, monkeypatch, capsys, lin
     assert message in told
 
 
-def test_a_ray_that_cannot_be_kept_local_is_not_started(monkeypatch):
-    node = SimpleNamespace(Node=type("Node", (), {}))
-    private = SimpleNamespace(node=node)
-    modules = {"ray": SimpleNamespace(_private=private), "ray._private": private, "ray._private.node": node}
-    for name, module in modules.items():
-        monkeypatch.setitem(sys.modules, name, module)
-    with pytest.raises(StapesError, match="contacting other hosts"), kept_local():
-        pass
-    node.Node.start_api_server = lambda: "started"
-    with kept_local():
-        assert node.Node.start_api_server() != "started"
+def test_the_installed_ray_starts_no_api_server_with_our_settings(tmp_path):
+    """No process is really started here, since that server would call other hosts. Port 0 is the control."""
+    program = """
+import sys
+from stapes.cluster.session import kept_local
+with kept_local() as settings:
+    from ray._private import services
+
+    def pretend(*_, **__):
+        print("started")
+        raise OSError
+
+    services.start_ray_process = pretend
+    for port in (settings["dashboard_port"], 0):
+        print("trying")
+        places = ("127.0.0.1", "", "", "127.0.0.1", *[sys.argv[1]] * 3)
+        services.start_api_server(settings["include_dashboard"], False, *places, port=port)
+"""
+    done = subprocess.run(
+        [sys.executable, "-c", program, tmp_path], capture_output=True, text=True, check=True
+    )
+    assert done.stdout.split() == ["trying", "trying", "started"]
 
 
 def test_the_longest_go_first_and_clips_go_together(tmp_path):
@@ -238,7 +247,9 @@ def test_the_longest_go_first_and_clips_go_together(tmp_path):
             rate = 8000 if seconds == 300 else 96000  # so the longest is not the largest
             file.setparams((1, 1, rate, 0, "NONE", ""))
             file.writeframes(bytes(seconds * rate))
-    backlog = Backlog([Item(n, (File.at(str(tmp_path / f"{n}.wav")),)) for n in range(len(lengths))])
+    backlog = WorkQueue(
+        [WorkItem(n, (InputFile.at(str(tmp_path / f"{n}.wav")),)) for n in range(len(lengths))]
+    )
     longest, second, clips = (backlog.take(2) for _ in range(3))
     assert [[item.seconds for item in batch] for batch in (longest, second, clips)] == [[300], [40], [2] * 5]
     for _ in range(MAX_TRIES - 1):
@@ -257,5 +268,5 @@ def test_the_longest_go_first_and_clips_go_together(tmp_path):
     ],
 )
 def test_a_worker_is_sized_for_the_cluster(options, nodes, shape, room):
-    chosen = Shape.of(LoadOptions(**options), nodes)
-    assert (chosen, chosen.room_in(nodes)) == (shape, room)
+    chosen = WorkerResources.of(LoadOptions(**options), nodes)
+    assert (chosen, chosen.capacity(nodes)) == (shape, room)

@@ -10,7 +10,7 @@ import pytest
 
 import stapes
 from stapes.audio import read_audio
-from stapes.batch.resume import Resumption
+from stapes.batch.journal import Journal
 from stapes.cli import main
 from tests.support.media import through_a_room, wav_bytes
 from tests.support.sample_text import words
@@ -127,14 +127,14 @@ class TestCommand:
     def test_an_interrupted_dialogue_is_continued(self, voice, monkeypatch, capsys):
         Path("ann.wav").write_bytes(wav_bytes(voice(150, 1, 140)))
         Path("bob.wav").write_bytes(wav_bytes(voice(150, 70)))
-        command, record = [*FLAGS, "ann.wav", "bob.wav", "--output", "t.json"], Resumption._record
+        command, record = [*FLAGS, "ann.wav", "bob.wav", "--output", "t.json"], Journal.add_span
 
         def record_and_die(*arguments):
             record(*arguments)
             raise SystemExit
 
         with monkeypatch.context() as patch, pytest.raises(SystemExit):
-            patch.setattr(Resumption, "_record", record_and_die)
+            patch.setattr(Journal, "add_span", record_and_die)
             main(command)
         assert main(command) == 0
         assert "continuing from" in capsys.readouterr().err

@@ -13,26 +13,27 @@ from stapes.writers import format_of
 
 
 @dataclass
-class Contents:
+class FolderContents:
     recordings: dict[str, Path] = field(default_factory=dict)
     """By name, each one's path within the folder."""
     others: list[Path] = field(default_factory=list)
     """The paths within it of the files that are not recordings, transcripts or hidden."""
-    errors: list[AudioError] = field(default_factory=list)
+    errors: dict[str, AudioError] = field(default_factory=dict)
+    """By folder, why it cannot be listed."""
 
 
-def search(root: str) -> Contents:
+def search(root: str) -> FolderContents:
     found = _search_store(root) if isinstance(root, Url) else _search_disk(Path(root))
     found.recordings = dict(sorted(found.recordings.items(), key=lambda item: item[1]))
     return found
 
 
-def _search_store(root: Url) -> Contents:
+def _search_store(root: Url) -> FolderContents:
     try:
         files = root.files()
     except OSError as error:
-        return Contents(errors=[AudioError(f"{root}: {error.strerror}")])
-    return Contents(
+        return FolderContents(errors={root: AudioError(f"{root}: {error.strerror}")})
+    return FolderContents(
         {name: path for name, path in files.items() if path.suffix.lower() in MEDIA_SUFFIXES},
         [
             path
@@ -42,9 +43,9 @@ def _search_store(root: Url) -> Contents:
     )
 
 
-def _search_disk(root: Path) -> Contents:
-    """Links are followed, but no folder is read twice, and none above the root at all."""
-    found = Contents()
+def _search_disk(root: Path) -> FolderContents:
+    """Walk a folder, following links, but reading no folder twice, and none above the root at all."""
+    found = FolderContents()
     real = Path(os.path.realpath(root))
     seen, waiting = set(real.parents), deque([root])
     while waiting:
@@ -55,7 +56,7 @@ def _search_disk(root: Path) -> Contents:
         try:
             paths = sorted(path for path in folder.iterdir() if not _is_hidden(path))
         except OSError as error:
-            found.errors.append(AudioError(f"{folder}: {error.strerror}"))
+            found.errors[str(folder)] = AudioError(f"{folder}: {error.strerror}")
             continue
         for path in paths:
             # os.path's tests never raise. A broken link counts as a file, so that it is reported later.

@@ -1,8 +1,7 @@
-"""The recordings that a command line names."""
+"""The recordings that files, folders, patterns and URLs stand for."""
 
 import os
 import re
-import stat
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
@@ -11,24 +10,24 @@ from typing import NamedTuple
 
 from stapes.batch.naming import STDIN, distinct_stems, whole_path
 from stapes.errors import AudioError, OptionError
-from stapes.util.storage import Stamp, Url, as_audio, url_or_path
+from stapes.util.storage import Location, Url, as_audio, location_of, stamp_of, url_or_path
 
 
-class Found(NamedTuple):
+class FoundInputs(NamedTuple):
     names: list[str]
     places: list[Path]
     """For each recording, where its transcripts go within the output folder."""
     notes: list[str]
-    errors: list[AudioError]
+    errors: dict[str, AudioError]
     has_folders: bool = False
 
 
-def find(words: Sequence[str], output_dir: Path | Url | None) -> Found:
-    """The recordings that these files, patterns and folders stand for."""
+def find(words: Sequence[str], output_dir: Location | None) -> FoundInputs:
+    """Return the recordings that these files, patterns and folders stand for."""
     names = expand([*map(url_or_path, words)])
     roots = [name for name in names if _is_folder(name)]
     if not roots:
-        return Found(names, [Path()] * len(names), [], [])
+        return FoundInputs(names, [Path()] * len(names), [], {})
     from stapes.batch import folders
 
     contents = {root: folders.search(root) for root in roots}
@@ -40,7 +39,7 @@ def find(words: Sequence[str], output_dir: Path | Url | None) -> Found:
     # The suffix is there to be taken off, so that a folder called 2024.01 keeps its whole name.
     tops = distinct_stems([f"{whole_path(root)}.d" for root in roots])
     top_of = dict(zip(roots, tops, strict=True))
-    found = Found([], [], [], [], bool(roots))
+    found = FoundInputs([], [], [], {}, bool(roots))
     for name in names:
         if name not in contents:
             found.names.append(name)
@@ -49,21 +48,19 @@ def find(words: Sequence[str], output_dir: Path | Url | None) -> Found:
         inside, top = contents[name], Path(top_of[name] if len(names) > 1 else "")
         found.names.extend(inside.recordings)
         found.places.extend(top / path.parent for path in inside.recordings.values())
-        found.errors.extend(inside.errors)
+        found.errors.update(inside.errors)
         if inside.others:
             count = "1 file" if len(inside.others) == 1 else f"{len(inside.others)} files"
             example = inside.others[0]
             found.notes.append(f"{name}: passed over {count} not named as audio or video, such as {example}")
         if not inside.recordings and not inside.errors:
-            found.errors.append(AudioError(f"{name}: the folder holds no recordings"))
+            found.errors[name] = AudioError(f"{name}: the folder holds no recordings")
     return found
 
 
 def _is_folder(name: str) -> bool:
-    if not isinstance(name, Url):
-        return name != STDIN and os.path.isdir(name)  # noqa: PTH112 (Path("") is ".")
     try:
-        return name.is_dir()
+        return name not in ("", STDIN) and location_of(name).is_dir()
     except OSError:  # reported in its turn
         return False
 
@@ -112,26 +109,22 @@ def check(name: str) -> None:
     if not name:
         raise AudioError("a recording's name is empty")
     try:
-        status = name.stamp() if isinstance(name, Url) else Path(name).stat()
+        stamp = stamp_of(location_of(name))
     except OSError as error:
         raise AudioError(f"{name}: {'no file matches' if _is_pattern(name) else error.strerror}") from error
-    if isinstance(status, Stamp):
-        empty, readable = status.size == 0, True
-    else:
-        empty, readable = stat.S_ISREG(status.st_mode) and status.st_size == 0, os.access(name, os.R_OK)
-    if empty:
+    if stamp.size == 0:
         raise AudioError(f"{name}: the file is empty")
-    if not readable:
+    if not isinstance(name, Url) and not os.access(name, os.R_OK):
         raise AudioError(f"{name}: Permission denied")
 
 
 def is_file(name: str) -> bool:
-    """Whether it can be read more than once, as a pipe cannot."""
+    """Return whether an input can be read more than once, as a pipe cannot."""
     return isinstance(name, Url) or (name != STDIN and Path(name).is_file())
 
 
 def is_mono(name: str) -> bool:
-    """Whether a file has one track of one channel. False for a pipe, which looking would drain."""
+    """Return whether a file has one track of one channel. False for a pipe, which looking would drain."""
     from stapes.audio import describe_audio
 
     try:

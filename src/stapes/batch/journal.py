@@ -17,12 +17,12 @@ from typing import Any, NamedTuple
 
 from stapes.errors import OutputError
 from stapes.results import Segment, Word
-from stapes.util.storage import Url
+from stapes.util.storage import Location, Url, stamp_of
 
 FORMAT_VERSION = 1
 
 
-class Part(NamedTuple):
+class SavedSpan(NamedTuple):
     """The transcript of a span of the recording."""
 
     from_s: float
@@ -32,62 +32,59 @@ class Part(NamedTuple):
 
 
 class Journal:
-    def __init__(self, folder: Path | Url, outputs: Iterable[Path | Url], key: str) -> None:
-        """`key` is everything that must be the same for earlier work to count."""
+    def __init__(self, folder: Location, outputs: Iterable[Location], keys: Sequence[str]) -> None:
+        """Earlier work counts if it has one of `keys`. New work is saved under the first."""
         self._outputs = sorted(outputs, key=str)
         # Named by the outputs alone, so that a run with other settings clears away this one's lines too.
         names = [_relative(path, folder) for path in self._outputs]
         self._path = folder / f"{_digest(repr(names))}.jsonl"
-        self._heading = {"format_version": FORMAT_VERSION, "key": _digest(key)}
+        self._keys = [*map(_digest, keys)]
 
-    def add_part(self, part: Part) -> None:
+    def add_span(self, span: SavedSpan) -> None:
         if isinstance(self._path, Path):
-            segments = [dataclasses.asdict(segment) for segment in part.segments]
-            self._append({"part": part._asdict() | {"segments": segments}})
+            segments = [dataclasses.asdict(segment) for segment in span.segments]
+            self._append({"part": span._asdict() | {"segments": segments}})
 
     def add_finish(self) -> None:
         self._append({"finished": self._stamps()})
 
     def is_finished(self) -> bool:
-        """Whether the outputs were written, and are still as they were."""
+        """Return whether the outputs were written, and are still as they were."""
         recorded = list(self._read("finished"))
         try:
             return bool(recorded) and self._stamps() in recorded
         except OSError:
             return False
 
-    def longest_part(self, from_s: float) -> Part | None:
-        """As much as the parts cover without a gap from `from_s` on."""
+    def longest_span(self, from_s: float) -> SavedSpan | None:
+        """Return as much as the saved spans cover without a gap from `from_s` on, joined into one."""
         if isinstance(self._path, Url):
             return None
-        by_end: dict[float, Part] = {}
+        by_end: dict[float, SavedSpan] = {}
         for fields in self._read("part"):
             with suppress(KeyError, TypeError):  # a damaged line is as good as a lost one
-                part = Part(**fields | {"segments": [_segment(one) for one in fields["segments"]]})
-                if part.from_s < part.to_s and (part.from_s == from_s or part.from_s in by_end):
-                    by_end.setdefault(part.to_s, part)
+                span = SavedSpan(**fields | {"segments": [_segment(one) for one in fields["segments"]]})
+                if span.from_s < span.to_s and (span.from_s == from_s or span.from_s in by_end):
+                    by_end.setdefault(span.to_s, span)
         if not by_end:
             return None
         chain = [by_end[max(by_end)]]
         while chain[-1].from_s != from_s:
             chain.append(by_end[chain[-1].from_s])
-        return chain[0]._replace(from_s=from_s, segments=[s for part in chain[::-1] for s in part.segments])
+        return chain[0]._replace(from_s=from_s, segments=[s for span in chain[::-1] for s in span.segments])
 
     def remove(self) -> None:
         with suppress(FileNotFoundError):
             self._path.unlink()
 
     def _stamps(self) -> list[list[object]]:
-        return [
-            [*path.stamp()]
-            if isinstance(path, Url)
-            else [(status := path.stat()).st_size, status.st_mtime_ns]
-            for path in self._outputs
-        ]
+        # A store that gives no version is saved with "" for it.
+        return [[size, "" if version is None else version] for size, version in map(stamp_of, self._outputs)]
 
     def _append(self, entry: dict[str, object]) -> None:
+        heading = {"format_version": FORMAT_VERSION, "key": self._keys[0]}
         # The line break comes first, to set this line apart from a torn one. Scores may be NumPy's numbers.
-        line = "\n" + json.dumps(self._heading | entry, default=lambda number: number.item())
+        line = "\n" + json.dumps(heading | entry, default=lambda number: number.item())
         if isinstance(self._path, Url):
             self._path.write_bytes(line.encode())
             return
@@ -109,8 +106,8 @@ class Journal:
                 except ValueError:
                     continue
                 if isinstance(entry, dict):
-                    self._check_version(entry.get("format_version"))
-                    if kind in entry and self._heading.items() <= entry.items():
+                    self._check_version(version := entry.get("format_version"))
+                    if kind in entry and version == FORMAT_VERSION and entry.get("key") in self._keys:
                         yield entry[kind]
 
     def _check_version(self, version: object) -> None:
@@ -121,7 +118,7 @@ class Journal:
             )
 
 
-def _relative(output: Path | Url, folder: Path | Url) -> str:
+def _relative(output: Location, folder: Location) -> str:
     if isinstance(output, Url):
         return output.removeprefix(str(folder.parent))
     return os.path.relpath(os.path.realpath(output), folder)

@@ -12,7 +12,7 @@ _LONGEST_STEM_BYTES = 200  # file systems allow 255 for the whole name
 
 
 def joint_name(names: Sequence[str]) -> Path:
-    """The stem of a transcript that is made from several files."""
+    """Return the stem of a transcript that is made from several files."""
     joined = "+".join(map(stem, names))
     return Path(joined if len(os.fsencode(joined)) <= _LONGEST_STEM_BYTES else stem(names[0]))
 
@@ -31,7 +31,7 @@ def whole_path(name: str) -> PurePath:
 
 
 def transcript_names(names: Sequence[str], places: Sequence[Path]) -> list[Path]:
-    """Each recording's place and stem. Only those that share a place can get in each other's way."""
+    """Return each recording's place and stem. Only those that share a place can collide."""
     neighbours = defaultdict[str, list[int]](list)
     for i, place in enumerate(places):
         neighbours[_folded(str(place)) if place.parts else ""].append(i)
@@ -42,23 +42,23 @@ def transcript_names(names: Sequence[str], places: Sequence[Path]) -> list[Path]
 
 
 def distinct_stems(inputs: Sequence[str]) -> list[str]:
-    """A name for each input's transcripts, different from the others' on any file system.
+    """Return a name for each input's transcripts, different from the others' on any file system.
 
     Inputs that share a stem all take a longer name, so that the order in which they are given does not
     decide whose transcript is whose: talk.mp4, or else monday-talk, or else monday-talk.mp4, and so on up.
     """
     if len(inputs) == 1:
         return [stem(inputs[0])]
-    choices = [_longer_and_longer(name) for name in inputs]
+    choices = [_candidate_stems(name) for name in inputs]
     stems: dict[int, str] = {}
     taken: set[str] = set()
     for level in range(max(map(len, choices), default=0)):
-        wishes = {i: names[min(level, len(names) - 1)] for i, names in enumerate(choices) if i not in stems}
-        rivals = Counter(map(_folded, wishes.values()))
-        for i, wish in wishes.items():
-            if rivals[_folded(wish)] == 1 and _folded(wish) not in taken:
-                stems[i] = wish
-                taken.add(_folded(wish))
+        wanted = {i: names[min(level, len(names) - 1)] for i, names in enumerate(choices) if i not in stems}
+        counts = Counter(map(_folded, wanted.values()))
+        for i, candidate in wanted.items():
+            if counts[_folded(candidate)] == 1 and _folded(candidate) not in taken:
+                stems[i] = candidate
+                taken.add(_folded(candidate))
     # What is left differs only in letter case, or is one file given twice.
     number = Counter[str]()
     for i in sorted(set(range(len(inputs))) - stems.keys(), key=lambda i: (inputs[i], i)):
@@ -70,7 +70,8 @@ def distinct_stems(inputs: Sequence[str]) -> list[str]:
     return [stems[i] for i in range(len(inputs))]
 
 
-def _longer_and_longer(name: str) -> list[str]:
+def _candidate_stems(name: str) -> list[str]:
+    """Return the stems that an input may take, from the shortest to the longest."""
     if name == STDIN:
         return [stem(name)]
     path = whole_path(name)
@@ -83,7 +84,7 @@ def _longer_and_longer(name: str) -> list[str]:
 
 
 def _folded(name: str) -> str:
-    """The name as Windows and macOS compare it."""
+    """Return the name as Windows and macOS compare it."""
     import unicodedata
 
     return unicodedata.normalize("NFD", name).casefold()

@@ -1,54 +1,70 @@
-"""Whether an output can be written, and what it would overwrite, found out before the work begins."""
+"""Writing a transcript, and checking beforehand that it can be written and overwrites no input."""
 
 import errno
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from stapes.errors import OutputError
-from stapes.util.storage import Url
-from stapes.writers.destination import descriptor_of
+from stapes.batch.model_paths import model_paths
+from stapes.batch.naming import STDIN
+from stapes.batch.request import BatchRequest
+from stapes.errors import OptionError, OutputError
+from stapes.util.files import draft_name
+from stapes.util.storage import Location, Url, location_of
+from stapes.writers.destination import descriptor_of, is_stream, put
 
 STDOUT = Path("/dev/stdout")  # only a name for descriptor 1, so it serves on Windows too
 
-# A model's folder may be the working folder, so only what belongs to the model is protected.
-_MODEL_FILES = (
-    "*.safetensors",
-    "*.safetensors.index.json",
-    "*config.json",
-    "*model.bin",
-    "added_tokens.json",
-    "merges.txt",
-    "normalizer.json",
-    "pytorch_model*.bin",
-    "special_tokens_map.json",
-    "tokenizer.json",
-    "vocab.json",
-    "vocabulary.*",
-)
+
+def write_output(location: Location, text: str) -> None:
+    """Write a whole transcript, or raise OutputError. Every transcript file of a run goes through here."""
+    with _blaming(location):
+        if isinstance(location, Url):
+            location.write_bytes(text.encode())
+        else:
+            put(location, text.encode())
 
 
-def model_files(model: str | Path) -> list[Path]:
-    path = Path(os.path.expanduser(model))  # noqa: PTH111 (Path's version raises for an unknown user)
-    if path.is_dir() or path.suffix == ".safetensors":
-        folder = path if path.is_dir() else path.parent
-        return [file for name in _MODEL_FILES for file in folder.glob(name)]
-    return [path] if path.is_file() else []
+def is_output_stream(location: Location) -> bool:
+    """Return whether this is a pipe or a device, which is written in place."""
+    return isinstance(location, Path) and (location == STDOUT or is_stream(location))
 
 
-def identity(path: Path | Url) -> tuple[int, int] | str:
-    """Equal for two names of one file, through links and letter case."""
-    if isinstance(path, Url):
-        return path
+def refuse_overwriting(request: BatchRequest, recordings: Sequence[str], outputs: Sequence[Location]) -> None:
+    """Raise OptionError if an output is the same file as something that the run reads, or as another."""
+    if not outputs and request.save is None:
+        return
+    taken = {_identity(file): "the model" for part in request.model_parts for file in model_paths(part)}
+    taken |= {_identity(path): role for path, role in request.sources.items()}
+    for name in recordings:
+        if name != STDIN:
+            taken[_identity(location_of(name))] = f"the recording {name}"
+        else:
+            with suppress(OSError):  # standard input may be redirected from a file
+                taken[os.fstat(0).st_dev, os.fstat(0).st_ino] = "the recording on standard input"
+    for path in filter(None, [request.save, *outputs]):
+        identity = _identity(path)
+        if identity in taken and not is_output_stream(path):
+            raise OptionError(f"{path}: writing there would overwrite {taken[identity]}")
+        taken[identity] = "the saved model" if path is request.save else f"the transcript {path}"
+
+
+def _identity(location: Location) -> tuple[int, int] | str:
+    """Return a value that is equal for two names of one file, through links and letter case."""
+    if isinstance(location, Url):
+        return location
     try:
-        status = path.stat()
+        status = location.stat()
     except OSError:
-        return os.path.normcase(os.path.realpath(path))
+        return os.path.normcase(os.path.realpath(location))
     return status.st_dev, status.st_ino
 
 
-def check_file(path: Path) -> None:
+def check_file(path: Location) -> None:
+    """Raise OutputError if what is there cannot be replaced. A store tells only when it is tried."""
+    if isinstance(path, Url):
+        return
     with _blaming(path):
         if (descriptor := 1 if path == STDOUT else descriptor_of(path)) is not None:
             os.fstat(descriptor)
@@ -58,17 +74,21 @@ def check_file(path: Path) -> None:
             raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
 
 
-def check_folder(folder: Path, target: Path) -> None:
-    """Only trying tells: permission bits say nothing of read-only mounts, quotas and access lists."""
-    probe = folder / _probe_name()
+def check_folder(folder: Location, target: Location) -> None:
+    """Raise OutputError, which names `target`, unless a file can be made in `folder`.
+
+    Only trying tells: permission bits say nothing of read-only mounts, quotas and access lists.
+    """
+    probe = folder / draft_name()
     with _blaming(target):
-        if not folder.is_dir():
+        if isinstance(folder, Path) and not folder.is_dir():
             raise OutputError(f"{target}: cannot write: its folder does not exist")
         try:
-            probe.touch(exist_ok=False)
-        finally:
-            with suppress(OSError):
-                probe.unlink()
+            probe.write_bytes(b"")
+        except KeyboardInterrupt:
+            _remove(probe)
+            raise
+    _remove(probe)
 
 
 def make_folder(folder: Path) -> None:
@@ -77,21 +97,14 @@ def make_folder(folder: Path) -> None:
     check_folder(folder, folder)
 
 
-def check_store(folder: Url, target: Url) -> None:
-    probe = folder / _probe_name()
-    with _blaming(target):
-        probe.write_bytes(b"")
+def _remove(probe: Location) -> None:
     with suppress(OSError):
         probe.unlink()
 
 
-def _probe_name() -> str:
-    return f".stapes-{os.urandom(6).hex()}.part"
-
-
 @contextmanager
-def _blaming(path: Path | Url) -> Iterator[None]:
+def _blaming(location: Location) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise OutputError(f"{path}: cannot write: {error.strerror}") from error
+        raise OutputError(f"{location}: cannot write: {error.strerror or error}") from error

@@ -1,99 +1,96 @@
 """Where each transcript will go, decided and checked before the model is loaded."""
 
-import os
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from stapes.batch import inputs
-from stapes.batch.naming import STDIN, joint_name, transcript_names
+from stapes.batch.inputs import FoundInputs
+from stapes.batch.naming import joint_name, transcript_names
 from stapes.batch.outputs import (
     STDOUT,
     check_file,
     check_folder,
-    check_store,
-    identity,
+    is_output_stream,
     make_folder,
-    model_files,
+    refuse_overwriting,
 )
-from stapes.cli.request import Request
+from stapes.batch.request import BatchRequest
 from stapes.errors import AudioError, OptionError, OutputError, StapesError
 from stapes.options import MAX_SPEAKERS
-from stapes.util.storage import Url
-from stapes.writers import SUBTITLE_FORMATS, format_of
-from stapes.writers.destination import is_stream
+from stapes.util.storage import Location
+from stapes.writers import format_of, needs_word_timestamps
 
 # The formats in which several transcripts in a row can still be told apart.
 _JOINABLE_FORMATS = ("txt", "json")
 
 
 @dataclass(frozen=True)
-class Job:
+class BatchJob:
+    """One transcript to be made."""
+
     audio: str
     """The recording's name; or what messages call the files of a dialogue."""
-    files: dict[str, Path | Url]
+    files: dict[str, Location]
     """By format. Empty if the transcript goes to the plan's stream."""
-    voices: tuple[str, ...] = ()
+    speaker_files: tuple[str, ...] = ()
     """The files of a dialogue that has one for each speaker."""
 
     @property
     def inputs(self) -> tuple[str, ...]:
-        return self.voices or (self.audio,)
+        return self.speaker_files or (self.audio,)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Plan:
-    jobs: list[Job]
-    refused: list[StapesError]
+class BatchPlan:
+    request: BatchRequest
+    jobs: list[BatchJob]
+    refused: dict[str, StapesError]
     """Why each of the other inputs cannot be done."""
     stream: Path | None
     """The pipe or device that takes every transcript as it is made."""
     formats: tuple[str, ...]
     several: bool
+    """Whether more than one transcript was asked for, counting those that were refused."""
     notes: list[str]
     options: dict[str, Any]
     """Those of the request, and what the formats call for."""
-    limits: dict[str, Any]
+
+    @property
+    def limits(self) -> dict[str, Any]:
+        return self.request.limits
 
 
-def make_plan(request: Request) -> Plan:
-    """Raises what dooms the whole run. Creates the output folder if there is something to put in it."""
+def make_plan(request: BatchRequest) -> BatchPlan:
+    """Return the jobs, or raise what dooms the whole run. Creates the output folder if it will be used."""
     found = inputs.find(request.inputs, request.output_dir)
     formats = request.formats or (format_of(request.output or "") or "txt",)
     options = _options_for(request, formats)
-    voices = _voices(request, found)
-    stream, wanted = _destinations(request, found, voices, formats)
-    _refuse_overwriting(request, wanted)
+    stream, wanted = _destinations(request, found, _speaker_files(request, found), formats)
+    refuse_overwriting(
+        request,
+        [name for job in wanted for name in job.inputs],
+        [path for job in wanted for path in job.files.values()],
+    )
     if request.save is not None:
-        if str(request.save) == "-" or is_stream(request.save):
-            raise OptionError(f"--save needs a regular file, not {request.save}")
-        check_file(request.save)
-        check_folder(request.save.parent, request.save)
+        _check_save(request.save)
 
-    jobs: list[Job] = []
-    refused: list[StapesError] = [*found.errors]
+    jobs: list[BatchJob] = []
+    refused: dict[str, StapesError] = {**found.errors}
     for job in wanted:
         try:
             for name in job.inputs:
                 inputs.check(name)
             for path in job.files.values():
-                if isinstance(path, Path):
-                    check_file(path)
+                check_file(path)
         except (AudioError, OutputError) as error:
-            refused.append(error)
+            refused[job.audio] = error
         else:
             jobs.append(job)
-    if jobs and stream is not None:
-        check_file(stream)
-    elif jobs and isinstance(url := request.output_dir or request.output, Url):
-        check_store(url if request.output_dir else url.parent, url)
-    elif jobs and request.output is not None:
-        check_folder(Path(os.path.realpath(request.output)).parent, Path(request.output))
-    elif jobs and request.output_dir is not None:
-        for folder in dict.fromkeys(Path(path).parent for job in jobs for path in job.files.values()):
-            make_folder(folder)
-    return Plan(
+    if jobs:
+        _prepare_outputs(request, jobs, stream)
+    return BatchPlan(
+        request=request,
         jobs=jobs,
         refused=refused,
         stream=stream,
@@ -101,21 +98,37 @@ def make_plan(request: Request) -> Plan:
         several=len(wanted) > 1,
         notes=found.notes,
         options=options,
-        limits=request.limits,
     )
 
 
-def _options_for(request: Request, formats: tuple[str, ...]) -> dict[str, Any]:
-    if any(format in SUBTITLE_FORMATS for format in formats):
-        return {"word_timestamps": True} | request.options  # cues are cut and timed by their words
+def _check_save(path: Path) -> None:
+    if str(path) == "-" or is_output_stream(path):
+        raise OptionError(f"`save` needs a regular file, not {path}")
+    check_file(path)
+    check_folder(path.parent, path)
+
+
+def _prepare_outputs(request: BatchRequest, jobs: list[BatchJob], stream: Path | None) -> None:
+    if stream is not None:
+        check_file(stream)
+    elif isinstance(request.output_dir, Path):
+        for folder in dict.fromkeys(Path(path).parent for job in jobs for path in job.files.values()):
+            make_folder(folder)
+    elif target := request.output_dir or request.output:  # one file, or a store, which needs no folders
+        check_folder(request.output_folder, target)
+
+
+def _options_for(request: BatchRequest, formats: tuple[str, ...]) -> dict[str, Any]:
+    if any(map(needs_word_timestamps, formats)):
+        return {"word_timestamps": True} | request.options
     if request.limits:
-        flag = "--" + next(iter(request.limits)).replace("_", "-")
-        raise OptionError(f"{flag} shapes only subtitles: add --format srt or --format vtt")
+        limit = next(iter(request.limits))
+        raise OptionError(f"`{limit}` shapes only subtitles: add `format` srt or `format` vtt")
     return request.options
 
 
-def _voices(request: Request, found: inputs.Found) -> tuple[str, ...]:
-    """The files, if together they are one dialogue. The recordings of an archive are each their own."""
+def _speaker_files(request: BatchRequest, found: FoundInputs) -> tuple[str, ...]:
+    """Return the files if together they are one dialogue. The recordings of an archive are each their own."""
     names = found.names
     if not request.options.get("dialogue") or len(names) < 2 or found.has_folders:
         return ()
@@ -127,56 +140,38 @@ def _voices(request: Request, found: inputs.Found) -> tuple[str, ...]:
         )
     if len(names) > MAX_SPEAKERS:
         raise OptionError(
-            f"a dialogue has {MAX_SPEAKERS} files at most; for a transcript of each, add --output-dir DIR"
+            f"a dialogue has {MAX_SPEAKERS} files at most; for a transcript of each, add `output_dir` DIR"
         )
     if (speakers := request.options.get("speakers")) and len(speakers) != len(names):
         raise OptionError(
-            f"--speakers has {len(speakers)} names for {len(names)} files; "
-            "if each file is a whole dialogue, add --output-dir DIR"
+            f"`speakers` has {len(speakers)} names for {len(names)} files; "
+            "if each file is a whole dialogue, add `output_dir` DIR"
         )
     return tuple(names)
 
 
 def _destinations(
-    request: Request, found: inputs.Found, voices: tuple[str, ...], formats: tuple[str, ...]
-) -> tuple[Path | None, list[Job]]:
-    names = [" + ".join(voices)] if voices else found.names
+    request: BatchRequest, found: FoundInputs, speaker_files: tuple[str, ...], formats: tuple[str, ...]
+) -> tuple[Path | None, list[BatchJob]]:
+    """Return the stream that takes the transcripts, if they go to no files, and a job for each."""
+    names = [" + ".join(speaker_files)] if speaker_files else found.names
     if (folder := request.output_dir) is not None:
-        if str(folder) == "-" or (format_of(folder) and not folder.is_dir()):
-            raise OptionError(f"-o and --output-dir take a folder; did you mean --output {folder}?")
         if isinstance(folder, Path) and folder.exists() and not folder.is_dir():
             raise OutputError(f"{folder}: cannot write: it is not a folder")
-        stems = [joint_name(voices)] if voices else transcript_names(found.names, found.places)
+        stems = [joint_name(speaker_files)] if speaker_files else transcript_names(found.names, found.places)
         return None, [
-            Job(name, {format: folder / f"{stem}.{format}" for format in formats}, voices)
+            BatchJob(name, {format: folder / f"{stem}.{format}" for format in formats}, speaker_files)
             for name, stem in zip(names, stems, strict=True)
         ]
     if len(formats) > 1:
-        raise OptionError("several formats need a folder: add --output-dir DIR")
+        raise OptionError("several formats need a folder: add `output_dir` DIR")
     output = STDOUT if request.output is None or str(request.output) == "-" else request.output
-    if isinstance(output, Path) and (output == STDOUT or is_stream(output)):
+    if is_output_stream(output):
         if len(names) > 1 and formats[0] not in _JOINABLE_FORMATS:
             raise OptionError(
-                f"several recordings cannot share one {formats[0]} output: use --output-dir DIR"
+                f"several recordings cannot share one {formats[0]} output: use `output_dir` DIR"
             )
-        return output, [Job(name, {}, voices) for name in names]
+        return Path(output), [BatchJob(name, {}, speaker_files) for name in names]
     if len(names) > 1:
-        raise OptionError(f"several recordings cannot share the file {output}: use --output-dir DIR")
-    return None, [Job(name, {formats[0]: output}, voices) for name in names]
-
-
-def _refuse_overwriting(request: Request, jobs: list[Job]) -> None:
-    taken = {identity(file): "the model" for file in model_files(request.model)}
-    taken |= {identity(path): role for path, role in request.sources.items()}
-    for name in (name for job in jobs for name in job.inputs):
-        if name != STDIN:
-            taken[identity(name if isinstance(name, Url) else Path(name))] = f"the recording {name}"
-        else:
-            with suppress(OSError):  # standard input may be redirected from a file
-                taken[os.fstat(0).st_dev, os.fstat(0).st_ino] = "the recording on standard input"
-    outputs = [path for job in jobs for path in job.files.values()]
-    for path in filter(None, [request.save, *outputs]):
-        same = identity(path)
-        if same in taken and (isinstance(path, Url) or not is_stream(path)):
-            raise OptionError(f"{path}: writing there would overwrite {taken[same]}")
-        taken[same] = "the saved model" if path is request.save else f"the transcript {path}"
+        raise OptionError(f"several recordings cannot share the file {output}: use `output_dir` DIR")
+    return None, [BatchJob(name, {formats[0]: output}, speaker_files) for name in names]

@@ -1,4 +1,8 @@
-"""The `stapes` command: picks the subcommand, and turns whatever goes wrong into one line and a status."""
+"""The `stapes` command: picks the subcommand, and turns whatever goes wrong into one line and a status.
+
+`commands/` has a module for each command. The rest parses (`flags`, `values`, `request`, `completer`), prints
+(`console`, `progress`, `delivery`, `batch_display`), or sets up the process (`process`, `loading`).
+"""
 
 import os
 import sys

@@ -21,7 +21,7 @@ _flag_listers: list[Callable[[], Collection[str]]] = []
 
 
 def printable(text: str) -> str:
-    """Text for one line of a terminal, with control characters and undecodable bytes spelled out."""
+    """Return text for one line of a terminal, with control characters and undecodable bytes spelled out."""
     return text.translate(_VISIBLE).encode(errors="backslashreplace").decode()
 
 

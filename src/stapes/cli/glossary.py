@@ -13,7 +13,7 @@ _ADVICE = "save it as UTF-8 text with one term a line"
 
 
 def read_glossary(path: Path) -> tuple[str, ...]:
-    """The terms in the file's order, each once. Raises OptionError."""
+    """Return the terms in the file's order, each once. Raises OptionError."""
     lines = [
         (number, line)
         for number, raw in enumerate(read_text(path, "the glossary", _ADVICE, MAX_BYTES).splitlines(), 1)
@@ -35,7 +35,7 @@ def read_glossary(path: Path) -> tuple[str, ...]:
 
 
 def _content(line: str) -> str:
-    """A line without its comment and its empty cells at either end. The # of C# begins no comment."""
+    """Return a line without its comment and its empty cells at either end. The # of C# begins no comment."""
     line = re.sub(r'^(?:""(?=[,;\t]|$)|[\s,;])+', "", line)
     # A list pasted from a chat may have a Markdown fence, and one from Excel a note of its separator.
     if line.startswith(("#", '"#', "```")) or re.fullmatch(r'"?sep=.?"?', line):

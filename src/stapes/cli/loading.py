@@ -8,10 +8,10 @@ from stapes.cli import console, process
 
 if TYPE_CHECKING:
     from stapes.api import Model
-    from stapes.cli.request import Request
+    from stapes.cli.request import CommandLine
 
 
-def load_model(request: "Request") -> "Model":
+def load_model(request: "CommandLine") -> "Model":
     began = time.perf_counter()
     process.import_library()
     model = stapes.load(request.model, **request.load_options)

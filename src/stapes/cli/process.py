@@ -57,7 +57,7 @@ def _write_utf8() -> None:
 
 
 def _limit_blas_threads() -> None:
-    """OpenBLAS starts threads when NumPy is imported. They only fight ours, unless NumPy is the engine."""
+    """Keep OpenBLAS from starting threads, which only fight ours, unless NumPy is the engine."""
     if os.environ.get("STAPES_ISA") != "numpy" and importlib.util.find_spec("stapes._kernels"):
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
@@ -73,7 +73,7 @@ def _interrupt(number: int, frame: FrameType | None) -> None:
 
 
 def _die_of(number: int) -> NoReturn:
-    """A shell stops its loop only if the child died of the signal; an exit status is not enough."""
+    """End the process by this signal: a shell does not stop its loop for a mere exit status."""
     if os.name == "posix":
         signal.signal(number, signal.SIG_DFL)
         signal.raise_signal(number)
@@ -81,7 +81,7 @@ def _die_of(number: int) -> NoReturn:
 
 
 def _drop_unwritable_output() -> None:
-    """Python flushes at exit, and would complain again of a closed pipe or a full disk."""
+    """Discard what cannot be flushed, or Python would complain at exit of a closed pipe or a full disk."""
     for stream in filter(None, (sys.stdout, sys.stderr)):
         try:
             stream.flush()

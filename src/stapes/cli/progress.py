@@ -17,7 +17,7 @@ _REDRAW_S = 0.2
 
 
 class Bar:
-    """Drawn by its own thread, as a batch of windows can go for many seconds without a report."""
+    """A bar drawn by its own thread, as a batch of windows can go for many seconds without a report."""
 
     def __init__(self) -> None:
         self._state = ("", Progress(done_s=0.0, total_s=None))

@@ -5,16 +5,16 @@ import os
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import stapes
+from stapes.batch.request import BatchRequest
 from stapes.cli.command_names import COMMANDS
 from stapes.cli.flags import Parser, given
 from stapes.cli.values import as_path, nonempty
 from stapes.errors import OptionError
 from stapes.options import DEFAULT_MODEL, LoadOptions, Options
-from stapes.util.storage import Url, url_or_path
-from stapes.writers import FORMATS, CueLimits
+from stapes.util.storage import Location, Url, url_or_path
+from stapes.writers import FORMATS, CueLimits, format_of
 
 _EXAMPLES = {
     "stapes talk.mp4": "print what is said",
@@ -37,28 +37,14 @@ _ALIASES = {"--output-format": "--format", "--initial-prompt": "--prompt"}
 
 
 @dataclass(frozen=True, kw_only=True)
-class Request:
-    inputs: list[str]
-    model: str | Path
-    """A Path is never taken for a name or a hub id."""
-    load_options: dict[str, Any]
-    options: dict[str, Any]
-    limits: dict[str, Any]
-    """The fields of CueLimits that were given."""
-    sources: dict[Path, str]
-    """Other files that are read, and so must not be overwritten, with what to call them."""
-    formats: tuple[str, ...]
-    """Empty if none was asked for."""
-    output: Path | Url | None
-    output_dir: Path | Url | None
+class CommandLine(BatchRequest):
     verbose: bool
-    save: Path | None = None
     ray: str | None = None
     """The address of a cluster, or "local"."""
 
 
-def read_request(argv: list[str]) -> Request:
-    """Raises OptionError for anything that the words alone show to be wrong."""
+def read_request(argv: list[str]) -> CommandLine:
+    """Parse the words, and raise OptionError for whatever they alone show to be wrong."""
     _refuse_mistaken_command(argv)  # first, as that command's flags would be unknown here
     values, files = make_parser().parse(argv)
     _refuse_mistaken_command(files)
@@ -82,7 +68,7 @@ def read_request(argv: list[str]) -> Request:
 
 
 def _refuse_mistaken_command(words: list[str]) -> None:
-    """A command that is misspelled, or that comes after a flag, would be taken for a recording."""
+    """Raise for a command that is misspelled or comes after a flag, which would pass for a recording."""
     if words and (word := words[0]).isalpha() and not os.path.lexists(word):
         from difflib import get_close_matches
 
@@ -90,11 +76,13 @@ def _refuse_mistaken_command(words: list[str]) -> None:
             raise OptionError(f"{word}: no such file or folder; did you mean stapes {near}?")
 
 
-def request_from(values: argparse.Namespace, inputs: list[str]) -> Request:
-    """`values` has the flags of `add_shared_flags`."""
+def request_from(values: argparse.Namespace, inputs: list[str]) -> CommandLine:
+    """Return the request that the flags of `add_shared_flags` make."""
     if values.output and values.output_dir:
         raise OptionError("give --output or --output-dir, not both")
-    return Request(
+    if (folder := values.output_dir) and (str(folder) == "-" or (format_of(folder) and not folder.is_dir())):
+        raise OptionError(f"-o and --output-dir take a folder; did you mean --output {folder}?")
+    return CommandLine(
         inputs=inputs,
         model=values.model or DEFAULT_MODEL,
         load_options=given(LoadOptions, values),
@@ -130,7 +118,7 @@ def make_parser() -> Parser:
 
 
 def add_shared_flags(parser: Parser, default_format: str, without: Collection[str] = ()) -> None:
-    """`without` names fields of `Options`."""
+    """Add the flags that `transcribe` and `align` share, but for the fields of `Options` in `without`."""
     parser.add_argument(
         "-v", "--verbose", action="store_true", help="show the engine and the time of each stage"
     )
@@ -160,11 +148,11 @@ def add_shared_flags(parser: Parser, default_format: str, without: Collection[st
     parser.add_options("transcribing", Options, without)
 
 
-def _destination(text: str) -> Path | Url:
+def _destination(text: str) -> Location:
     return name if isinstance(name := url_or_path(text), Url) else as_path(name)
 
 
-def _file(text: str) -> Path | Url:
+def _file(text: str) -> Location:
     if text.endswith("/"):  # Path would drop the slash, and make a file of that name
         raise argparse.ArgumentTypeError(f"expected a file, not the folder {text}")
     return _destination(text)

@@ -1,1 +1,1 @@
-"""Archives: files in object stores, and recordings spread over a Ray cluster."""
+"""Running a batch on a Ray cluster: the driver hands out recordings, and workers transcribe them."""

@@ -10,19 +10,19 @@ from stapes.util.storage import NamedFile, Stamp, Url
 _CHUNK_BYTES = 16 << 20
 
 
-class File(NamedTuple):
+class InputFile(NamedTuple):
     name: str
     """As the user gave it."""
     address: str
     """An absolute path, or a Url."""
     stamp: Stamp
-    user: int = 0
+    job_number: int = 0
     """Tells apart the uses of a file that was given twice."""
 
     @classmethod
-    def at(cls, name: str, user: int = 0) -> Self:
+    def at(cls, name: str, job_number: int = 0) -> Self:
         address = name if isinstance(name, Url) else str(Path(name).absolute())
-        return cls(name, address, _stamp(address), user)
+        return cls(name, address, _stamp(address), job_number)
 
     def is_here(self) -> bool:
         return _stamp(self.address) == self.stamp
@@ -36,17 +36,16 @@ class File(NamedTuple):
                 yield chunk
 
 
-class ModelParcel(NamedTuple):
-    """A model or an adapter. Its files lie in one folder."""
+class ModelBundle(NamedTuple):
+    """The files of a model or an adapter, which lie in one folder."""
 
     path: str
-    files: tuple[File, ...]
+    files: tuple[InputFile, ...]
 
     @classmethod
     def of(cls, source: ModelSource) -> Self:
-        return cls(
-            str(source.path), tuple(File.at(str(file)) for file in dict.fromkeys(model_files(source.path)))
-        )
+        files = dict.fromkeys(model_files(source.path))
+        return cls(str(source.path), tuple(InputFile.at(str(file)) for file in files))
 
 
 def _stamp(address: str) -> Stamp:

@@ -1,13 +1,17 @@
-"""Files at URLs such as s3://, through fsspec. Whatever a store raises comes out as an OSError."""
+"""Files at URLs such as s3://, through fsspec, and the few functions that take a path or a URL alike.
+
+Whatever a store raises comes out as an OSError.
+"""
 
 import errno
 import io
 import os
 import re
+import stat
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path, PurePosixPath
-from typing import Any, BinaryIO, NamedTuple, cast
+from typing import Any, BinaryIO, NamedTuple, TypeAlias, cast
 
 from stapes.errors import OptionError
 
@@ -19,14 +23,15 @@ _VERSION_KEYS = ("ETag", "etag", "mtime", "Last-Modified", "created")
 
 
 class Stamp(NamedTuple):
-    """Changes when a file does."""
+    """A file's size and version, which change when the file does. Each is None if the file has none."""
 
     size: int | None
-    version: str
+    version: int | str | None
+    """The modification time in nanoseconds, or what a store has for it, such as an ETag."""
 
 
 class Url(str):
-    """It has those of a Path's methods that make sense in a store."""
+    """A file or folder in a store, with those of a Path's methods that make sense there."""
 
     __slots__ = ()
 
@@ -39,12 +44,12 @@ class Url(str):
 
     @property
     def is_web(self) -> bool:
-        """A web address is one file, and has no folders or patterns."""
+        """Whether this is a web address, which is one file, and has no folders or patterns."""
         return self.lower().startswith(("http://", "https://"))
 
     @property
     def path(self) -> PurePosixPath:
-        """From the host or the bucket down, for naming things."""
+        """The path from the host or the bucket down, from which outputs take their names."""
         rest = self.partition("://")[2]
         if self.is_web:
             from urllib.parse import unquote
@@ -68,10 +73,10 @@ class Url(str):
     def stamp(self) -> Stamp:
         with self._store() as (store, key):
             facts = store.info(key)
-        return Stamp(facts.get("size"), str(next(filter(None, map(facts.get, _VERSION_KEYS)), "")))
+        return Stamp(facts.get("size"), next(map(str, filter(None, map(facts.get, _VERSION_KEYS))), None))
 
     def files(self, pattern: str | None = None) -> dict["Url", Path]:
-        """Those below this folder that are not hidden, each with its path within it."""
+        """Return the files below this folder that are not hidden, each with its path within it."""
         with self._store() as (store, key):
             root = key.rstrip("/") + "/"
             store.invalidate_cache(key)
@@ -134,12 +139,33 @@ class Url(str):
             except (ImportError, ValueError) as error:  # fsspec's message names the package to install
                 extra = " (pip install 'stapes[s3]')" if site[1] in ("s3", "http", "https") else ""
                 raise OptionError(f"{self}: {error}{extra}") from error
-            store, _ = fsspec.url_to_fs(site[0], **_web_settings() if self.is_web else {})
-            yield store, store._strip_protocol(str(self))
+            # fsspec gets only the site, as it would take a "::" in a file's name for a chain of URLs.
+            store, root = fsspec.url_to_fs(site[0], **_web_settings() if self.is_web else {})
+            yield store, str(self) if self.is_web else (root.rstrip("/") + self[site.end() :]).rstrip("/")
+
+
+Location: TypeAlias = Path | Url
+
+
+def location_of(name: str | Path) -> Location:
+    return name if isinstance(name, Url) else Path(name)
+
+
+def resolved(location: Location) -> Location:
+    """Return the absolute path with its links followed. A URL is already that."""
+    return location if isinstance(location, Url) else Path(os.path.realpath(location))
+
+
+def stamp_of(location: Location) -> Stamp:
+    """Return the file's stamp, which is empty for a pipe or a device. Raises OSError."""
+    if isinstance(location, Url):
+        return location.stamp()
+    status = location.stat()
+    return Stamp(status.st_size, status.st_mtime_ns) if stat.S_ISREG(status.st_mode) else Stamp(None, None)
 
 
 def url_or_path(name: str) -> str:
-    """A Url if that is what the name is, or else the name of a local file."""
+    """Return a Url if that is what the name is, or else the name of a local file."""
     if not _URL.match(name):
         return name
     if not name.lower().startswith("file://"):
@@ -151,7 +177,7 @@ def url_or_path(name: str) -> str:
 
 
 def _web_settings() -> dict[str, Any]:
-    """By itself, aiohttp ignores the user's proxy and gives a whole download five minutes."""
+    """Return settings without which aiohttp ignores proxies and gives a whole download five minutes."""
     from aiohttp import ClientTimeout
 
     timeout = ClientTimeout(sock_connect=_WEB_SILENCE_S, sock_read=_WEB_SILENCE_S)
@@ -159,7 +185,7 @@ def _web_settings() -> dict[str, Any]:
 
 
 def _parts(key: str) -> list[str]:
-    """A key can hold anything, and none of it may lead out of the output folder."""
+    """Split a key into names. It can hold anything, and none of it may lead out of the output folder."""
     parts = re.split(r"[/\\:]" if os.name == "nt" else "/", key)
     return [part for part in parts if part]
 
@@ -213,5 +239,5 @@ class NamedFile(io.RawIOBase):
 
 
 def as_audio(name: str) -> str | BinaryIO:
-    """What the library takes for this input. The library itself fetches no URL."""
+    """Return what a `Model` takes for this input, since a model fetches no URL itself."""
     return cast(BinaryIO, NamedFile(name, name.open)) if isinstance(name, Url) else name

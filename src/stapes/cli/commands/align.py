@@ -3,9 +3,9 @@
 import dataclasses
 from pathlib import Path
 
-from stapes.batch.delivery import Delivery
 from stapes.batch.plan import make_plan
 from stapes.cli import process
+from stapes.cli.delivery import Delivery
 from stapes.cli.flags import Parser
 from stapes.cli.loading import load_model
 from stapes.cli.progress import Bar
@@ -41,7 +41,7 @@ def main(argv: list[str]) -> int:
     request, script = request_from(values, files[:1]), Path(files[1])
     text = read_script(script)
     plan = make_plan(dataclasses.replace(request, sources=request.sources | {script: "the script"}))
-    for error in plan.refused:
+    for error in plan.refused.values():
         raise error
     if plan.several:
         raise OptionError(f"{files[0]}: align takes one recording, and this names {len(plan.jobs)}")
@@ -52,15 +52,12 @@ def main(argv: list[str]) -> int:
             result = model.align(
                 as_audio(job.audio), text, progress=bar.update, cancel=process.interrupted, **request.options
             )
-        if job.files:
-            delivery.write_files(job, result)
-        else:
-            delivery.print_whole(result)
-    return int(delivery.failed)
+        delivery.deliver(job, result)
+    return int(delivery.went_astray)
 
 
 def read_script(path: Path) -> str:
-    """Plain text as it is; of subtitles, a line for each cue."""
+    """Return a script's text: plain text as it is, and of subtitles a line for each cue."""
     text = read_text(path, "the script", "save it as UTF-8 text", MAX_SCRIPT_BYTES)
     lines = (" ".join(cue.lines) for cue in shown_cues(text)) if has_cues(text) else text.splitlines()
     text = "\n".join(line.rstrip() for line in lines if line.strip())

@@ -55,7 +55,7 @@ def main(argv: list[str]) -> int:
     piped = _is_piped(values, words)
     request = request_from(values, [STDIN if piped else os.devnull])
     plan = make_plan(request)
-    for error in plan.refused:
+    for error in plan.refused.values():
         raise error
     with ExitStack() as stack:
         if not piped and (plan.stream is None or descriptor_of(plan.stream) != 2):

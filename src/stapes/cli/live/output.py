@@ -5,10 +5,10 @@ import time
 from contextlib import ExitStack, suppress
 from typing import Self
 
-from stapes.batch.delivery import Delivery
 from stapes.batch.outputs import STDOUT
-from stapes.batch.plan import Plan
+from stapes.batch.plan import BatchPlan
 from stapes.cli import console
+from stapes.cli.delivery import Delivery
 from stapes.cli.live.captions import Captions
 from stapes.errors import OutputError
 from stapes.live.multi_speaker import Conversation
@@ -19,7 +19,7 @@ _SAVING_SHARE = 0.02  # of the time, at most, however long the transcript grows
 
 
 class LiveOutput:
-    def __init__(self, plan: Plan, conversation: Conversation) -> None:
+    def __init__(self, plan: BatchPlan, conversation: Conversation) -> None:
         self.failed = False
         self._plan, self._conversation = plan, conversation
         (self._job,), (format,) = plan.jobs, plan.formats
@@ -85,11 +85,9 @@ class LiveOutput:
         self._save_at_s = began + max(_SAVE_EVERY_S, (time.monotonic() - began) / _SAVING_SHARE)
 
     def _deliver(self) -> None:
-        if self._job.files:
-            self._delivery.write_files(self._job, self._conversation.result())
-        elif self._to_file:
-            self._delivery.print_whole(self._conversation.result())
-        self.failed |= self._delivery.failed
+        if self._job.files or self._to_file:
+            self._delivery.deliver(self._job, self._conversation.result())
+        self.failed |= self._delivery.went_astray
 
     def _print(self, text: str) -> None:
         try:

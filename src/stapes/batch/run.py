@@ -1,0 +1,79 @@
+"""The one loop over jobs: skip what is finished, write each transcript as it comes, and record that."""
+
+from collections.abc import Callable, Generator
+from contextlib import closing
+from typing import NamedTuple, TypeAlias
+
+from stapes.batch.outputs import write_output
+from stapes.batch.plan import BatchJob, BatchPlan
+from stapes.batch.reporting import BatchReport, BatchReporter
+from stapes.batch.resume import PendingJob, ResumeState
+from stapes.errors import OutputError, StapesError
+from stapes.results import Result
+from stapes.writers import render
+
+
+class BatchWork(NamedTuple):
+    """What an executor is given."""
+
+    plan: BatchPlan
+    pending: list[PendingJob]
+    state: ResumeState
+    reporter: BatchReporter
+
+
+Outcomes: TypeAlias = Generator[tuple[BatchJob, Result | StapesError], None, None]
+Executor: TypeAlias = Callable[[BatchWork], Outcomes]
+"""Transcribes the pending jobs, and yields each once, in any order, with its result or its error."""
+
+
+def run_batch(
+    plan: BatchPlan, executor: Executor, reporter: BatchReporter, *, keep_state: bool = False
+) -> BatchReport:
+    """Carry out a plan. `executor` is called only if there is work left, so it may be what loads the model.
+
+    A run in which nothing fails removes its resume state, unless `keep_state` is set.
+    """
+    state = ResumeState(plan)
+    finished, pending = state.read()
+    if finished:
+        reporter.skipped(finished, state.folder)
+    written: list[str] = []
+    failed = {**plan.refused}
+    # A job that is alone in its run leaves nothing to be resumed once it is written.
+    saves_finished = plan.several or plan.refused or keep_state
+    if pending:
+        with closing(executor(BatchWork(plan, pending, state, reporter))) as outcomes:
+            for job, outcome in outcomes:
+                if isinstance(outcome, StapesError):
+                    failed[job.audio] = outcome
+                    reporter.failed(job, outcome)
+                    continue
+                paths, errors = write_transcripts(plan, job, outcome, reporter)
+                written += paths
+                if errors:
+                    failed[job.audio] = errors[0]
+                elif saves_finished:
+                    state.save_finished(job)
+                reporter.transcribed(job, outcome)
+    if not failed and not keep_state:
+        state.clear()
+    return BatchReport(written=tuple(written), skipped=tuple(job.audio for job in finished), failed=failed)
+
+
+def write_transcripts(
+    plan: BatchPlan, job: BatchJob, result: Result, reporter: BatchReporter
+) -> tuple[list[str], list[OutputError]]:
+    """Write a job's file in each format. Return those that were written, and why the others were not."""
+    written, errors = [], []
+    for format, path in job.files.items():
+        text = render(result, format, **plan.limits)
+        try:
+            write_output(path, text)
+        except OutputError as error:
+            errors.append(error)
+            reporter.not_written(job, path, text, error)
+        else:
+            written.append(str(path))
+            reporter.written(job, path)
+    return written, errors

@@ -10,7 +10,7 @@ from openai.types import audio as types
 from pydantic import TypeAdapter
 
 import stapes
-from stapes.serve.params import read_choices, settle
+from stapes.serve.params import parse_params, resolve_options
 from tests.support.media import encode
 from tests.support.sample_text import plain
 from tests.support.serving import SENTENCE, TRANSCRIPTIONS, Server, call, wav
@@ -112,7 +112,7 @@ def test_choices_over_the_operators_defaults():
     defaults = {"language": "fr", "glossary": ("Arles",), "beam_size": 20, "vad_threshold": 0.1}
     texts = {"temperature": ["0"], "keywords": ["Nîmes"], "beam_size": ["15"], "vad": ["off"]}
     texts |= {"logprob_threshold": ["none"], "suppress_tokens": ["1,2", "3"], "exact": ["True"]}
-    assert stapes.Options(**settle(defaults, read_choices(texts))) == stapes.Options(
+    assert stapes.Options(**resolve_options(defaults, parse_params(texts))) == stapes.Options(
         language="fr",
         glossary=("Arles", "Nîmes"),
         beam_size=15,
@@ -193,7 +193,7 @@ def test_only_the_operators_models(server, create, name):
         ({"extra_body": {"exact": "perhaps"}}, "exact", "true or false"),
         ({"extra_body": {"track": 2}}, "file", "no audio track 2"),
         ({"response_format": "diarized_json"}, "file", "is mono"),
-        ({"file": ("notes.mp3", b"not a recording")}, "file", "notes.mp3: "),
+        ({"file": ("warnings.mp3", b"not a recording")}, "file", "warnings.mp3: "),
         ({"file": ("nothing.wav", b""), "stream": True}, "file", "nothing.wav: is empty"),
     ],
 )
@@ -226,10 +226,10 @@ def test_every_error_has_openais_body(server, sample):
 
 def test_warnings_go_to_the_client(server, sample):
     answer = server.post(sample.read_bytes()[:100_000], "kürzer.wav", vad_filter="true", language="")
-    notes = answer.json()["warnings"]
-    assert "vad_filter" in notes[0]
-    assert notes[1].startswith("kürzer.wav: is cut off")
-    assert json.loads(answer.headers["stapes-warnings"]) == notes
+    warnings = answer.json()["warnings"]
+    assert "vad_filter" in warnings[0]
+    assert warnings[1].startswith("kürzer.wav: is cut off")
+    assert json.loads(answer.headers["stapes-warnings"]) == warnings
     assert "rzer.wav" not in "".join(server.log)
 
 

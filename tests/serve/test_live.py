@@ -160,6 +160,15 @@ def test_errors_leave_the_session_as_it_was(server, spoken):
         assert transcripts(session.wait_until(COMPLETED)) == [SENTENCE]
 
 
+def test_warnings_come_with_the_session_that_caused_them(server):
+    with Session(server) as session:
+        for prompt, expected in (("word " * 300, ["the prompt has 300"]), ("Bones.", [])):
+            audio = {"input": {"transcription": {"prompt": prompt}}}
+            session.connection.session.update(session={"type": "transcription", "audio": audio})
+            assert [one[:18] for one in session.next().to_dict().get("warnings", [])] == expected
+    assert "prompt" not in "".join(server.log)
+
+
 def test_a_session_has_a_longest_length_and_leaving_frees_its_place(server, spoken):
     with Session(server) as session:
         session.say(PAUSE * 76, block=len(PAUSE))
@@ -242,8 +251,16 @@ def test_wyoming(server, model, samples):
         ("tiny", True, model.languages)
     ]
     assert Pong.from_event(pong).text == "hello"
-    heard = [(plain(one.text), one.language) for one in map(Transcript.from_event, answers)]
-    assert heard == [(SENTENCE, "en"), (SENTENCE, "en"), ("", None)]
+    transcribed = [(plain(one.text), one.language) for one in map(Transcript.from_event, answers)]
+    assert transcribed == [(SENTENCE, "en"), (SENTENCE, "en"), ("", None)]
+
+
+def test_wyoming_warnings_go_to_the_client(samples):
+    with Server("--wyoming", 0, "--prompt", "word " * 300) as server:
+        at_start = list(server.log)
+        (answer,) = ask(server, utterance(pcm(samples[:16000])))
+        assert answer.data["warnings"][0].startswith("the prompt has 300 tokens")
+        assert server.log == at_start
 
 
 @pytest.mark.parametrize(
@@ -286,10 +303,10 @@ def test_a_wyoming_client_that_leaves_frees_its_work(server, samples):
             for message in (AudioChunk(16000, 2, 1, pcm(samples) * 23), AudioStop()):
                 await client.write_event(message.event())
 
-    heard_s = server.metric("stapes_audio_seconds_total")
+    transcribed_s = server.metric("stapes_audio_seconds_total")
     asyncio.run(leave())
     wait_until(lambda: server.metric("stapes_requests_total", route="wyoming", status="499"))
-    assert server.metric("stapes_audio_seconds_total") == heard_s
+    assert server.metric("stapes_audio_seconds_total") == transcribed_s
     assert not [line for line in server.log if "error" in line]
 
 

@@ -8,6 +8,7 @@ import ssl
 import struct
 import subprocess
 import time
+from contextlib import suppress
 from http.client import HTTPResponse
 
 import httpx2
@@ -19,12 +20,12 @@ from websockets.sync.client import connect
 
 from stapes import cli
 from stapes.errors import OptionError
-from stapes.serve.bodies import patience_s
-from stapes.serve.errors import Refusal
-from stapes.serve.keys import Keys, read_keys
-from stapes.serve.listeners import permitted_address
-from stapes.serve.middleware import Guard
+from stapes.serve.bodies import read_timeout_s
+from stapes.serve.errors import ApiError
+from stapes.serve.keys import ApiKeys, read_keys
+from stapes.serve.middleware import AccessPolicy
 from stapes.serve.settings import Access
+from stapes.serve.sockets import permitted_address
 from tests.support.media import encode
 from tests.support.sample_text import plain
 from tests.support.serving import SENTENCE, TRANSCRIPTIONS, Server, wav
@@ -115,13 +116,13 @@ def test_other_sites(server, sample):
     ],
 )
 def test_the_names_that_a_server_without_a_key_answers_to(host, public, answered):
-    guard = Guard(Access(allow_host=["stt.example"]), Keys([]), public, ())
+    policy = AccessPolicy(Access(allow_host=["stt.example"]), ApiKeys([]), public, ())
     scope = {"path": "/", "headers": [(b"host", host.encode()), (b"origin", f"http://{host}".encode())]}
     if answered:
-        assert guard.check(scope) is None
+        assert policy.check(scope) is None
     else:
-        with pytest.raises(Refusal, match="--allow-host"):
-            guard.check(scope)
+        with pytest.raises(ApiError, match="--allow-host"):
+            policy.check(scope)
 
 
 def test_a_playlist_fetches_and_reads_nothing(server, sample):
@@ -168,8 +169,8 @@ def test_too_long(server, tmp_path, stated_s):
 
 def test_a_trickle_runs_out_of_time():
     minute_ago = time.monotonic() - 61
-    assert patience_s(60, minute_ago, received=1_000_000) == 60
-    assert patience_s(60, minute_ago, received=61) < 0
+    assert read_timeout_s(60, minute_ago, received=1_000_000) == 60
+    assert read_timeout_s(60, minute_ago, received=61) < 0
 
 
 def test_a_full_queue(server, sample):
@@ -210,9 +211,9 @@ def test_a_failure_is_logged_without_its_message(caplog):
     try:
         raise KeyError("words of a transcript")
     except KeyError as error:
-        refusal = Refusal.of(error)
-    assert (refusal.status, refusal.fields()["type"]) == (500, "server_error")
-    assert "transcript" not in caplog.text + str(refusal)
+        api_error = ApiError.of(error)
+    assert (api_error.status, api_error.fields()["type"]) == (500, "server_error")
+    assert "transcript" not in caplog.text + str(api_error)
 
 
 # Holds the loading back until a line comes on standard input.
@@ -249,6 +250,24 @@ def test_from_loading_to_sigterm(samples):
         assert server.wait_for_exit() == 0
 
 
+def test_stalled_clients_are_dropped_and_a_silent_websocket_is_not():
+    request = b"GET /static/main.js HTTP/1.1\r\nHost: localhost\r\n\r\n"
+    with Server("--client-timeout", 1) as server, dial(server) as silent:
+        assert "session.created" in silent.recv(PATIENCE_S)
+        with server.connect() as between_requests, HTTPResponse(between_requests) as response:
+            between_requests.sendall(request)
+            response.begin()
+            response.read()
+            between_requests.sendall(request[:20])  # which stops uvicorn's own timer
+            assert between_requests.recv(1) == b""
+        silent.send('{"type": "input_audio_buffer.clear"}')
+        assert "cleared" in silent.recv(PATIENCE_S)
+        with server.connect() as not_reading, suppress(ConnectionError):
+            not_reading.sendall(request * 5000)  # more responses than the sockets' buffers hold
+            wait_until(lambda: not_reading.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR))
+        assert 1 < server.metric("stapes_requests_total", route="/static/main.js") < 5000
+
+
 @posix
 def test_a_stopping_server_takes_no_more_and_a_second_signal_ends_it(samples):
     with Server() as server, server.begin(wav(samples), share=0.5):
@@ -282,14 +301,14 @@ def test_https(tmp_path):
 def test_a_public_address_needs_a_key_or_a_flag(host):
     """This decides before any socket is made."""
     with pytest.raises(OptionError, match="needs an API key"):
-        permitted_address(Access(host=host), Keys([]))
+        permitted_address(Access(host=host), ApiKeys([]))
     with pytest.raises(OptionError, match="Wyoming has no keys"):
-        permitted_address(Access(host=host, wyoming=10300), Keys([KEY]))
+        permitted_address(Access(host=host, wyoming=10300), ApiKeys([KEY]))
     assert permitted_address(
-        Access(host=host, wyoming=10300, wyoming_from=["192.0.2.0/24"]), Keys([KEY])
+        Access(host=host, wyoming=10300, wyoming_from=["192.0.2.0/24"]), ApiKeys([KEY])
     ).public
-    assert permitted_address(Access(host=host, allow_anyone=True), Keys([])).public
-    assert not permitted_address(Access(), Keys([])).public
+    assert permitted_address(Access(host=host, allow_anyone=True), ApiKeys([])).public
+    assert not permitted_address(Access(), ApiKeys([])).public
 
 
 @pytest.mark.parametrize(
@@ -330,6 +349,9 @@ def test_keys_from_a_file_and_the_environment(tmp_path, monkeypatch):
     with pytest.raises(OptionError, match="line 1 is not a key") as caught:
         read_keys(path)
     assert "secret" not in str(caught.value).replace(str(path), "")
+    path.write_text("secret\n", encoding="utf-16")
+    with pytest.raises(OptionError, match="is not UTF-8"):
+        read_keys(path)
     monkeypatch.setenv("STAPES_API_KEY", "")
     with pytest.raises(OptionError, match="STAPES_API_KEY is empty"):
         read_keys(None)

@@ -1,4 +1,4 @@
-"""The web application: every route, behind the gate."""
+"""The web application: every route, behind the middleware."""
 
 from typing import NoReturn
 
@@ -9,9 +9,9 @@ from starlette.middleware.cors import CORSMiddleware
 from starlette.responses import JSONResponse
 
 from stapes.serve.audio_api import audio_routes
-from stapes.serve.connections import Linger
-from stapes.serve.keys import Keys
-from stapes.serve.middleware import Gate, Guard
+from stapes.serve.connections import LingeringClose
+from stapes.serve.keys import ApiKeys
+from stapes.serve.middleware import AccessPolicy, RequestMiddleware
 from stapes.serve.page import page_files, page_routes
 from stapes.serve.realtime import realtime_routes
 from stapes.serve.responses import WARNINGS_HEADER
@@ -19,11 +19,11 @@ from stapes.serve.service import Service
 from stapes.serve.settings import Access
 
 
-def make_app(service: Service, access: Access, keys: Keys, public: bool) -> FastAPI:
+def make_app(service: Service, access: Access, keys: ApiKeys, public: bool) -> FastAPI:
     app = FastAPI(
         openapi_url=None,  # its viewers load scripts from other sites
         redirect_slashes=False,
-        exception_handlers={HTTPException: _leave_to_the_gate},
+        exception_handlers={HTTPException: _reraise},
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
 
@@ -38,8 +38,10 @@ def make_app(service: Service, access: Access, keys: Keys, public: bool) -> Fast
     files = page_files()
     for router in (audio_routes(service), realtime_routes(service), page_routes(service, files)):
         app.include_router(router)
-    app.add_middleware(Gate, guard=Guard(access, keys, public, {"/health", *files}), service=service)
-    if access.origins:  # outside the gate: a browser asks leave without a key, and must see the errors too
+    app.add_middleware(
+        RequestMiddleware, policy=AccessPolicy(access, keys, public, {"/health", *files}), service=service
+    )
+    if access.origins:  # outside the policy: a preflight has no key, and a browser must see the errors too
         app.add_middleware(
             CORSMiddleware,
             allow_origins=access.origins,
@@ -48,9 +50,10 @@ def make_app(service: Service, access: Access, keys: Keys, public: bool) -> Fast
             allow_private_network=True,
             expose_headers=[WARNINGS_HEADER, "Retry-After"],
         )
-    app.add_middleware(Linger)
+    app.add_middleware(LingeringClose)
     return app
 
 
-async def _leave_to_the_gate(request: Request, error: Exception) -> NoReturn:
+async def _reraise(request: Request, error: Exception) -> NoReturn:
+    """Leave the error to `RequestMiddleware`, which answers in OpenAI's form."""
     raise error

@@ -6,31 +6,36 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Request, Response
 
-from stapes.serve.events import event_stream
-from stapes.serve.jobs import Job
-from stapes.serve.requests import Order, taken
-from stapes.serve.responses import StreamedReply, whole_reply
+from stapes.serve.jobs import TranscriptionJob
+from stapes.serve.requests import TranscriptionRequest, handle_upload
+from stapes.serve.responses import TranscriptEvents, complete_response
 from stapes.serve.service import Service
+from stapes.serve.sse import event_stream
 
 
 def audio_routes(service: Service) -> APIRouter:
     router = APIRouter()
 
-    # As a dependency, the job lasts until the whole answer has been sent.
-    async def work(request: Request) -> AsyncIterator[tuple[Order, Job]]:
+    # As a dependency, the job lasts until the whole response has been sent.
+    async def running_job(request: Request) -> AsyncIterator[tuple[TranscriptionRequest, TranscriptionJob]]:
         translating = request.scope["path"].endswith("/translations")
-        async with taken(service, request, "translate" if translating else "transcribe") as running:
+        async with handle_upload(service, request, "translate" if translating else "transcribe") as running:
             yield running
 
     @router.post("/v1/audio/transcriptions")
     @router.post("/v1/audio/translations")
-    async def transcribe(request: Request, running: Annotated[tuple[Order, Job], Depends(work)]) -> Response:
-        order, job = running
-        if order.stream:
-            return await event_stream(request, job, StreamedReply(order, job.notes))
+    async def transcribe(
+        request: Request,
+        running: Annotated[tuple[TranscriptionRequest, TranscriptionJob], Depends(running_job)],
+    ) -> Response:
+        params, job = running
+        if params.stream:
+            return await event_stream(request, job, TranscriptEvents(params, job.warnings))
         result = await job.result()
         # Laying out hours of subtitles would hold up the live sessions.
-        return await asyncio.wrap_future(service.threads.submit(whole_reply, order, result, job.notes))
+        return await asyncio.wrap_future(
+            service.threads.submit(complete_response, params, result, job.warnings)
+        )
 
     def describe(name: str) -> dict[str, Any]:
         return {"id": name, "object": "model", "created": service.created, "owned_by": "stapes"}

@@ -10,22 +10,22 @@ from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import Request
 
 from stapes.options import MAX_SPEAKERS
-from stapes.serve.errors import Refusal
+from stapes.serve.errors import ApiError
 from stapes.serve.params import MAX_TERMS
-from stapes.serve.settings import Limits
+from stapes.serve.settings import ServerLimits
 
 _LEAST_BYTES_PER_S = 1000  # on average, so that a byte now and then cannot keep a place in the queue
 _MAX_FIELDS = MAX_TERMS + 200
 _MAX_FIELD_BYTES, _MAX_TEXT = 1 << 16, 1_000_000
 
 
-async def chunks(request: Request, max_bytes: int, timeout_s: float) -> AsyncGenerator[bytes, None]:
+async def body_chunks(request: Request, max_bytes: int, timeout_s: float) -> AsyncGenerator[bytes, None]:
     if int(request.headers.get("content-length", 0)) > max_bytes:
         raise too_large(max_bytes)
     stream, received, began = request.stream(), 0, time.monotonic()
     while True:
         try:
-            async with asyncio.timeout(patience_s(timeout_s, began, received)):
+            async with asyncio.timeout(read_timeout_s(timeout_s, began, received)):
                 chunk = await anext(stream, None)
         except TimeoutError:
             raise too_slow() from None
@@ -37,13 +37,13 @@ async def chunks(request: Request, max_bytes: int, timeout_s: float) -> AsyncGen
 
 
 @asynccontextmanager
-async def form_of(request: Request, limits: Limits) -> AsyncIterator[FormData]:
-    """Its files are held in memory, or in temporary files without a name, until the block ends."""
+async def read_form(request: Request, limits: ServerLimits) -> AsyncIterator[FormData]:
+    """Parse a multipart form. Its files stay in memory, or in unnamed files, until the block ends."""
     if not request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
-        raise Refusal.invalid("file", "send the recording as the field `file` of multipart/form-data")
+        raise ApiError.invalid("file", "send the recording as the field `file` of multipart/form-data")
     parser = MultiPartParser(
         request.headers,
-        chunks(request, limits.upload_bytes, limits.client_timeout),
+        body_chunks(request, limits.upload_bytes, limits.client_timeout),
         max_files=MAX_SPEAKERS,
         max_fields=_MAX_FIELDS,
         max_part_size=_MAX_FIELD_BYTES,
@@ -51,30 +51,30 @@ async def form_of(request: Request, limits: Limits) -> AsyncIterator[FormData]:
     try:
         form = await parser.parse()
     except MultiPartException as error:
-        raise Refusal.invalid(None, f"the form cannot be read: {error.message}") from None
+        raise ApiError.invalid(None, f"the form cannot be read: {error.message}") from None
     except OSError as error:
         raise no_storage(error) from None
     try:
         if sum(len(value) for _, value in form.multi_items() if isinstance(value, str)) > _MAX_TEXT:
-            raise Refusal.invalid(None, f"the form's fields hold over {_MAX_TEXT / 1e6:g} MB of text")
+            raise ApiError.invalid(None, f"the form's fields hold over {_MAX_TEXT / 1e6:g} MB of text")
         yield form
     finally:
         await form.close()
 
 
-def patience_s(timeout_s: float, began: float, received: int) -> float:
-    """How long to wait for more from a client that has sent so many bytes since it began."""
+def read_timeout_s(timeout_s: float, began: float, received: int) -> float:
+    """Return how long to wait for more from a client that has sent so many bytes since it began."""
     return timeout_s - max(0.0, time.monotonic() - began - received / _LEAST_BYTES_PER_S)
 
 
-def too_slow() -> Refusal:
-    return Refusal(408, "upload_timeout", "the upload has stalled, or is too slow")
+def too_slow() -> ApiError:
+    return ApiError(408, "upload_timeout", "the upload has stalled, or is too slow")
 
 
-def too_large(max_bytes: int) -> Refusal:
+def too_large(max_bytes: int) -> ApiError:
     message = f"the request is larger than this server's limit of {max_bytes / 1e6:g} MB"
-    return Refusal(413, "request_too_large", message, "file")
+    return ApiError(413, "request_too_large", message, "file")
 
 
-def no_storage(error: OSError) -> Refusal:
-    return Refusal(507, "insufficient_storage", f"the server cannot hold the upload: {error.strerror}")
+def no_storage(error: OSError) -> ApiError:
+    return ApiError(507, "insufficient_storage", f"the server cannot hold the upload: {error.strerror}")

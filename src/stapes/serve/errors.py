@@ -21,26 +21,26 @@ _RETRY_AFTER_S = 1
 log = logging.getLogger("stapes.serve")
 
 
-class Refusal(Exception):
-    """Why a request gets no transcript. `param` names the field at fault."""
+class ApiError(Exception):
+    """An error for a client, with its HTTP status. `param` names the field at fault."""
 
     def __init__(self, status: int, code: str, message: str, param: str | None = None) -> None:
         super().__init__(message[:_MAX_MESSAGE].encode(errors="backslashreplace").decode())
         self.status, self.code, self.param = status, code, param
 
     @classmethod
-    def invalid(cls, param: str | None, message: str) -> "Refusal":
+    def invalid(cls, param: str | None, message: str) -> "ApiError":
         return cls(400, "invalid_value", message, param)
 
     @classmethod
-    def shutting_down(cls) -> "Refusal":
+    def shutting_down(cls) -> "ApiError":
         return cls(503, "shutting_down", "the server is shutting down")
 
     @classmethod
-    def of(cls, error: BaseException) -> "Refusal":
-        """What to tell the client of any error. One that is our own fault is also logged."""
+    def of(cls, error: BaseException) -> "ApiError":
+        """Convert any exception to what its client is told. One that is our own fault is also logged."""
         match error:
-            case Refusal():
+            case ApiError():
                 return error
             case OptionError():
                 return cls.invalid(None, str(error))

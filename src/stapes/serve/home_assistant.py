@@ -7,6 +7,7 @@ import time
 import wave
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
+from dataclasses import dataclass
 from tempfile import SpooledTemporaryFile
 from typing import IO, Any, cast
 
@@ -20,22 +21,21 @@ from wyoming.ping import Ping, Pong
 import stapes
 from stapes.audio.pieces import MAX_RATE, MIN_RATE
 from stapes.errors import CancelledError
-from stapes.results import Result
-from stapes.serve.bodies import no_storage, patience_s, too_large, too_slow
-from stapes.serve.errors import Refusal, log
-from stapes.serve.jobs import Upload, started, too_long
-from stapes.serve.params import MAX_TERMS, fits, settle
+from stapes.serve.bodies import no_storage, read_timeout_s, too_large, too_slow
+from stapes.serve.errors import ApiError, log
+from stapes.serve.jobs import Upload, start_job, too_long
+from stapes.serve.params import MAX_TERMS, resolve_options, term_fits
 from stapes.serve.service import Service
 
 _MAX_EVENT_BYTES = 16 << 20
 _IN_MEMORY_BYTES = 1 << 20
-_CONNECTIONS_PER_PLACE = 4  # in the queue; some only ask for a description, or idle
+_CONNECTIONS_PER_REQUEST = 4  # some connections only ask for a description, or idle
 _MAX_WIDTH, _MAX_CHANNELS = 4, 16
 _WHISPER = Attribution(name="OpenAI", url="https://github.com/openai/whisper")
 
 
-class Wyoming:
-    """The listener. With no `networks`, it answers whoever can reach it."""
+class WyomingServer:
+    """Accepts Wyoming connections. With no `networks`, it answers whoever can reach it."""
 
     def __init__(
         self,
@@ -47,7 +47,7 @@ class Wyoming:
         self._clients: dict[asyncio.StreamWriter, asyncio.Task[Any] | None] = {}
 
     async def start(self) -> None:
-        self._server = await asyncio.start_server(self._attend, sock=self._listener)
+        self._server = await asyncio.start_server(self._handle_connection, sock=self._listener)
 
     async def stop(self) -> None:
         self._server.close()
@@ -55,17 +55,17 @@ class Wyoming:
             writer.close()
         await asyncio.gather(*filter(None, self._clients.values()))
 
-    async def _attend(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    async def _handle_connection(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         self._clients[writer] = asyncio.current_task()
-        client = _Client(self._service, reader, writer)
+        client = _WyomingConnection(self._service, reader, writer)
         try:
             self._check_peer(writer)
-            await client.converse()
+            await client.run()
         except Exception as error:
             # Home Assistant ignores error events, and learns of one only when the socket closes.
             with suppress(OSError, CancelledError):
-                refusal = Refusal.of(error)
-                await client.send(Error(text=str(refusal), code=refusal.code))
+                api_error = ApiError.of(error)
+                await client.send(Error(text=str(api_error), code=api_error.code))
         finally:
             client.stop_reading()
             del self._clients[writer]
@@ -75,13 +75,26 @@ class Wyoming:
         peer = ipaddress.ip_address(writer.get_extra_info("peername")[0].removeprefix("::ffff:"))
         if self._networks and not any(peer in network for network in self._networks):
             log.warning("Wyoming refused %s, which --wyoming-from does not name", peer)
-            raise Refusal(403, "address_not_allowed", f"{peer} may not use this server")
-        if len(self._clients) > _CONNECTIONS_PER_PLACE * self._service.limits.max_queue:
-            raise Refusal(429, "rate_limit_exceeded", "the server has too many connections")
+            raise ApiError(403, "address_not_allowed", f"{peer} may not use this server")
+        if len(self._clients) > _CONNECTIONS_PER_REQUEST * self._service.limits.max_queue:
+            raise ApiError(429, "rate_limit_exceeded", "the server has too many connections")
+
+
+@dataclass
+class _WarnedTranscript(Transcript):
+    """Adds `warnings` to the event's data if there are any. Clients pass over keys that they do not know."""
+
+    warnings: Sequence[str] = ()
+
+    def event(self) -> Event:
+        event = super().event()
+        if self.warnings:
+            event.data["warnings"] = self.warnings
+        return event
 
 
 class _BoundedReader:
-    """An event states its own length, and the `wyoming` package would hold any amount."""
+    """Refuses an event that states a huge length, which the `wyoming` package would read into memory."""
 
     def __init__(self, reader: asyncio.StreamReader) -> None:
         self._reader, self.readline = reader, reader.readline
@@ -92,25 +105,25 @@ class _BoundedReader:
         return await self._reader.readexactly(count)
 
 
-class _Client:
+class _WyomingConnection:
     def __init__(self, service: Service, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         self._service, self._limits, self._writer = service, service.limits, writer
         self._reader = cast(asyncio.StreamReader, _BoundedReader(reader))
         self._upcoming: asyncio.Task[Event | None] | None = None
         """The next event, if it is already being read."""
 
-    async def converse(self) -> None:
-        wishes = Transcribe()
+    async def run(self) -> None:
+        request = Transcribe()
         while event := await self._next_event(self._limits.client_timeout):
             if Describe.is_type(event.type):
                 await self.send(await self._info())
             elif Ping.is_type(event.type):
                 await self.send(Pong(text=event.data.get("text")))
             elif Transcribe.is_type(event.type):
-                wishes = Transcribe.from_event(event)
+                request = Transcribe.from_event(event)
             elif any(kind.is_type(event.type) for kind in (AudioStart, AudioChunk, AudioStop)):
-                await self._answer(wishes, event)
-                wishes = Transcribe()
+                await self._handle_utterance(request, event)
+                request = Transcribe()
 
     async def send(self, message: Eventable) -> None:
         try:
@@ -132,7 +145,7 @@ class _Client:
             raise too_slow() from None
 
     async def _read(self) -> Event | None:
-        """None if the client has left, or does not speak Wyoming."""
+        """Return the next event, or None if the client has left or does not speak Wyoming."""
         with suppress(OSError, EOFError, AttributeError, KeyError, TypeError, RecursionError):
             if (event := await async_read_event(self._reader)) and isinstance(event.data, dict):
                 return event
@@ -150,25 +163,24 @@ class _Client:
         )
         return Info(asr=[program])
 
-    async def _answer(self, wishes: Transcribe, first: Event) -> None:
+    async def _handle_utterance(self, request: Transcribe, first: Event) -> None:
         service, began = self._service, time.monotonic()
         try:
-            with service.requests.place(), SpooledTemporaryFile(_IN_MEMORY_BYTES) as file:
-                name, options = service.name_of(wishes.name), settle(service.defaults, _choices(wishes))
-                result = (
-                    await self._transcribe(name, file, options) if await self._record(first, file) else None
+            with service.requests.acquire(), SpooledTemporaryFile(_IN_MEMORY_BYTES) as file:
+                name, options = (
+                    service.name_of(request.name),
+                    resolve_options(service.defaults, _requested_options(request)),
                 )
-                await self.send(
-                    Transcript(text=result.text, language=result.language) if result else Transcript("")
-                )
+                has_audio = await self._receive_audio(first, file)
+                await self.send(await self._transcribe(name, file, options) if has_audio else Transcript(""))
         except Exception as error:
-            refusal = Refusal.of(error)
-            service.record("wyoming", refusal.status, began)
-            raise refusal from None
+            api_error = ApiError.of(error)
+            service.record("wyoming", api_error.status, began)
+            raise api_error from None
         service.record("wyoming", 200, began)
 
-    async def _record(self, first: Event, file: IO[bytes]) -> bool:
-        """Write the audio as WAV, up to the event that ends it. False if there was none."""
+    async def _receive_audio(self, first: Event, file: IO[bytes]) -> bool:
+        """Write the audio as WAV, up to the event that ends it. Return False if there was none."""
         event: Event | None = first
         sound, began = None, time.monotonic()
         with ExitStack() as stack:
@@ -181,7 +193,9 @@ class _Client:
                         sound = stack.enter_context(wave.open(file, "wb"))
                         sound.setparams((*shape, 0, "NONE", ""))
                     self._write(sound, shape, event.payload)
-                event = await self._next_event(patience_s(self._limits.client_timeout, began, file.tell()))
+                event = await self._next_event(
+                    read_timeout_s(self._limits.client_timeout, began, file.tell())
+                )
         if event is None:
             raise CancelledError
         return sound is not None
@@ -189,21 +203,21 @@ class _Client:
     def _write(self, sound: wave.Wave_write, shape: tuple[int, int, int], data: bytes) -> None:
         channels, width, rate = shape
         if shape != sound.getparams()[:3]:
-            raise Refusal.invalid(None, "the audio's rate, width and channels must stay as they began")
+            raise ApiError.invalid(None, "the audio's rate, width and channels must stay as they began")
         size = sound.getnframes() * channels * width + len(data)
         if size > self._limits.upload_bytes:
             raise too_large(self._limits.upload_bytes)
         if size / (channels * width * rate) > self._limits.max_duration:
             raise too_long(self._limits.max_duration)
         if len(data) % (channels * width):
-            raise Refusal.invalid(None, "a chunk of audio must hold whole samples")
+            raise ApiError.invalid(None, "a chunk of audio must hold whole samples")
         try:
             sound.writeframesraw(data)
         except OSError as error:
             raise no_storage(error) from None
 
-    async def _transcribe(self, name: str, file: IO[bytes], options: dict[str, Any]) -> Result:
-        async with started(self._service, name, [Upload(file, "the audio")], options) as job:
+    async def _transcribe(self, name: str, file: IO[bytes], options: dict[str, Any]) -> Transcript:
+        async with start_job(self._service, name, [Upload(file, "the audio")], options) as job:
 
             def cancel_if_left(read: asyncio.Task[Event | None]) -> None:
                 if read.cancelled() or read.exception() or read.result() is None:
@@ -211,22 +225,23 @@ class _Client:
 
             self._upcoming = asyncio.create_task(self._read())
             self._upcoming.add_done_callback(cancel_if_left)
-            return await job.result()
+            result = await job.result()
+            return _WarnedTranscript(result.text, language=result.language, warnings=job.warnings)
 
 
-def _choices(wishes: Transcribe) -> dict[str, Any]:
-    chosen: dict[str, Any] = {"language": wishes.language} if wishes.language else {}
-    lists = (wishes.transcript_names or [], wishes.transcript_terms or [])
+def _requested_options(request: Transcribe) -> dict[str, Any]:
+    options: dict[str, Any] = {"language": request.language} if request.language else {}
+    lists = (request.transcript_names or [], request.transcript_terms or [])
     if not all(isinstance(one, list) and all(isinstance(term, str) for term in one) for one in lists):
-        raise Refusal.invalid(None, "transcript_names and transcript_terms must be lists of text")
+        raise ApiError.invalid(None, "transcript_names and transcript_terms must be lists of text")
     # A large house must not go unanswered for having too many names. They come in order of importance.
-    terms = [term for one in lists for term in one if fits(term)]
-    return chosen | {"glossary": terms[:MAX_TERMS]}
+    terms = [term for one in lists for term in one if term_fits(term)]
+    return options | {"glossary": terms[:MAX_TERMS]}
 
 
 def _shape(chunk: Event) -> tuple[int, int, int]:
     bounds = {"channels": (1, _MAX_CHANNELS), "width": (1, _MAX_WIDTH), "rate": (MIN_RATE, MAX_RATE)}
     for key, (low, high) in bounds.items():
         if not (isinstance(value := chunk.data.get(key), int) and low <= value <= high):
-            raise Refusal.invalid(key, f"the audio's {key} must be from {low} to {high}, not {value!r:.40}")
+            raise ApiError.invalid(key, f"the audio's {key} must be from {low} to {high}, not {value!r:.40}")
     return chunk.data["channels"], chunk.data["width"], chunk.data["rate"]

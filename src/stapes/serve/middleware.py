@@ -10,8 +10,8 @@ from urllib.parse import unquote
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from stapes.serve.errors import Refusal
-from stapes.serve.keys import Keys
+from stapes.serve.errors import ApiError
+from stapes.serve.keys import ApiKeys
 from stapes.serve.service import Service
 from stapes.serve.settings import Access
 
@@ -33,10 +33,10 @@ _HEADERS = {
 }
 
 
-class Guard:
-    """Who may ask. `open_paths` need no key."""
+class AccessPolicy:
+    """Checks a request's host name, origin and API key. `open_paths` need no key."""
 
-    def __init__(self, access: Access, keys: Keys, public: bool, open_paths: Collection[str]) -> None:
+    def __init__(self, access: Access, keys: ApiKeys, public: bool, open_paths: Collection[str]) -> None:
         self._keys, self._public, self._open_paths = keys, public, open_paths
         self._origins = access.origins
         self._hosts = {name.strip().lower().rstrip(".") for name in (access.host, *access.allow_host)}
@@ -44,25 +44,25 @@ class Guard:
     def check(self, scope: Scope) -> None:
         headers = Headers(scope=scope)
         # A site can point its own name at this machine, and is then the same origin. It cannot know a key.
-        if not self._keys and not self._knows(host := _host_name(headers.get("host", "localhost"))):
+        if not self._keys and not self._allows_host(host := _host_name(headers.get("host", "localhost"))):
             message = f"this server does not answer to the name {host!r:.100}; --allow-host would let it"
-            raise Refusal(403, "host_not_allowed", message)
-        if (origin := headers.get("origin")) is not None and not self._trusts(origin.lower(), headers):
+            raise ApiError(403, "host_not_allowed", message)
+        if (origin := headers.get("origin")) is not None and not self._allows_origin(origin.lower(), headers):
             message = f"pages of {origin!r:.100} may not call this server; --allow-origin would let them"
-            raise Refusal(403, "origin_not_allowed", message)
+            raise ApiError(403, "origin_not_allowed", message)
         if self._keys and scope["path"] not in self._open_paths:
             offered = list(_offered_keys(scope, headers))
             if not any(map(self._keys.accepts, offered)):
                 advice = "the API key is wrong" if offered else "send an API key: Authorization: Bearer KEY"
-                raise Refusal(401, "invalid_api_key", advice)
+                raise ApiError(401, "invalid_api_key", advice)
 
-    def _knows(self, host: str) -> bool:
+    def _allows_host(self, host: str) -> bool:
         with suppress(ValueError):
             return ipaddress.ip_address(host) is not None
         nearby = self._public and _THIS_NETWORK.fullmatch(host)
         return host in self._hosts or bool(nearby or _THIS_MACHINE.fullmatch(host))
 
-    def _trusts(self, origin: str, headers: Headers) -> bool:
+    def _allows_origin(self, origin: str, headers: Headers) -> bool:
         return (
             origin.partition("://")[2] == headers.get("host", "localhost").lower()
             # The browser's own word, which still holds behind a proxy that rewrites Host.
@@ -72,11 +72,11 @@ class Guard:
         )
 
 
-class Gate:
-    """Turns away whom the guard refuses, answers every error in OpenAI's form, and counts."""
+class RequestMiddleware:
+    """Applies the access policy, adds security headers, gives errors OpenAI's form, and keeps metrics."""
 
-    def __init__(self, app: ASGIApp, guard: Guard, service: Service) -> None:
-        self._app, self._guard, self._service = app, guard, service
+    def __init__(self, app: ASGIApp, policy: AccessPolicy, service: Service) -> None:
+        self._app, self._policy, self._service = app, policy, service
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         began, status = time.monotonic(), 0
@@ -93,13 +93,13 @@ class Gate:
             await send(message)
 
         try:
-            self._guard.check(scope)
+            self._policy.check(scope)
             await self._app(scope, receive, send_on)
         except Exception as error:
-            refusal = Refusal.of(error)
+            api_error = ApiError.of(error)
             if not status:
                 with suppress(OSError):  # a WebSocket's client has left
-                    await refusal.response()(scope, receive, send_on)
+                    await api_error.response()(scope, receive, send_on)
         route = getattr(scope.get("route"), "path", "other")  # the pattern, never the client's own path
         self._service.record(route, scope["state"].get("outcome", status), began)
 

@@ -13,12 +13,12 @@ from starlette.responses import PlainTextResponse
 import stapes
 from stapes.languages import LANGUAGES
 from stapes.results import Progress, Result, Segment
-from stapes.serve.bodies import chunks
-from stapes.serve.errors import Refusal
-from stapes.serve.events import event_stream
-from stapes.serve.jobs import Job, Update
-from stapes.serve.requests import taken
+from stapes.serve.bodies import body_chunks
+from stapes.serve.errors import ApiError
+from stapes.serve.jobs import JobUpdate, TranscriptionJob
+from stapes.serve.requests import handle_upload
 from stapes.serve.service import Service
+from stapes.serve.sse import event_stream
 
 # Not from `mimetypes`: on Windows that reads the registry, where scripts are often plain text.
 _MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
@@ -28,7 +28,7 @@ _TRANSCRIPT = TypeAdapter(Result)
 
 
 def page_files() -> dict[str, tuple[bytes, str]]:
-    """The content and the type of each, by its path. All are read now, so no request ever opens a file."""
+    """Return each file's content and type by its path. All are read now, so no request opens a file."""
     return {
         "/" if file.name == "index.html" else f"/static/{file.name}": (file.read_bytes(), kind)
         for file in (resources.files("stapes.serve") / "static").iterdir()
@@ -56,48 +56,55 @@ def page_routes(service: Service, files: Mapping[str, tuple[bytes, str]]) -> API
             "max_upload_bytes": service.limits.upload_bytes,
         }
 
-    async def work(request: Request) -> AsyncIterator[Job]:
-        async with taken(service, request, None) as (_, job):
+    async def running_job(request: Request) -> AsyncIterator[TranscriptionJob]:
+        async with handle_upload(service, request, None) as (_, job):
             yield job
 
     @router.post("/page/transcribe")
-    async def transcribe(request: Request, job: Annotated[Job, Depends(work)]) -> Response:
-        return await event_stream(request, job, lambda update: _events(update, job.notes))
+    async def transcribe(
+        request: Request, job: Annotated[TranscriptionJob, Depends(running_job)]
+    ) -> Response:
+        return await event_stream(request, job, lambda update: _events(update, job.warnings))
 
     @router.post("/page/render/{format}")
     async def render(request: Request, format: str) -> Response:
-        with service.requests.place():
+        with service.requests.acquire():
             parts = [
-                part async for part in chunks(request, _MAX_TRANSCRIPT_BYTES, service.limits.client_timeout)
+                part
+                async for part in body_chunks(request, _MAX_TRANSCRIPT_BYTES, service.limits.client_timeout)
             ]
             return await asyncio.wrap_future(service.threads.submit(_render, b"".join(parts), format))
 
     return router
 
 
-def _events(update: Update, notes: list[str]) -> Iterator[dict[str, Any]]:
+def _events(update: JobUpdate, warnings: list[str]) -> Iterator[dict[str, Any]]:
     match update:
         case Segment():
             yield {"type": "segment", "segment": update}
         case Progress():
             yield {"type": "progress", "done": update.done_s, "total": update.total_s}
         case Result():
-            summary = {key: value for key, value in vars(update).items() if key != "segments"}
-            yield {"type": "done", "summary": summary, "warnings": notes}
+            summary = {
+                key: value for key, value in vars(update).items() if key not in ("segments", "warnings")
+            }
+            yield {"type": "done", "summary": summary, "warnings": warnings}
 
 
 def _render(document: bytes, format: str) -> Response:
-    """A transcript that the page has corrected, through the writers that the command uses."""
+    """Write a transcript that the page has corrected, with the writers that the command uses."""
     try:
         result = _TRANSCRIPT.validate_json(document)
     except ValidationError as error:
         first = error.errors()[0]
         place = ".".join(map(str, first["loc"]))
-        raise Refusal.invalid(None, f"this is no transcript: {place or 'the body'}: {first['msg']}") from None
+        raise ApiError.invalid(
+            None, f"this is no transcript: {place or 'the body'}: {first['msg']}"
+        ) from None
     times = [result.duration]
     for segment in result.segments:
         times += [segment.start, segment.end]
         times += [time for word in segment.words or () for time in (word.start, word.end)]
     if not all(0 <= time <= _LATEST_S for time in times):
-        raise Refusal.invalid(None, "the transcript has a time that no recording could have")
+        raise ApiError.invalid(None, "the transcript has a time that no recording could have")
     return PlainTextResponse(stapes.render(result, format))

@@ -1,13 +1,13 @@
 """The options that a client may choose: the library's own, within bounds, and OpenAI's names for them."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import fields
-from types import NoneType, UnionType
-from typing import Any, Union, get_args, get_origin, get_type_hints
+from typing import Any, get_type_hints
 
 from stapes.errors import OptionError
 from stapes.options import Options
-from stapes.serve.errors import Refusal
+from stapes.serve.errors import ApiError
+from stapes.util.option_text import OptionType
 
 MAX_TERMS, MAX_TERM_BYTES = 1000, 100
 _PROMPT_TAIL = 4000
@@ -18,87 +18,79 @@ _MAX_LANGUAGE_LENGTH = 2000  # room for the name of every one
 
 _OPENAI_NAMES = {"keywords": "glossary", "known_speaker_names": "speakers"}
 _HINTS = get_type_hints(Options)
-_TRUTH = {"true": True, "1": True, "false": False, "0": False}
-OFFERED = frozenset({*(one.name for one in fields(Options)), *_OPENAI_NAMES, "languages"} - {"task"})
+OPTION_PARAMS = frozenset({*(one.name for one in fields(Options)), *_OPENAI_NAMES, "languages"} - {"task"})
 
 
-def read_choices(texts: Mapping[str, Sequence[str]]) -> dict[str, Any]:
-    """Options from a form's fields, each of which is in OFFERED and may have come several times."""
+def parse_params(texts: Mapping[str, Sequence[str]]) -> dict[str, Any]:
+    """Return the options in a form's fields, which are in OPTION_PARAMS and may come several times."""
     if texts.get("language") and texts.get("languages"):
-        raise Refusal.invalid("languages", "send language or languages, not both")
-    chosen = {}
+        raise ApiError.invalid("languages", "send language or languages, not both")
+    requested = {}
     for param, values in texts.items():
         if param == "languages":
-            chosen["language"] = ",".join(values)
+            requested["language"] = ",".join(values)
         else:
             name = _OPENAI_NAMES.get(param, param)
-            chosen[name] = _read(param, values, float if name == "temperature" else _HINTS[name])
-    return chosen
+            requested[name] = _parse(param, values, float if name == "temperature" else _HINTS[name])
+    return requested
 
 
-def settle(defaults: Mapping[str, Any], chosen: Mapping[str, Any]) -> dict[str, Any]:
-    """The keywords for the library: a client's choices, checked, over the operator's defaults."""
-    options = {**defaults, **chosen}
-    if "vad" in chosen and "vad_threshold" not in chosen:
+def resolve_options(defaults: Mapping[str, Any], requested: Mapping[str, Any]) -> dict[str, Any]:
+    """Check a client's options, and return them over the operator's defaults."""
+    options = {**defaults, **requested}
+    if "vad" in requested and "vad_threshold" not in requested:
         options.pop("vad_threshold", None)  # that belongs to the operator's detector
-    _check_bounds(defaults, chosen)
-    if chosen.get("temperature") == 0:  # OpenAI's way to ask for one that rises while the text is doubtful
+    _check_bounds(defaults, requested)
+    if requested.get("temperature") == 0:  # OpenAI's way to ask for one that rises while the text is doubtful
         options["temperature"] = defaults.get("temperature", Options.temperature)
-    if "glossary" in chosen:
-        options["glossary"] = (*defaults.get("glossary", ()), *chosen["glossary"])
+    if "glossary" in requested:
+        options["glossary"] = (*defaults.get("glossary", ()), *requested["glossary"])
     if options.get("prompt"):
         options["prompt"] = options["prompt"][-_PROMPT_TAIL:]
     try:
         Options(**options)
     except OptionError as error:
-        words = str(error).split()
-        raise Refusal.invalid(next((word for word in words if word in chosen), None), str(error)) from None
+        words = str(error).replace("`", "").split()
+        raise ApiError.invalid(
+            next((word for word in words if word in requested), None), str(error)
+        ) from None
     return options
 
 
-def fits(term: str) -> bool:
+def term_fits(term: str) -> bool:
     return len(term.encode(errors="replace")) <= MAX_TERM_BYTES
 
 
-def _check_bounds(defaults: Mapping[str, Any], chosen: Mapping[str, Any]) -> None:
-    if not 0 <= chosen.get("temperature", 0) <= 1:
-        raise Refusal.invalid("temperature", f"temperature must be from 0 to 1, not {chosen['temperature']}")
-    if len(str(chosen.get("language"))) > _MAX_LANGUAGE_LENGTH:
-        raise Refusal.invalid("language", "language is too long to be a list of languages")
+def _check_bounds(defaults: Mapping[str, Any], requested: Mapping[str, Any]) -> None:
+    if not 0 <= requested.get("temperature", 0) <= 1:
+        raise ApiError.invalid(
+            "temperature", f"temperature must be from 0 to 1, not {requested['temperature']}"
+        )
+    if len(str(requested.get("language"))) > _MAX_LANGUAGE_LENGTH:
+        raise ApiError.invalid("language", "language is too long to be a list of languages")
     for name, ceiling in _CEILINGS.items():
-        if chosen.get(name, 0) > (most := max(ceiling, defaults.get(name, 0))):
-            raise Refusal.invalid(name, f"{name} must be at most {most} on this server, not {chosen[name]}")
+        if requested.get(name, 0) > (most := max(ceiling, defaults.get(name, 0))):
+            raise ApiError.invalid(
+                name, f"{name} must be at most {most} on this server, not {requested[name]}"
+            )
     for name in ("glossary", "speakers"):
-        if len(terms := chosen.get(name, ())) > MAX_TERMS or not all(map(fits, terms)):
-            raise Refusal.invalid(
+        if len(terms := requested.get(name, ())) > MAX_TERMS or not all(map(term_fits, terms)):
+            raise ApiError.invalid(
                 name, f"{name} may have {MAX_TERMS} entries of {MAX_TERM_BYTES} bytes at most"
             )
 
 
-def read_flag(param: str, text: str) -> bool:
-    if text.lower() not in _TRUTH:
-        raise Refusal.invalid(param, f"{param} must be true or false, not {text!r:.40}")
-    return _TRUTH[text.lower()]
+def parse_bool(param: str, text: str) -> bool:
+    return bool(_parse(param, [text], bool))
 
 
-def _read(param: str, values: Sequence[str], hint: Any) -> Any:
-    kinds = get_args(hint) if get_origin(hint) in (Union, UnionType) else (hint,)
-    kind, text = kinds[0], values[-1]
-    if get_origin(kind) is Sequence:
-        if get_args(kind) == (str,):
-            return tuple(values)
-        return tuple(_number(param, part, int) for value in values for part in value.split(","))
-    if kind is bool:
-        return read_flag(param, text)
-    if kind not in (int, float):
-        return text
-    return None if NoneType in kinds and text.lower() == "none" else _number(param, text, kind)
-
-
-def _number(param: str, text: str, kind: Callable[[str], float]) -> float:
+def _parse(param: str, values: Sequence[str], hint: Any) -> Any:
+    """Return a field's value. A list adds up over the field's repeats; otherwise the last one counts."""
+    kind = OptionType.of(hint)
+    if kind.is_list and kind.scalar is str:  # a term may have a comma in it
+        return tuple(values)
+    text = ",".join(values) if kind.is_list else values[-1]
     try:
-        float(number := kind(text))
-    except (ValueError, OverflowError):
-        wanted = "a whole number" if kind is int else "a number"
-        raise Refusal.invalid(param, f"{param} must be {wanted}, not {text!r:.40}") from None
-    return number
+        return kind.parse(text)
+    except ValueError:
+        raise ApiError.invalid(param, f"{param} must be {kind.expected}, not {text!r:.40}") from None

@@ -16,13 +16,12 @@ import uvicorn
 
 from stapes.errors import OptionError
 from stapes.serve.app import make_app
-from stapes.serve.connections import watched_protocol
-from stapes.serve.home_assistant import Wyoming
+from stapes.serve.connections import StallTimeout
+from stapes.serve.home_assistant import WyomingServer
 from stapes.serve.keys import read_keys
-from stapes.serve.listeners import listen, permitted_address, url_of
-from stapes.serve.notes import routed_warnings
 from stapes.serve.service import Service
 from stapes.serve.settings import Access
+from stapes.serve.sockets import listen, permitted_address, url_of
 
 _MAX_MESSAGE_BYTES = 21 << 20  # OpenAI allows 15 MiB of audio in one event, in base64
 _KEEP_ALIVE_S = 30  # longer than clients keep an idle connection, or a request could cross its closing
@@ -32,19 +31,20 @@ _POLL_S = 0.1
 def serve(
     service: Service, access: Access, load_options: Mapping[str, Any], say: Callable[[str], None]
 ) -> None:
-    """Return when a signal has stopped the server. Raises whatever keeps it from starting."""
+    """Run the server until a signal stops it. Raises whatever keeps it from starting."""
     keys = read_keys(access.api_key_file)
     address = permitted_address(access, keys)
     tls = _tls_context(access)
     for name in ("uvicorn", "python_multipart"):  # they quote what clients send
         logging.getLogger(name).setLevel(logging.CRITICAL)
+    app = StallTimeout(make_app(service, access, keys, address.public), service.limits.client_timeout)
     config = uvicorn.Config(
-        make_app(service, access, keys, address.public),
-        http=watched_protocol(service.limits.client_timeout),
+        app,
+        http=app.protocol,
         ws="websockets-sansio",
         ws_max_size=_MAX_MESSAGE_BYTES,
         ws_per_message_deflate=False,
-        ws_ping_timeout=None,  # a pong waits behind the audio of a client that sends faster than we hear
+        ws_ping_timeout=None,  # a pong waits behind the audio of a client that outruns the model
         loop="asyncio",
         lifespan="off",
         log_config=None,
@@ -56,31 +56,36 @@ def serve(
         ssl_context_factory=(lambda *_: tls) if tls else None,
     )
     with ExitStack() as stack:
-        listener = stack.enter_context(listen(address, access.port, "--port"))
-        places = [url_of("https" if tls else "http", listener)]
+        listener = stack.enter_context(listen(address, access.port, "port"))
+        urls = [url_of("https" if tls else "http", listener)]
         wyoming = None
         if access.wyoming is not None:
-            second = stack.enter_context(listen(address, access.wyoming, "--wyoming"))
-            wyoming = Wyoming(service, second, access.wyoming_networks)
-            places.append(f"Wyoming at {url_of('tcp', second)}")
-        stack.enter_context(routed_warnings())
+            second = stack.enter_context(listen(address, access.wyoming, "wyoming"))
+            wyoming = WyomingServer(service, second, access.wyoming_networks)
+            urls.append(f"Wyoming at {url_of('tcp', second)}")
         stack.enter_context(service.threads)
-        say(f"listening on {', and '.join(places)}")
-        server = _Server(config, service, wyoming, say)
-        answering = stack.enter_context(ThreadPoolExecutor(1, "stapes server")).submit(server.run, [listener])
+        say(f"listening on {', and '.join(urls)}")
+        server = _GracefulServer(config, service, wyoming, say)
+        serving = stack.enter_context(ThreadPoolExecutor(1, "stapes server")).submit(server.run, [listener])
         stack.callback(server.stop)
         # Loading stays on this thread, where Ctrl-C can end a download and tidy up after it.
         models = service.load(load_options)
-        with _signals_to(server.take_signal):
+        with _signals_to(server.on_signal):
             say("ready with " + "; ".join(f"{name} ({model.placement})" for name, model in models.items()))
-            while not wait([answering], _POLL_S).done:  # on Windows a signal cannot interrupt a wait
+            while not wait([serving], _POLL_S).done:  # on Windows a signal cannot interrupt a wait
                 pass
-        answering.result()
+        serving.result()
 
 
-class _Server(uvicorn.Server):
+class _GracefulServer(uvicorn.Server):
+    """Also runs Wyoming, and finishes the work under way before it stops."""
+
     def __init__(
-        self, config: uvicorn.Config, service: Service, wyoming: Wyoming | None, say: Callable[[str], None]
+        self,
+        config: uvicorn.Config,
+        service: Service,
+        wyoming: WyomingServer | None,
+        say: Callable[[str], None],
     ) -> None:
         super().__init__(config)
         self._service, self._wyoming, self._say = service, wyoming, say
@@ -88,7 +93,7 @@ class _Server(uvicorn.Server):
     def stop(self) -> None:
         self.should_exit = True
 
-    def take_signal(self, number: int, frame: FrameType | None) -> None:
+    def on_signal(self, number: int, frame: FrameType | None) -> None:
         if self.should_exit:
             os._exit(128 + number)  # nothing is left behind: uploads are in files without names
         self.stop()
@@ -101,10 +106,10 @@ class _Server(uvicorn.Server):
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         service = self._service
         service.stopping.set()
-        if busy := service.requests.taken + service.live.taken:
+        if busy := service.requests.in_use + service.live.in_use:
             self._say(f"stopping when the work under way ({busy}) is done; another signal stops at once")
         # Meanwhile /health still answers. uvicorn would cut the live sessions off before their last words.
-        while service.requests.taken or service.live.taken:
+        while service.requests.in_use or service.live.in_use:
             await asyncio.sleep(_POLL_S)
         if self._wyoming:
             await self._wyoming.stop()

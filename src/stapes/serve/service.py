@@ -1,4 +1,4 @@
-"""What every protocol shares: the models that the operator named, and room for so much work."""
+"""What every protocol shares: the models that the operator named, and the limits on concurrency."""
 
 import asyncio
 import os
@@ -14,9 +14,9 @@ import numpy as np
 
 import stapes
 from stapes.errors import OptionError
-from stapes.serve.errors import Refusal, log
+from stapes.serve.errors import ApiError, log
 from stapes.serve.metrics import Metrics
-from stapes.serve.settings import Limits
+from stapes.serve.settings import ServerLimits
 
 # Programs that were written for OpenAI ask for whisper-1, gpt-4o-transcribe and the like.
 _OPENAI_NAMES = re.compile(r"whisper-1|gpt-[\w.-]*(transcribe|realtime)[\w.-]*")
@@ -24,44 +24,44 @@ _LOADING_POLL_S = 0.1
 _WARM_UP_RATE = 8000  # not the model's, so that the resampler is loaded too
 
 
-class Room:
-    """So many places. Whoever finds them all taken is turned away at once."""
+class ConcurrencyLimit:
+    """A semaphore that refuses at once, with status 429, where another would wait."""
 
     def __init__(self, size: int, what: str, stopping: asyncio.Event) -> None:
-        self.taken = 0
+        self.in_use = 0
         self._size, self._what, self._stopping = size, what, stopping
 
     @contextmanager
-    def place(self) -> Iterator[None]:
+    def acquire(self) -> Iterator[None]:
         if self._stopping.is_set():
-            raise Refusal.shutting_down()
-        if self.taken >= self._size:
+            raise ApiError.shutting_down()
+        if self.in_use >= self._size:
             message = f"the server is busy with {self._size} {self._what}; try again shortly"
-            raise Refusal(429, "rate_limit_exceeded", message)
-        self.taken += 1
+            raise ApiError(429, "rate_limit_exceeded", message)
+        self.in_use += 1
         try:
             yield
         finally:
-            self.taken -= 1
+            self.in_use -= 1
 
 
 class Service:
-    """But for `load`, it is used only on the event loop's thread."""
+    """The server's shared state. But for `load`, it is used only on the event loop's thread."""
 
-    def __init__(self, sources: Sequence[str], defaults: Mapping[str, Any], limits: Limits) -> None:
+    def __init__(self, sources: Sequence[str], defaults: Mapping[str, Any], limits: ServerLimits) -> None:
         self.defaults, self.limits = defaults, limits
         self.sources = _by_name(sources)
         """What the operator typed, by the name that clients see. The first is the default."""
         self.created = int(time.time())
         self.stopping = asyncio.Event()
-        self.requests = Room(limits.max_queue, "requests", self.stopping)
-        self.live = Room(limits.max_live, "live connections", self.stopping)
+        self.requests = ConcurrencyLimit(limits.max_queue, "requests", self.stopping)
+        self.live = ConcurrencyLimit(limits.max_live, "live connections", self.stopping)
         # Threads read audio and wait; the models' own schedulers do the computing.
         self.threads = ThreadPoolExecutor(limits.max_queue, "stapes request")
         self._models: dict[str, stapes.Model] = {}
         self.metrics = Metrics()
-        self.metrics.under_way.set_function(lambda: self.requests.taken)
-        self.metrics.live.set_function(lambda: self.live.taken)
+        self.metrics.under_way.set_function(lambda: self.requests.in_use)
+        self.metrics.live.set_function(lambda: self.live.in_use)
         self.metrics.ready.set_function(lambda: self.status == "ok")
 
     @property
@@ -81,20 +81,20 @@ class Service:
         return models
 
     def name_of(self, asked: object) -> str:
-        """The served model that a client means. Its word is only ever looked up, never loaded."""
+        """Return the served model that a client means. Its word is only ever looked up, never loaded."""
         if asked in (None, "") or (isinstance(asked, str) and _is_openai_name(asked, self.sources)):
             return next(iter(self.sources))
         for name, source in self.sources.items():
             if asked in (name, source):
                 return name
         message = f"the model {asked!r:.100} is not served here; ask for whisper-1, {', '.join(self.sources)}"
-        raise Refusal(404, "model_not_found", message, "model")
+        raise ApiError(404, "model_not_found", message, "model")
 
     async def model(self, name: str) -> stapes.Model:
-        """Work that comes early waits for the loading."""
+        """Return the named model, once the models are loaded."""
         while not self._models:
             if self.stopping.is_set():
-                raise Refusal.shutting_down()
+                raise ApiError.shutting_down()
             await asyncio.sleep(_LOADING_POLL_S)
         return self._models[name]
 

@@ -48,30 +48,30 @@ class Access:
 
     def __post_init__(self) -> None:
         if not self.host.strip():
-            raise OptionError("--host is empty; 0.0.0.0 listens on every address")
-        for flag, port in (("--port", self.port), ("--wyoming", self.wyoming)):
+            raise OptionError("`host` is empty; 0.0.0.0 listens on every address")
+        for name, port in (("port", self.port), ("wyoming", self.wyoming)):
             if port is not None and not 0 <= port <= _LAST_PORT:
-                raise OptionError(f"{flag} must be a port from 0 to {_LAST_PORT}, not {port}")
+                raise OptionError(f"`{name}` must be a port from 0 to {_LAST_PORT}, not {port}")
         if self.wyoming and self.wyoming == self.port:
-            raise OptionError(f"--wyoming needs a port of its own, and --port is {self.port} too")
+            raise OptionError(f"`wyoming` needs a port of its own, and `port` is {self.port} too")
         if self.wyoming_from and self.wyoming is None:
-            raise OptionError("--wyoming-from has no effect without --wyoming PORT")
+            raise OptionError("`wyoming_from` has no effect without `wyoming` PORT")
         if self.tls_key and not self.tls_cert:
-            raise OptionError("--tls-key has no effect without --tls-cert")
+            raise OptionError("`tls_key` has no effect without `tls_cert`")
         for origin in self.origins:
             if not re.fullmatch(_ORIGIN, origin):
-                raise OptionError(f"--allow-origin takes sites such as https://example.org, not {origin!r}")
+                raise OptionError(f"`allow_origin` takes sites such as https://example.org, not {origin!r}")
         for name in self.allow_host:
             if not re.fullmatch(r"[\w.-]+", name.strip()):
-                raise OptionError(f"--allow-host takes names such as stt.example.org, not {name!r}")
+                raise OptionError(f"`allow_host` takes names such as stt.example.org, not {name!r}")
         try:
             _ = self.wyoming_networks
         except ValueError as error:
-            raise OptionError(f"--wyoming-from: {error}") from None
+            raise OptionError(f"`wyoming_from`: {error}") from None
 
     @property
     def origins(self) -> list[str]:
-        """As a browser writes them."""
+        """Return the allowed origins as a browser writes them."""
         return [origin.strip().lower().rstrip("/") for origin in self.allow_origin]
 
     @property
@@ -80,7 +80,7 @@ class Access:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Limits:
+class ServerLimits:
     """How much clients may ask for."""
 
     max_upload: float = field(default=2000.0, metadata=about("megabytes in one request", "MB"))
@@ -96,7 +96,7 @@ class Limits:
     def __post_init__(self) -> None:
         for name in (one.name for one in fields(self)):
             if not 0 < (value := getattr(self, name)) < math.inf:
-                raise OptionError(f"--{name.replace('_', '-')} must be a number above 0, not {value:g}")
+                raise OptionError(f"`{name}` must be a number above 0, not {value:g}")
 
     @property
     def upload_bytes(self) -> int:

@@ -7,7 +7,7 @@ from stapes.cli import console, process
 from stapes.cli.flags import Parser, given
 from stapes.errors import OptionError, missing_extra
 from stapes.options import DEFAULT_MODEL, LoadOptions, Options
-from stapes.serve.settings import Access, Limits
+from stapes.serve.settings import Access, ServerLimits
 
 _EXAMPLES = {
     "stapes serve": "a web page and OpenAI's API on port 8000",
@@ -28,7 +28,7 @@ class _ToConsole(logging.Handler):
 
 def main(argv: list[str]) -> int:
     values = make_parser().parse_flags(argv, "name a model with --model")
-    access, limits = Access(**given(Access, values)), Limits(**given(Limits, values))
+    access, limits = Access(**given(Access, values)), ServerLimits(**given(ServerLimits, values))
     load_options, defaults = given(LoadOptions, values), given(Options, values)
     models = values.model or [DEFAULT_MODEL]
     if len(set(models)) > 1 and "adapter" in load_options:
@@ -63,7 +63,7 @@ def make_parser() -> Parser:
         "one to serve; of several, the first answers to whisper-1", action="append", default=None
     )
     parser.add_options("who may ask", Access)
-    parser.add_options("limits", Limits)
+    parser.add_options("limits", ServerLimits)
     parser.add_options("running the model", LoadOptions)
     parser.add_options("defaults for requests", Options, without=_OF_ONE_REQUEST)
     return parser

@@ -13,15 +13,15 @@ from starlette.types import Message
 
 from stapes.errors import OptionError
 from stapes.live import Live
-from stapes.serve.errors import Refusal
-from stapes.serve.notes import noting
-from stapes.serve.params import settle
+from stapes.serve.errors import ApiError
+from stapes.serve.params import resolve_options
+from stapes.serve.realtime.config import SessionConfig
 from stapes.serve.realtime.g711 import to_pcm
-from stapes.serve.realtime.setup import Setup
-from stapes.serve.realtime.turns import Turns, new_id
+from stapes.serve.realtime.turns import TurnTracker, new_id
 from stapes.serve.service import Service
+from stapes.util import notices
 
-_BUSY_TICK_S, _IDLE_TICK_S = 0.02, 0.5  # between looks for words, and for a signal to stop
+_BUSY_TICK_S, _IDLE_TICK_S = 0.02, 0.5  # between polls for words, and for a signal to stop
 _MOST_BEHIND_S = 60.0  # beyond this a client that is faster than the model must wait; no audio is dropped
 _LEAST_COMMIT_S = 0.1
 _PAUSE_WITHIN_A_TURN_S = 2.0
@@ -33,33 +33,32 @@ def realtime_routes(service: Service) -> APIRouter:
 
     @router.websocket("/v1/realtime")
     async def realtime(socket: WebSocket) -> None:
-        with service.live.place(), suppress(WebSocketDisconnect):
-            setup = Setup(model=service.name_of(socket.query_params.get("model")))
-            live = await _listen(service, setup)
-            await _Session(service, socket, setup, live).run()
+        warnings: list[str] = []
+        with service.live.acquire(), suppress(WebSocketDisconnect), notices.redirect(warnings.append):
+            config = SessionConfig(model=service.name_of(socket.query_params.get("model")))
+            live = await _listen(service, config)
+            await _RealtimeSession(service, socket, config, live, warnings).run()
 
     return router
 
 
-async def _listen(service: Service, setup: Setup) -> Live:
-    model = await service.model(service.name_of(setup.model))
-    options = settle(service.defaults, setup.choices)
+async def _listen(service: Service, config: SessionConfig) -> Live:
+    model = await service.model(service.name_of(config.model))
+    options = resolve_options(service.defaults, config.options)
     options.pop("condition_on_previous_text", None)  # the operator's default is for recordings
-
-    def listen() -> Live:
-        with noting([]):
-            return model.listen(sample_rate=setup.rate, **options)
-
-    return await asyncio.to_thread(listen)
+    return await asyncio.to_thread(model.listen, sample_rate=config.rate, **options)
 
 
-class _Session:
-    def __init__(self, service: Service, socket: WebSocket, setup: Setup, live: Live) -> None:
-        self._service, self._socket, self._live = service, socket, live
-        self._id, self._heard_s = new_id("sess"), 0.0
+class _RealtimeSession:
+    def __init__(
+        self, service: Service, socket: WebSocket, config: SessionConfig, live: Live, warnings: list[str]
+    ) -> None:
+        """`warnings` is where this task's notices gather. They go out with the next session event."""
+        self._service, self._socket, self._live, self._warnings = service, socket, live, warnings
+        self._id, self._received_s = new_id("sess"), 0.0
         self._outbox: list[dict[str, Any]] = []
-        self._turns = Turns(self._tell)
-        self._adopt(setup)
+        self._turns = TurnTracker(self._emit)
+        self._apply_config(config)
 
     async def run(self) -> None:
         socket, offered = self._socket, self._socket.scope.get("subprotocols", ())
@@ -67,48 +66,48 @@ class _Session:
             await socket.accept("realtime" if "realtime" in offered else None)
             beta = self._turns.beta = "openai-beta" in socket.headers or "openai-beta.realtime-v1" in offered
             only_transcribes = socket.query_params.get("intent") == "transcription"
-            self._tell_setup(
+            self._emit_session(
                 "transcription_session.created" if beta and only_transcribes else "session.created"
             )
-            code, reason = await self._converse()
+            code, reason = await self._handle_events()
             await self._finish_stream()
             if self._turns.has_speech:
-                self._turns.commit(self._heard_s)
+                self._turns.commit(self._received_s)
         except WebSocketDisconnect:
             raise
         except Exception as error:
-            code, reason = status.WS_1011_INTERNAL_ERROR, Refusal.of(error)
+            code, reason = status.WS_1011_INTERNAL_ERROR, ApiError.of(error)
         finally:
             self._live.close()
-        self._tell("error", error=reason.fields())
+        self._emit("error", error=reason.fields())
         await self._send()
         await socket.close(code, reason.code)
 
-    async def _converse(self) -> tuple[int, Refusal]:
-        """Go on until the session must end from our side, and say why it must."""
+    async def _handle_events(self) -> tuple[int, ApiError]:
+        """Handle events until the session must end from our side, and return the close code and reason."""
         limits = self._service.limits
         idle_s, last = _IDLE_TIMEOUTS * limits.client_timeout, time.monotonic()
         receiving = asyncio.create_task(self._socket.receive())
         try:
             while not self._service.stopping.is_set():
                 await self._deliver()
-                if self._heard_s > limits.max_duration:
+                if self._received_s > limits.max_duration:
                     message = (
                         f"the session has reached this server's limit of {limits.max_duration:g} s of audio"
                     )
-                    return status.WS_1000_NORMAL_CLOSURE, Refusal(413, "session_expired", message)
+                    return status.WS_1000_NORMAL_CLOSURE, ApiError(413, "session_expired", message)
                 await asyncio.wait([receiving], timeout=_BUSY_TICK_S if self._turns.busy else _IDLE_TICK_S)
                 if receiving.done():
-                    await self._take(receiving.result())
+                    await self._handle_message(receiving.result())
                     receiving, last = asyncio.create_task(self._socket.receive()), time.monotonic()
                 elif time.monotonic() - last > idle_s:
                     message = f"nothing has come for {idle_s:g} s"
-                    return status.WS_1000_NORMAL_CLOSURE, Refusal(408, "session_expired", message)
+                    return status.WS_1000_NORMAL_CLOSURE, ApiError(408, "session_expired", message)
         finally:
             receiving.cancel()
-        return status.WS_1001_GOING_AWAY, Refusal.shutting_down()
+        return status.WS_1001_GOING_AWAY, ApiError.shutting_down()
 
-    async def _take(self, message: Message) -> None:
+    async def _handle_message(self, message: Message) -> None:
         if message["type"] == "websocket.disconnect":
             raise WebSocketDisconnect
         event: dict[str, Any] = {}
@@ -124,58 +123,58 @@ class _Session:
                 case "session.update" | "transcription_session.update":
                     await self._update(kind, event.get("session"))
                 case _:
-                    raise Refusal.invalid("type", f"this server only transcribes, and takes no {kind!r:.60}")
-        except (Refusal, OptionError) as error:  # the session goes on as it was
-            self._tell("error", error=Refusal.of(error).fields() | {"event_id": event.get("event_id")})
+                    raise ApiError.invalid("type", f"this server only transcribes, and takes no {kind!r:.60}")
+        except (ApiError, OptionError) as error:  # the session goes on as it was
+            self._emit("error", error=ApiError.of(error).fields() | {"event_id": event.get("event_id")})
 
     async def _append(self, audio: Any) -> None:
         try:
-            pcm = to_pcm(base64.b64decode(audio, validate=True), self._setup.encoding)
+            pcm = to_pcm(base64.b64decode(audio, validate=True), self._config.encoding)
         except (TypeError, ValueError):
-            raise Refusal.invalid("audio", "audio must be base64 text") from None
-        second, before_s = 2 * self._setup.rate, self._heard_s
+            raise ApiError.invalid("audio", "audio must be base64 text") from None
+        second, before_s = 2 * self._config.rate, self._received_s
         for begin in range(0, len(pcm), second):
             while self._live.behind_s > _MOST_BEHIND_S:
                 await self._tick(_BUSY_TICK_S)
             if begin:
                 await self._tick(0)  # other clients' turn
             self._live.feed(block := pcm[begin : begin + second])
-            self._heard_s += len(block) / second
-        self._service.metrics.audio_seconds.labels(self._name).inc(self._heard_s - before_s)
+            self._received_s += len(block) / second
+        self._service.metrics.audio_seconds.labels(self._name).inc(self._received_s - before_s)
 
     def _commit(self) -> None:
-        held_s = self._heard_s - self._turns.buffer_start_s
+        held_s = self._received_s - self._turns.buffer_start_s
         if round(held_s, 3) < _LEAST_COMMIT_S:
             message = f"the buffer holds {max(0, held_s) * 1000:.0f} ms of audio, and a commit needs 100 ms"
-            raise Refusal(400, "input_audio_buffer_commit_empty", message)
+            raise ApiError(400, "input_audio_buffer_commit_empty", message)
         self._flush()
-        self._turns.commit(self._heard_s)
+        self._turns.commit(self._received_s)
 
     def _clear(self) -> None:
         self._flush()
-        self._turns.clear(self._heard_s)
-        self._tell("input_audio_buffer.cleared")
+        self._turns.clear(self._received_s)
+        self._emit("input_audio_buffer.cleared")
 
     def _flush(self) -> None:
         self._live.flush()
-        self._turns.take(self._live.poll(), at_pauses=False)
+        self._turns.update(self._live.poll(), at_pauses=False)
 
     async def _update(self, kind: str, session: object) -> None:
         if not isinstance(session, dict):
-            raise Refusal.invalid("session", "session must be an object")
-        old, new = self._setup, self._setup.updated(session)
-        if (self._service.name_of(new.model), new.rate, new.choices) != (self._name, old.rate, old.choices):
+            raise ApiError.invalid("session", "session must be an object")
+        old, new = self._config, self._config.updated(session)
+        if (self._service.name_of(new.model), new.rate, new.options) != (self._name, old.rate, old.options):
             live = await _listen(self._service, new)
             await self._finish_stream()
-            self._live, self._turns.origin_s = live, self._heard_s
-        self._adopt(new)
+            self._live, self._turns.origin_s = live, self._received_s
+        self._apply_config(new)
         self._turns.beta |= kind.startswith("transcription_")
-        self._tell_setup(kind + "d")
+        self._emit_session(kind + "d")
 
-    def _adopt(self, setup: Setup) -> None:
-        self._setup, self._name = setup, self._service.name_of(setup.model)
-        self._live.pause_s = _PAUSE_WITHIN_A_TURN_S if setup.pause_ms is None else setup.pause_ms / 1000
-        self._turns.provisional = setup.provisional
+    def _apply_config(self, config: SessionConfig) -> None:
+        self._config, self._name = config, self._service.name_of(config.model)
+        self._live.pause_s = _PAUSE_WITHIN_A_TURN_S if config.pause_ms is None else config.pause_ms / 1000
+        self._turns.provisional = config.provisional
 
     async def _finish_stream(self) -> None:
         self._live.finish()
@@ -188,7 +187,7 @@ class _Session:
         await self._deliver()
 
     async def _deliver(self) -> None:
-        self._turns.take(self._live.poll(), at_pauses=self._setup.pause_ms is not None)
+        self._turns.update(self._live.poll(), at_pauses=self._config.pause_ms is not None)
         await self._send()
 
     async def _send(self) -> None:
@@ -196,15 +195,17 @@ class _Session:
         for event in events:
             await self._socket.send_text(json.dumps(event))
 
-    def _tell(self, kind: str, **fields: Any) -> None:
+    def _emit(self, kind: str, **fields: Any) -> None:
         self._outbox.append({"type": kind, "event_id": new_id("event"), **fields})
 
-    def _tell_setup(self, kind: str) -> None:
-        self._tell(kind, session={"id": self._id} | self._setup.describe(self._turns.beta))
+    def _emit_session(self, kind: str) -> None:
+        warnings = {"warnings": list(dict.fromkeys(self._warnings))} if self._warnings else {}
+        self._warnings.clear()
+        self._emit(kind, session={"id": self._id} | self._config.describe(self._turns.beta), **warnings)
 
 
 def _parse(text: str | bytes) -> dict[str, Any]:
     with suppress(ValueError):
         if isinstance(event := from_json(text, allow_inf_nan=False, cache_strings=False), dict):
             return event
-    raise Refusal(400, "invalid_json", "an event must be a JSON object")
+    raise ApiError(400, "invalid_json", "an event must be a JSON object")

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from stapes.live import Event
-from stapes.serve.realtime.setup import PROVISIONAL
+from stapes.serve.realtime.config import PROVISIONAL
 from stapes.serve.responses import usage
 
 _TRANSCRIPTION = "conversation.item.input_audio_transcription"
@@ -18,7 +18,7 @@ def new_id(prefix: str) -> str:
 
 
 @dataclass(eq=False)
-class _Item:
+class _Turn:
     start_s: float
     id: str = field(default_factory=lambda: new_id("item"))
     previous_id: str | None = None
@@ -27,20 +27,23 @@ class _Item:
     cleared: bool = False
 
 
-class Turns:
-    """`tell` takes an event's type and fields. Times are seconds of the session's audio."""
+class TurnTracker:
+    """Groups utterances into turns, and calls `emit` with the type and fields of each protocol event.
 
-    def __init__(self, tell: Callable[..., None]) -> None:
+    Times are seconds of the session's audio.
+    """
+
+    def __init__(self, emit: Callable[..., None]) -> None:
         self.beta = self.provisional = False
         self.origin_s = 0.0
         """Where the present stream's clock begins."""
         self.buffer_start_s = 0.0
         """Where the last turn ended."""
-        self._tell = tell
-        self._open: _Item | None = None
-        self._ended: deque[_Item] = deque()
-        self._utterances: dict[int, _Item] = {}
-        """Those whose words are still to come."""
+        self._emit = emit
+        self._open: _Turn | None = None
+        self._ended: deque[_Turn] = deque()
+        self._utterances: dict[int, _Turn] = {}
+        """The turn of each utterance whose words are still to come."""
         self._last_id: str | None = None
 
     @property
@@ -49,23 +52,23 @@ class Turns:
 
     @property
     def has_speech(self) -> bool:
-        """Whether the turn that is open has any."""
+        """Whether there has been speech since the last turn ended."""
         return self._open is not None
 
-    def take(self, events: Iterable[Event], *, at_pauses: bool) -> None:
-        """With `at_pauses`, each utterance is a turn."""
+    def update(self, events: Iterable[Event], *, at_pauses: bool) -> None:
+        """Follow a live stream's events. With `at_pauses`, each utterance is a turn."""
         for event in events:
             start_s, end_s = self.origin_s + event.start, self.origin_s + event.end
             if event.kind == "started":
-                item = self._open = self._open or _Item(start_s)
+                item = self._open = self._open or _Turn(start_s)
                 self._utterances[event.utterance] = item
                 if at_pauses:
-                    self._tell(
+                    self._emit(
                         "input_audio_buffer.speech_started", item_id=item.id, audio_start_ms=_ms(start_s)
                     )
             elif event.kind == "stopped" and at_pauses:
                 item = self._utterances[event.utterance]
-                self._tell("input_audio_buffer.speech_stopped", item_id=item.id, audio_end_ms=_ms(end_s))
+                self._emit("input_audio_buffer.speech_stopped", item_id=item.id, audio_end_ms=_ms(end_s))
                 self.commit(end_s)
             elif event.kind in ("committed", "provisional"):
                 self._add_words(self._utterances[event.utterance], event)
@@ -74,12 +77,12 @@ class Turns:
                 self._complete()
 
     def commit(self, at_s: float) -> None:
-        item, self._open = self._open or _Item(self.buffer_start_s), None
+        item, self._open = self._open or _Turn(self.buffer_start_s), None
         item.previous_id, self._last_id = self._last_id, item.id
         item.end_s = self.buffer_start_s = at_s
         self._ended.append(item)
-        self._tell("input_audio_buffer.committed", item_id=item.id, previous_item_id=item.previous_id)
-        self._tell_item("created" if self.beta else "added", item, None)
+        self._emit("input_audio_buffer.committed", item_id=item.id, previous_item_id=item.previous_id)
+        self._emit_item("created" if self.beta else "added", item, None)
         self._complete()
 
     def clear(self, at_s: float) -> None:
@@ -87,27 +90,27 @@ class Turns:
             self._open.cleared = True
         self._open, self.buffer_start_s = None, at_s
 
-    def _add_words(self, item: _Item, event: Event) -> None:
+    def _add_words(self, item: _Turn, event: Event) -> None:
         text = event.text if item.deltas else event.text.lstrip()
         if item.cleared:
             return
         if event.kind == "committed":
             item.deltas.append(text)
-            self._tell(f"{_TRANSCRIPTION}.delta", item_id=item.id, content_index=0, delta=text)
+            self._emit(f"{_TRANSCRIPTION}.delta", item_id=item.id, content_index=0, delta=text)
         elif self.provisional:
-            self._tell(PROVISIONAL, item_id=item.id, text=text)
+            self._emit(PROVISIONAL, item_id=item.id, text=text)
 
     def _complete(self) -> None:
         while self._ended and self._ended[0] not in self._utterances.values():
             item = self._ended.popleft()
             text, used = "".join(item.deltas), usage(item.end_s - item.start_s)
-            self._tell(
+            self._emit(
                 f"{_TRANSCRIPTION}.completed", item_id=item.id, content_index=0, transcript=text, usage=used
             )
             if not self.beta:
-                self._tell_item("done", item, text)
+                self._emit_item("done", item, text)
 
-    def _tell_item(self, what: str, item: _Item, transcript: str | None) -> None:
+    def _emit_item(self, what: str, item: _Turn, transcript: str | None) -> None:
         message: dict[str, Any] = {
             "id": item.id,
             "object": "realtime.item",
@@ -116,7 +119,7 @@ class Turns:
             "role": "user",
             "content": [{"type": "input_audio", "transcript": transcript}],
         }
-        self._tell(f"conversation.item.{what}", previous_item_id=item.previous_id, item=message)
+        self._emit(f"conversation.item.{what}", previous_item_id=item.previous_id, item=message)
 
 
 def _ms(seconds: float) -> int:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
-from stapes.serve.errors import Refusal
+from stapes.serve.errors import ApiError
 
 PROVISIONAL = "stapes.provisional"
 """Our one addition to the protocol: an event with the words that may still change, if it is included."""
@@ -23,7 +23,7 @@ _KINDS = {dict: "an object", list: "a list", str: "text", int: "a whole number"}
 
 
 @dataclass(frozen=True, kw_only=True)
-class Setup:
+class SessionConfig:
     model: str
     encoding: str = _PCM
     rate: int = _PCM_RATE
@@ -35,27 +35,27 @@ class Setup:
     provisional: bool = False
 
     @property
-    def choices(self) -> dict[str, Any]:
-        """The library's options that the client has set."""
+    def options(self) -> dict[str, Any]:
+        """Return the library's options that the client has set."""
         options = {"language": ",".join(self.languages), "prompt": self.prompt, "glossary": self.keywords}
         return {name: value for name, value in options.items() if value}
 
-    def updated(self, session: Mapping[str, Any]) -> "Setup":
-        """What is left out keeps its value, and what we have no use for is passed over."""
+    def updated(self, session: Mapping[str, Any]) -> "SessionConfig":
+        """Apply a client's update. What is left out keeps its value, and unknown fields are ignored."""
         audio = _field(_field(session, "audio", dict) or {}, "input", dict) or {}
         flat = {key.removeprefix("input_audio_"): value for key, value in session.items()}
         given = flat | audio
-        setup = self._with_transcription(_field(given, "transcription", dict) or {})
+        config = self._with_transcription(_field(given, "transcription", dict) or {})
         if given.get("format") is not None:
-            setup = setup._with_format(given["format"])
+            config = config._with_format(given["format"])
         if "turn_detection" in given:
-            setup = replace(setup, pause_ms=_pause_ms(_field(given, "turn_detection", dict)))
+            config = replace(config, pause_ms=_pause_ms(_field(given, "turn_detection", dict)))
         if "include" in session:
-            setup = replace(setup, provisional=PROVISIONAL in _texts(session, "include"))
-        return setup
+            config = replace(config, provisional=PROVISIONAL in _texts(session, "include"))
+        return config
 
     def describe(self, beta: bool) -> dict[str, Any]:
-        """The settings in force, which tell the client what became of its wishes."""
+        """Return the settings in force, as the protocol's session object."""
         transcription: dict[str, Any] = {"model": self.model, "prompt": self.prompt}
         if len(self.languages) == 1:
             transcription["language"] = self.languages[0]
@@ -80,7 +80,7 @@ class Setup:
         }
         return common | {"type": "transcription", "audio": {"input": audio}}
 
-    def _with_transcription(self, given: Mapping[str, Any]) -> "Setup":
+    def _with_transcription(self, given: Mapping[str, Any]) -> "SessionConfig":
         changes: dict[str, Any] = {}
         if model := _field(given, "model", str):
             changes |= {"model": model} | ({"pause_ms": None} if model in _WITHOUT_TURNS else {})
@@ -93,18 +93,18 @@ class Setup:
             changes["keywords"] = _texts(given, "keywords")
         return replace(self, **changes)
 
-    def _with_format(self, given: object) -> "Setup":
+    def _with_format(self, given: object) -> "SessionConfig":
         format: dict[str, Any] = (
             given if isinstance(given, dict) else {"type": _BETA_FORMATS.get(str(given), given)}
         )
         if (encoding := format.get("type", _PCM)) not in _BETA_FORMATS.values():
             known = ", ".join(_BETA_FORMATS.values() if isinstance(given, dict) else _BETA_FORMATS)
-            raise Refusal.invalid(
+            raise ApiError.invalid(
                 "format", f"the audio's format must be one of {known}, not {encoding!r:.40}"
             )
         rate = (_field(format, "rate", int) or _PCM_RATE) if encoding == _PCM else _PHONE_RATE
         if not _LOWEST_RATE <= rate <= _HIGHEST_RATE:
-            raise Refusal.invalid("rate", f"rate must be from {_LOWEST_RATE} to {_HIGHEST_RATE}, not {rate}")
+            raise ApiError.invalid("rate", f"rate must be from {_LOWEST_RATE} to {_HIGHEST_RATE}, not {rate}")
         return replace(self, encoding=encoding, rate=rate)
 
 
@@ -115,7 +115,7 @@ def _pause_ms(detection: Mapping[str, Any] | None) -> int | None:
         return _SEMANTIC_PAUSES_MS.get(str(detection.get("eagerness")), _SEMANTIC_PAUSE_MS)
     if kind != "server_vad":
         message = f"turn_detection must be server_vad, semantic_vad or null, not {kind!r:.40}"
-        raise Refusal.invalid("turn_detection", message)
+        raise ApiError.invalid("turn_detection", message)
     asked = _field(detection, "silence_duration_ms", int)
     return _PAUSE_MS if asked is None else min(max(asked, _SHORTEST_PAUSE_MS), _LONGEST_PAUSE_MS)
 
@@ -123,10 +123,10 @@ def _pause_ms(detection: Mapping[str, Any] | None) -> int | None:
 def _field(parent: Mapping[str, Any], key: str, kind: type[_T]) -> _T | None:
     if (value := parent.get(key)) is None or isinstance(value, kind):
         return value
-    raise Refusal.invalid(key, f"{key} must be {_KINDS[kind]}, not {value!r:.40}")
+    raise ApiError.invalid(key, f"{key} must be {_KINDS[kind]}, not {value!r:.40}")
 
 
 def _texts(parent: Mapping[str, Any], key: str) -> tuple[str, ...]:
     if not all(isinstance(one, str) for one in _field(parent, key, list) or ()):
-        raise Refusal.invalid(key, f"{key} must be a list of texts")
+        raise ApiError.invalid(key, f"{key} must be a list of texts")
     return tuple(parent.get(key) or ())

@@ -40,7 +40,7 @@ def test_wrong_arithmetic_fails_where_right_arithmetic_passes(self_test, monkeyp
         "reorder = lambda *_: None",
         "encode = lambda s, w, mel, *a, f=M.encode: f(s, w, 0 * mel, *a)",
     ):
-        faulty = f"from stapes.engines.step_model import StepModel as M; M.{fault}; {program}"
+        faulty = f"from stapes.engines.native.runner import NativeRunner as M; M.{fault}; {program}"
         monkeypatch.setattr(selftest, "_PROGRAM", faulty)
         assert self_test.run(NATIVE).error == "it runs, but its results are wrong"
 

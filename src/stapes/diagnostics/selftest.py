@@ -32,7 +32,7 @@ from stapes.util.stopwatch import Stopwatch
 
 TIMEOUT_S = 180
 
-_PROGRAM = "import sys; from stapes.engines.selftest import answer; answer(*sys.argv[1:])"
+_PROGRAM = "import sys; from stapes.diagnostics.selftest import answer; answer(*sys.argv[1:])"
 _MARK = "stapes-selftest:"
 _N_VOCAB = 1864  # the bytes, and Whisper's special tokens
 _TEXT, _POSITIONS = b"the stapes bone", 50

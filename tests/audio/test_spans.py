@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from stapes.audio import arrays, pieces, read_audio
+from stapes.audio import arrays, chunks, read_audio
 from stapes.errors import AudioError, StapesWarning
 from stapes.units import SAMPLE_RATE
 
@@ -11,7 +11,7 @@ from stapes.units import SAMPLE_RATE
 @pytest.mark.parametrize(("value", "dtype"), [(0.25, np.float32), (0.25, np.float64), (1 << 29, np.int32)])
 def test_the_rest_of_a_long_array_is_not_looked_through(monkeypatch, value, dtype):
     sizes = []
-    monkeypatch.setattr(arrays, "peak", lambda values: sizes.append(values.size) or pieces.peak(values))
+    monkeypatch.setattr(arrays, "peak", lambda values: sizes.append(values.size) or chunks.peak(values))
     hour = np.broadcast_to(dtype(value), 3600 * SAMPLE_RATE)
     assert read_audio(hour, start=1800, end=1801).tolist() == [0.25] * SAMPLE_RATE
     assert SAMPLE_RATE <= sum(sizes) < 2 * SAMPLE_RATE

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from stapes.audio.pieces import INT16_SCALE, LOUDEST, Chunk, chunk_length, peak, to_float
+from stapes.audio.chunks import INT16_SCALE, LOUDEST, Chunk, chunk_length, peak, to_float
 from stapes.errors import AudioError
 from stapes.util.notices import notify
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from stapes.audio.pieces import Chunk, Samples
+from stapes.audio.chunks import Chunk, Samples
 from stapes.units import SAMPLE_RATE
 
 OPPOSED_CORRELATION = -0.5

@@ -10,8 +10,8 @@ import numpy as np
 from av import AudioFifo, AudioFrame
 
 from stapes.audio import containers, mp3, wav
+from stapes.audio.chunks import MAX_RATE, MIN_RATE, Chunk, chunk_length, to_float
 from stapes.audio.demux import Demuxer
-from stapes.audio.pieces import MAX_RATE, MIN_RATE, Chunk, chunk_length, to_float
 from stapes.audio.source import ByteSource
 from stapes.audio.tracks import Media
 

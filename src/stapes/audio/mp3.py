@@ -10,7 +10,7 @@ PADDING_SAMPLES = 2304
 """At most this many of the counted samples are the encoder's delay and padding."""
 
 
-class Frame(NamedTuple):
+class FrameHeader(NamedTuple):
     rate: int
     samples: int
     least_bytes: int
@@ -45,11 +45,11 @@ def _first_frame_offset(source: ByteSource) -> int:
     return 10 + sum((byte & 127) << 7 * place for place, byte in enumerate(reversed(tag[6:])))
 
 
-def _parse(data: bytes) -> Frame | None:
+def _parse(data: bytes) -> FrameHeader | None:
     header = int.from_bytes(data[:4])
     version, layer, rate_index = header >> 19 & 3, header >> 17 & 3, header >> 10 & 3
     if header >> 21 != 0x7FF or layer != 1 or version == 1 or rate_index == 3:
         return None
     rate = (44100, 48000, 32000)[rate_index] >> {3: 0, 2: 1, 0: 2}[version]
     samples, kbps = (1152, MPEG1_KBPS) if version == 3 else (576, MPEG2_KBPS)
-    return Frame(rate, samples, samples * 125 * kbps[header >> 12 & 15] // rate)
+    return FrameHeader(rate, samples, samples * 125 * kbps[header >> 12 & 15] // rate)

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any, BinaryIO, Protocol, Self, TypeAlias, cast
 import numpy as np
 
 from stapes.audio import arrays, containers, source, wav
+from stapes.audio.chunks import LOUDEST, MAX_RATE, MIN_RATE, Chunk, Decoder, Samples, peak
 from stapes.audio.convert import convert
-from stapes.audio.pieces import LOUDEST, MAX_RATE, MIN_RATE, Chunk, Decoder, Samples, peak
 from stapes.errors import AudioError, OptionError
 from stapes.units import SAMPLE_RATE
 from stapes.util.notices import notify

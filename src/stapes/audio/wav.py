@@ -7,7 +7,7 @@ from typing import Literal, Protocol
 
 import numpy as np
 
-from stapes.audio.pieces import (
+from stapes.audio.chunks import (
     INT16_SCALE,
     LOUDEST,
     MAX_RATE,

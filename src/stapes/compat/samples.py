@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stapes.audio import Audio, read_audio
-from stapes.audio.pieces import Samples
+from stapes.audio.chunks import Samples
 from stapes.audio.recording import checked_rate, open_decoder, open_source
 from stapes.compat.errors import familiar_errors
 from stapes.errors import OptionError

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from stapes.api import Model
-from stapes.audio.pieces import Samples
+from stapes.audio.chunks import Samples
 from stapes.compat.arguments import Span
 from stapes.pipeline.stream import Stream
 from stapes.pipeline.windows import WindowCutter

@@ -10,7 +10,7 @@ import numpy as np
 from filelock import FileLock, Timeout
 
 from stapes.audio import read_audio
-from stapes.audio.pieces import to_int16
+from stapes.audio.chunks import to_int16
 from stapes.desktop.microphone import as_wav
 from stapes.errors import OptionError, OutputError
 from stapes.ops import Floats

@@ -8,7 +8,7 @@ from typing import IO, Self
 import numpy as np
 
 from stapes.audio import describe_audio, open_audio, read_audio
-from stapes.audio.pieces import Samples, to_float, to_int16
+from stapes.audio.chunks import Samples, to_float, to_int16
 from stapes.datasets.rows import Row
 from stapes.errors import AudioError
 from stapes.units import SAMPLE_RATE

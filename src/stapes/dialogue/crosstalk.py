@@ -8,7 +8,7 @@ from itertools import permutations
 
 import numpy as np
 
-from stapes.audio.pieces import Samples
+from stapes.audio.chunks import Samples
 from stapes.dialogue import spectra
 from stapes.dialogue.delay_estimation import DelayEstimator, phat
 from stapes.dialogue.echo import CANCELLED_BANDS, CANCELLED_BINS, EchoPath

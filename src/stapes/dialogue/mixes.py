@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from stapes.audio.pieces import Samples
+from stapes.audio.chunks import Samples
 from stapes.dialogue.spectra import HOP, Mask, Powers, band_powers, neighbours, stft
 
 _CHUNK = 640 * HOP  # about 20 s

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import cast
 
 from stapes.audio import Audio, audio_name
-from stapes.audio.pieces import Samples
+from stapes.audio.chunks import Samples
 from stapes.dialogue.crosstalk import CrosstalkCanceller
 from stapes.dialogue.speaker import SpeakerSegmenter
 from stapes.dialogue.tracks import SpeakerTracks

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from stapes.audio.pieces import Samples
+from stapes.audio.chunks import Samples
 
 Spectrum = NDArray[np.complex64]
 """(bins, frames)"""

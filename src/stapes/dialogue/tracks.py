@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from stapes.audio import Audio, Recording
+from stapes.audio.chunks import Samples
 from stapes.audio.parts import Parts
-from stapes.audio.pieces import Samples
 from stapes.audio.recording import MAX_BLOCK, BeyondEndError
 from stapes.dialogue.mixes import MixDetector
 from stapes.errors import AudioError

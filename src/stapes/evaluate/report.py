@@ -10,7 +10,7 @@ from pathlib import Path
 
 import av
 
-from stapes.audio.pieces import Samples, to_int16
+from stapes.audio.chunks import Samples, to_int16
 from stapes.datasets.samples import SampleReader
 from stapes.errors import AudioError
 from stapes.evaluate.evaluation import Evaluation, ScoredRow

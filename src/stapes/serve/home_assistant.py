@@ -19,7 +19,7 @@ from wyoming.info import AsrModel, AsrProgram, Attribution, Describe, Info
 from wyoming.ping import Ping, Pong
 
 import stapes
-from stapes.audio.pieces import MAX_RATE, MIN_RATE
+from stapes.audio.chunks import MAX_RATE, MIN_RATE
 from stapes.errors import CancelledError
 from stapes.serve.bodies import no_storage, read_timeout_s, too_large, too_slow
 from stapes.serve.errors import ApiError, log

@@ -31,14 +31,14 @@ class VoiceCues(NamedTuple):
     """The share with a pitch above the speaking range, as in a cry or a crow."""
 
 
-class _Frames(NamedTuple):
+class _FrameFeatures(NamedTuple):
     power: Floats
     loud: Mask
     gliding: Mask
     shrill: Mask
 
 
-def _analyse(samples: Floats, loud_range_db: float) -> _Frames:
+def _analyse(samples: Floats, loud_range_db: float) -> _FrameFeatures:
     padded = np.pad(samples, (0, max(0, _FRAME + (_PHONEME_FRAMES + 1) * _HOP - len(samples))))
     frames = np.lib.stride_tricks.sliding_window_view(padded, _FRAME)[::_HOP]
     shaped = (frames - frames.mean(axis=1, keepdims=True)) * np.hanning(_FRAME).astype(np.float32)
@@ -56,7 +56,7 @@ def _analyse(samples: Floats, loud_range_db: float) -> _Frames:
     spoken = pitched & (period >= _SHORTEST_SPOKEN_PERIOD)
     slide = np.abs(np.diff(np.log(period)))
     gliding = spoken[1:] & spoken[:-1] & (slide > 0.004) & (slide < 0.08)
-    return _Frames(power, loud, gliding, pitched & ~spoken)
+    return _FrameFeatures(power, loud, gliding, pitched & ~spoken)
 
 
 def voice_positions(samples: Floats) -> Mask:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from stapes.results import Segment
 from stapes.writers.atoms import Atom, split_segment
-from stapes.writers.layout import LEAST_CUE_MS, Layout
+from stapes.writers.layout import LEAST_CUE_MS, CueLayout
 from stapes.writers.limits import CueLimits
 
 # Unhurried reading, at about 17 letters or 7 Chinese characters a second.
@@ -43,7 +43,7 @@ class CueMaker:
         if not atoms:
             return []
         before = [self._timed(self._held, atoms[0].start_ms, True)] if self._held and not continues else []
-        cues = Layout(held + atoms, self._limits, len(self._label(segment.speaker))).cues()
+        cues = CueLayout(held + atoms, self._limits, len(self._label(segment.speaker))).cues()
         self._held, self._speaker = cues[-1], segment.speaker
         return before + [self._timed(lines, after[0][0].start_ms, True) for lines, after in pairwise(cues)]
 

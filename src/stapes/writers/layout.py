@@ -23,7 +23,7 @@ _Lines = tuple[float, tuple[int, ...]]
 """A cost, and the atom after the end of each line."""
 
 
-class Layout:
+class CueLayout:
     """Breaks atoms into cues and lines by dynamic programming, as Knuth and Plass break paragraphs.
 
     Indexes count atoms, and a range leaves out its end.

@@ -5,7 +5,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from stapes.audio import Audio
-from stapes.audio.pieces import Samples
+from stapes.audio.chunks import Samples
 from stapes.compat.samples import read_mono, read_stereo, with_length
 from stapes.compat.spans import WINDOW_FRAMES
 from stapes.units import SAMPLE_RATE

@@ -10,7 +10,7 @@ import numpy as np
 
 from stapes import results
 from stapes.api import Model
-from stapes.audio.pieces import Samples
+from stapes.audio.chunks import Samples
 from stapes.compat import arguments
 from stapes.compat.arguments import Span, warn_ignored
 from stapes.compat.faster_whisper.records import (

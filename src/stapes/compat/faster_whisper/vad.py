@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from stapes.audio.pieces import Samples
+from stapes.audio.chunks import Samples
 from stapes.compat.arguments import warn_ignored
 from stapes.compat.faster_whisper.records import VadOptions
 from stapes.compat.spans import WINDOW_SAMPLES

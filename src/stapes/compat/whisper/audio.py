@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stapes.audio import Audio
+from stapes.audio.chunks import Samples
 from stapes.audio.mel import log_mel
-from stapes.audio.pieces import Samples
 from stapes.compat import spans
 from stapes.compat.samples import read_mono, with_length
 from stapes.units import (

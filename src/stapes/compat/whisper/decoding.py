@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from stapes.api import Model
-from stapes.audio.pieces import Samples
+from stapes.audio.chunks import Samples
 from stapes.compat import arguments
 from stapes.compat.spans import WINDOW_SAMPLES
 from stapes.compat.whisper.base import WhisperBase

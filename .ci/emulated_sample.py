@@ -16,7 +16,7 @@ from tests.support.sample_text import SAMPLE_WORDS, words  # noqa: E402
 
 action, file = sys.argv[1], Path(sys.argv[2])
 if action == "save":
-    file.write_bytes(pickle.dumps(stapes.load("tiny")._scheduler.engine.padding))
+    file.write_bytes(pickle.dumps(stapes.load("tiny").scheduler.engine.padding))
 else:
     packing.load_padding = lambda *_: pickle.loads(file.read_bytes())
     model = stapes.load("tiny", threads=1)

@@ -18,6 +18,7 @@ from stapes.engines.native.engine import NativeConfig
 from stapes.engines.native.runner import NativeRunner
 from stapes.model.layout import lay_out
 from stapes.options import LoadOptions
+from stapes.util.generators import exhaust
 from stapes.util.stopwatch import Stopwatch
 
 POSITION = 50
@@ -34,8 +35,11 @@ def measure_speed_up(model: NativeRunner, work: Callable[[], object]) -> tuple[f
 def stages(model: NativeRunner) -> dict[str, Callable[[], object]]:
     dims = model.network.dims
     mel = np.random.default_rng(0).standard_normal((2 * dims.n_audio_ctx, dims.n_mels), np.float32)
-    encode = partial(model.encode, mel=mel, layout=lay_out(dims.n_audio_ctx, dims.n_audio_ctx))
+    layout = lay_out(dims.n_audio_ctx, dims.n_audio_ctx)
     rows = [(0, POSITION, slot // 5, slot) for slot in range(5 * model.windows)]
+
+    def encode(window: int) -> None:
+        exhaust(model.encode(window, mel, layout))
 
     def prepare() -> None:
         for window in range(model.windows):
@@ -63,9 +67,9 @@ def main() -> None:
         cells: dict[str, list[str]] = {}
         for count in args.counts:
             engine = NativeConfig.of(LoadOptions(threads=count)).load(source)(Stopwatch())
-            for stage, work in stages(engine.model).items():
+            for stage, work in stages(engine.runner).items():
                 rounds = 1 if stage == "encoder" else 9
-                measured = sorted(measure_speed_up(engine.model, work) for _ in range(rounds))
+                measured = sorted(measure_speed_up(engine.runner, work) for _ in range(rounds))
                 gain, barriers, tasks = measured[rounds // 2]
                 cells.setdefault(stage, []).append(f"{gain:.1f}x ({barriers}, {tasks / barriers:.0f})")
         for stage, row in cells.items():

@@ -49,7 +49,7 @@ def seconds_for(model: stapes.Model, windows: int, beam_size: int, tokens: int) 
     noise = np.random.default_rng(0).normal(0, 0.1, WINDOW_S * SAMPLE_RATE).astype(np.float32)
     options = {"language": "en", "beam_size": beam_size, "vad": "off", "timestamps": False, "temperature": 0}
     options |= dict.fromkeys(("compression_ratio_threshold", "logprob_threshold", "no_speech_threshold"))
-    endless = (-1, model.card.tokenizer.eot)
+    endless = (-1, model.spec.tokenizer.eot)
     started = time.perf_counter()
     results = [
         one.result() for one in model.stream_many([noise] * windows, suppress_tokens=endless, **options)

@@ -27,7 +27,7 @@ def ours(folder: Path, threads: int) -> Work:
         "vad": "off",
         "compression_ratio_threshold": None,
         "no_speech_threshold": None,
-        "suppress_tokens": [model.card.tokenizer.eot],
+        "suppress_tokens": [model.spec.tokenizer.eot],
     }
 
     def work(windows: list[np.ndarray]) -> list[int]:

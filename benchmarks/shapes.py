@@ -10,8 +10,8 @@ from common import note
 
 from stapes.checkpoints import StoredTensor, locate, read_checkpoint
 from stapes.checkpoints.formats import transformers as transformers_model
-from stapes.engines.gpu_memory import MODEL_SHAPES
 from stapes.model.dims import tensor_shapes
+from stapes.model.variants import VARIANTS
 
 
 class _Noise(StoredTensor):
@@ -29,7 +29,7 @@ def random_model(shape: str, vocabulary_of: str, cache: Path, tokens: int = 224)
     if not folder.exists():
         note(f"writing {folder}")
         lender = read_checkpoint(locate(vocabulary_of))
-        dims = dataclasses.replace(MODEL_SHAPES[shape], n_vocab=lender.dims.n_vocab, n_text_ctx=2 * tokens)
+        dims = dataclasses.replace(VARIANTS[shape].dims, n_vocab=lender.dims.n_vocab, n_text_ctx=2 * tokens)
         tensors = {name: _Noise(name, size, "f32", folder, 0) for name, size in tensor_shapes(dims).items()}
         settings = dataclasses.replace(lender.settings, alignment_heads=((dims.n_text_layer - 1, 0),))
         (draft := folder.with_suffix(".partial")).mkdir(parents=True, exist_ok=True)

@@ -90,7 +90,7 @@ def measure_row(
     return passed
 
 
-def measure_limits(args: argparse.Namespace, results: dict[str, Any], model: str) -> bool:
+def measure_roofline(args: argparse.Namespace, results: dict[str, Any], model: str) -> bool:
     command = [sys.executable, "-m", "stapes", "bench", "--model", model, "--json"]
     done = subprocess.run(command, stdout=subprocess.PIPE, check=False)
     if done.returncode:
@@ -143,7 +143,7 @@ def main() -> int:
         for name in rows:
             passed &= measure_row(args, results, name, model, engines[model], run)
         if LIMITS in args.rows and "stapes" in args.engines:
-            passed &= measure_limits(args, results, model)
+            passed &= measure_roofline(args, results, model)
     print(markdown(results))
     return 0 if passed else 1
 

@@ -40,7 +40,7 @@ class Setting:
         self.model, self.base, self.reader = model, read_checkpoint(locate(model)), SampleReader()
         self.spec = ModelSpec.of(self.base)
         self.builder = ExampleBuilder(self.spec, self.reader, Augmenter(Augmentation(), [], self.reader))
-        self.engine = stapes.load(model, threads=threads)._scheduler.engine
+        self.engine = stapes.load(model, threads=threads).scheduler.engine
         self.owners, self.dtype = self.engine.padding.owners, choose_dtype("auto", CPU)
 
 

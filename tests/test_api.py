@@ -31,7 +31,7 @@ def idle(model):
     for thread in threading.enumerate():
         if thread.name == "stapes scheduler":
             thread.join(60)
-    return not model._scheduler.engine._slots and not model._scheduler._waiting
+    return not model.scheduler.engine._slots and not model._scheduler._waiting
 
 
 def test_a_wrong_keyword_is_named_with_the_nearest_right_one(model, samples):
@@ -102,7 +102,7 @@ def test_a_failing_iterable_fails_in_its_turn(model, sample):
 
 
 def test_dropping_a_stream_stops_the_work(model, spaced, monkeypatch):
-    engine, encoded = model._scheduler.engine, []
+    engine, encoded = model.scheduler.engine, []
     encode = engine.encode
     monkeypatch.setattr(engine, "encode", lambda *a, **k: encoded.append(1) or encode(*a, **k))
     for _ in model.stream(np.tile(spaced, 30), language="en", beam_size=1, vad="off"):
@@ -126,14 +126,14 @@ def test_cancelling(model, spaced, samples):
 
 def test_a_failed_step_reaches_the_caller_and_the_model_goes_on(model, samples, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(model._scheduler.engine.model, "step", lambda rows: 1 / 0)
+        patch.setattr(model.scheduler.engine.runner, "step", lambda rows: 1 / 0)
         with pytest.raises(ZeroDivisionError):
             model.transcribe(samples)
     assert words(model.transcribe(samples).text) == SAMPLE_WORDS
 
 
 def test_suppressed_tokens_are_never_written(model, samples):
-    bone = model._scheduler.engine.card.tokenizer.encode(" bone")
+    bone = model.spec.tokenizer.encode(" bone")
     assert " bone " not in model.transcribe(samples, suppress_tokens=[-1, *bone]).text
 
 

@@ -20,7 +20,7 @@ from stapes.errors import (
 )
 
 if TYPE_CHECKING:
-    from stapes.api import Model, load
+    from stapes.api import Clip, Model, load
     from stapes.conversion.convert import convert
     from stapes.live import Event, Live
     from stapes.options import Options
@@ -33,6 +33,7 @@ __version__ = "0.1.0"
 __all__ = [
     "AudioError",
     "CancelledError",
+    "Clip",
     "Event",
     "Live",
     "Model",
@@ -55,6 +56,7 @@ __all__ = [
 
 # Imported on first use, so that `import stapes` and `stapes --help` load nothing heavy.
 _HOMES = {
+    "Clip": "api",
     "Model": "api",
     "load": "api",
     "convert": "conversion.convert",

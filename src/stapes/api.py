@@ -2,15 +2,15 @@
 
 import os
 import threading
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeAlias, TypeVar, cast
 
-from stapes.audio import Audio
+from stapes.audio import Audio, audio_name
 from stapes.devices.placement import place_model
 from stapes.engines import ModelSpec
-from stapes.errors import AudioError, OptionError
+from stapes.errors import OptionError
 from stapes.options import (
     DEFAULT_MODEL,
     EngineChoice,
@@ -18,14 +18,18 @@ from stapes.options import (
     LoadOptions,
     Options,
     Precision,
+    check_keywords,
     from_keywords,
 )
-from stapes.pipeline.scheduler import Scheduler
-from stapes.pipeline.sources import MonoSource, ReadAhead, RequestContext, WindowSource
+from stapes.pipeline.checks import Checks
+from stapes.pipeline.context import RequestContext
+from stapes.pipeline.read_ahead import ReadAhead
+from stapes.pipeline.scheduler import Scheduler, Task
+from stapes.pipeline.sources import MonoSource, RefusedSource, WindowSource
 from stapes.pipeline.stream import Stream
-from stapes.pipeline.whisper.fallback import prompt_room
+from stapes.pipeline.whisper.language_id import LanguageDetector
+from stapes.pipeline.whisper.setup import WhisperSetup, check_languages
 from stapes.results import Progress, Result
-from stapes.search.glossary import Glossary
 from stapes.units import SAMPLE_RATE
 from stapes.util.notices import notify
 from stapes.util.stopwatch import Stopwatch
@@ -42,12 +46,26 @@ _Recordings: TypeAlias = Audio | Sequence[Audio]
 
 
 @dataclass(frozen=True, kw_only=True)
-class _CallOptions(Options):
-    """The options, and what only a program can give."""
+class _ClipOptions(Options):
+    """What may differ between the recordings of one call."""
 
     sample_rate: int = SAMPLE_RATE
+
+
+@dataclass(frozen=True, kw_only=True)
+class _CallOptions(_ClipOptions):
+    """Those, and the ways in which a program follows a whole call."""
+
     progress: Callable[[Progress], None] | None = None
     cancel: threading.Event | None = None
+
+
+class Clip:
+    """A recording for `Model.stream_many`, with a span or other options that override the call's."""
+
+    def __init__(self, audio: _Recordings, **options: Any) -> None:
+        check_keywords(_ClipOptions, options)
+        self.audio, self.options = audio, options
 
 
 def _keywords_of(
@@ -77,34 +95,44 @@ class Model:
     """A loaded model, from `load`. Any number of threads may use it at once, and share its batches."""
 
     def __init__(self, model: str | os.PathLike[str], options: LoadOptions) -> None:
-        choice = place_model(model, options)
-        self._source, plan = choice.source, choice.config
+        placement = place_model(model, options)
+        self._source, config = placement.source, placement.config
         self.name: str = self._source.name
-        self.engine: EngineName = plan.engine
-        self.device: str = plan.device
-        self.placement: str = str(choice)
+        self.engine: EngineName = config.engine
+        self.device: str = config.device
+        self.placement: str = str(placement)
         """Where and how it runs, in one line."""
-        self.kernels: str | None = choice.kernels
+        self.kernels: str | None = placement.kernels
         """Not public: it is for our own reports."""
-        self.precision: Precision = plan.precision
-        self.threads: int = plan.threads
-        self._make_engine = choice.loaded
+        self.precision: Precision = config.precision
+        self.threads: int = config.threads
+        self.checks = Checks()
+        """Not public: a benchmark switches a check off here to measure it."""
+        self._make_engine = placement.loaded
         self._start()
 
     def _start(self) -> None:
         self._stopwatch = Stopwatch()
-        self._scheduler = Scheduler(self._make_engine(self._stopwatch))
+        self._engine = self._make_engine(self._stopwatch)
+        self._scheduler = Scheduler(self._engine)
         self._process = os.getpid()
 
     @property
-    def card(self) -> ModelSpec:
-        """Its shape and its vocabulary. Not public: it is for our own front ends."""
-        return self._scheduler.engine.card
+    def scheduler(self) -> Scheduler:
+        """The owner of the engine in this process. Not public."""
+        if self._process != os.getpid():  # forked, perhaps in the middle of a step
+            self._start()
+        return self._scheduler
+
+    @property
+    def spec(self) -> ModelSpec:
+        """Its shape, vocabulary and variant. Not public: it is for our own front ends."""
+        return self._engine.spec
 
     @property
     def languages(self) -> tuple[str, ...]:
         """The codes of the languages that this model knows."""
-        return self.card.tokenizer.languages
+        return self.spec.tokenizer.languages
 
     @property
     def stage_seconds(self) -> dict[str, float]:
@@ -125,25 +153,27 @@ class Model:
 
     @_keywords_of(_CallOptions)
     def stream_many(
-        self, audio: Iterable[_Recordings], options: _CallOptions
+        self, audio: Iterable[_Recordings | Clip], options: _CallOptions
     ) -> Generator[Stream, None, None]:
-        """A stream for each recording, in order. Later ones are read ahead, to fill the batches."""
-        if isinstance(audio, str | bytes | os.PathLike):
+        """Yield a stream for each recording or `Clip`, in order. Later ones are read ahead."""
+        if isinstance(audio, str | bytes | os.PathLike | Clip):
             raise OptionError("stream_many takes several recordings; use stream for one")
         return self._streams(audio, options)
 
     @_keywords_of(_CallOptions)
     def detect_language(self, audio: Audio, options: _CallOptions) -> dict[str, float]:
-        """Each language's probability in the first 30 s of speech, the likeliest first. Empty if silent."""
-        from stapes.pipeline.detection import language_odds
-
-        return language_odds(audio, self._order(options))
+        """Return each language's probability in the first 30 s of speech, the likeliest first, if any."""
+        context = self._context(options)
+        if (window := MonoSource(audio, context).first_window()) is None:
+            return {}
+        (probs,) = self.run_tasks([Task(LanguageDetector(context.setup), window)])
+        return probs
 
     def listen(self, **options: Any) -> "Live":
         """Transcribe audio as it arrives: feed samples, receive events. The keywords are `transcribe`'s."""
         from stapes.live import Live
 
-        return Live(self._order(from_keywords(_CallOptions, options)))
+        return Live(self._context(from_keywords(_CallOptions, options)))
 
     def align(self, audio: Audio, text: str, **options: Any) -> Result:
         """Time a script: a segment with words for each of its lines. The keywords are `transcribe`'s."""
@@ -156,20 +186,7 @@ class Model:
                 "align times the words of one track: it cannot do dialogue, or without word times"
             )
         stream = self.stream(audio, word_timestamps=True, **options)
-        heard = stream.result()
-        if not heard.segments:
-            raise AudioError(f"{stream.name}: no speech was heard, so the script cannot be timed")
-        segments = time_script(lines, heard.segments, self.card.tokenizer.encode)
-        if len(unheard := [one for one in segments if one.doubtful]) == len(segments):
-            raise AudioError(
-                f"{stream.name}: the script is not what is said there, which begins {heard.text[:60]!r}"
-            )
-        if unheard:
-            notify(
-                f"{stream.name}: {len(unheard)} of the script's {len(segments)} lines were not heard, "
-                f"and their times are guesses; the first is {unheard[0].text.strip()[:60]!r}"
-            )
-        return replace(heard, segments=tuple(segments))
+        return time_script(lines, stream.result(), stream.name, self.spec.tokenizer.encode)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as one GGUF file that `load` takes, with its weights as they were in the source."""
@@ -177,62 +194,61 @@ class Model:
 
         write_model(self._source, Path(path), "gguf", "lossless")
 
-    def _order(self, options: _CallOptions) -> RequestContext:
-        if self._process != os.getpid():  # forked, perhaps in the middle of a step
-            self._start()
-        scheduler = self._scheduler
-        self._check(options)
-        terms = [term.strip() for term in options.glossary if term.strip()]
-        glossary = Glossary(terms, self.card.tokenizer) if terms else None
-        return RequestContext(
-            scheduler, self._stopwatch, options, self._prompt_tokens(options), glossary, options.sample_rate
-        )
+    def check_options(self, **options: Any) -> None:
+        """Raise or warn as `transcribe` would for these keywords, and start no work. Not public."""
+        self._context(from_keywords(_CallOptions, options))
 
-    def _streams(self, audios: Iterable[_Recordings], options: _CallOptions) -> Generator[Stream, None, None]:
-        order = self._order(options)
-        read_ahead = ReadAhead(_readings(iter(audios), order), order)
+    def run_tasks(self, tasks: Iterable[Task[_Output]]) -> Generator[_Output, None, None]:
+        """Yield the results of tasks that bring their own window decoders, in order. Not public."""
+        return self.scheduler.run(tasks)
+
+    def _context(self, options: _ClipOptions, like: WhisperSetup | None = None) -> RequestContext:
+        """Check the options. `like` is the call's setup, whose work and warnings a clip does not repeat."""
+        scheduler = self.scheduler
+        try:
+            self._engine.check(options)
+            check_languages(self.spec, options)
+        except OptionError as error:
+            raise OptionError(f"{self.name}: {error}") from None
+        check_detector(options)
+        translates = options.task == "translate" and not (like and like.options.task == "translate")
+        if translates and not self.spec.variant.translates:
+            message = "turbo and distilled models were not trained to translate; large-v3 and medium were"
+            notify(f"{self.name}: {message}")
+        setup = WhisperSetup.of(self.spec, options, self.checks, like)
+        return RequestContext(scheduler, self._stopwatch, setup, options.sample_rate)
+
+    def _streams(
+        self, items: Iterable[_Recordings | Clip], options: _CallOptions
+    ) -> Generator[Stream, None, None]:
+        context = self._context(options)
+
+        def source_of(item: _Recordings | Clip) -> WindowSource:
+            if not isinstance(item, Clip):
+                return _source(item, context)
+            try:
+                return _source(item.audio, self._context(replace(options, **item.options), context.setup))
+            except OptionError as error:
+                return RefusedSource(audio_name(cast(Audio, item.audio)), context, error)
+
+        read_ahead = ReadAhead(map(source_of, items), self._engine.capacity)
 
         def streams() -> Generator[Stream, None, None]:
             try:
-                while (reading := read_ahead.next_reading()) is not None:
-                    yield Stream(reading, read_ahead, order.scheduler, options.progress, options.cancel)
+                while (source := read_ahead.next_source()) is not None:
+                    yield Stream(source, read_ahead, context.scheduler, options.progress, options.cancel)
             finally:
                 read_ahead.cancel()
 
         return streams()
 
-    def _check(self, options: Options) -> None:
-        dims, tokenizer, _ = self.card
-        try:
-            self._scheduler.engine.check(options)
-            for language in options.languages:
-                tokenizer.language_token(language)
-            if options.task == "translate" and not tokenizer.multilingual:
-                raise OptionError("this model knows only English, and cannot translate")
-        except OptionError as error:
-            raise OptionError(f"{self.name}: {error}") from None
-        check_detector(options)
-        if options.task == "translate" and dims.n_text_layer < dims.n_audio_layer:
-            message = "turbo and distilled models were not trained to translate; large-v3 and medium were"
-            notify(f"{self.name}: {message}")
 
-    def _prompt_tokens(self, options: Options) -> list[int]:
-        if not options.prompt or not options.prompt.strip():
-            return []
-        dims, tokenizer, _ = self.card
-        tokens, room = tokenizer.encode(" " + options.prompt.strip()), prompt_room(dims.n_text_ctx)
-        if len(tokens) > room:
-            message = f"the prompt has {len(tokens)} tokens, and the model sees only the last {room}"
-            notify(message)
-        return tokens[-room:]
-
-
-def _readings(audios: Iterator[_Recordings], order: RequestContext) -> Iterator[WindowSource]:
-    if order.options.dialogue:
+def _source(audio: _Recordings, context: RequestContext) -> WindowSource:
+    if context.options.dialogue:
         from stapes.dialogue.source import DialogueSource
 
-        return (DialogueSource(audio, order) for audio in audios)
-    return (MonoSource(cast(Audio, audio), order) for audio in audios)  # opening refuses a list
+        return DialogueSource(audio, context)
+    return MonoSource(cast(Audio, audio), context)  # opening refuses a list
 
 
 def load(

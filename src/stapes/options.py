@@ -221,7 +221,12 @@ class Options:
 
 
 def from_keywords(declaration: type[_Declared], keywords: Mapping[str, Any]) -> _Declared:
-    """Python's own complaint about a wrong keyword would name a class that the caller has never seen."""
+    check_keywords(declaration, keywords)
+    return declaration(**keywords)
+
+
+def check_keywords(declaration: "type[DataclassInstance]", keywords: Mapping[str, Any]) -> None:
+    """Raise TypeError for an unknown keyword. Python's own would name a class that the caller never saw."""
     names = [one.name for one in fields(declaration)]
     if unknown := [keyword for keyword in keywords if keyword not in names]:
         from difflib import get_close_matches
@@ -229,7 +234,6 @@ def from_keywords(declaration: type[_Declared], keywords: Mapping[str, Any]) -> 
         near = get_close_matches(unknown[0], names, n=1)
         advice = f"did you mean {near[0]!r}?" if near else f"there are {', '.join(names)}"
         raise TypeError(f"unknown option {unknown[0]!r}; {advice}")
-    return declaration(**keywords)
 
 
 def _check_type(name: str, value: object, kind: type, wanted: str) -> None:

@@ -29,7 +29,7 @@ class Segment:
     doubtful: bool = False
     """No attempt gave text that passed the thresholds, and this is the best of them."""
     language: str | None = None
-    """Whisper's code for the language that it was heard in."""
+    """Whisper's code for the language that it was decoded in."""
     speaker: str | None = None
     """With `dialogue`."""
     words: tuple[Word, ...] | None = None
@@ -42,12 +42,14 @@ class Result:
 
     segments: tuple[Segment, ...]
     language: str | None
-    """Whisper's code for the spoken language; None if none was given and there was nothing to hear."""
+    """Whisper's code for the spoken language; None if none was given and there was no speech."""
     language_probability: float | None
     """None unless the language was detected."""
     duration: float
     speakers: tuple[str, ...] = ()
     """With `dialogue`: everyone's name, in the order of their channels, tracks or files."""
+    warnings: tuple[str, ...] = ()
+    """What was noticed about the recording, such as damage. Each is also a `StapesWarning`."""
 
     @property
     def text(self) -> str:

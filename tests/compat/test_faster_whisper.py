@@ -157,7 +157,7 @@ def test_multilingual_detects_the_language_of_each_part(adapter, sample):
 def test_arguments_reach_the_library_under_its_names(adapter, samples, monkeypatch):
     seen = {}
     monkeypatch.setattr(adapter._model, "stream_many", lambda _, **options: seen.update(options))
-    prompt = iter(adapter._model.card.tokenizer.encode(" Dear Ann,"))
+    prompt = iter(adapter._model.spec.tokenizer.encode(" Dear Ann,"))
     adapter.transcribe(
         samples,
         "fr",

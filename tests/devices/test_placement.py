@@ -16,9 +16,10 @@ from stapes.devices.candidates import Candidate
 from stapes.devices.request import ModelRequest
 from stapes.diagnostics import throughput
 from stapes.engines.config import DeviceConfig
-from stapes.engines.gpu_memory import MODEL_SHAPES, too_little_memory, windows_that_fit
+from stapes.engines.gpu_memory import too_little_memory, windows_that_fit
 from stapes.engines.native.engine import NativeConfig
 from stapes.hardware import Gpu, amd, vulkan
+from stapes.model.variants import VARIANTS
 from stapes.options import LoadOptions
 from tests.support.fake_hardware import GB, IRIS, RADEON, RTX, WINDOWS_LAPTOP
 
@@ -51,7 +52,7 @@ def machine(monkeypatch, tmp_path):
         monkeypatch.setattr(installed, "runtime_builds", list)
         monkeypatch.setattr(probe, "_PROBES", dict.fromkeys(probe._PROBES, attempt))
         monkeypatch.setattr(request, "import_module", lambda name: SimpleNamespace(load=load))
-        monkeypatch.setattr(ModelRequest, "dims", MODEL_SHAPES[model])
+        monkeypatch.setattr(ModelRequest, "dims", VARIANTS[model].dims)
         return configs
 
     return describe
@@ -210,7 +211,7 @@ def test_another_build_of_onnx_runtime_is_removed_first(monkeypatch):
 
 
 def test_the_batch_follows_free_memory_and_the_refusal_names_what_fits():
-    large = MODEL_SHAPES["large-v3"]
+    large = VARIANTS["large-v3"].dims
     configs = [DeviceConfig("onnx", "cuda", 0, "f32", 1, size * GB) for size in (6, 12, 24)]
     counts = [windows_that_fit(large, config) for config in configs]
     assert 0 == counts[0] < counts[1] < counts[2]
@@ -243,10 +244,10 @@ def test_an_integrated_gpu_is_taken_only_if_asked_for_or_measured_faster(machine
 
 
 def test_a_larger_models_measurement_says_nothing_of_a_smaller_one():
-    size = bench_cache.count_parameters(MODEL_SHAPES["small"])
+    size = bench_cache.count_parameters(VARIANTS["small"].dims)
     known = [bench_cache.Measurement("", "", "onnx", "webgpu", size, 1.5)]
     found = [
-        bench_cache.speedup(known, "onnx", "webgpu", MODEL_SHAPES[one]) for one in ("base", "small", "turbo")
+        bench_cache.speedup(known, "onnx", "webgpu", VARIANTS[one].dims) for one in ("base", "small", "turbo")
     ]
     assert found == [0, 1.5, 1.5]
 

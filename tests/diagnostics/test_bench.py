@@ -3,12 +3,12 @@ import json
 import pytest
 
 from stapes.cli import main
-from stapes.diagnostics.roofline import Limits, Stage
+from stapes.diagnostics.roofline import Roofline, Stage
 from tests.support.random_models import make_checkpoint
 
 
 def test_a_stage_is_held_against_the_limit_that_binds_it():
-    limits = Limits(operations_per_s=100, bytes_per_s=10)
+    limits = Roofline(operations_per_s=100, bytes_per_s=10)
     assert limits.share(Stage("", 2, operations=100, traffic_bytes=5)) == ("arithmetic", 0.5)
     assert limits.share(Stage("", 4, operations=100, traffic_bytes=30)) == ("memory", 0.75)
 

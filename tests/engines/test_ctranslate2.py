@@ -30,7 +30,7 @@ def decode(samples):
     engines = [choice.loaded(Stopwatch()) for choice in choices]
 
     def outcomes(engine, requests):
-        tokenizer, ended = engine.card.tokenizer, {}
+        tokenizer, ended = engine.spec.tokenizer, {}
         for text, options in requests:
             slot = engine.admit(options)
             engine.encode(slot, samples, thin=False, between_layers=lambda: None)

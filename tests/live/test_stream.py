@@ -40,7 +40,7 @@ def of_kind(kind, events):
 @pytest.fixture
 def held(model, monkeypatch):
     """The model encodes nothing until this is set."""
-    engine, free = model._scheduler.engine, threading.Event()
+    engine, free = model.scheduler.engine, threading.Event()
     encode = engine.encode
     monkeypatch.setattr(engine, "encode", lambda *given, **named: free.wait() and encode(*given, **named))
     yield free
@@ -148,7 +148,7 @@ def test_closing_keeps_the_committed_words_and_ends_the_events(model, samples):
 
 def test_a_failure_reaches_the_reader_and_the_model_goes_on(model, samples, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(model._scheduler.engine, "advance", lambda: 1 / 0)
+        patch.setattr(model.scheduler.engine, "advance", lambda: 1 / 0)
         live = model.listen(language="en")
         live.feed(samples)
         with pytest.raises(ZeroDivisionError):

@@ -32,9 +32,9 @@ def their_mel(samples, n_mels):
 
 def heard(model, samples, window=0, thin=False):
     """The step model, with the samples in that window."""
-    engine = model._scheduler.engine
+    engine = model.scheduler.engine
     engine.encode(window, samples, thin=thin, between_layers=lambda: None)
-    return engine.model
+    return engine.runner
 
 
 @pytest.fixture(scope="module", params=SHAPES)
@@ -102,17 +102,19 @@ def test_logits_are_the_same_alone_and_in_a_batch_on_any_threads(samples, precis
 
 @pytest.mark.parametrize("stem", [4, 300, 1450, 1487])
 def test_stored_padding_stands_for_the_rest_of_the_window(stem):
-    layout = lay_out(stem, 1500, stapes.load("tiny")._scheduler.engine.padding)
+    layout = lay_out(stem, 1500, stapes.load("tiny").scheduler.engine.padding)
     assert np.exp(layout.bias).sum() == pytest.approx(1500)
     assert len(layout.bias) == len(layout.positions) + len(layout.padding[0]) < stem + 160
     assert layout.positions[:stem].tolist() == list(range(stem))
 
 
 def test_thinning_barely_moves_the_encoding(samples):
-    engine, clip = stapes.load("tiny", precision="f32")._scheduler.engine, samples[:50_000]
+    engine, clip = stapes.load("tiny", precision="f32").scheduler.engine, samples[:50_000]
     stem = stem_length(len(clip), 1500)
     exact, thinned = (
-        engine.model.network.encode(log_mel(clip, 80, 2 * stem)[None], lay_out(stem, 1500, padding))[0, :stem]
+        engine.runner.network.encode(log_mel(clip, 80, 2 * stem)[None], lay_out(stem, 1500, padding))[
+            0, :stem
+        ]
         for padding in (None, engine.padding)
     )
     assert np.linalg.norm(thinned - exact) < 0.1 * np.linalg.norm(exact)

@@ -136,7 +136,7 @@ def test_if_all_are_doubtful_the_likeliest_without_a_loop_wins(card, said):
     (segment,) = script.play(said(" la" * 50), said(" Fair", logprob=-1.1), said(" Wild", logprob=-3))
     assert segment.text == " Fair"
     assert script.encoded == [(10, False)]
-    assert not any(attempt.hopeless for attempt in script.attempts)
+    assert not any(attempt.should_stop for attempt in script.attempts)
 
 
 def test_silence_gives_no_text_and_does_not_set_the_language(card, said):

@@ -75,7 +75,7 @@ def test_a_sentence_that_is_really_repeated_is_no_loop(model, samples):
 def test_speech_that_got_no_text_is_decoded_again(model, speech, monkeypatch, left_out):
     rows = [row for row in speech("librispeech") if 4 < row["duration"] < 7][::25][:3]
     clips = [read_audio(row["audio"]) for row in rows]
-    tokenizer, land = model._scheduler.engine.card.tokenizer, SearchEngine._land
+    tokenizer, land = model.spec.tokenizer, SearchEngine._land
     sentences = [model.transcribe(clip, language="en").text for clip in clips]
     kept = [*sentences[: left_out.start], *sentences[left_out.stop :]]
     end = tokenizer.timestamp_begin + sum(map(len, clips)) // 320

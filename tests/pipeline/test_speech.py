@@ -167,7 +167,7 @@ def test_warping_finds_the_best_of_all_paths():
 def test_heads_that_follow_the_speech_are_found(model, named):
     following = np.repeat(np.eye(10, dtype=np.float32), 30, axis=1) / 30
     idle = np.full_like(following, 1 / 300)
-    dims = model._scheduler.engine.card.dims
+    dims = model.spec.dims
     spans = align_tokens(lambda head: following if head == (3, 1) else idle, named, dims)
     assert spans == list(pairwise(range(0, 301, 30)))
 

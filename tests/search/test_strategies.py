@@ -12,7 +12,7 @@ from stapes.checkpoints import locate, read_checkpoint
 from stapes.errors import ModelError
 from stapes.ops.numpy_ops import NumpyOps
 from stapes.options import Options
-from stapes.search.rules import LogitFilters
+from stapes.search.logit_filters import LogitFilters
 from stapes.search.strategies import BeamSearch, Sampling, StepCandidates
 
 EOT, TIME, VOCABULARY = 50257, 50364, 51865

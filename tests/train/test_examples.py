@@ -13,7 +13,7 @@ from stapes.engines import ModelSpec
 from stapes.errors import OptionError
 from stapes.options import Options
 from stapes.results import Segment
-from stapes.search.rules import LogitFilters
+from stapes.search.logit_filters import LogitFilters
 from stapes.train import dataset, style
 from stapes.train.augment import Augmenter, find_noises
 from stapes.train.batches import BatchSampler

@@ -128,7 +128,7 @@ def test_a_thinned_batch_is_what_the_engine_will_run(clips, tmp_path):
     tiny = read_checkpoint(locate("tiny"))
     parameters = stirred(tiny)
     write_weights(tiny, "tiny", {k: v.detach() for k, v in parameters.trained.items()}, tmp_path)
-    engine = stapes.load(tmp_path, precision="f32")._scheduler.engine
+    engine = stapes.load(tmp_path, precision="f32").scheduler.engine
     tokens = np.array([50258, 50259, 50359, 50363, 2425, 11], np.int32)
     spans = np.stack([tokens, tokens + 1], axis=1)
     examples, wanted = [], 0
@@ -136,7 +136,7 @@ def test_a_thinned_batch_is_what_the_engine_will_run(clips, tmp_path):
         samples = np.resize(clip, 320 * (len(clip) // 320 // 32 * 32 + 16))  # rounding adds no position
         examples.append(Example(window_mel(samples, tiny.dims), tokens, spans))
         engine.encode(0, samples, thin=True, between_layers=lambda: None)
-        logits = torch.tensor(engine.model.prefill(0, 0, tokens.tolist(), range(len(tokens))))
+        logits = torch.tensor(engine.runner.prefill(0, 0, tokens.tolist(), range(len(tokens))))
         wanted += torch.nn.functional.cross_entropy(
             logits, torch.tensor(tokens).long(), reduction="sum"
         ).item()

@@ -66,7 +66,7 @@ def temperatures(temperature: Any) -> list[float]:
 def prompt_text(model: Model, prompt: str | Iterable[int] | None) -> str:
     if prompt is None or isinstance(prompt, str):
         return (prompt or "").strip()
-    return model.card.tokenizer.decode(prompt).strip()
+    return model.spec.tokenizer.decode(prompt).strip()
 
 
 def numbers(name: str, value: str | Iterable[float] | None) -> list[float]:

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING
 from stapes.datasets.joining import MAX_GAP_S, SourcedCue, join_cues, pause_between
 from stapes.datasets.rows import MAX_ROW_S, Cue, Row, misfit
 from stapes.errors import AudioError, StapesWarning
-from stapes.pipeline.whisper.words import SENTENCE_ENDS
 from stapes.results import Progress
 from stapes.util.notices import notify
+from stapes.util.scripts import SENTENCE_ENDS
 
 if TYPE_CHECKING:
     from stapes.api import Model

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from stapes.datasets.rows import MAX_ROW_S, Cue, Row, can_be_said
 from stapes.datasets.subtitles import join_texts
-from stapes.pipeline.whisper.words import SENTENCE_ENDS
+from stapes.util.scripts import SENTENCE_ENDS
 
 MAX_GAP_S = 2.0
 """A longer gap may hold speech that nobody wrote down, so no row reaches across one."""

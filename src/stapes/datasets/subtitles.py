@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from stapes.datasets.rows import Cue, parse_seconds
-from stapes.pipeline.whisper.words import is_unspaced
+from stapes.util.scripts import is_unspaced
 from stapes.writers.subtitle_reader import shown_cues
 
 # Words in round brackets may be spoken, unless they are a line of their own or in capitals.

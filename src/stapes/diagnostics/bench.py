@@ -47,7 +47,7 @@ def _compare(name: str, native: LoadOptions, others: list[LoadOptions], named: b
             "device": config.device,
             "gpu": placement.gpu and placement.gpu.name,
             "precision": config.precision,
-            "parameters": bench_cache.count_parameters(engine.card.dims),
+            "parameters": bench_cache.count_parameters(engine.spec.dims),
             "times_real_time": round(WINDOW_S / throughput.seconds_per_window(engine), 2),
         }
 
@@ -76,14 +76,14 @@ def _measure_stages(name: str, options: LoadOptions) -> dict[str, Any]:
     config = NativeConfig.of(options)
     if config.kernels == NUMPY:
         raise OptionError("bench measures the compiled kernels, and this run is on NumPy")
-    from stapes.diagnostics.roofline import Limits, measure_limits, measure_stages
+    from stapes.diagnostics.roofline import Limits, measure_roofline, measure_stages
     from stapes.ops.native import NativeOps
 
     engine = config.load(locate(name, options.adapter))(Stopwatch())
-    before = measure_limits(NativeOps(*config), _ROUNDS)
+    before = measure_roofline(NativeOps(*config), _ROUNDS)
     stages = measure_stages(engine, _ROUNDS)
     # A shared machine has slow moments, which are not its limits.
-    limits = Limits(*map(max, before, measure_limits(NativeOps(*config), _ROUNDS)))
+    limits = Limits(*map(max, before, measure_roofline(NativeOps(*config), _ROUNDS)))
     return {
         "model": name,
         **config._asdict(),

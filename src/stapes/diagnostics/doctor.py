@@ -11,13 +11,14 @@ from stapes import hardware
 from stapes.devices import installed, probe
 from stapes.devices.candidates import PREFERENCE, Candidate, candidates_for, easiest_to_install
 from stapes.devices.gpu_placement import worth_trying
-from stapes.diagnostics.selftest import SelfTest, Verdict
+from stapes.diagnostics.selftest import SelfTest, SelfTestResult
 from stapes.engines.config import DeviceConfig
-from stapes.engines.gpu_memory import MODEL_SHAPES, windows_that_fit
+from stapes.engines.gpu_memory import windows_that_fit
 from stapes.engines.onnx.providers import PROVIDERS
 from stapes.errors import OptionError
 from stapes.hardware import Gpu, amd
 from stapes.hardware.processor import cpu_features, cpu_name
+from stapes.model.variants import VARIANTS
 from stapes.ops.machine import NUMPY, choose_kernel_set, kernel_sets, usable_cores
 from stapes.options import DEFAULT_MODEL, EngineName, LoadOptions
 
@@ -87,7 +88,7 @@ def _describe_gpu(place: int, gpu: Gpu) -> dict[str, Any]:
     return facts
 
 
-def _describe_candidate(candidate: Candidate, verdict: Verdict | None) -> dict[str, Any]:
+def _describe_candidate(candidate: Candidate, verdict: SelfTestResult | None) -> dict[str, Any]:
     return {
         "engine": candidate.engine,
         "device": candidate.device,
@@ -101,10 +102,10 @@ def _describe_candidate(candidate: Candidate, verdict: Verdict | None) -> dict[s
 
 
 def _recommend(
-    gpus: list[Gpu], cpu: dict[str, Any], working: dict[Candidate, Verdict]
+    gpus: list[Gpu], cpu: dict[str, Any], working: dict[Candidate, SelfTestResult]
 ) -> dict[str, Any] | None:
     """Return what `auto` would take, with the best model for it."""
-    on_gpu = worth_trying(gpus, LoadOptions(), lambda: MODEL_SHAPES[_GPU_MODELS[0]])
+    on_gpu = worth_trying(gpus, LoadOptions(), lambda: VARIANTS[_GPU_MODELS[0]].dims)
     on_cpu = [candidate for candidate in working if candidate.backend == "cpu"]
     on_cpu.sort(key=lambda candidate: candidate.engine == "native" and cpu["kernels"] == NUMPY)
     for candidate in [*(one for one in on_gpu if one in working), *on_cpu]:
@@ -113,7 +114,7 @@ def _recommend(
             config = DeviceConfig(
                 candidate.engine, candidate.backend, candidate.number, precision, 1, candidate.gpu.free_bytes
             )
-            model = next((one for one in _GPU_MODELS if windows_that_fit(MODEL_SHAPES[one], config)), None)
+            model = next((one for one in _GPU_MODELS if windows_that_fit(VARIANTS[one].dims, config)), None)
         else:
             model = "base" if cpu["cores"] == 1 or cpu["kernels"] in (NUMPY, "portable") else DEFAULT_MODEL
         if model:

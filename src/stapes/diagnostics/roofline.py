@@ -1,4 +1,4 @@
-"""Measuring this machine's limits, and the share of them that each stage of a model reaches."""
+"""A roofline analysis: this machine's arithmetic and memory limits, and each stage's share of them."""
 
 import dataclasses
 import time
@@ -16,6 +16,7 @@ from stapes.ops import Ops
 from stapes.ops.buffers import reserve
 from stapes.ops.native import NativeOps
 from stapes.units import SAMPLE_RATE
+from stapes.util.generators import exhaust
 from stapes.util.stopwatch import Stopwatch
 
 _MEMORY_PROBE_BYTES = 1 << 29  # far more than any cache holds
@@ -31,34 +32,34 @@ class Stage(NamedTuple):
     operations: float
     """Multiplications and additions in its matrix products."""
     traffic_bytes: float
-    """Of weights and of audio keys and values, each read once."""
+    """The bytes of weights and of audio keys and values, each read once."""
 
 
-class Limits(NamedTuple):
+class Roofline(NamedTuple):
     operations_per_s: float
     bytes_per_s: float
 
     def share(self, stage: Stage) -> tuple[str, float]:
-        """The limit that binds a stage, and how much of it the stage reaches. Caches can take it past 1."""
+        """Return the limit that binds a stage, and the share of it reached. Caches can take that past 1."""
         arithmetic, memory = stage.operations / self.operations_per_s, stage.traffic_bytes / self.bytes_per_s
         return "arithmetic" if arithmetic >= memory else "memory", max(arithmetic, memory) / stage.seconds
 
 
-def measure_limits(ops: NativeOps, rounds: int) -> Limits:
+def measure_roofline(ops: NativeOps, rounds: int) -> Roofline:
     operations = ops.kernels.probe_compute(_SATURATION_ROUNDS)
     values = reserve(_MEMORY_PROBE_BYTES, huge_pages=True).view(np.float32)
     values[:] = 1
-    return Limits(
+    return Roofline(
         operations / _best_seconds(lambda: ops.kernels.probe_compute(_SATURATION_ROUNDS), rounds),
         values.nbytes / _best_seconds(lambda: ops.kernels.probe_bandwidth(values), rounds),
     )
 
 
 def measure_stages(engine: SearchEngine, rounds: int) -> list[Stage]:
-    """On noise and a fixed text, as the work does not depend on what is said."""
-    model = engine.model
-    assert isinstance(model, NativeRunner)
-    return [*_encoder_stages(model, engine.padding, rounds), *_decoder_stages(model, rounds)]
+    """Time each stage on noise and a fixed text, as the work does not depend on what is said."""
+    runner = engine.runner
+    assert isinstance(runner, NativeRunner)
+    return [*_encoder_stages(runner, engine.padding, rounds), *_decoder_stages(runner, rounds)]
 
 
 def _best_seconds(work: Callable[[], object], rounds: int) -> float:
@@ -83,7 +84,7 @@ class _TimedOps:
 
 
 def _encoder_operations(dims: Dims, stem: int, layout: AudioLayout) -> tuple[float, float, float]:
-    """Those of the stem, of the linear layers with the decoder's keys and values, and of attention."""
+    """Count the operations of the stem, of the linear layers with the cross KV, and of attention."""
     width, computed = dims.n_audio_state, len(layout.positions)
     keys = computed if layout.bias is None else len(layout.bias)
     linear = 2 * computed * dims.n_audio_layer * width * (4 * width + 2 * dims.n_audio_mlp)
@@ -95,25 +96,25 @@ def _encoder_operations(dims: Dims, stem: int, layout: AudioLayout) -> tuple[flo
     )
 
 
-def _encoder_stages(model: NativeRunner, padding: Padding | None, rounds: int) -> list[Stage]:
-    dims = model.network.dims
+def _encoder_stages(runner: NativeRunner, padding: Padding | None, rounds: int) -> list[Stage]:
+    dims = runner.network.dims
     noise = np.random.default_rng(0).standard_normal(30 * SAMPLE_RATE, dtype=np.float32)
     mel = log_mel(noise, dims.n_mels, 2 * dims.n_audio_ctx)
     whole = lay_out(dims.n_audio_ctx, dims.n_audio_ctx)
     stem = stem_length(_CLIP_S * SAMPLE_RATE, dims.n_audio_ctx)
     clip = lay_out(stem, dims.n_audio_ctx, padding)
-    clip_s = _best_seconds(lambda: model.encode(0, mel[: 2 * stem], clip), rounds)
+    clip_s = _best_seconds(lambda: exhaust(runner.encode(0, mel[: 2 * stem], clip)), rounds)
 
     def parts() -> dict[str, float]:
-        ops = _TimedOps(model.ops)
-        network = dataclasses.replace(model.network, ops=cast(Ops, ops))
+        ops = _TimedOps(runner.ops)
+        network = dataclasses.replace(runner.network, ops=cast(Ops, ops))
         with ops.stopwatch.stage("all"):
             network.cross_kv(network.encode(mel[None], whole), whole)
         return ops.stopwatch.seconds()
 
     best = min((parts() for _ in range(rounds + 1)), key=lambda seconds: seconds["all"])
     convolutions, linear, attention = _encoder_operations(dims, dims.n_audio_ctx, whole)
-    model.encode(0, mel, whole)
+    exhaust(runner.encode(0, mel, whole))
     return [
         Stage("encoder, 30 s", best["all"], convolutions + linear + attention, 0),
         Stage("its linear layers", best["linear"], linear, 0),
@@ -127,8 +128,8 @@ def _encoder_stages(model: NativeRunner, padding: Padding | None, rounds: int) -
     ]
 
 
-def _decoder_stages(model: NativeRunner, rounds: int) -> list[Stage]:
-    dims, weights = model.network.dims, model.network.weights
+def _decoder_stages(runner: NativeRunner, rounds: int) -> list[Stage]:
+    dims, weights = runner.network.dims, runner.network.weights
     matrices = [weights.token_embedding]
     for attn, cross_attn, mlp in weights.decoder:
         matrices += [
@@ -141,19 +142,19 @@ def _decoder_stages(model: NativeRunner, rounds: int) -> list[Stage]:
     row_operations += 4 * dims.n_text_layer * dims.n_audio_ctx * dims.n_text_state
 
     layout = lay_out(dims.n_audio_ctx, dims.n_audio_ctx)
-    for window in range(1, model.windows):
-        model.encode(window, np.zeros((2 * dims.n_audio_ctx, dims.n_mels), np.float32), layout)
+    for window in range(1, runner.windows):
+        exhaust(runner.encode(window, np.zeros((2 * dims.n_audio_ctx, dims.n_mels), np.float32), layout))
     position = min(_TEXT_POSITION, dims.n_text_ctx - 1)
 
     def stage(name: str, windows: int, beams: int) -> Stage:
         rows = [(0, position, slot // beams, slot) for slot in range(windows * beams)]
         for _, _, window, slot in rows:
-            model.prefill(window, slot, range(position), [0])
-        seconds = _best_seconds(lambda: [model.step(rows) for _ in range(_STEPS)], rounds) / _STEPS
-        return Stage(name, seconds, len(rows) * row_operations, weight_bytes + windows * model.window_bytes)
+            runner.prefill(window, slot, range(position), [0])
+        seconds = _best_seconds(lambda: [runner.step(rows) for _ in range(_STEPS)], rounds) / _STEPS
+        return Stage(name, seconds, len(rows) * row_operations, weight_bytes + windows * runner.window_bytes)
 
     return [
         stage("one token", 1, 1),
-        stage(f"one token for each of {model.windows} windows", model.windows, 1),
-        stage("the same with 5 beams", model.windows, 5),
+        stage(f"one token for each of {runner.windows} windows", runner.windows, 1),
+        stage("the same with 5 beams", runner.windows, 5),
     ]

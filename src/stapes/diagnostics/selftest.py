@@ -18,13 +18,13 @@ from stapes.devices.candidates import Candidate
 from stapes.devices.cpu_placement import on_cpu
 from stapes.devices.gpu_placement import run_on
 from stapes.devices.request import ModelRequest
-from stapes.engines import DecodeRequest, DecodeResult, Engine
-from stapes.engines.gpu_memory import whisper_shape
+from stapes.engines import AlignRequest, DecodeRequest, EncodeRequest, Engine, run_requests
 from stapes.engines.native.engine import NativeConfig
 from stapes.errors import StapesError
 from stapes.hardware import Gpu
 from stapes.model.dims import Dims, Shape, tensor_shapes
 from stapes.model.tokenizer import Tokenizer
+from stapes.model.variants import whisper_dims
 from stapes.ops.machine import NUMPY
 from stapes.options import LoadOptions, Options
 from stapes.units import SAMPLE_RATE
@@ -40,7 +40,7 @@ _TEXT, _POSITIONS = b"the stapes bone", 50
 _TOLERANCE = 0.3
 
 
-class Verdict(NamedTuple):
+class SelfTestResult(NamedTuple):
     error: str | None
     precision: str | None = None
 
@@ -51,9 +51,9 @@ class SelfTest:
         _write_model(self.model)
         self._reference = NativeConfig(NUMPY, "f32", 1).load(locate(self.model))
 
-    def run(self, route: Candidate) -> Verdict:
-        """The engine writes one text and reads another, and must find both as likely as NumPy does."""
-        command = [sys.executable, "-P", "-c", _PROGRAM, str(self.model), json.dumps(route)]
+    def run(self, candidate: Candidate) -> SelfTestResult:
+        """Have the engine decode one text and score another. It must find both as likely as NumPy does."""
+        command = [sys.executable, "-P", "-c", _PROGRAM, str(self.model), json.dumps(candidate)]
         try:
             done = subprocess.run(
                 command,
@@ -66,65 +66,64 @@ class SelfTest:
                 check=False,
             )
         except subprocess.TimeoutExpired:
-            return Verdict(f"it gave no answer within {TIMEOUT_S} s")
-        said = done.stdout.partition(_MARK)[2].partition("\n")[0]
-        if not said:
-            return Verdict(_describe_crash(done.returncode, done.stderr))
-        if "error" in (reply := json.loads(said)):
-            return Verdict(reply["error"])
+            return SelfTestResult(f"it gave no answer within {TIMEOUT_S} s")
+        printed = done.stdout.partition(_MARK)[2].partition("\n")[0]
+        if not printed:
+            return SelfTestResult(_describe_crash(done.returncode, done.stderr))
+        if "error" in (reply := json.loads(printed)):
+            return SelfTestResult(reply["error"])
         engine, tokens = self._reference(Stopwatch()), reply["tokens"]
-        slot, prompt, _ = _hear(engine)
-        written = sum(_logprobs(engine, slot, prompt, tokens)) / (len(tokens) + 1)
-        read = np.subtract(reply["logprobs"], _logprobs(engine, slot, prompt, _TEXT))
+        window, prompt, _ = _encode_tone(engine)
+        written = sum(_logprobs(engine, window, prompt, tokens)) / (len(tokens) + 1)
+        read = np.subtract(reply["logprobs"], _logprobs(engine, window, prompt, _TEXT))
         right = abs(reply["avg_logprob"] - written) < _TOLERANCE and np.abs(read).mean() < _TOLERANCE
-        return Verdict(None if right else "it runs, but its results are wrong", reply["precision"])
+        return SelfTestResult(None if right else "it runs, but its results are wrong", reply["precision"])
 
 
 def answer(model: str, described: str) -> None:
-    """The other process's part."""
+    """Run the engine and print its results. This is the child process."""
     *way, gpu = json.loads(described)
-    route = Candidate(*way)._replace(gpu=gpu and Gpu(*gpu))
+    candidate = Candidate(*way)._replace(gpu=gpu and Gpu(*gpu))
     reply: dict[str, Any]
     try:
-        wanted = ModelRequest(Path(model), LoadOptions(engine=route.engine, device=route.device, threads=1))
-        choice = on_cpu(wanted) if route.backend == "cpu" else run_on(wanted, route)
-        engine = choice.loaded(Stopwatch())
-        slot, prompt, options = _hear(engine)
-        engine.submit(slot, DecodeRequest(prompt=prompt, options=options, temperature=0, seed=(0,)))
-        while not (outcomes := engine.advance()):
-            pass
-        if not isinstance(decoded := outcomes[slot], DecodeResult):
-            raise decoded
+        request = ModelRequest(
+            Path(model), LoadOptions(engine=candidate.engine, device=candidate.device, threads=1)
+        )
+        placement = on_cpu(request) if candidate.backend == "cpu" else run_on(request, candidate)
+        engine = placement.loaded(Stopwatch())
+        window, prompt, options = _encode_tone(engine)
+        decode = DecodeRequest(prompt=prompt, options=options, temperature=0, seed=(0,))
+        decoded = run_requests(engine, {window: decode})[window]
         reply = {
             "tokens": decoded.tokens,
             "avg_logprob": decoded.avg_logprob,
-            "logprobs": _logprobs(engine, slot, prompt, _TEXT),
-            "precision": choice.config.precision,
+            "logprobs": _logprobs(engine, window, prompt, _TEXT),
+            "precision": placement.config.precision,
         }
     except StapesError as error:
         reply = {"error": str(error)}
     print(_MARK + json.dumps(reply), flush=True)
 
 
-def _hear(engine: Engine) -> tuple[int, list[int], Options]:
-    tokenizer = engine.card.tokenizer
+def _encode_tone(engine: Engine) -> tuple[int, list[int], Options]:
+    tokenizer = engine.spec.tokenizer
     options = Options(
         timestamps=False, temperature=0, suppress_tokens=range(tokenizer.eot, tokenizer.n_vocab)
     )
-    slot = engine.admit(options)
-    assert slot is not None
+    window = engine.admit(options)
+    assert window is not None
     seconds = np.arange(30 * SAMPLE_RATE) / SAMPLE_RATE
     sound = np.sin(400 * seconds**2).astype(np.float32)  # a rising tone
-    engine.encode(slot, sound, thin=False, between_layers=lambda: None)
+    run_requests(engine, {window: EncodeRequest(sound, thin=False)})
     return (
-        slot,
+        window,
         [tokenizer.sot, tokenizer.language_token("en"), tokenizer.transcribe, tokenizer.no_timestamps],
         options,
     )
 
 
-def _logprobs(engine: Engine, slot: int, prompt: list[int], text: Sequence[int]) -> list[float]:
-    probability = engine.align(slot, prompt, text, _POSITIONS).probability
+def _logprobs(engine: Engine, window: int, prompt: list[int], text: Sequence[int]) -> list[float]:
+    probability = run_requests(engine, {window: AlignRequest(prompt, text, _POSITIONS)})[window].probability
     return [math.log(probability(at) + 1e-30) for at in range(len(text))]
 
 
@@ -135,7 +134,7 @@ def _describe_crash(status: int, log: str) -> str:
 
 
 def _write_model(folder: Path) -> None:
-    dims = Dims(**vars(whisper_shape(64, 1, 2)) | {"n_vocab": _N_VOCAB, "n_text_ctx": 32})
+    dims = Dims(**vars(whisper_dims(64, 1, 2)) | {"n_vocab": _N_VOCAB, "n_text_ctx": 32})
     random, raw, tensors = np.random.default_rng(0), folder.with_suffix(".bin"), {}
     with raw.open("wb") as file:
         for name, shape in tensor_shapes(dims).items():
@@ -153,7 +152,7 @@ def _write_model(folder: Path) -> None:
 
 
 def _mean_and_spread(name: str, shape: Shape) -> tuple[float, float]:
-    """Such that attention has peaks, and that the text depends on the sound and on all that came before."""
+    """Choose weights that give attention peaks, and a text that depends on the sound and on its past."""
     if name == "decoder.ln.weight":  # with gains of one sign, each token would only predict itself
         return 0, 1
     if len(shape) == 1:
@@ -165,7 +164,7 @@ def _mean_and_spread(name: str, shape: Shape) -> tuple[float, float]:
 
 
 def _one_of_each_pair(weights: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    """Without VNNI, CTranslate2 adds neighbouring int8 products in 16 bits.
+    """Zero one of each two neighbours, whose int8 products CTranslate2 adds in 16 bits without VNNI.
 
     Trained weights bear the overflows, but dense random ones do not, and would fail an engine that works.
     """

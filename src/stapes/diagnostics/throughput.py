@@ -4,47 +4,40 @@ import time
 
 import numpy as np
 
-from stapes.engines import DecodeRequest, DecodeResult, Engine
+from stapes.engines import AlignRequest, DecodeRequest, EncodeRequest, Engine, run_requests
 from stapes.options import Options
-from stapes.units import SAMPLE_RATE
+from stapes.units import SAMPLE_RATE, WINDOW_S
 
-WINDOW_S = 30
 _MOST_WINDOWS = 8
 _USUAL_TOKENS = 100  # in a window of speech
 _TIMED_TOKENS = 48
 
 
 def seconds_per_window(engine: Engine) -> float:
-    """In a full batch of noise, with the default beam and a usual length of text, once it is warm."""
+    """Time a warm engine on a full batch of noise, with the default beam and a usual length of text."""
     _time_batch(engine, 2)
     return _time_batch(engine, _MOST_WINDOWS)
 
 
 def _time_batch(engine: Engine, windows: int) -> float:
-    tokenizer = engine.card.tokenizer
+    tokenizer = engine.spec.tokenizer
     options = Options(temperature=0, timestamps=False, suppress_tokens=(-1, tokenizer.eot))
-    attempt = DecodeRequest(
+    request = DecodeRequest(
         prompt=[tokenizer.sot, tokenizer.no_timestamps],
         options=options,
         temperature=0,
         seed=(0,),
-        hopeless=lambda tokens: len(tokens) >= _TIMED_TOKENS,
+        should_stop=lambda tokens: len(tokens) >= _TIMED_TOKENS,
     )
     noise = np.random.default_rng(0).uniform(-0.3, 0.3, WINDOW_S * SAMPLE_RATE).astype(np.float32)
-    slots = [slot for _ in range(windows) if (slot := engine.admit(options)) is not None]
+    admitted = [window for _ in range(windows) if (window := engine.admit(options)) is not None]
     began = time.perf_counter()
-    for slot in slots:
-        engine.encode(slot, noise, thin=False, between_layers=lambda: None)
-    engine.align(slots[-1], attempt.prompt, [0], 50)  # an engine may encode in the background until it must
-    for slot in slots:
-        engine.submit(slot, attempt)
-    encoded, lengths = time.perf_counter(), list[int]()
-    while len(lengths) < len(slots):
-        for outcome in engine.advance().values():
-            if not isinstance(outcome, DecodeResult):
-                raise outcome
-            lengths.append(len(outcome.tokens))
-    per_token = (time.perf_counter() - encoded) / max(1, sum(lengths))
-    for slot in slots:
-        engine.release(slot)
-    return (encoded - began) / len(slots) + _USUAL_TOKENS * per_token
+    run_requests(engine, dict.fromkeys(admitted, EncodeRequest(noise, thin=False)))
+    # An engine may encode in the background until a request needs the result.
+    run_requests(engine, {admitted[-1]: AlignRequest(request.prompt, [0], 50)})
+    encoded = time.perf_counter()
+    results = run_requests(engine, dict.fromkeys(admitted, request)).values()
+    per_token = (time.perf_counter() - encoded) / max(1, sum(len(result.tokens) for result in results))
+    for window in admitted:
+        engine.release(window)
+    return (encoded - began) / len(admitted) + _USUAL_TOKENS * per_token

@@ -7,8 +7,8 @@ from itertools import accumulate, groupby, pairwise
 from typing import NamedTuple
 
 from stapes.model.tokenizer import Tokenizer
-from stapes.pipeline.whisper.words import SENTENCE_ENDS
 from stapes.results import Segment
+from stapes.util.scripts import SENTENCE_ENDS
 
 # A speaker gives way only at a pause or between sentences. Words that alternate could not be read.
 _PAUSE_S = 0.3

@@ -6,6 +6,7 @@ import re
 from stapes.engines.config import PRECISIONS, DeviceConfig
 from stapes.errors import ModelError
 from stapes.model.dims import Dims, tensor_shapes
+from stapes.model.variants import SUGGESTED, VARIANTS
 from stapes.options import Options, Precision
 
 _RUNTIME_BYTES = 400e6  # the context, its kernels and the libraries' workspaces
@@ -21,71 +22,43 @@ _OUT_OF_MEMORY = re.compile(
 )
 
 
-def whisper_shape(width: int, encoder_layers: int, decoder_layers: int, n_mels: int = 80) -> Dims:
-    return Dims(
-        n_mels=n_mels,
-        n_audio_ctx=1500,
-        n_audio_state=width,
-        n_audio_head=width // 64,
-        n_audio_layer=encoder_layers,
-        n_audio_mlp=4 * width,
-        n_vocab=51866,
-        n_text_ctx=448,
-        n_text_state=width,
-        n_text_head=width // 64,
-        n_text_layer=decoder_layers,
-        n_text_mlp=4 * width,
-    )
+def _value_bytes(config: DeviceConfig) -> int:
+    """Return the size of one activation. Only CTranslate2 pairs int8 weights with 16-bit ones."""
+    if config.precision == "int8":
+        return 2 if config.engine == "ctranslate2" else 4
+    return _WEIGHT_BYTES[config.precision]
 
 
-MODEL_SHAPES = {
-    "large-v3": whisper_shape(1280, 32, 32, 128),
-    "turbo": whisper_shape(1280, 32, 4, 128),
-    "medium": whisper_shape(1024, 24, 24),
-    "small": whisper_shape(768, 12, 12),
-    "base": whisper_shape(512, 6, 6),
-    "tiny": whisper_shape(384, 4, 4),
-}
-"""The most accurate comes first."""
-
-
-def _value_bytes(plan: DeviceConfig) -> int:
-    """Of one activation or cached value. Only CTranslate2 pairs int8 weights with 16-bit ones."""
-    if plan.precision == "int8":
-        return 2 if plan.engine == "ctranslate2" else 4
-    return _WEIGHT_BYTES[plan.precision]
-
-
-def fixed_bytes(dims: Dims, plan: DeviceConfig) -> int:
-    """The runtime, the weights, and the encoder's buffers for one window."""
-    weights = sum(map(math.prod, tensor_shapes(dims).values())) * _WEIGHT_BYTES[plan.precision]
+def fixed_bytes(dims: Dims, config: DeviceConfig) -> int:
+    """Return the size of the runtime, the weights, and the encoder's buffers for one window."""
+    weights = sum(map(math.prod, tensor_shapes(dims).values())) * _WEIGHT_BYTES[config.precision]
     buffers = dims.n_audio_ctx * (_ACTIVATION_WIDTHS * dims.n_audio_state + 2 * dims.n_audio_mlp)
     # Unless attention is fused, a layer's scores are there before and after the softmax.
-    scores = 0 if plan.engine == "torch" else 2 * dims.n_audio_head * dims.n_audio_ctx**2
-    return round(_RUNTIME_BYTES + weights + (buffers + scores) * _value_bytes(plan))
+    scores = 0 if config.engine == "torch" else 2 * dims.n_audio_head * dims.n_audio_ctx**2
+    return round(_RUNTIME_BYTES + weights + (buffers + scores) * _value_bytes(config))
 
 
-def row_bytes(dims: Dims, plan: DeviceConfig) -> int:
-    """One text's keys and values at full length, and its logits."""
+def row_bytes(dims: Dims, config: DeviceConfig) -> int:
+    """Return the size of one text's KV cache at full length, and of its logits."""
     cache = 2 * dims.n_text_layer * dims.n_text_ctx * dims.n_text_state
-    return cache * _value_bytes(plan) + 2 * 4 * dims.n_vocab
+    return cache * _value_bytes(config) + 2 * 4 * dims.n_vocab
 
 
-def window_bytes(dims: Dims, plan: DeviceConfig) -> int:
-    """One window's keys and values, with the rows of the default beam."""
-    heard = 2 * dims.n_text_layer * dims.n_audio_ctx * dims.n_text_state
-    return heard * _value_bytes(plan) + Options.beam_size * row_bytes(dims, plan)
+def window_bytes(dims: Dims, config: DeviceConfig) -> int:
+    """Return the size of one window's cross-attention KV cache, with the rows of the default beam."""
+    cross_kv = 2 * dims.n_text_layer * dims.n_audio_ctx * dims.n_text_state
+    return cross_kv * _value_bytes(config) + Options.beam_size * row_bytes(dims, config)
 
 
-def windows_that_fit(dims: Dims, plan: DeviceConfig) -> int:
-    """0 if not even one does. An engine caps this at what it gains from."""
-    if plan.free_bytes is None:
+def windows_that_fit(dims: Dims, config: DeviceConfig) -> int:
+    """Return how many windows fit, which may be 0. An engine caps this at what it gains from."""
+    if config.free_bytes is None:
         return _WINDOWS_IF_UNKNOWN
-    return max(0, (plan.free_bytes - fixed_bytes(dims, plan)) // window_bytes(dims, plan))
+    return max(0, (config.free_bytes - fixed_bytes(dims, config)) // window_bytes(dims, config))
 
 
 def is_out_of_memory(error: BaseException | None) -> bool:
-    """Whether this error, or one that caused it, is any runtime's way to say so. Few have a type for it."""
+    """Return whether this error or its cause is any runtime's way to say so. Few have a type for it."""
     return error is not None and (
         isinstance(error, MemoryError)
         or bool(_OUT_OF_MEMORY.search(f"{type(error).__name__}: {error}"))
@@ -93,18 +66,20 @@ def is_out_of_memory(error: BaseException | None) -> bool:
     )
 
 
-def too_little_memory(dims: Dims, plan: DeviceConfig) -> ModelError:
-    """The refusal when one window does not fit, whether by this estimate or in fact."""
-    needed = fixed_bytes(dims, plan) + window_bytes(dims, plan)
-    if plan.free_bytes is not None and plan.free_bytes < needed:
-        cause = f"needs about {needed / 1e9:.1f} GB, and {plan.free_bytes / 1e9:.1f} GB are free"
+def too_little_memory(dims: Dims, config: DeviceConfig) -> ModelError:
+    """Return the error for when one window does not fit, whether by this estimate or in fact."""
+    needed = fixed_bytes(dims, config) + window_bytes(dims, config)
+    if config.free_bytes is not None and config.free_bytes < needed:
+        cause = f"needs about {needed / 1e9:.1f} GB, and {config.free_bytes / 1e9:.1f} GB are free"
     else:  # it ran out in spite of the estimate, so suggest only what is clearly smaller
-        cause, plan = "ran out of memory on a single window", plan._replace(free_bytes=needed * 3 // 4)
-    lower = (one for one in PRECISIONS[plan.engine] if windows_that_fit(dims, plan._replace(precision=one)))
-    smaller = (name for name, shape in MODEL_SHAPES.items() if windows_that_fit(shape, plan))
-    fitting = {"--precision": next(lower, None), "--model": next(smaller, None)}
-    remedies = [f"{flag} {value}" for flag, value in fitting.items() if value]
-    if plan.backend != "cpu":
-        remedies.append("--device cpu")
+        cause, config = "ran out of memory on a single window", config._replace(free_bytes=needed * 3 // 4)
+    lower = (
+        one for one in PRECISIONS[config.engine] if windows_that_fit(dims, config._replace(precision=one))
+    )
+    smaller = (name for name in SUGGESTED if windows_that_fit(VARIANTS[name].dims, config))
+    fitting = {"precision": next(lower, None), "model": next(smaller, None)}
+    remedies = [f"`{argument}` {value}" for argument, value in fitting.items() if value]
+    if config.backend != "cpu":
+        remedies.append("`device` cpu")
     advice = " or ".join(remedies) or "closing other programs"
-    return ModelError(f"on {plan.device} in {plan.precision}, this model {cause}: try {advice}")
+    return ModelError(f"on {config.device} in {config.precision}, this model {cause}: try {advice}")

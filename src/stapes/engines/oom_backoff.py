@@ -1,13 +1,12 @@
 """An engine that halves its batch when memory runs out, and goes on."""
 
 import gc
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, TypeVar
 
-from stapes.engines import Alignment, DecodeRequest, DecodeResult, Engine
+from stapes.engines import EncodeRequest, Engine, Request
 from stapes.engines.gpu_memory import is_out_of_memory
-from stapes.ops import Floats
 from stapes.options import Options
 from stapes.util.notices import notify
 
@@ -15,27 +14,32 @@ _Result = TypeVar("_Result")
 
 
 @dataclass
-class _Guest:
-    """All that it takes to do a window's work again."""
+class _WindowState:
+    """All that it takes to do a window's work again on a new engine."""
 
     options: Options
-    place: int | None
-    """Its slot in the inner engine, unless it has to wait for one."""
-    samples: Floats | None = None
-    thin: bool = False
-    attempt: DecodeRequest | None = None
+    inner_window: int | None
+    """Its number in the inner engine, unless it waits for room there."""
+    last_encode: EncodeRequest | None = None
+    pending: Request | None = None
+    """The request whose answer the caller waits for."""
+    sent: Request | None = None
+    """The request in the inner engine: the pending one, or the encode that has to be redone first."""
 
 
 class OomBackoffEngine:
-    """Windows that no longer fit wait their turn. Attempts are seeded, so redoing one changes nothing."""
+    """Preempts the windows that no longer fit, and recomputes them later, as vLLM does.
+
+    Sampling is seeded, so redoing a request changes nothing.
+    """
 
     def __init__(self, make: Callable[[int], Engine], windows: int, refusal: Callable[[], Exception]) -> None:
         """`make` gives an engine for so many windows, and `refusal` the error if even one is too many."""
         self._make, self._refusal = make, refusal
-        self._guests: dict[int, _Guest] = {}
+        self._windows: dict[int, _WindowState] = {}
         self._inner: Engine | None = None
         self.capacity = windows
-        self.card = self._survive(lambda engine: engine.card)
+        self.spec = self._with_backoff(lambda engine: engine.spec)
 
     def check(self, options: Options) -> None:
         # Callers' threads come here, so it must not build an engine.
@@ -43,79 +47,48 @@ class OomBackoffEngine:
             inner.check(options)
 
     def admit(self, options: Options) -> int | None:
-        if len(self._guests) >= self.capacity:
+        if len(self._windows) >= self.capacity:
             return None
-        slot = min(set(range(self.capacity)) - self._guests.keys())
-        place = None if self._inner is None else self._inner.admit(options)
-        if place is None and self._guests:
+        inner_window = None if self._inner is None else self._inner.admit(options)
+        if inner_window is None and self._windows:
             return None
-        self._guests[slot] = _Guest(options, place)
-        return slot
+        window = min(set(range(self.capacity)) - self._windows.keys())
+        self._windows[window] = _WindowState(options, inner_window)
+        return window
 
-    def release(self, slot: int) -> None:
-        if (guest := self._guests.pop(slot, None)) is not None:
-            self._unseat(guest)
+    def release(self, window: int) -> None:
+        state = self._windows.pop(window, None)
+        if state is not None and state.inner_window is not None and self._inner is not None:
+            self._inner.release(state.inner_window)
 
-    def encode(self, slot: int, samples: Floats, *, thin: bool, between_layers: Callable[[], None]) -> bool:
-        guest = self._guests[slot]
-        guest.samples = None
-        thinned = self._seated(
-            guest,
-            lambda engine, place: engine.encode(place, samples, thin=thin, between_layers=between_layers),
-        )
-        guest.samples, guest.thin = samples, thin
-        return thinned
+    def submit(self, window: int, request: Request) -> None:
+        state = self._windows[window]
+        state.pending = request
+        if isinstance(request, EncodeRequest):
+            state.last_encode = request
+        self._with_backoff(lambda engine: _send(engine, state))
 
-    def languages(self, slot: int) -> dict[str, float]:
-        return self._seated(self._guests[slot], lambda engine, place: engine.languages(place))
+    def advance(self) -> dict[int, Any]:
+        inner_answers = self._with_backoff(self._advance_inner) if self._windows else {}
+        answers = {}
+        for window, state in self._windows.items():
+            if state.inner_window in inner_answers:
+                answer = inner_answers[state.inner_window]
+                if state.sent is state.pending or isinstance(answer, Exception):
+                    answers[window], state.pending = answer, None
+                state.sent = None
+        return answers
 
-    def submit(self, slot: int, attempt: DecodeRequest) -> None:
-        self._seated(self._guests[slot], lambda engine, place: engine.submit(place, attempt))
-        self._guests[slot].attempt = attempt
+    def _advance_inner(self, engine: Engine) -> dict[int, Any]:
+        for state in self._windows.values():
+            _send(engine, state)
+        answers = engine.advance()
+        for answer in answers.values():
+            if isinstance(answer, Exception) and is_out_of_memory(answer):
+                raise answer
+        return answers
 
-    def align(self, slot: int, prompt: Sequence[int], text: Sequence[int], positions: int) -> Alignment:
-        return self._seated(
-            self._guests[slot], lambda engine, place: engine.align(place, prompt, text, positions)
-        )
-
-    def advance(self) -> dict[int, DecodeResult | Exception]:
-        def advance(engine: Engine) -> dict[int, DecodeResult | Exception]:
-            for guest in self._guests.values():
-                if guest.place is None and guest.attempt is not None:
-                    self._seat(engine, guest)
-            return engine.advance()
-
-        if not self._guests:
-            return {}
-        by_place = self._survive(advance)
-        ended = {slot: by_place[one.place] for slot, one in self._guests.items() if one.place in by_place}
-        for slot in ended:
-            self._guests[slot].attempt = None
-        return ended
-
-    def _seated(self, guest: _Guest, work: Callable[[Engine, int], _Result]) -> _Result:
-        def sit_and_work(engine: Engine) -> _Result:
-            while guest.place is None:
-                if not self._seat(engine, guest):
-                    self._unseat(next(one for one in self._guests.values() if one.place is not None))
-            return work(engine, guest.place)
-
-        return self._survive(sit_and_work)
-
-    def _seat(self, engine: Engine, guest: _Guest) -> bool:
-        guest.place = engine.admit(guest.options)
-        if guest.place is not None and guest.samples is not None:
-            engine.encode(guest.place, guest.samples, thin=guest.thin, between_layers=lambda: None)
-            if guest.attempt is not None:
-                engine.submit(guest.place, guest.attempt)
-        return guest.place is not None
-
-    def _unseat(self, guest: _Guest) -> None:
-        if guest.place is not None and self._inner is not None:
-            self._inner.release(guest.place)
-        guest.place = None
-
-    def _survive(self, work: Callable[[Engine], _Result]) -> _Result:
+    def _with_backoff(self, work: Callable[[Engine], _Result]) -> _Result:
         while True:
             try:
                 if self._inner is None:
@@ -126,11 +99,22 @@ class OomBackoffEngine:
                     raise
             # Out here, the error's traceback no longer holds on to the old engine's memory.
             self._inner = None
-            for guest in self._guests.values():
-                guest.place = None
+            for state in self._windows.values():
+                state.inner_window = state.sent = None
             gc.collect()
             if self.capacity == 1:
                 raise self._refusal()
             self.capacity //= 2
-            message = f"ran out of memory: going on with {self.capacity} at a time in the batch"
-            notify(message)
+            notify(f"ran out of memory: going on with {self.capacity} at a time in the batch")
+
+
+def _send(engine: Engine, state: _WindowState) -> None:
+    """Submit the window's next request, if it has one and the engine has room for it."""
+    request = state.pending
+    if request is None or state.sent is not None:
+        return
+    if state.inner_window is None:
+        state.inner_window, request = engine.admit(state.options), state.last_encode or request
+    if state.inner_window is not None:
+        state.sent = request
+        engine.submit(state.inner_window, request)

@@ -5,7 +5,7 @@ import unicodedata
 from functools import cache
 
 from stapes.errors import missing_extra
-from stapes.pipeline.whisper.words import is_unspaced
+from stapes.util.scripts import is_unspaced
 
 try:
     from whisper_normalizer.basic import BasicTextNormalizer

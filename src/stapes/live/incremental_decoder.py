@@ -1,25 +1,28 @@
 """One decode pass over a growing utterance, with its committed words as a forced prefix."""
 
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from stapes.engines import Alignment, DecodeRequest, DecodeResult
+from stapes.engines import Alignment
 from stapes.ops import Floats
-from stapes.pipeline.checks.skipped_speech import unheard_speech
-from stapes.pipeline.sources import RequestContext
-from stapes.pipeline.whisper.decoder import Steps, WhisperDecoder
-from stapes.pipeline.whisper.encoder_slot import EncoderSlot
-from stapes.pipeline.whisper.fallback import Fallback, Verdict
+from stapes.pipeline.checks import Outcome
+from stapes.pipeline.checks.hallucination import has_words
+from stapes.pipeline.checks.loops import TRUSTED_REPEATS
+from stapes.pipeline.checks.skipped_speech import skipped_spans
+from stapes.pipeline.scheduler import Steps
+from stapes.pipeline.whisper.decoder import WhisperDecoder
+from stapes.pipeline.whisper.encoder_state import EncoderState
+from stapes.pipeline.whisper.fallback import Fallback, Judged
 from stapes.pipeline.whisper.language_id import LanguageTracker
 from stapes.pipeline.whisper.phrases import Phrase
+from stapes.pipeline.whisper.setup import WhisperSetup
 from stapes.pipeline.whisper.words import time_by_words
 from stapes.pipeline.windows import Window
 from stapes.results import Segment
 
-_TRUSTED_REPEATS = 4
 # An unknown language is not settled on less sound than this, unless the model is all but certain.
 _LEAST_TO_DETECT_S, _CERTAIN = 2.5, 0.95
 
@@ -48,30 +51,22 @@ class IncrementalDecoder:
     sequential = False
 
     def __init__(
-        self,
-        request: RequestContext,
-        languages: LanguageTracker,
-        context: CommittedContext,
-        ends_in_pause: bool,
+        self, setup: WhisperSetup, languages: LanguageTracker, context: CommittedContext, ends_in_pause: bool
     ) -> None:
-        self.options = replace(request.options, word_timestamps=True)
-        self._engine, self._languages = request.scheduler.engine, languages
-        self._context, self._ends_in_pause = context, ends_in_pause
-        self._tokenizer = self._engine.card.tokenizer
-        self._standalone = WhisperDecoder(
-            self._engine, self.options, request.prompt, request.glossary, languages
-        )
-        self._prefix_limit = self._engine.card.dims.n_text_ctx * 3 // 4 - len(request.prompt)
-        untimed = replace(self.options, timestamps=False)
-        self._fallback = Fallback(self._engine.card, untimed, request.prompt, request.glossary)
+        self._setup = setup.with_options(word_timestamps=True)
+        self.options, self._tokenizer = self._setup.options, setup.spec.tokenizer
+        self._languages, self._context, self._ends_in_pause = languages, context, ends_in_pause
+        self._standalone = WhisperDecoder(self._setup, languages)
+        self._prefix_limit = setup.spec.dims.n_text_ctx * 3 // 4 - len(setup.prompt)
+        self._fallback = Fallback(self._setup.with_options(timestamps=False))
 
-    def transcribe(self, window: Window, slot: int, between_layers: Callable[[], None]) -> Steps:
-        context, encoder = self._context, EncoderSlot(self._engine, slot, self.options, between_layers)
+    def decode(self, window: Window) -> Steps[list[Segment]]:
+        context, encoder = self._context, EncoderState(self._setup)
         alone: list[Segment] = []
         if not context.text:
             # After real speech the model believes any sound, so a new one is first judged by itself.
             alone = yield from (
-                self._standalone.transcribe(window, slot, between_layers)
+                self._standalone.decode(window)
                 if self._ends_in_pause
                 else self._decode_start(window, encoder)
             )
@@ -81,52 +76,51 @@ class IncrementalDecoder:
         if not context.text and (not segments or (alone[0].doubtful and not self._ends_in_pause)):
             return alone
         if self._ends_in_pause:  # after a full stop, the model may take the text for finished
-            for span in unheard_speech(window, [(0, max(decoded_to, context.positions))]):
-                segments += yield from self._standalone.transcribe(window.part(*span), slot, between_layers)
+            for span in skipped_spans(window, [(0, max(decoded_to, context.positions))]):
+                segments += yield from self._standalone.decode(window.part(*span))
         return segments
 
-    def _decode_start(self, window: Window, encoder: EncoderSlot) -> Steps:
-        detected = self._languages.choose(window, encoder)
-        verdict = yield from self._fallback.decode(window, detected.language, encoder, True, _TRUSTED_REPEATS)
-        text = self._tokenizer.decode(verdict.decoded.tokens)
-        if verdict.silent or verdict.repeats or not any(map(str.isalnum, text)):
+    def _decode_start(self, window: Window, encoder: EncoderState) -> Steps[list[Segment]]:
+        detected = yield from self._languages.choose(window, encoder)
+        language = detected.language
+        judged = yield from self._decode_once(window, language, encoder)
+        outcome, tokens = judged.outcome, judged.result.tokens
+        if outcome.is_dropped or outcome.is_loop or not has_words(self._tokenizer.decode(tokens)):
             return []
-        unsure = (
-            window.duration_s < _LEAST_TO_DETECT_S and detected.odds.get(detected.language, 1.0) < _CERTAIN
-        )
-        if not (doubtful := unsure or verdict.improbable):
+        unsure = window.duration_s < _LEAST_TO_DETECT_S and detected.probs.get(language, 1.0) < _CERTAIN
+        if not (doubtful := unsure or outcome is Outcome.LOW_CONFIDENCE):
             self._languages.count(detected)
-        alignment = encoder.align(
-            self._sot_sequence(detected.language), verdict.decoded.tokens, window.positions
-        )
-        segments = self._segments(verdict, alignment, window, detected.language)
-        return [replace(one, doubtful=doubtful) for one in segments]
+        alignment = yield from encoder.align(language, tokens, window.positions)
+        return [
+            replace(one, doubtful=doubtful) for one in self._segments(judged, alignment, window, language)
+        ]
 
-    def _decode_continuation(
-        self, window: Window, encoder: EncoderSlot
-    ) -> Generator[DecodeRequest, DecodeResult, tuple[list[Segment], int]]:
+    def _decode_continuation(self, window: Window, encoder: EncoderState) -> Steps[tuple[list[Segment], int]]:
         """Return the segments that follow the committed text, and the position at which they end."""
         text, _, language, earlier = self._context
-        language = language or self._languages.choose(window, encoder).language
+        language = language or (yield from self._languages.choose(window, encoder)).language
         joined = Window(np.concatenate([*(one.samples for one in earlier), window.samples]), window.pieces)
         prefix = self._tokenizer.encode("".join(one.text for one in earlier) + text)[-self._prefix_limit :]
-        verdict = yield from self._fallback.decode(joined, language, encoder, True, _TRUSTED_REPEATS, prefix)
-        if verdict.repeats or not self._tokenizer.decode(new := verdict.decoded.tokens).strip():
+        judged = yield from self._decode_once(joined, language, encoder, prefix)
+        if judged.outcome.is_loop or not self._tokenizer.decode(new := judged.result.tokens).strip():
             return [], 0
-        spans, probability = encoder.align(self._sot_sequence(language), [*prefix, *new], joined.positions)
+        spans, probability = yield from encoder.align(language, [*prefix, *new], joined.positions)
         lead = joined.positions - window.positions
         spans = [(max(0, begin - lead), max(1, end - lead)) for begin, end in spans[len(prefix) :]]
         alignment = Alignment(spans, lambda index: probability(len(prefix) + index))
-        segments = self._segments(verdict, alignment, window, language)
+        segments = self._segments(judged, alignment, window, language)
         return [replace(one, doubtful=False) for one in segments], spans[-1][1]
 
-    def _sot_sequence(self, language: str) -> list[int]:
-        return [*self._fallback.task_tokens(language), self._tokenizer.no_timestamps]
+    def _decode_once(
+        self, window: Window, language: str, encoder: EncoderState, prefix: Sequence[int] = ()
+    ) -> Steps[Judged]:
+        """Decode with no fallback: the next pass, with more sound, is the better second try."""
+        return self._fallback.decode(
+            window, language, encoder, once=True, most_repeats=TRUSTED_REPEATS, prefix=prefix
+        )
 
-    def _segments(
-        self, verdict: Verdict, alignment: Alignment, window: Window, language: str
-    ) -> list[Segment]:
-        tokens = verdict.decoded.tokens
+    def _segments(self, judged: Judged, alignment: Alignment, window: Window, language: str) -> list[Segment]:
+        tokens = judged.result.tokens
         phrase = Phrase(0.0, window.duration_s, self._tokenizer.decode(tokens), tokens)
         timed = time_by_words([phrase], window, alignment, self._tokenizer)
-        return self._standalone.segments(timed, verdict, language)
+        return self._standalone.segments(timed, judged, language)

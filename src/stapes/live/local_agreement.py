@@ -12,9 +12,9 @@ from typing import NamedTuple
 from stapes.live.endpointer import Utterance
 from stapes.live.incremental_decoder import CommittedAudio, CommittedContext
 from stapes.live.transcript import LiveWord
-from stapes.pipeline.whisper.words import SENTENCE_ENDS
 from stapes.pipeline.windows import Window, quietest
 from stapes.units import SAMPLE_RATE, SAMPLES_PER_POSITION
+from stapes.util.scripts import SENTENCE_ENDS
 
 _STEP_S = 0.5  # of new sound between two passes
 # A word is committed once two passes agree on it and this much sound follows it, or else after that much.

@@ -2,7 +2,6 @@
 
 from collections import deque
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 
 from stapes.live.endpointer import Endpointer, Utterance
 from stapes.live.events import Event, Kind
@@ -11,31 +10,28 @@ from stapes.live.local_agreement import DecodePass, LocalAgreement
 from stapes.live.transcript import LiveWord, Transcript
 from stapes.live.utterance_queue import UtteranceQueue
 from stapes.ops import Floats
+from stapes.pipeline.context import RequestContext
 from stapes.pipeline.scheduler import Task
-from stapes.pipeline.sources import RequestContext
 from stapes.pipeline.whisper.language_id import LanguageTracker
-from stapes.results import Result, Word
-from stapes.units import SAMPLE_RATE, SAMPLES_PER_POSITION
+from stapes.results import Result, Segment, Word
+from stapes.units import SAMPLE_RATE
 
 
 class LiveSession:
     """The state of a live stream. No method blocks, and the owner does the locking."""
 
-    def __init__(self, request: RequestContext, on_pass_end: Callable[[Task], None]) -> None:
+    def __init__(self, request: RequestContext, on_pass_end: Callable[[Task[list[Segment]]], None]) -> None:
         """`on_pass_end` is called on the scheduler's thread, and must hand the task to `finish_pass`."""
-        dims, tokenizer, _ = request.scheduler.engine.card
-        request.scheduler.engine.check(replace(request.options, word_timestamps=True))
+        tokenizer = request.setup.spec.tokenizer
         self.events: deque[Event] = deque()
         self.buffer_s = 120.0
         self.endpointer = Endpointer(request.options, self._open, self._close)
         self._request, self._on_pass_end = request, on_pass_end
-        self._utterances = UtteranceQueue(
-            dims.n_audio_ctx * SAMPLES_PER_POSITION, request.options.task == "translate"
-        )
-        self._languages = LanguageTracker(request.options, tokenizer)
+        self._utterances = UtteranceQueue(request.window_samples, request.options.task == "translate")
+        self._languages = LanguageTracker(request.setup)
         self._transcript = Transcript(tokenizer.encode)
         tokenizer.encode(" ")  # builds its tables now, and not in the middle of the first sentence
-        self._task: Task | None = None
+        self._task: Task[list[Segment]] | None = None
         self._pass: DecodePass | None = None
 
     @property
@@ -82,16 +78,15 @@ class LiveSession:
                 break
             self._utterances.conclude_first()
 
-    def finish_pass(self, task: Task) -> None:
+    def finish_pass(self, task: Task[list[Segment]]) -> None:
         """Apply the outcome of a pass, or raise its error. An abandoned pass is ignored."""
         if task is not self._task or (decode_pass := self._pass) is None:
             return
         self._task = self._pass = None
-        if isinstance(task.outcome, BaseException):
-            raise task.outcome
+        segments = task.result()
         agreement = self._utterances.agreements[0]
         previous = [one.word.word for one in agreement.hypothesis]
-        committed = self._utterances.update(decode_pass, task.outcome or [])
+        committed = self._utterances.update(decode_pass, segments)
         self._commit(agreement, committed)
         hypothesis = tuple(one.word for one in agreement.hypothesis)
         if [word.word for word in hypothesis] != ([] if committed else previous) and not agreement.done:
@@ -136,15 +131,9 @@ class LiveSession:
     def _start_pass(self, decode_pass: DecodePass | None) -> None:
         if decode_pass is not None:
             decoder = IncrementalDecoder(
-                self._request, self._languages, decode_pass.context, decode_pass.ends_in_pause
+                self._request.setup, self._languages, decode_pass.context, decode_pass.ends_in_pause
             )
-            task = Task(
-                decoder,
-                decode_pass.window,
-                decode_pass.end / SAMPLE_RATE,
-                urgent=True,
-                on_end=self._on_pass_end,
-            )
+            task = Task(decoder, decode_pass.window, urgent=True, on_end=self._on_pass_end)
             self._task, self._pass = task, decode_pass
             self._request.scheduler.submit(task)
 

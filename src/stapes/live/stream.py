@@ -13,9 +13,9 @@ from stapes.live.events import Event
 from stapes.live.intake import Intake
 from stapes.live.session import LiveSession
 from stapes.ops import Floats
+from stapes.pipeline.context import RequestContext
 from stapes.pipeline.scheduler import Task
-from stapes.pipeline.sources import RequestContext
-from stapes.results import Result
+from stapes.results import Result, Segment
 
 _FOR_RECORDINGS = ("dialogue", "track", "start", "end", "condition_on_previous_text", "progress", "cancel")
 _SHORTEST_PAUSE_S, _LEAST_BUFFER_S = 0.1, 20.0
@@ -170,7 +170,7 @@ class Live:
         if self._session.events or not self._session.is_decoding:
             self._changed.notify_all()
 
-    def _on_pass_end(self, task: Task) -> None:
+    def _on_pass_end(self, task: Task[list[Segment]]) -> None:
         with self._changed:
             try:
                 self._session.finish_pass(task)

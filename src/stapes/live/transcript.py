@@ -6,8 +6,8 @@ from dataclasses import replace
 from statistics import fmean
 from typing import NamedTuple
 
-from stapes.pipeline.whisper.words import SENTENCE_ENDS
 from stapes.results import Segment, Word
+from stapes.util.scripts import SENTENCE_ENDS
 
 _LONGEST_SEGMENT_S = 30.0
 # A pass may begin with the punctuation of a word that an earlier pass has committed.

@@ -23,19 +23,13 @@ class Dims:
     n_text_mlp: int
 
     @property
-    def is_measured(self) -> bool:
-        """Whether our approximations were held to the accuracy budget at this size: tiny, base or small."""
-        shape = (self.n_audio_state, self.n_audio_layer, self.n_text_layer)
-        return shape in ((384, 4, 4), (512, 6, 6), (768, 12, 12))
-
-    @property
     def upper_layers(self) -> range:
-        """Those of the decoder in which heads that follow the speech are looked for."""
+        """The decoder layers in which alignment heads are looked for."""
         return range(self.n_text_layer // 2, self.n_text_layer)
 
 
 def tensor_shapes(dims: Dims) -> dict[str, Shape]:
-    """The canonical tensor table: openai-whisper's names, with matrices as (outputs, inputs)."""
+    """Return the canonical tensor table: openai-whisper's names, with matrices as (outputs, inputs)."""
     audio, text = dims.n_audio_state, dims.n_text_state
     shapes: dict[str, Shape] = {
         "encoder.positional_embedding": (dims.n_audio_ctx, audio),

@@ -1,8 +1,9 @@
 """Which of a window's positions the encoder computes.
 
-Whisper always hears 30 s, and fails if the padding after a short clip is simply cut off. But what the
+Whisper always takes 30 s, and fails if the padding after a short clip is simply cut off. But what the
 encoder makes of that padding hardly depends on the clip. So it is computed once for each model, and a
-thinned window computes only its own sound and attends to those stored positions.
+thinned window computes only its own sound and attends to those stored positions. The nearest
+relatives are a prefix cache with attention sinks, and the proportional attention of token merging.
 """
 
 from collections.abc import Sequence
@@ -33,10 +34,17 @@ class AudioLayout(NamedTuple):
     """The stored states that follow the computed positions."""
     bias: Floats | None = None
     """For attention to both: the logarithm of the number of positions that each stands for."""
+    owners: Indices | None = None
+    """With `padding`: the position of the output that stands for each frame after the computed ones."""
+
+    @property
+    def position_of_frame(self) -> Indices:
+        """For each 20 ms frame of the window, the position of the encoder's output that stands for it."""
+        return self.positions if self.owners is None else np.concatenate([self.positions, self.owners])
 
 
 def stem_length(samples: int, n_audio_ctx: int) -> int:
-    """The positions that the stem must compute: those that hear sound, one of padding, and the edge."""
+    """Return how many positions the stem must compute: those with sound, one of padding, and the edge."""
     sounding_frames = -(-(samples + FRAME_WIDTH // 2) // SAMPLES_PER_FRAME)
     sounding_positions = -(-(sounding_frames + 2) // 2)  # the two filters reach two frames back
     return min(n_audio_ctx, sounding_positions + 2)
@@ -53,4 +61,5 @@ def lay_out(stem: int, n_audio_ctx: int, padding: Padding | None = None) -> Audi
     first = int(padding.owners[computed:].min())
     counts = np.concatenate([np.ones(computed), np.bincount(padding.owners[computed:] - first)])
     states = [state[first:] for state in padding.states]
-    return AudioLayout(sources[:computed], positions[:computed], states, np.log(counts, dtype=np.float32))
+    bias, owners = np.log(counts, dtype=np.float32), padding.owners[computed:] - first + computed
+    return AudioLayout(sources[:computed], positions[:computed], states, bias, owners)

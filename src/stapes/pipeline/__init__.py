@@ -1,1 +1,1 @@
-"""From recordings to segments: windows, batches, fallback and times."""
+"""From recordings to segments: speech regions, windows, batches, checks and times."""

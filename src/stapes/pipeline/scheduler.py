@@ -1,65 +1,70 @@
-"""The one owner of an engine. Windows from every recording and thread share its batches."""
+"""Continuous batching: the one owner of an engine, whose batches all recordings and threads share.
+
+A window joins the batch as soon as there is room, and leaves it as soon as it is done. The scheduler
+only passes requests and answers between a window's decoder and the engine, and looks into neither.
+"""
 
 import itertools
 import math
 import threading
 import time
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Protocol
+from collections import deque
+from collections.abc import Callable, Generator, Iterable
+from dataclasses import dataclass, field
+from typing import Any, Generic, Protocol, TypeAlias, TypeVar, cast
 from weakref import WeakKeyDictionary
 
-from stapes.engines import DecodeResult, Engine
+from stapes.engines import BatchEngine
 from stapes.errors import CancelledError
 from stapes.options import Options
-from stapes.pipeline.whisper.decoder import Steps
 from stapes.pipeline.windows import Window
-from stapes.results import Segment
+
+POLL_S = 0.05
+"""The longest that a caller waits before it looks for Ctrl-C or a cancellation."""
+
+_THREAD_NAME = "stapes scheduler"
+_RESERVED_S = 10.0  # for this long after an urgent window has met other work, room is kept for the next
+
+_Result = TypeVar("_Result")
+_Result_co = TypeVar("_Result_co", covariant=True)
+
+Steps: TypeAlias = Generator[Any, Any, _Result]
+"""Yields each request to the engine, is sent its answer, and returns the result."""
 
 
-class WindowDecoder(Protocol):
-    """What turns a window into segments, as `Transcriber` does."""
-
-    options: Options
+class WindowDecoder(Protocol[_Result_co]):
+    """Turns the windows of one recording into results. It runs on the scheduler's thread."""
 
     @property
-    def sequential(self) -> bool: ...
+    def options(self) -> Options: ...
 
-    def transcribe(self, window: Window, slot: int, between_layers: Callable[[], None]) -> Steps: ...
+    @property
+    def sequential(self) -> bool:
+        """Whether a window must wait until this decoder's last one is done."""
+
+    def decode(self, window: Window) -> Steps[_Result_co]: ...
 
 
 @dataclass(eq=False)
-class Task:
+class Task(Generic[_Result]):
     """A window on its way through the scheduler."""
 
-    transcriber: WindowDecoder
+    decoder: WindowDecoder[_Result]
     window: Window | None
     """Dropped when the task ends, so that results which wait to be read hold no audio."""
-    end_s: float
-    outcome: list[Segment] | BaseException | None = None
-    cancelled: bool = False
     urgent: bool = False
     """Somebody waits for this very window, so it goes before the bulk of other callers' work."""
-    on_end: Callable[["Task"], None] | None = None
-    """Called on the scheduler's thread once there is an outcome. It may submit, and must not raise."""
+    on_end: Callable[["Task[_Result]"], None] | None = None
+    """Called on the scheduler's thread once the task is done. It may submit, and must not raise."""
+    cancelled: bool = field(default=False, init=False)
+    done: bool = field(default=False, init=False)
+    outcome: _Result | BaseException | None = field(default=None, init=False)
 
-    def stop_if_cancelled(self) -> None:
-        # The scheduler's thread is no daemon, so it must not keep a program alive that has finished.
-        if self.cancelled or not _anyone_left():
-            raise CancelledError("the transcription was cancelled")
-
-
-def _anyone_left() -> bool:
-    if threading.main_thread().is_alive():
-        return True
-    return any(
-        thread.is_alive() and not thread.daemon and thread.name != _THREAD_NAME
-        for thread in threading.enumerate()
-    )
-
-
-_THREAD_NAME = "stapes scheduler"
-_RESERVED_S = 10.0  # for this long after an urgent window has met other work, a slot is kept for the next
+    def result(self) -> _Result:
+        """Return what the decoder returned for a task that is done, or raise what it raised."""
+        if isinstance(self.outcome, BaseException):
+            raise self.outcome
+        return cast(_Result, self.outcome)
 
 
 class Scheduler:
@@ -68,34 +73,58 @@ class Scheduler:
     So Ctrl-C in a caller never lands in the middle of a step that others share.
     """
 
-    def __init__(self, engine: Engine) -> None:
+    def __init__(self, engine: BatchEngine) -> None:
         self.engine = engine
         self._changed = threading.Condition()
-        self._waiting: list[Task] = []
-        self._running: dict[int, tuple[Task, Steps]] = {}
+        self._waiting: list[Task[Any]] = []
+        self._running: dict[int, tuple[Task[Any], Steps[Any]]] = {}
+        """By the engine's number for the window."""
         self._working = False
-        self._tickets = itertools.count()
-        self._places: WeakKeyDictionary[WindowDecoder, int] = WeakKeyDictionary()
-        """In the round of those who want a slot."""
+        self._counter = itertools.count()
+        self._tickets: WeakKeyDictionary[WindowDecoder[Any], int] = WeakKeyDictionary()
+        """Each recording's place in the round-robin for admission."""
         self._reserved_until = -math.inf
         self._bulk_is_due = False
 
-    def submit(self, task: Task) -> None:
+    @property
+    def idle(self) -> bool:
+        """Whether no task waits or runs."""
+        return not self._working
+
+    def submit(self, task: Task[Any]) -> None:
         with self._changed:
             task.urgent = task.urgent and bool(self._running or self._waiting)
             if task.urgent:
                 self._reserved_until = time.monotonic() + _RESERVED_S
-            self._places.setdefault(task.transcriber, next(self._tickets))
+            self._tickets.setdefault(task.decoder, next(self._counter))
             self._waiting.append(task)
             if not self._working:
                 threading.Thread(target=self._work, name=_THREAD_NAME, daemon=False).start()
                 self._working = True
 
-    def wait(self, task: Task, timeout_s: float) -> None:
-        """Return when that task has ended, when another does, or after the timeout."""
+    def wait(self, task: Task[Any]) -> None:
+        """Return when that task is done, when another is, or after `POLL_S`."""
         with self._changed:
-            if task.outcome is None:
-                self._changed.wait(timeout_s)
+            if not task.done:
+                self._changed.wait(POLL_S)
+
+    def run(self, tasks: Iterable[Task[_Result]]) -> Generator[_Result, None, None]:
+        """Yield the tasks' results in order, taking only as many ahead as keep the batch full."""
+        upcoming, submitted = iter(tasks), deque[Task[_Result]]()
+        try:
+            while True:
+                room = 2 * self.engine.capacity - sum(not task.done for task in submitted)
+                for task in itertools.islice(upcoming, max(0, room)):
+                    submitted.append(task)
+                    self.submit(task)
+                if not submitted:
+                    return
+                self.wait(submitted[0])
+                while submitted and submitted[0].done:
+                    yield submitted.popleft().result()
+        finally:
+            for task in submitted:
+                task.cancelled = True
 
     def _work(self) -> None:
         while True:
@@ -105,79 +134,81 @@ class Scheduler:
                     return
             try:
                 self._turn()
-            except BaseException as error:  # the shared step failed, so every caller must hear of it
-                for slot in list(self._running):
-                    self._end(slot, error)
+            except BaseException as error:  # the shared step failed, so every caller gets the error
+                for window_id in list(self._running):
+                    self._end(window_id, error)
 
     def _turn(self) -> None:
-        for slot, (task, _) in list(self._running.items()):
-            try:
-                task.stop_if_cancelled()
-            except CancelledError as error:
-                self._end(slot, error)
+        # This thread is no daemon, so it must not keep a program alive that has finished.
+        abandoned = not _anyone_left()
+        for window_id, (task, _) in list(self._running.items()):
+            if task.cancelled or abandoned:
+                self._end(window_id, CancelledError("the transcription was cancelled"))
         while self._waiting and self._admit_one():
             pass
-        for slot, outcome in self.engine.advance().items():
-            if isinstance(outcome, Exception):
-                self._end(slot, outcome)
+        if abandoned:
+            return
+        for window_id, answer in self.engine.advance().items():
+            if isinstance(answer, Exception):
+                self._end(window_id, answer)
             else:
-                self._resume(slot, outcome)
+                self._resume(window_id, answer)
 
     def _admit_one(self) -> bool:
-        busy = [task.transcriber for task, _ in self._running.values()]
+        busy = [task.decoder for task, _ in self._running.values()]
         with self._changed:
             self._waiting = [task for task in self._waiting if not task.cancelled]
-            ready = [
-                task
-                for task in self._waiting
-                if not (task.transcriber.sequential and task.transcriber in busy)
-            ]
+            ready = [task for task in self._waiting if not (task.decoder.sequential and task.decoder in busy)]
             if (task := self._choose(ready, busy)) is None:
                 return False
-            slot = self.engine.admit(task.transcriber.options)
-            if slot is None:
+            if (window_id := self.engine.admit(task.decoder.options)) is None:
                 return False
             self._waiting.remove(task)
-            self._places[task.transcriber] = next(self._tickets)
+            self._tickets[task.decoder] = next(self._counter)
             self._bulk_is_due = self._bulk_is_due and task.urgent
-        assert task.window is not None
-        self._running[slot] = task, task.transcriber.transcribe(task.window, slot, task.stop_if_cancelled)
-        self._resume(slot, None)
+            assert task.window is not None
+            self._running[window_id] = task, task.decoder.decode(task.window)
+        self._resume(window_id, None)
         return True
 
-    def _choose(self, ready: list[Task], busy: list[WindowDecoder]) -> Task | None:
-        """Urgent windows first, but one of the others for each of those, so that nobody starves."""
+    def _choose(self, ready: list[Task[Any]], busy: list[WindowDecoder[Any]]) -> Task[Any] | None:
+        """Pick urgent windows first, but one of the others for each of those, so that nobody starves."""
         urgent, bulk = [task for task in ready if task.urgent], [task for task in ready if not task.urgent]
-        hurried = sum(task.urgent for task, _ in self._running.values())
-        if time.monotonic() < self._reserved_until and len(busy) - hurried >= max(
-            1, self.engine.capacity - 1
-        ):
+        running_urgent = sum(task.urgent for task, _ in self._running.values())
+        most_bulk = max(1, self.engine.capacity - 1)
+        if time.monotonic() < self._reserved_until and len(busy) - running_urgent >= most_bulk:
             bulk = []
-        # Encoding holds up every window in flight.
-        candidates = (bulk or urgent) if self._bulk_is_due else urgent if urgent or hurried else bulk
+        # An encode holds up every window in flight, so bulk work does not begin beside urgent work.
+        candidates = (bulk or urgent) if self._bulk_is_due else urgent if urgent or running_urgent else bulk
         # The recording with the fewest windows in flight, so that a clip never waits behind an archive.
         return min(
-            candidates,
-            key=lambda task: (busy.count(task.transcriber), self._places[task.transcriber]),
-            default=None,
+            candidates, key=lambda task: (busy.count(task.decoder), self._tickets[task.decoder]), default=None
         )
 
-    def _resume(self, slot: int, decoded: DecodeResult | None) -> None:
-        steps = self._running[slot][1]
+    def _resume(self, window_id: int, answer: object) -> None:
         try:
-            self.engine.submit(slot, next(steps) if decoded is None else steps.send(decoded))
+            self.engine.submit(window_id, self._running[window_id][1].send(answer))
         except StopIteration as finished:
-            self._end(slot, finished.value)
+            self._end(window_id, finished.value)
         except Exception as error:
-            self._end(slot, error)
+            self._end(window_id, error)
 
-    def _end(self, slot: int, outcome: list[Segment] | BaseException) -> None:
-        task, steps = self._running.pop(slot)
+    def _end(self, window_id: int, outcome: object) -> None:
+        task, steps = self._running.pop(window_id)
         steps.close()
-        self.engine.release(slot)
+        self.engine.release(window_id)
         with self._changed:
-            task.window, task.outcome = None, outcome
+            task.window, task.outcome, task.done = None, outcome, True
             self._bulk_is_due = self._bulk_is_due or task.urgent
             self._changed.notify_all()
         if task.on_end is not None:
             task.on_end(task)
+
+
+def _anyone_left() -> bool:
+    if threading.main_thread().is_alive():
+        return True
+    return any(
+        thread.is_alive() and not thread.daemon and thread.name != _THREAD_NAME
+        for thread in threading.enumerate()
+    )

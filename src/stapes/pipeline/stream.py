@@ -6,11 +6,11 @@ from collections.abc import Callable
 from typing import Self
 
 from stapes.errors import CancelledError
+from stapes.pipeline.read_ahead import ReadAhead
 from stapes.pipeline.scheduler import Scheduler
-from stapes.pipeline.sources import ReadAhead, WindowSource
+from stapes.pipeline.sources import WindowSource
 from stapes.results import Progress, Result, Segment
-
-_CANCEL_POLL_S = 0.05
+from stapes.util.notices import notify
 
 
 class Stream:
@@ -18,47 +18,48 @@ class Stream:
 
     def __init__(
         self,
-        reading: WindowSource,
+        source: WindowSource,
         read_ahead: ReadAhead,
         scheduler: Scheduler,
         progress: Callable[[Progress], None] | None,
         cancel: threading.Event | None,
     ) -> None:
-        self._reading, self._read_ahead, self._scheduler = reading, read_ahead, scheduler
+        self._source, self._read_ahead, self._scheduler = source, read_ahead, scheduler
         self._progress, self._cancel = progress, cancel
         self._segments: list[Segment] = []
-        self._given = 0
+        self._given = self._warned = 0
         self._complete = self._closed = self._reported = self._drained = False
 
     @property
     def name(self) -> str:
         """The recording, as messages name it."""
-        return self._reading.name
+        return self._source.name
 
     @property
     def language(self) -> str | None:
-        """Known from the first segment on. In a dialogue, the language of whoever has spoken most."""
-        transcriber = self._reading.transcriber
-        return transcriber.language if transcriber else None
+        """The spoken language, from the first segment on. In a dialogue, that of whoever has spoken most."""
+        decoder = self._source.decoder
+        return decoder.language if decoder else None
 
     def result(self) -> Result:
-        """Finish the work, and give the whole transcript, with the segments that were already read."""
+        """Finish the work, and return the whole transcript, with the segments that were already read."""
         for _ in self:
             pass
         if not self._complete:
-            raise self._reading.error or CancelledError(f"{self.name}: the stream was closed before its end")
-        transcriber = self._reading.transcriber
+            raise self._source.error or CancelledError(f"{self.name}: the stream was closed before its end")
+        decoder = self._source.decoder
         return Result(
             segments=tuple(self._segments),
             language=self.language,
-            language_probability=transcriber.language_probability if transcriber else None,
-            duration=self._reading.duration_s or 0.0,
-            speakers=self._reading.speakers,
+            language_probability=decoder.language_probability if decoder else None,
+            duration=self._source.duration_s or 0.0,
+            speakers=self._source.speakers,
+            warnings=tuple(self._source.warnings),
         )
 
     def close(self) -> None:
         self._closed = True
-        self._reading.cancel()
+        self._source.cancel()
 
     def __iter__(self) -> Self:
         return self
@@ -69,6 +70,9 @@ class Stream:
                 if self._cancel is not None and self._cancel.is_set():
                     self._read_ahead.cancel()
                     raise CancelledError(f"{self.name}: the transcription was cancelled")
+                while self._warned < len(self._source.warnings):
+                    self._warned += 1
+                    notify(self._source.warnings[self._warned - 1])
                 if self._given < len(self._segments):
                     self._given += 1
                     return self._segments[self._given - 1]
@@ -79,27 +83,24 @@ class Stream:
         raise StopIteration
 
     def _work(self) -> None:
-        reading = self._reading
-        if reading.tasks and (outcome := reading.tasks[0].outcome) is not None:
-            task = reading.tasks.popleft()
-            if isinstance(outcome, BaseException):
-                raise outcome
-            segments, done_s = reading.take(task, outcome)
+        source = self._source
+        if source.queue and source.queue[0].task.done:
+            segments, done_s = source.take(source.queue.popleft())
             self._add(segments)
-            if reading.tasks or not reading.finished:
+            if source.queue or not source.finished:
                 self._report(done_s)
-        elif reading.finished and not reading.tasks and not self._drained:
+        elif source.finished and not source.queue and not self._drained:
             self._drained = True
-            self._add(reading.take_rest())
-        elif reading.finished and not reading.tasks:
-            if reading.error is not None:
-                raise reading.error
-            self._report(reading.duration_s or 0.0)
+            self._add(source.take_rest())
+        elif source.finished and not source.queue:
+            if source.error is not None:
+                raise source.error
+            self._report(source.duration_s or 0.0)
             self._complete = self._closed = True
-        elif not self._read_ahead.read_more(reading):
+        elif not self._read_ahead.read_more(source):
             if not self._reported:  # so that a bar knows its length before the first batch ends
-                self._report(reading.options.start)
-            self._scheduler.wait(reading.tasks[0], _CANCEL_POLL_S)
+                self._report(source.options.start)
+            self._scheduler.wait(source.queue[0].task)
 
     def _add(self, segments: list[Segment]) -> None:
         self._segments += [
@@ -109,7 +110,7 @@ class Stream:
     def _report(self, done_s: float) -> None:
         self._reported = True
         if self._progress is not None:
-            total_s = self._reading.duration_s
+            total_s = self._source.duration_s
             self._progress(Progress(done_s=done_s, total_s=None if total_s is None else max(total_s, done_s)))
 
     def __enter__(self) -> Self:

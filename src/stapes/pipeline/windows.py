@@ -19,7 +19,6 @@ _LEAST_REMAINDER = 0.1
 # Quiet is measured over this many steps of 20 ms, so a pause between sentences beats a stop in a word.
 _PAUSE_STEPS = 31
 _CUT_STEPS = 9
-_SHORTEST_DIVISIBLE_S = 3.0
 
 
 class Piece(NamedTuple):
@@ -53,14 +52,14 @@ class Window:
         return max(0, bisect_right(self.pieces, offset_s * SAMPLE_RATE, key=lambda piece: piece.offset) - 1)
 
     def clock(self, offset_s: float, piece: int | None = None) -> float:
-        """The recording's time at an offset into the window, held within one piece."""
+        """Return the recording's time at an offset into the window, held within one piece."""
         piece = self.piece_at(offset_s) if piece is None else piece
         begin, first_sample = self.pieces[piece]
         end = self.pieces[piece + 1].offset if piece + 1 < len(self.pieces) else len(self.samples)
         return round((first_sample + min(max(offset_s * SAMPLE_RATE, begin), end) - begin) / SAMPLE_RATE, 3)
 
     def split(self, count: int) -> tuple["Window", "Window"]:
-        """The first `count` samples, and the rest."""
+        """Return the first `count` samples, and the rest."""
         offset, first_sample = [piece for piece in self.pieces if piece.offset <= count][-1]
         later = (
             Piece(piece.offset - count, piece.first_sample) for piece in self.pieces if piece.offset > count
@@ -71,16 +70,8 @@ class Window:
         )
 
     def part(self, begin: int, end: int) -> "Window":
-        """From one of the encoder's positions to another."""
+        """Return the part from one of the encoder's positions to another."""
         return self.split(end * SAMPLES_PER_POSITION)[0].split(begin * SAMPLES_PER_POSITION)[1]
-
-    def halves(self) -> tuple["Window", "Window"] | None:
-        """Divided at the best pause that is not near an end, if there is one."""
-        if self.duration_s < _SHORTEST_DIVISIBLE_S:
-            return None
-        cut = quietest(self.samples, len(self.samples) // 4, len(self.samples) * 3 // 4)
-        middle = cut // SAMPLES_PER_POSITION
-        return None if self.loud[middle - 1 : middle + 2].all() else self.split(cut)
 
 
 class WindowCutter:
@@ -125,7 +116,7 @@ class WindowCutter:
 
 
 def quietest(samples: Floats, begin: int, end: int) -> int:
-    """The middle of the best pause between two samples."""
+    """Return the middle of the best pause between two samples."""
     steps = max(1, (end - begin) // SAMPLES_PER_POSITION)
     frames = samples[begin : begin + steps * SAMPLES_PER_POSITION].reshape(steps, -1)
     energy = powers(frames)

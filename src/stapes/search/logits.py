@@ -18,37 +18,37 @@ class LogitBias(NamedTuple):
 
 
 class Logits(Protocol):
-    def change(self, logits: Tensor, changes: Sequence[LogitBias]) -> None: ...
+    def add_biases(self, logits: Tensor, biases: Sequence[LogitBias]) -> None: ...
 
     def topk_logsumexp(self, logits: Tensor, spans: Indices, best: int) -> TopK:
-        """`spans` is (rows, spans, 2): the begin and end of each."""
+        """Return the top k and the log-sum-exp of each span. `spans` is (rows, spans, begin and end)."""
 
     def fetch(self, logits: Tensor) -> Floats:
-        """Every value, which only sampling needs."""
+        """Return every value on the host, which only sampling needs."""
 
 
 class HostLogits:
-    """For NumPy arrays."""
+    """Logits that are NumPy arrays."""
 
-    def __init__(self, summarise: Callable[[Floats, Indices, int], TopK]) -> None:
-        self._summarise = summarise
+    def __init__(self, topk_logsumexp: Callable[[Floats, Indices, int], TopK]) -> None:
+        self._topk_logsumexp = topk_logsumexp
 
-    def change(self, logits: Floats, changes: Sequence[LogitBias]) -> None:
-        for rows, tokens, amount in changes:
+    def add_biases(self, logits: Floats, biases: Sequence[LogitBias]) -> None:
+        for rows, tokens, amount in biases:
             if amount == -np.inf:  # in half the time of a sum
                 logits[rows, tokens] = amount
             else:
                 logits[rows, tokens] += amount
 
     def topk_logsumexp(self, logits: Floats, spans: Indices, best: int) -> TopK:
-        return self._summarise(logits, spans, best)
+        return self._topk_logsumexp(logits, spans, best)
 
     def fetch(self, logits: Floats) -> Floats:
         return logits
 
 
 def token_probabilities(reader: Logits, logits: Tensor, tokens: Sequence[int], choices: int) -> list[float]:
-    """Of one token in each row, among the first `choices`."""
+    """Return the probability of one token in each row, by a softmax over the ids below `choices`."""
     spans = np.array([[(0, choices), (token, token + 1)] for token in tokens], np.int32)
     everything, chosen = reader.topk_logsumexp(logits, spans, 1).log_sums.T
     return list(map(float, np.exp(np.minimum(chosen - everything, 0))))

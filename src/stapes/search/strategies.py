@@ -9,7 +9,7 @@ import numpy as np
 from stapes.errors import ModelError
 from stapes.ops import Floats
 from stapes.options import Options
-from stapes.search.rules import LogitFilters, Span
+from stapes.search.logit_filters import LogitFilters, TokenRange
 
 
 class Hypothesis(NamedTuple):
@@ -22,17 +22,17 @@ class Hypothesis(NamedTuple):
 
 
 class StepCandidates(NamedTuple):
-    """One hypothesis's next logits, and the summary of its span of text and its span of timestamps."""
+    """One hypothesis's next logits, and the top k of its range of text and its range of timestamps."""
 
     logits: Floats | None
     """Only sampling needs them all."""
-    spans: tuple[Span, Span]
+    ranges: tuple[TokenRange, TokenRange]
     log_sums: list[float]
     top_values: list[list[float]]
     top_tokens: list[list[int]]
 
     def choices(self) -> tuple[range, float]:
-        """The spans to choose from, and the log-sum of their logits.
+        """Return which ranges to choose from, and the log-sum of their logits.
 
         If the timestamps together are likelier than any one piece of text, the next token is a timestamp.
         """
@@ -49,8 +49,8 @@ class StepCandidates(NamedTuple):
 class Search:
     """The hypotheses for one window."""
 
-    def __init__(self, rules: LogitFilters, options: Options, limit: int, width: int) -> None:
-        self.rules = rules
+    def __init__(self, filters: LogitFilters, options: Options, limit: int, width: int) -> None:
+        self.filters = filters
         self.width = width
         """The most hypotheses that are ever live."""
         self.live = [Hypothesis((), 0.0, 0)]
@@ -60,12 +60,12 @@ class Search:
 
     @property
     def candidates(self) -> int:
-        """How many of each span's best tokens an outlook must list."""
+        """How many of each range's best tokens a step must list."""
         return 1
 
-    def advance(self, outlooks: Sequence[StepCandidates]) -> list[int]:
-        """Extend the live hypotheses, and give the index that each one's parent had."""
-        extended = self._extend(outlooks)
+    def advance(self, candidates: Sequence[StepCandidates]) -> list[int]:
+        """Extend the live hypotheses, and return the index that each one's parent had."""
+        extended = self._extend(candidates)
         self.live = [hypothesis for _, hypothesis in extended]
         if self.live and len(self.live[0].tokens) >= self._limit:
             self.stop()
@@ -85,34 +85,34 @@ class Search:
 
         return max(self._finished, key=score)
 
-    def _extend(self, outlooks: Sequence[StepCandidates]) -> list[tuple[int, Hypothesis]]:
+    def _extend(self, candidates: Sequence[StepCandidates]) -> list[tuple[int, Hypothesis]]:
         raise NotImplementedError
 
     def _add(self, extended: list[tuple[int, Hypothesis]], parent: int, token: int, logprob: float) -> None:
         tokens, _, last_time, _ = self.live[parent]
-        if token == self.rules.eot:
+        if token == self.filters.eot:
             self._finished.append(Hypothesis(tokens, logprob, last_time, ended=True))
         else:
-            last_time = token if token >= self.rules.timestamp_begin else last_time
+            last_time = token if token >= self.filters.timestamp_begin else last_time
             extended.append((parent, Hypothesis((*tokens, token), logprob, last_time)))
 
 
 class BeamSearch(Search):
-    def __init__(self, rules: LogitFilters, options: Options, limit: int) -> None:
-        super().__init__(rules, options, limit, options.beam_size)
+    def __init__(self, filters: LogitFilters, options: Options, limit: int) -> None:
+        super().__init__(filters, options, limit, options.beam_size)
         self._enough = max(1, round(options.beam_size * options.patience))
 
     @property
     def candidates(self) -> int:
         return self.width + 1  # one may end the text
 
-    def _extend(self, outlooks: Sequence[StepCandidates]) -> list[tuple[int, Hypothesis]]:
+    def _extend(self, candidates: Sequence[StepCandidates]) -> list[tuple[int, Hypothesis]]:
         ranked = []
-        for parent, outlook in enumerate(outlooks):
-            spans, log_sum = outlook.choices()
+        for parent, step in enumerate(candidates):
+            ranges, log_sum = step.choices()
             cost = log_sum - self.live[parent].logprob
-            for span in spans:
-                pairs = zip(outlook.top_values[span], outlook.top_tokens[span], strict=True)
+            for part in ranges:
+                pairs = zip(step.top_values[part], step.top_tokens[part], strict=True)
                 ranked += [(cost - value, parent, token) for value, token in pairs if token >= 0]
         ranked.sort()
 
@@ -128,28 +128,26 @@ class BeamSearch(Search):
 
 class Sampling(Search):
     def __init__(
-        self, rules: LogitFilters, options: Options, limit: int, temperature: float, seed: Sequence[int]
+        self, filters: LogitFilters, options: Options, limit: int, temperature: float, seed: Sequence[int]
     ) -> None:
-        super().__init__(rules, options, limit, options.best_of)
+        super().__init__(filters, options, limit, options.best_of)
         self._temperature = temperature
         self._random = np.random.default_rng(seed)
 
-    def _extend(self, outlooks: Sequence[StepCandidates]) -> list[tuple[int, Hypothesis]]:
+    def _extend(self, candidates: Sequence[StepCandidates]) -> list[tuple[int, Hypothesis]]:
         extended: list[tuple[int, Hypothesis]] = []
-        for parent, outlook in enumerate(outlooks):
-            assert outlook.logits is not None
-            spans, log_sum = outlook.choices()
-            peak = max(outlook.top_values[span][0] for span in spans)
+        for parent, step in enumerate(candidates):
+            assert step.logits is not None
+            ranges, log_sum = step.choices()
+            peak = max(step.top_values[part][0] for part in ranges)
             # Tokens this far down are too unlikely to draw, even all together.
             floor = np.float32(peak - 24 * self._temperature)
-            likely = np.flatnonzero(outlook.logits >= floor)
-            allowed = [outlook.spans[span] for span in spans]
+            likely = np.flatnonzero(step.logits >= floor)
+            allowed = [step.ranges[part] for part in ranges]
             tokens = np.concatenate([likely[(begin <= likely) & (likely < end)] for begin, end in allowed])
-            totals = np.exp((outlook.logits[tokens].astype(np.float64) - peak) / self._temperature).cumsum()
+            totals = np.exp((step.logits[tokens].astype(np.float64) - peak) / self._temperature).cumsum()
             hypothesis = self.live[parent]
             draws = self._random.random(1 if hypothesis.tokens else self.width)
             for token in tokens[totals.searchsorted(draws * totals[-1])].tolist():
-                self._add(
-                    extended, parent, token, hypothesis.logprob + float(outlook.logits[token]) - log_sum
-                )
+                self._add(extended, parent, token, hypothesis.logprob + float(step.logits[token]) - log_sum)
         return extended

@@ -13,10 +13,11 @@ from stapes.model.dims import Dims
 from stapes.model.layout import COMPUTED_AFTER_SOUND, stem_length
 from stapes.model.tokenizer import Tokenizer
 from stapes.ops import Floats, Indices
-from stapes.pipeline.whisper.words import is_unspaced
+from stapes.pipeline.checks.level import at_speaking_level
 from stapes.train.augment import Augmenter, at_speed
 from stapes.units import SAMPLE_RATE, SAMPLES_PER_POSITION
-from stapes.vad.energy import at_speaking_level, loud_positions
+from stapes.util.scripts import is_unspaced
+from stapes.vad.energy import loud_positions
 
 _TIMED_SHARE, _PROMPTED_SHARE = 0.7, 0.1
 _LONGEST_PROMPT = 32  # tokens

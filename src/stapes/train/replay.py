@@ -13,14 +13,14 @@ import numpy as np
 
 from stapes.datasets.rows import Row
 from stapes.datasets.samples import SampleReader
-from stapes.engines import DecodeRequest, Engine, ModelSpec
+from stapes.engines import DecodeRequest, EncodeRequest, Encoding, Engine, ModelSpec
 from stapes.ops import Floats
 from stapes.options import Options
+from stapes.pipeline.checks.level import at_speaking_level
 from stapes.results import Progress
 from stapes.train.augment import at_speed, mix, synthetic_noise
 from stapes.train.examples import Example, sot_sequence, window_mel
 from stapes.units import SAMPLE_RATE
-from stapes.vad.energy import at_speaking_level
 
 _SECONDS = (2.0, 6.0)
 _SNIPPET_S = (0.15, 0.6)
@@ -53,13 +53,15 @@ class ReplayGenerator:
         while len(replay_samples) < count:
             attempt = self._attempt(number := len(replay_samples) + len(flying))
             if number < count and (slot := engine.admit(attempt.options)) is not None:
-                engine.encode(slot, self.sound(number), thin=True, between_layers=lambda: None)
-                engine.submit(slot, attempt)
+                engine.submit(slot, EncodeRequest(self.sound(number), thin=True))
                 flying[slot] = ReplaySample(number, list(attempt.prompt))
                 continue
             for slot, outcome in engine.advance().items():
                 if isinstance(outcome, Exception):
                     raise outcome
+                if isinstance(outcome, Encoding):
+                    engine.submit(slot, self._attempt(flying[slot].number))
+                    continue
                 engine.release(slot)
                 replay_samples.append(flying.pop(slot))
                 replay_samples[-1].tokens.extend(outcome.tokens[:_MOST_TOKENS])
@@ -75,7 +77,7 @@ class ReplayGenerator:
             options=Options(temperature=_TEMPERATURE, best_of=1, timestamps=timed),
             temperature=_TEMPERATURE,
             seed=(self._seed, number),
-            hopeless=lambda tokens: len(tokens) >= _MOST_TOKENS,
+            should_stop=lambda tokens: len(tokens) >= _MOST_TOKENS,
         )
 
     def example(self, sample: ReplaySample) -> Example:

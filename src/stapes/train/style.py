@@ -10,8 +10,8 @@ from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from stapes.datasets.rows import Cue
-from stapes.pipeline.whisper.words import SENTENCE_ENDS, is_unspaced
 from stapes.results import Segment
+from stapes.util.scripts import SENTENCE_ENDS, is_unspaced
 
 _OPENING_MARKS = "¿¡"
 _CLOSING_MARKS = "".join(SENTENCE_ENDS) + ",;:，、；：،"

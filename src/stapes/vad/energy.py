@@ -12,7 +12,6 @@ from stapes.vad.regions import Detector
 FRAME = SAMPLE_RATE * 30 // 1000
 _FLOOR_REACH = 167  # 5 s either way: nobody talks for ten without a gap
 _SILENCE_DB = -90.0  # about the last bit of 16
-_QUIET_PEAK_DB, _USUAL_PEAK_DB = -35.0, -15.0  # of the loudest frame
 _QUIET_BELOW_SPEECH_DB = 25
 _CLEAR_OF_ROOM_DB = 30
 _BRIEF_PAUSE, _EDGE = 33, 2  # frames
@@ -62,12 +61,6 @@ def powers(frames: Floats) -> Floats:
     width = np.float32(frames.shape[1])
     centred = frames - (np.einsum("ij->i", frames) / width)[:, None]
     return np.asarray(np.einsum("ij,ij->i", centred, centred) / width, np.float32)
-
-
-def at_speaking_level(samples: Floats) -> Floats:
-    """Raise a very quiet recording to an ordinary level, as Whisper's features depend on the level."""
-    loudest_db = float(levels_db(samples, FRAME).max())
-    return samples if loudest_db > _QUIET_PEAK_DB else samples * 10 ** ((_USUAL_PEAK_DB - loudest_db) / 20)
 
 
 def _above_the_noise(levels: Floats) -> Mask:

@@ -79,14 +79,14 @@ class WhisperModel:
 
         # The facts that programs read off faster-whisper's own parts.
         self.logger = get_logger()
-        self.max_length = model.card.dims.n_text_ctx
+        self.max_length = model.spec.dims.n_text_ctx
         kind, _, index = model.device.partition(":")
         self.model = SimpleNamespace(
             device=kind,
             device_index=[int(index or 0)],
             compute_type=FULL_NAMES[model.precision],
-            is_multilingual=model.card.tokenizer.multilingual,
-            n_mels=model.card.dims.n_mels,
+            is_multilingual=model.spec.tokenizer.multilingual,
+            n_mels=model.spec.dims.n_mels,
         )
         self.feature_extractor = SimpleNamespace(
             sampling_rate=SAMPLE_RATE,

@@ -16,7 +16,7 @@ class WhisperBase:
 
     def __init__(self, model: Model) -> None:
         self._model = model
-        self.dims = model.card.dims
+        self.dims = model.spec.dims
         self.device = _DeviceName(model.device)
-        self.is_multilingual = model.card.tokenizer.multilingual
+        self.is_multilingual = model.spec.tokenizer.multilingual
         self.num_languages = len(model.languages)

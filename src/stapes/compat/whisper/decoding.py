@@ -81,7 +81,7 @@ def detect_language(
     if not model.is_multilingual:
         raise OptionError("this model knows only English, so it cannot detect a language")
     probs = language_probs(model._model, _samples_behind(mel))
-    return model._model.card.tokenizer.language_token(next(iter(probs))), probs
+    return model._model.spec.tokenizer.language_token(next(iter(probs))), probs
 
 
 def decode(

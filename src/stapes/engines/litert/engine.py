@@ -1,6 +1,6 @@
 """The `litert` engine: the LiteRT interpreter over our own export, one window at a time, for small boards."""
 
-from collections.abc import Callable
+from collections.abc import Generator
 from pathlib import Path
 from typing import Any
 
@@ -17,11 +17,11 @@ from stapes.model.layout import AudioLayout
 from stapes.ops import Floats
 
 
-def load(source: ModelSource, plan: DeviceConfig) -> EngineFactory:
-    folder = converted(source, "litert", plan.precision, write=_write)
-    card = ModelSpec.of(read_checkpoint(locate(folder)))
+def load(source: ModelSource, config: DeviceConfig) -> EngineFactory:
+    folder = converted(source, "litert", config.precision, write=_write)
+    spec = ModelSpec.of(read_checkpoint(locate(folder)))
     file = folder / EXPORTED_WEIGHTS["litert"]
-    return lambda watch: SearchEngine(card, LiteRtRunner(card, file, plan.threads), None, watch)
+    return lambda watch: SearchEngine(spec, LiteRtRunner(spec, file, config.threads), None, watch)
 
 
 def _write(checkpoint: Checkpoint, folder: Path, dtype: str) -> None:
@@ -39,8 +39,11 @@ def _signature(shape: DecoderShape) -> str:
     return f"decoder_{shape.tokens}_of_{shape.length}"
 
 
-class _Graph:
-    """A signature whose inputs stay as they are between runs. Its runner would copy them all each time."""
+class _Signature:
+    """A signature whose inputs stay as they are between runs. Its runner would copy them all each time.
+
+    The interpreter has no public view of a tensor outside its first subgraph, so pyproject.toml caps it.
+    """
 
     def __init__(self, interpreter: Any, signature: str) -> None:
         runner = interpreter.get_signature_runner(signature)
@@ -52,7 +55,7 @@ class _Graph:
             self[name].fill(0)  # stray bits could be NaN, which no mask hides
 
     def __getitem__(self, name: str) -> Any:
-        """A view of an input or output."""
+        """Return a view of an input or output."""
         return self._wrapper.tensor(self._wrapper, self._tensors[name], self._index)
 
     def run(self, inputs: dict[str, Any]) -> None:
@@ -62,30 +65,28 @@ class _Graph:
 
 
 class LiteRtRunner(GraphRunner):
-    def __init__(self, card: ModelSpec, file: Path, threads: int) -> None:
+    def __init__(self, spec: ModelSpec, file: Path, threads: int) -> None:
         from ai_edge_litert.interpreter import Interpreter
 
-        super().__init__(card, windows=1)
+        super().__init__(spec, windows=1)
         self._interpreter = Interpreter(str(file), num_threads=threads)
-        self._encoder = _Graph(self._interpreter, "encoder")
-        self._decoders: dict[DecoderShape, _Graph] = {}
-        self._hearing: set[DecoderShape] = set()
+        self._encoder = _Signature(self._interpreter, "encoder")
+        self._decoders: dict[DecoderShape, _Signature] = {}
+        self._has_audio: set[DecoderShape] = set()
         """The decoders that hold this window's audio."""
 
-    def encode(
-        self, window: int, mel: Floats, layout: AudioLayout, between_layers: Callable[[], None]
-    ) -> None:
-        between_layers()
-        self._hearing.clear()
+    def encode(self, window: int, mel: Floats, layout: AudioLayout) -> Generator[object, None, None]:
+        yield None  # the graph cannot pause, so this is the last chance to cancel
+        self._has_audio.clear()
         self._encoder.run({"mel": mel})
 
     def _run(self, shape: DecoderShape, first: int, batch: PaddedBatch) -> Floats:
         if shape not in self._decoders:
-            self._decoders[shape] = _Graph(self._interpreter, _signature(shape))
+            self._decoders[shape] = _Signature(self._interpreter, _signature(shape))
         decoder, inputs, offset = self._decoders[shape], decoder_inputs(batch), int(batch.offsets[0])
-        if shape not in self._hearing:
+        if shape not in self._has_audio:
             inputs |= {f"{name}.0": self._encoder[name] for name in cache_names("audio", self.dims)}
-            self._hearing.add(shape)
+            self._has_audio.add(shape)
         decoder.run(inputs)
         for name in cache_names("text", self.dims):
             decoder[f"{name}.0"][:, :, offset : offset + shape.tokens] = decoder[f"new_{name}.0"]

@@ -36,18 +36,18 @@ class NativeConfig(NamedTuple):
         return cls(kernels, "f32" if kernels == NUMPY else precision, options.threads or usable_cores())
 
     def load(self, source: ModelSource) -> Callable[[Stopwatch], SearchEngine]:
-        """Read the weights, and give a function that makes engines which share them."""
+        """Read the weights, and return a function that makes engines which share them."""
         return _load_numpy(source) if self.kernels == NUMPY else _load_native(source, self)
 
 
-def _load_native(source: ModelSource, plan: NativeConfig) -> Callable[[Stopwatch], SearchEngine]:
+def _load_native(source: ModelSource, config: NativeConfig) -> Callable[[Stopwatch], SearchEngine]:
     from stapes.engines.native.packing import load_padding, load_weights
     from stapes.ops.native import NativeOps
 
-    card, weights = load_weights(source, NativeOps(*plan))
-    padding = load_padding(source, NativeOps(*plan), card, weights) if card.dims.is_measured else None
+    spec, weights = load_weights(source, NativeOps(*config))
+    padding = load_padding(source, NativeOps(*config), spec, weights) if spec.variant.stored_padding else None
     return lambda watch: SearchEngine(
-        card, NativeRunner(card.dims, weights, NativeOps(*plan)), padding, watch
+        spec, NativeRunner(spec.dims, weights, NativeOps(*config)), padding, watch
     )
 
 
@@ -55,6 +55,6 @@ def _load_numpy(source: ModelSource) -> Callable[[Stopwatch], SearchEngine]:
     from stapes.ops.numpy_ops import NumpyOps
 
     checkpoint = read_checkpoint(source)
-    card = ModelSpec.of(checkpoint)
-    weights = assemble(card.dims, FloatStore(card.dims, lambda name: checkpoint.tensors[name].read()))
-    return lambda watch: SearchEngine(card, NativeRunner(card.dims, weights, NumpyOps()), None, watch)
+    spec = ModelSpec.of(checkpoint)
+    weights = assemble(spec.dims, FloatStore(spec.dims, lambda name: checkpoint.tensors[name].read()))
+    return lambda watch: SearchEngine(spec, NativeRunner(spec.dims, weights, NumpyOps()), None, watch)

@@ -1,15 +1,14 @@
 """What the native engine keeps in memory for a model, and the peak of a process that runs it."""
 
 import math
-from collections.abc import Mapping
 
-from stapes.checkpoints import Checkpoint, StoredTensor
+from stapes.checkpoints import Checkpoint
+from stapes.engines.native.quantization import is_screened, kept_bits
 from stapes.model.dims import Dims
-from stapes.options import Precision
+from stapes.options import Options, Precision
 from stapes.units import SAMPLES_PER_POSITION
 
 ITEM_BYTES: dict[Precision, int] = {"int8": 1, "bf16": 2, "f32": 4}
-USUAL_ROWS_PER_WINDOW = 5
 
 # A step reads the weights once and each window's keys once. Past this many windows the keys are nearly
 # all of that, so more would only take memory.
@@ -25,29 +24,12 @@ _SAMPLE_COPIES = 3  # a window in flight, one read ahead, and what cutting them 
 
 
 def windows_in_flight(dims: Dims, window_bytes: int) -> int:
-    longest_texts = USUAL_ROWS_PER_WINDOW * _text_bytes(dims, dims.n_text_ctx // 2, "bf16")
+    longest_texts = Options.beam_size * _text_bytes(dims, dims.n_text_ctx // 2, "bf16")
     return max(_MIN_WINDOWS, min(_MAX_WINDOWS, _CACHE_BYTES // max(window_bytes, longest_texts)))
 
 
-def kept_bits(tensors: Mapping[str, StoredTensor], name: str, precision: Precision) -> int:
-    """4 or 5 if this matrix is multiplied as it was quantised, and otherwise 0.
-
-    That pays where a few rows wait for memory: in a decoder's step. Over the hundreds of rows of audio, the
-    scales of so many blocks cost more time than the bytes save.
-    """
-    hears_audio = name.startswith("encoder.") or ".cross_attn.key." in name or ".cross_attn.value." in name
-    bits = tensors[name].block_bits
-    return bits if bits in (4, 5) and precision == "int8" and not hears_audio else 0
-
-
-def is_screened(checkpoint: Checkpoint, name: str, precision: Precision) -> bool:
-    """Whether it has a sketch. Without one, the vocabulary is most of what a small model's step reads."""
-    in_bytes = precision == "int8" and not kept_bits(checkpoint.tensors, name, precision)
-    return name == "decoder.token_embedding.weight" and in_bytes and checkpoint.dims.is_measured
-
-
 def peak_bytes(checkpoint: Checkpoint, precision: Precision, beam_size: int, *, long: bool) -> int:
-    """For a recording of many windows if `long`, and otherwise for one full window."""
+    """Predict a process's peak memory for many windows if `long`, and otherwise for one full window."""
     dims, item = checkpoint.dims, ITEM_BYTES[precision]
     weights = 0.0
     for name, tensor in checkpoint.tensors.items():

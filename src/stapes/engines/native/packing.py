@@ -9,7 +9,7 @@ import numpy as np
 from stapes.checkpoints import Checkpoint, GenerationSettings, ModelSource, StoredTensor, read_checkpoint
 from stapes.engines import ModelSpec
 from stapes.engines.cache.arrays import ArrayReader, ArrayWriter, cached
-from stapes.engines.native.footprint import is_screened, kept_bits
+from stapes.engines.native.quantization import is_screened, kept_bits, screens_vocabulary
 from stapes.engines.native.runner import NativeRunner
 from stapes.model.dims import Dims
 from stapes.model.layout import Padding
@@ -37,22 +37,26 @@ def load_weights(source: ModelSource, ops: NativeOps) -> tuple[ModelSpec, Weight
         settings = GenerationSettings(
             **{name: _frozen(value) for name, value in file.facts["settings"].items()}
         )
-        return ModelSpec(dims, tokenizer, settings), assemble(dims, _Mapped(file))
+        weights = assemble(dims, _Mapped(file))
+        vocabulary = weights.token_embedding
+        if bool(vocabulary.screened) != screens_vocabulary(dims, ops.precision, vocabulary.bits):
+            raise ValueError("it was packed under another entry of the table of variants")
+        return ModelSpec(dims, tokenizer, settings), weights
 
     return cached(source, ops.variant, write, read)
 
 
-def load_padding(source: ModelSource, ops: NativeOps, card: ModelSpec, weights: Weights) -> Padding:
+def load_padding(source: ModelSource, ops: NativeOps, spec: ModelSpec, weights: Weights) -> Padding:
     def write(file: ArrayWriter) -> None:
         from stapes.engines.native.padding_cache import compute_padding
 
-        padding = compute_padding(NativeRunner(card.dims, weights, ops), card.tokenizer)
+        padding = compute_padding(NativeRunner(spec.dims, weights, ops), spec.tokenizer)
         file.add("owners", [padding.owners.tobytes()])
         for layer, state in enumerate(padding.states):
             _add_floats(file, str(layer), state)
 
     def read(file: ArrayReader) -> Padding:
-        states = [_Mapped(file).tensor(str(layer)) for layer in range(card.dims.n_audio_layer + 1)]
+        states = [_Mapped(file).tensor(str(layer)) for layer in range(spec.dims.n_audio_layer + 1)]
         return Padding(states, file["owners"].view(np.int32))
 
     return cached(source, f"{ops.variant}-padding", write, read)
@@ -100,14 +104,14 @@ class _Packer:
                 yield self._ops.pack_blocks(*stored.read_levels(*span), bits)
 
     def _screen(self, vocabulary: StoredTensor) -> PackedMatrix:
-        """Only text is screened: languages, times and the sign of silence matter however unlikely."""
+        """Pack the vocabulary with a sketch of its text alone. Languages, times and no-speech always matter."""
         screened = self._checkpoint.tokenizer.eot // PACKING_ROWS * PACKING_ROWS
         sums = [vocabulary.read_rows(*span).sum(axis=0) for span in _spans(screened)]
         pieces = (vocabulary.read_rows(*span) for span in _spans(vocabulary.shape[0]))
         return self._ops.pack_screened(pieces, vocabulary.shape[0], screened, np.sum(sums, axis=0) / screened)
 
     def _rows(self, names: Sequence[str]) -> Iterator[Floats]:
-        """A plain matrix comes in pieces, as the embedding in floats would dwarf all else in memory."""
+        """Yield a plain matrix in pieces, as the embedding in floats would dwarf all else."""
         stored = self._tensors[names[0]]
         if len(names) > 1 or len(stored.shape) > 2:
             yield self._floats.matrix(*names)

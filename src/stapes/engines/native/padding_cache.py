@@ -10,27 +10,28 @@ from stapes.model.tokenizer import Tokenizer
 from stapes.model.whisper import Whisper
 from stapes.ops import Floats, Indices, Tensor
 from stapes.units import SAMPLE_RATE
+from stapes.util.generators import exhaust
 
-# Each model has a few dozen fixed positions in the padding on which idle attention rests. These stay as
-# they are, and of the others one stands for each group.
-_ANCHORS = 48
+# Each model has a few dozen attention sinks: fixed positions in the padding on which idle attention rests.
+# These stay as they are, and of the others one stands for each group.
+_SINKS = 48
 _GROUP = 24
 
 
-def compute_padding(model: NativeRunner, tokenizer: Tokenizer) -> Padding:
-    """This takes the model's first window and first slot."""
-    network, dims = model.network, model.network.dims
+def compute_padding(runner: NativeRunner, tokenizer: Tokenizer) -> Padding:
+    """Find the attention sinks and store the padding. This uses the runner's first window and slot."""
+    network, dims = runner.network, runner.network.dims
     mel, layout = vowel_window(dims)
-    model.encode(0, mel, layout)
-    study = model.score(0, 0, [tokenizer.sot, tokenizer.no_timestamps, *range(260, 274)], 0, dims.n_vocab)
+    exhaust(runner.encode(0, mel, layout))
+    scored = runner.score(0, 0, [tokenizer.sot, tokenizer.no_timestamps, *range(260, 274)], 0, dims.n_vocab)
     heads = np.ndindex(dims.n_text_layer, dims.n_text_head)
-    attention = np.sum([study.attention(layer, head).sum(axis=0) for layer, head in heads], axis=0)
+    attention = np.sum([scored.attention(layer, head).sum(axis=0) for layer, head in heads], axis=0)
     owners = _choose_owners(attention, len(mel) // 2 + COMPUTED_AFTER_SOUND)
     return store_padding(network, mel[None], layout, owners)
 
 
 def vowel_window(dims: Dims) -> tuple[Floats, AudioLayout]:
-    """The mel and the whole layout of the window that padding is taken from."""
+    """Return the mel and the whole layout of the window that padding is taken from."""
     sound = _vowel()
     stem = stem_length(len(sound), dims.n_audio_ctx)
     return log_mel(sound, dims.n_mels, 2 * stem), lay_out(stem, dims.n_audio_ctx)
@@ -40,16 +41,16 @@ def store_padding(network: Whisper, mel: Tensor, layout: AudioLayout, owners: In
     """Encode that window, and keep the middle one of each entry's positions."""
     groups = (np.flatnonzero(owners == entry) for entry in range(owners.max() + 1))
     entries, width = [int(group[len(group) // 2]) for group in groups], network.dims.n_audio_state
-    states: list[Tensor] = []
-    audio = network.encode(mel, layout, lambda qkv: states.append(qkv[0, entries, width:]))
-    return Padding([*states, audio[0, entries]], owners)
+    layers = network.encode_layers(mel, layout)
+    states = [next(layers)[0, entries, width:] for _ in range(network.dims.n_audio_layer)]
+    return Padding([*states, exhaust(layers)[0, entries]], owners)
 
 
 def _choose_owners(attention: Floats, first: int) -> Indices:
-    """The entry of each position."""
+    """Return the entry that stands for each position, or -1 before `first`."""
     ranked = first + np.argsort(-attention[first:], kind="stable")
-    others = np.sort(ranked[_ANCHORS:])
-    groups = [*ranked[:_ANCHORS, None], *np.array_split(others, len(others) // _GROUP)]
+    others = np.sort(ranked[_SINKS:])
+    groups = [*ranked[:_SINKS, None], *np.array_split(others, len(others) // _GROUP)]
     groups.sort(key=lambda group: group[-1])
     owners = np.full(len(attention), -1, np.int32)
     for entry, group in enumerate(groups):
@@ -58,7 +59,7 @@ def _choose_owners(attention: Floats, first: int) -> Indices:
 
 
 def _vowel() -> Floats:
-    """Half a second with a falling pitch and moving formants. Padding after silence differs far more."""
+    """Make half a second with a falling pitch and moving formants. Padding after silence is untypical."""
     time = np.arange(SAMPLE_RATE // 2) / SAMPLE_RATE
     harmonics = np.arange(1, 41)[:, None]
     hertz, phase = harmonics * (150 - 50 * time), harmonics * 2 * np.pi * (150 * time - 25 * time**2)

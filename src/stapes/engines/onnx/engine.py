@@ -1,7 +1,7 @@
 """The `onnx` engine: ONNX Runtime over our own export, in fixed shapes, with the caches on the device."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from pathlib import Path
 from typing import Any
 
@@ -36,40 +36,40 @@ _FUSED_ATTENTION = ("cpu", "cuda")
 _SHARED_WEIGHTS = ("cuda", "directml", "webgpu")
 """The other GPUs' providers compile a graph whole, with its weights in it."""
 _IN_PLACE = ("cpu", "cuda", "webgpu")
-"""These may write a log where they read it. On the others, two copies take turns."""
+"""These may write a KV cache where they read it. On the others, two copies take turns."""
 
 Value = Any
 """An OrtValue."""
 
 
-def load(source: ModelSource, plan: DeviceConfig) -> EngineFactory:
+def load(source: ModelSource, config: DeviceConfig) -> EngineFactory:
     runtime()
     read = optimum.read_model if optimum.find(source.path) else read_checkpoint
-    folder = converted(source, "onnx", plan.precision, read)
-    card = ModelSpec.of(read_checkpoint(locate(folder)))
-    if not (windows := min(_MAX_WINDOWS, windows_that_fit(card.dims, plan))):
-        raise too_little_memory(card.dims, plan)
+    folder = converted(source, "onnx", config.precision, read)
+    spec = ModelSpec.of(read_checkpoint(locate(folder)))
+    if not (windows := min(_MAX_WINDOWS, windows_that_fit(spec.dims, config))):
+        raise too_little_memory(spec.dims, config)
 
     def make(watch: Stopwatch) -> OomBackoffEngine:
         return OomBackoffEngine(
-            lambda count: SearchEngine(card, OnnxRunner(card, folder, plan, count), None, watch),
+            lambda count: SearchEngine(spec, OnnxRunner(spec, folder, config, count), None, watch),
             windows,
-            lambda: too_little_memory(card.dims, plan),
+            lambda: too_little_memory(spec.dims, config),
         )
 
     return make
 
 
 class OnnxRunner(GraphRunner):
-    def __init__(self, card: ModelSpec, folder: Path, plan: DeviceConfig, windows: int) -> None:
-        super().__init__(card, windows)
-        self._folder, self._plan = folder, plan
-        self._floats = np.float16 if plan.precision == "f16" else np.float32
-        self._tracer = Tracer(card.dims, fused_attention=plan.backend in _FUSED_ATTENTION)
-        self._slots = lay_out_weights(card.dims, plan.precision)
+    def __init__(self, spec: ModelSpec, folder: Path, config: DeviceConfig, windows: int) -> None:
+        super().__init__(spec, windows)
+        self._folder, self._config = folder, config
+        self._floats = np.float16 if config.precision == "f16" else np.float32
+        self._tracer = Tracer(spec.dims, fused_attention=config.backend in _FUSED_ATTENTION)
+        self._weight_entries = lay_out_weights(spec.dims, config.precision)
         self._weights: dict[str, Value] = {}
         self._sessions: dict[DecoderShape | None, tuple[Any, Any]] = {}
-        """With its binding. The encoder's is under None."""
+        """Each session with its binding. The encoder's is under None."""
         self._bound: dict[DecoderShape, int] = {}
         """The first of the windows whose caches a session is bound to."""
         self._caches: dict[tuple[str, int, int], list[Value]] = {}
@@ -77,18 +77,16 @@ class OnnxRunner(GraphRunner):
         self._logits: dict[DecoderShape, Floats] = {}
         self._warm = in_thread("warm-up", self._warm_up)
 
-    def encode(
-        self, window: int, mel: Floats, layout: AudioLayout, between_layers: Callable[[], None]
-    ) -> None:
-        self._warm.result()  # everything begins with this
-        between_layers()
+    def encode(self, window: int, mel: Floats, layout: AudioLayout) -> Generator[object, None, None]:
+        self._warm.result()  # every window begins with an encode
+        yield None  # it may have been cancelled during that wait
         self._encode(window, mel)
 
     def _warm_up(self) -> None:
         """On a GPU, open each usual shape and run it once, which is when its shaders are compiled."""
         shapes = [None, lone_shape(self.dims, USUAL_WIDTH)]
         # On the CPU nothing is compiled, and each session packs its own copy of the weights.
-        if on_gpu := self._plan.backend != "cpu":
+        if on_gpu := self._config.backend != "cpu":
             shapes += [lone_shape(self.dims, 1), *filter(None, map(self.batch_shape, (USUAL_WIDTH, 1)))]
         for shape in shapes:
             if not threading.main_thread().is_alive():  # a program that has finished must not wait
@@ -97,7 +95,7 @@ class OnnxRunner(GraphRunner):
             if on_gpu and shape:
                 self._feed(shape, 0, [])
             elif on_gpu:
-                self._encode(0, self.spectrum(np.zeros(0, np.float32), 2))
+                self._encode(0, self.log_mel(np.zeros(0, np.float32), 2))
 
     def _encode(self, window: int, mel: Floats) -> None:
         session, binding = self._session(None)
@@ -109,7 +107,7 @@ class OnnxRunner(GraphRunner):
         session.run_with_iobinding(binding)
 
     def _run(self, shape: DecoderShape, first: int, batch: PaddedBatch) -> Floats:
-        (session, binding), in_place = self._session(shape), self._plan.backend in _IN_PLACE
+        (session, binding), in_place = self._session(shape), self._config.backend in _IN_PLACE
         inputs = decoder_inputs(batch)
         for name, array in inputs.items():
             binding.bind_cpu_input(name, array)
@@ -145,7 +143,7 @@ class OnnxRunner(GraphRunner):
             heads = self.dims.n_text_head
             shape = (1, heads, length, self.dims.n_text_state // heads)
             self._caches[key] = [
-                allocate(self._plan, shape, self._floats) for _ in cache_names(kind, self.dims)
+                allocate(self._config, shape, self._floats) for _ in cache_names(kind, self.dims)
             ]
         return self._caches[key]
 
@@ -164,7 +162,7 @@ class OnnxRunner(GraphRunner):
         for layer in self._layers if shape.windows == 1 else ():
             if (key := (shape.tokens, layer)) not in self._attentions:
                 self._attentions[key] = allocate(
-                    self._plan, graph.outputs[f"attention_{layer}"].shape, self._floats
+                    self._config, graph.outputs[f"attention_{layer}"].shape, self._floats
                 )
             binding.bind_ortvalue_output(f"attention_{layer}", self._attentions[key])
         return session, binding
@@ -177,10 +175,13 @@ class OnnxRunner(GraphRunner):
             # Each session has its own threads, and those of an idle one must not spin.
             options.add_session_config_entry("session.force_spinning_stop", "1")
 
-        plan = self._plan
-        lowering, shared = OnnxLowering(graph, self._slots, plan.precision), plan.backend in _SHARED_WEIGHTS
+        config = self._config
+        lowering, shared = (
+            OnnxLowering(graph, self._weight_entries, config.precision),
+            config.backend in _SHARED_WEIGHTS,
+        )
         # The folder's name in the graph keeps apart what a provider compiles for different weights.
-        session = open_session(lowering.model(self._folder.name, weights_as_inputs=shared), plan, configure)
+        session = open_session(lowering.model(self._folder.name, weights_as_inputs=shared), config, configure)
         binding = session.io_binding()
         for name, stored in lowering.weights.items() if shared else ():
             if name not in self._weights:
@@ -190,6 +191,6 @@ class OnnxRunner(GraphRunner):
 
     def _upload(self, stored: ExternalTensor) -> Value:
         path, dtype = self._folder / EXPORTED_WEIGHTS["onnx"], STORAGE[stored.dtype]
-        value = allocate(self._plan, stored.shape, dtype)
+        value = allocate(self._config, stored.shape, dtype)
         value.update_inplace(np.memmap(path, dtype, "r", stored.offset, stored.shape))
         return value

@@ -1,4 +1,4 @@
-"""Stepping through recorded graphs, of which there is one for each of a few shapes."""
+"""The model runner over recorded graphs, of which there is one for each of a few shapes."""
 
 from abc import abstractmethod
 from collections import defaultdict
@@ -8,9 +8,9 @@ import numpy as np
 
 from stapes.audio.mel import log_mel
 from stapes.engines import ModelSpec
+from stapes.engines.runner import CrossAttentionWeights
 from stapes.engines.static_kv.runner import (
     USUAL_WIDTH,
-    Attention,
     Feed,
     PaddedBatch,
     StaticKVRunner,
@@ -21,52 +21,54 @@ from stapes.graphs.tracing import MASKED_SCORE, DecoderShape
 from stapes.model.dims import Dims
 from stapes.ops import Floats, Tensor
 
-_READ_AT_ONCE = 4  # tokens; a step waits on memory, so these cost little more than one
+_PREFILL_CHUNK = 4  # tokens; a step waits on memory, so these cost little more than one
 
 
 def lone_shape(dims: Dims, width: int) -> DecoderShape:
-    """For prompts, alignment, and the steps of one window."""
-    return DecoderShape(1, max(width, _READ_AT_ONCE), kv_length(dims, width))
+    """Return the shape that serves prefill, alignment, and the steps of one window."""
+    return DecoderShape(1, max(width, _PREFILL_CHUNK), kv_length(dims, width))
 
 
-def alignment_layers(card: ModelSpec) -> list[int]:
-    """The decoder layers whose attention an alignment may ask for."""
-    return sorted({*card.dims.upper_layers, *(layer for layer, _ in card.settings.alignment_heads)})
+def alignment_layers(spec: ModelSpec) -> list[int]:
+    """Return the decoder layers whose attention an alignment may ask for."""
+    return sorted({*spec.dims.upper_layers, *(layer for layer, _ in spec.settings.alignment_heads)})
 
 
 def decoder_inputs(batch: PaddedBatch) -> dict[str, Tensor]:
-    mask = np.where(batch.seen, np.float32(0), np.float32(MASKED_SCORE))
+    mask = np.where(batch.mask, np.float32(0), np.float32(MASKED_SCORE))
     offsets = {f"offset.{lane}": offset for lane, offset in enumerate(batch.offsets[:, None])}
     return {"tokens": batch.tokens, "positions": batch.positions, "mask": mask, **offsets}
 
 
 class GraphRunner(StaticKVRunner):
-    def __init__(self, card: ModelSpec, windows: int) -> None:
-        super().__init__(card.dims, windows, host_logits())
-        self._layers = alignment_layers(card)
+    def __init__(self, spec: ModelSpec, windows: int) -> None:
+        super().__init__(spec.dims, windows, host_logits())
+        self._layers = alignment_layers(spec)
         self._widths = [1] * windows
 
     @abstractmethod
     def _run(self, shape: DecoderShape, first: int, batch: PaddedBatch) -> Floats:
-        """(windows x count, n_vocab), for the windows from `first` on. It lasts until the next run."""
+        """Return logits of (windows x count, n_vocab), from window `first` on, valid until the next run."""
 
     @abstractmethod
     def _attention(self, shape: DecoderShape, layer: int) -> Floats:
-        """(heads, count, positions), of the last run of a lone shape."""
+        """Return the cross-attention of the last run of a lone shape, as (heads, count, positions)."""
 
     def batch_shape(self, width: int) -> DecoderShape | None:
-        """For a step of all windows at once. A wider beam is a batch in itself."""
+        """Return the shape of a step of all windows at once. A wider beam is a batch in itself."""
         if self.windows == 1 or width > USUAL_WIDTH:
             return None
         return DecoderShape(self.windows, width, kv_length(self.dims, width))
 
-    def spectrum(self, samples: Floats, frames: int) -> Floats:
+    def log_mel(self, samples: Floats, frames: int) -> Floats:
         mel = log_mel(samples, self.dims.n_mels, frames).T
         return np.ascontiguousarray(
             np.pad(mel, ((0, 0), (0, 2 * self.dims.n_audio_ctx - frames)), "edge")[None]
         )
 
-    def _read(self, feed: Feed, wanted: Sequence[int], width: int, attend: bool) -> tuple[Floats, Attention]:
+    def _prefill(
+        self, feed: Feed, logits_at: Sequence[int], width: int, attend: bool
+    ) -> tuple[Floats, CrossAttentionWeights]:
         self._widths[feed.window] = width
         shape, logits = lone_shape(self.dims, width), []
         attention: defaultdict[int, list[Floats]] = defaultdict(list)
@@ -77,9 +79,9 @@ class GraphRunner(StaticKVRunner):
                 feed.tokens[begin:end],
                 feed.positions[begin:end],
                 begin,
-                feed.seen[begin:end, :end],
+                feed.mask[begin:end, :end],
             )
-            kept = [position - begin for position in wanted if begin <= position < end]
+            kept = [position - begin for position in logits_at if begin <= position < end]
             logits.append(self._feed(shape, feed.window, [part])[kept])
             for layer in self._layers if attend else ():
                 attention[layer].append(self._attention(shape, layer)[:, kept])

@@ -14,34 +14,34 @@ from stapes.search.logits import LogitBias
 from stapes.units import FRAME_WIDTH, SAMPLES_PER_FRAME
 
 
-class _Replay(NamedTuple):
+class _CapturedGraph(NamedTuple):
     inputs: list[Tensor]
     run: Callable[[], Tensor]
 
 
-class Replays:
+class CudaGraphs:
     """A CUDA graph for each shape of inputs, which launches a whole pass at the cost of one kernel."""
 
     def __init__(self, device: torch.device) -> None:
         self._device = device
-        self._replays: dict[tuple[Any, ...], _Replay] = {}
+        self._graphs: dict[tuple[Any, ...], _CapturedGraph] = {}
         self._pool: Any = None
         self._stream: Any = None
         """One for every capture, since graphs share memory only within a stream."""
 
     def run(self, function: Callable[..., Tensor], *inputs: Tensor) -> Tensor:
-        """The inputs' shapes must tell which function it is. The result lasts until the next run."""
-        if (key := tuple(one.shape for one in inputs)) not in self._replays:
+        """Replay the graph for these inputs' shapes, or capture it. The result lasts until the next run."""
+        if (key := tuple(one.shape for one in inputs)) not in self._graphs:
             kept = [one.clone() for one in inputs]
-            self._replays[key] = _Replay(kept, self._capture(lambda: function(*kept)))
-        replay = self._replays[key]
+            self._graphs[key] = _CapturedGraph(kept, self._capture(lambda: function(*kept)))
+        replay = self._graphs[key]
         for place, value in zip(replay.inputs, inputs, strict=True):
             place.copy_(value)
         return replay.run()
 
     def forget(self) -> None:
-        """For when a tensor that the graphs use has moved."""
-        self._replays, self._pool = {}, None
+        """Drop the graphs, as a tensor that they use has moved."""
+        self._graphs, self._pool = {}, None
 
     def _capture(self, function: Callable[[], Tensor]) -> Callable[[], Tensor]:
         if self._device.type != "cuda":
@@ -66,14 +66,14 @@ class Replays:
 
 
 class DeviceLogits:
-    """Of all a step's logits, only a few numbers for each row come to the host."""
+    """Logits that stay on the device. Only a few numbers for each row come to the host."""
 
-    def change(self, logits: Tensor, changes: Sequence[LogitBias]) -> None:
+    def add_biases(self, logits: Tensor, biases: Sequence[LogitBias]) -> None:
         places = [
             (np.arange(rows.start, rows.stop)[:, None] * logits.shape[1] + tokens).ravel()
-            for rows, tokens, _ in changes
+            for rows, tokens, _ in biases
         ]
-        amounts = np.repeat(np.array([one.amount for one in changes], np.float32), list(map(len, places)))
+        amounts = np.repeat(np.array([one.amount for one in biases], np.float32), list(map(len, places)))
         index, source = (torch.from_numpy(one).to(logits.device) for one in (np.concatenate(places), amounts))
         logits.view(-1).index_add_(0, index, source)
 
@@ -97,7 +97,7 @@ class DeviceLogits:
 
 
 def device_log_mel(samples: Floats, n_mels: int, frames: int, device: torch.device) -> Tensor:
-    """`audio.mel.log_mel`, which on the host takes longer than a large GPU needs for the encoder."""
+    """Compute `audio.mel.log_mel`, which on the host takes longer than a large GPU needs for the encoder."""
     signal = functional.pad(
         torch.tensor(samples, device=device), (0, frames * SAMPLES_PER_FRAME - len(samples))
     )

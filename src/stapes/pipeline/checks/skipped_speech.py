@@ -1,52 +1,67 @@
-"""Finding speech in a window that its text does not account for."""
+"""Skipped-speech recovery: finding speech in a window that its text does not account for."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from stapes.pipeline.whisper.phrases import Phrase
+from stapes.pipeline.checks.loops import halves
 from stapes.pipeline.windows import Window
-from stapes.units import SAMPLE_RATE, SAMPLES_PER_POSITION
+from stapes.units import POSITIONS_PER_SECOND
 from stapes.vad.masks import bridge, mask_of, runs, widen
 from stapes.vad.voice import voice_positions
 
-_PER_SECOND = SAMPLE_RATE // SAMPLES_PER_POSITION
+MOST_RETRIES = 2
+"""The times that one stretch of sound may be decoded again."""
+RETRY_LOGPROB = -0.7
+"""The least mean log-probability of recovered text. The model has passed over that sound once already."""
+
 # In positions of 20 ms.
 _LEAST_SOUND = 30
 _WORD_SLACK, _PHRASE_SLACK = 6, 15
 _PAUSE = 5
 _LONG_PHRASE = 650  # could hide a sentence and still seem to have enough words
 _LONGEST_UNVOICED = 100
-# Talk gives about 18 bytes of text a second, not counting pauses, and more in scripts other than Latin.
+_LEAST_CHANGE = 100  # a part of a window is worth another try only if it leaves this much out
+# Speech gives about 18 bytes of text a second, not counting pauses, and more in scripts other than Latin.
 _SLOWEST_BYTES_PER_S = 11
 
 
-def may_have_skipped(phrases: Sequence[Phrase], window: Window) -> bool:
-    """A cheap look at the model's own times: is there sound outside the phrases, or too much inside one?"""
-    loud = window.loud
-    spans = [(round(one.start_s * _PER_SECOND), round(one.end_s * _PER_SECOND)) for one in phrases]
+def may_have_skipped(phrases: Sequence[tuple[float, float, str]], window: Window) -> bool:
+    """Return whether there is sound outside the phrases, or too much inside one, by the model's own times.
+
+    This is cheap, and saves most windows an alignment.
+    """
+    loud, rate = window.loud, POSITIONS_PER_SECOND
+    spans = [(round(start_s * rate), round(end_s * rate)) for start_s, end_s, _ in phrases]
     outside = runs(~widen(mask_of(spans, len(loud)), _PHRASE_SLACK))
     spare = [loud[begin:end].sum() for begin, end in outside] + [
-        loud[begin:end].sum() - _PER_SECOND * len(phrase.text.encode()) / _SLOWEST_BYTES_PER_S
-        for phrase, (begin, end) in zip(phrases, spans, strict=True)
+        loud[begin:end].sum() - rate * len(text.encode()) / _SLOWEST_BYTES_PER_S
+        for (_, _, text), (begin, end) in zip(phrases, spans, strict=True)
     ]
     return bool(max(spare) >= _LEAST_SOUND) or any(end - begin > _LONG_PHRASE for begin, end in spans)
 
 
-def unheard_speech(window: Window, heard: Sequence[tuple[int, int]]) -> list[tuple[int, int]]:
-    """The spans of positions that sound like talk, and lie outside those of the text's tokens."""
+def skipped_spans(window: Window, transcribed: Sequence[tuple[int, int]]) -> list[tuple[int, int]]:
+    """Return the spans of positions that sound like speech, and lie outside the transcribed ones."""
     loud = window.loud
-    taken = widen(mask_of(heard, len(loud)), _WORD_SLACK)
-    # The end of a word that was written must not be heard again as a word of its own.
+    taken = widen(mask_of(transcribed, len(loud)), _WORD_SLACK)
+    # The end of a word that was written must not come back as a word of its own.
     for begin, end in runs(bridge(loud, _PAUSE)):
         if (~taken[begin:end]).sum() < _LEAST_SOUND and taken[begin:end].any():
             taken[begin:end] = True
     if np.sum(loud & ~taken) < _LEAST_SOUND:
         return []
-    talk = voice_positions(window.samples) & ~taken
+    voiced = voice_positions(window.samples) & ~taken
     for begin, end in runs(~taken):
-        if talk[begin:end].any():  # a whisper or a flat voice nearby belongs to it
-            talk[begin:end] = bridge(np.pad(talk[begin:end], 1, constant_values=True), _LONGEST_UNVOICED)[
-                1:-1
-            ]
-    return [(begin, end) for begin, end in runs(talk).tolist() if loud[begin:end].sum() >= _LEAST_SOUND]
+        if voiced[begin:end].any():  # a whisper or a flat voice nearby belongs to it
+            edged = np.pad(voiced[begin:end], 1, constant_values=True)
+            voiced[begin:end] = bridge(edged, _LONGEST_UNVOICED)[1:-1]
+    return [(begin, end) for begin, end in runs(voiced).tolist() if loud[begin:end].sum() >= _LEAST_SOUND]
+
+
+def parts_to_retry(window: Window) -> Sequence[Window]:
+    """Return the voiced parts of a window that gave no text, or its halves if it is long and all voiced."""
+    spans = skipped_spans(window, [])
+    if len(spans) == 1 and spans[0][1] - spans[0][0] > window.positions - _LEAST_CHANGE:
+        return halves(window) if window.positions > 4 * _LEAST_CHANGE else ()
+    return [window.part(*span) for span in spans]

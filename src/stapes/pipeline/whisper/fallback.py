@@ -1,143 +1,110 @@
-"""Decoding one window: its prompt, the judging of each attempt, and what to try next."""
+"""Temperature fallback, as in openai-whisper: decode a window, judge the text, and perhaps try again."""
 
-import re
-import zlib
-from collections.abc import Generator, Sequence
-from itertools import groupby
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from stapes.engines import DecodeRequest, DecodeResult, ModelSpec
-from stapes.options import Options
-from stapes.pipeline.checks.hallucination import speech_evidence
-from stapes.pipeline.whisper.encoder_slot import EncoderSlot
+from stapes.engines import DecodeRequest, DecodeResult
+from stapes.pipeline.checks import Outcome
+from stapes.pipeline.checks.hallucination import filter_hallucination
+from stapes.pipeline.checks.loops import compression_ratio, longest_run
+from stapes.pipeline.scheduler import Steps
+from stapes.pipeline.whisper.encoder_state import EncoderState
+from stapes.pipeline.whisper.setup import WhisperSetup, prompt_room
 from stapes.pipeline.windows import Window
-from stapes.search.glossary import Glossary
 
-# On a size that the guard was not measured on, the log-odds of speech must be this low to drop a text.
-_CAUTIOUS_EVIDENCE = -2.0
-# After text this random, the reference too forgets what came before.
-_FORGETFUL_TEMPERATURE = 0.5
+# Above this temperature, openai-whisper too resets the previous text.
+_RESET_TEMPERATURE = 0.5
 
 
-class Verdict(NamedTuple):
-    decoded: DecodeResult
+class Judged(NamedTuple):
+    """One decoding of a window."""
+
+    result: DecodeResult
     temperature: float
     compression_ratio: float
-    repetitive: bool
-    improbable: bool
-    silent: bool
-    repeats: bool
-    """It may be speech, but says something more often than the model can be trusted to count."""
-
-    @property
-    def doubtful(self) -> bool:
-        return (self.repetitive or self.improbable) and not self.silent
+    outcome: Outcome
 
 
 class Fallback:
-    def __init__(
-        self, card: ModelSpec, options: Options, prompt: Sequence[int], glossary: Glossary | None
-    ) -> None:
-        self._dims, self._tokenizer, _ = card
-        self._options, self._prompt, self._glossary = options, list(prompt), glossary
+    def __init__(self, setup: WhisperSetup) -> None:
+        self._setup, self._options, self._tokenizer = setup, setup.options, setup.spec.tokenizer
+        self._hallucination_threshold = setup.spec.variant.hallucination_threshold
         self._previous_text: list[int] = []
-        self._least_evidence = 0.0 if self._dims.is_measured else _CAUTIOUS_EVIDENCE
 
     def decode(
         self,
         window: Window,
         language: str,
-        seat: EncoderSlot,
-        once: bool,
-        most_repeats: int | None,
-        begun: Sequence[int] = (),
-    ) -> Generator[DecodeRequest, DecodeResult, Verdict]:
-        """The first attempt that is not doubtful, or else the best.
+        encoder: EncoderState,
+        *,
+        once: bool = False,
+        most_repeats: int | None = None,
+        prefix: Sequence[int] = (),
+    ) -> Steps[Judged]:
+        """Return the first decoding that is not doubtful, or else the best.
 
-        `most_repeats` says that the caller can divide the window: a loop, or a longer run of one word, is
-        then given back as it is. `begun` is the known start of the text, and only the rest is decoded.
+        A caller that deals with loops itself gives `most_repeats`. A longer run of one word then counts
+        as a loop too, and a loop is returned at once. `prefix` is the known start of the text.
         """
-        options, prompt = self._options, [*self._opening_tokens(language), *begun]
-        may_divide = most_repeats is not None
-        seat.hear(window)
-        # A doubtful result is tried on the whole window before the temperature rises.
-        temperatures = options.temperatures[: seat.thinned] + options.temperatures
-        verdicts: list[Verdict] = []
+        options, prompt = self._options, [*self._prompt(language), *prefix]
+        returns_loops = most_repeats is not None
+        yield from encoder.encode(window)
+        # A doubtful text is tried with the whole padding before the temperature rises.
+        temperatures = [options.temperatures[0]] if encoder.thinned else []
+        temperatures += options.temperatures
+        tried: list[Judged] = []
         for index, temperature in enumerate(temperatures):
-            seat.hear(window, whole=index > 0)
-            may_give_up = not options.exact and (may_divide or index + 1 < len(temperatures))
-            decoded = yield DecodeRequest(
+            yield from encoder.encode(window, whole=index > 0)
+            may_stop = not options.exact and (returns_loops or index + 1 < len(temperatures))
+            result: DecodeResult = yield DecodeRequest(
                 prompt=prompt,
                 options=options,
                 temperature=temperature,
                 seed=(options.seed, window.pieces[0].first_sample, len(temperatures) - index),
-                glossary=self._glossary,
-                hopeless=self._is_repetitive if may_give_up else None,
+                glossary=self._setup.glossary,
+                should_stop=self._compresses_too_well if may_stop else None,
             )
-            verdicts.append(self._judge(decoded, temperature, window, most_repeats))
-            if once or not verdicts[-1].doubtful or (may_divide and verdicts[-1].repeats):
-                return verdicts[-1]
-        return max(verdicts, key=lambda verdict: (not verdict.repetitive, verdict.decoded.avg_logprob))
+            outcome = self._judge(result, temperature, window, most_repeats)
+            tried.append(Judged(result, temperature, self._compression_ratio(result.tokens), outcome))
+            if once or not outcome.is_doubtful or (returns_loops and outcome.is_loop):
+                return tried[-1]
+        return max(tried, key=lambda one: (not one.outcome.is_loop, one.result.avg_logprob))
 
-    def remember(self, tokens: Sequence[int], temperature: float) -> None:
+    def condition_on(self, tokens: Sequence[int], temperature: float) -> None:
+        """Show these tokens to later windows, if the options ask for the previous text."""
         if self._options.condition_on_previous_text:
-            self._previous_text += tokens
-            del self._previous_text[
-                : None if temperature > _FORGETFUL_TEMPERATURE else -self._dims.n_text_ctx
-            ]
+            text = [*self._previous_text, *tokens][-self._setup.spec.dims.n_text_ctx :]
+            self._previous_text = [] if temperature > _RESET_TEMPERATURE else text
 
-    def task_tokens(self, language: str) -> list[int]:
-        tokenizer = self._tokenizer
-        if not tokenizer.multilingual:
-            return [tokenizer.sot]
-        task = tokenizer.translate if self._options.task == "translate" else tokenizer.transcribe
-        return [tokenizer.sot, tokenizer.language_token(language), task]
-
-    def _opening_tokens(self, language: str) -> list[int]:
-        tokenizer, options = self._tokenizer, self._options
-        room = prompt_room(self._dims.n_text_ctx) - len(self._prompt)
-        context = self._prompt + (self._previous_text[-room:] if room > 0 else [])
-        tokens = [tokenizer.sot_prev, *context] if context else []
-        return tokens + self.task_tokens(language) + ([] if options.timestamps else [tokenizer.no_timestamps])
+    def _prompt(self, language: str) -> list[int]:
+        setup, tokenizer = self._setup, self._tokenizer
+        room = prompt_room(setup.spec) - len(setup.prompt)
+        context = [*setup.prompt, *(self._previous_text[-room:] if room > 0 else [])]
+        tokens = ([tokenizer.sot_prev, *context] if context else []) + setup.task_tokens(language)
+        return tokens if self._options.timestamps else [*tokens, tokenizer.no_timestamps]
 
     def _compression_ratio(self, tokens: Sequence[int]) -> float:
-        text = self._tokenizer.decode_bytes(tokens).strip()
-        return len(text) / len(zlib.compress(text))
+        return compression_ratio(self._tokenizer.decode_bytes(tokens))
 
-    def _is_repetitive(self, tokens: Sequence[int]) -> bool:
+    def _compresses_too_well(self, tokens: Sequence[int]) -> bool:
         limit = self._options.compression_ratio_threshold
         return limit is not None and self._compression_ratio(tokens) > limit
 
     def _judge(
-        self, decoded: DecodeResult, temperature: float, window: Window, most_repeats: int | None
-    ) -> Verdict:
-        options, repetitive = self._options, self._is_repetitive(decoded.tokens)
+        self, result: DecodeResult, temperature: float, window: Window, most_repeats: int | None
+    ) -> Outcome:
+        options, text = self._options, self._tokenizer.decode(result.tokens)
         least_logprob, most_no_speech = options.logprob_threshold, options.no_speech_threshold
-        improbable = least_logprob is not None and decoded.avg_logprob < least_logprob
-        text = self._tokenizer.decode(decoded.tokens)
-        counted = most_repeats is not None and options.compression_ratio_threshold is not None
-        repeats = repetitive or (counted and _longest_run(text) > (most_repeats or 0))
-        if most_no_speech is None:
-            silent = False
-        elif decoded.no_speech_prob > most_no_speech and (improbable or least_logprob is None):
-            silent, repeats = True, False
-        else:
-            # Heat lowers the log-probability of true text too, so only cold text is held to the guard.
-            guarded = options.vad != "off" and temperature == 0
-            silent = (
-                guarded and speech_evidence(decoded, text, repeats, window.samples) < self._least_evidence
-            )
-            # The guard holds repetition against a text, and may have had nothing else to go on.
-            if silent and repeats:
-                repeats = speech_evidence(decoded._replace(ended=False), text, False, window.samples) > 0
-        ratio = self._compression_ratio(decoded.tokens)
-        return Verdict(decoded, temperature, ratio, repetitive, improbable, silent, repeats)
-
-
-def _longest_run(text: str) -> int:
-    return max((len(list(run)) for _, run in groupby(re.findall(r"\w+", text.lower()))), default=0)
-
-
-def prompt_room(n_text_ctx: int) -> int:
-    """The most tokens that may come before the start of the transcript."""
-    return n_text_ctx // 2 - 1
+        improbable = least_logprob is not None and result.avg_logprob < least_logprob
+        loops = self._compresses_too_well(result.tokens)
+        if most_repeats is not None and options.compression_ratio_threshold is not None:
+            loops = loops or longest_run(text) > most_repeats
+        if most_no_speech is not None:
+            if result.no_speech_prob > most_no_speech and (improbable or least_logprob is None):
+                return Outcome.NO_SPEECH
+            # Sampling lowers avg_logprob for real speech too, so filter only at temperature 0.
+            if self._setup.checks.hallucination_filter and temperature == 0:
+                threshold = self._hallucination_threshold
+                if dropped := filter_hallucination(result, text, loops, window.samples, threshold):
+                    return dropped
+        return Outcome.LOOP if loops else Outcome.LOW_CONFIDENCE if improbable else Outcome.ACCEPTED

@@ -17,21 +17,18 @@ from stapes.model.tokenizer import Tokenizer
 from stapes.pipeline.whisper.phrases import Phrase
 from stapes.pipeline.windows import Window
 from stapes.results import Word
-from stapes.units import SAMPLE_RATE, SAMPLES_PER_POSITION
+from stapes.units import SECONDS_PER_POSITION
+from stapes.util.scripts import SENTENCE_ENDS, is_unspaced
 from stapes.vad.masks import Mask
 
-SENTENCE_ENDS = tuple(".?!。？！؟।")
-
 _SEAM_SLACK_S = 0.35  # the quiet on each side of a seam: no word fits in it
-_STRAY_DISTANCE_S, _LONGEST_STRAY_S = 1.0, 0.3
-_UNSPACED_SCRIPTS = ("CJK", "HIRAGANA", "KATAKANA", "THAI", "LAO", "MYANMAR", "KHMER", "TIBETAN")
-_SECONDS_PER_POSITION = SAMPLES_PER_POSITION / SAMPLE_RATE
+_EARLY_BY_S, _LONGEST_MOVED_S = 1.0, 0.3
 _SHORTEST_PAUSE = 8  # positions: longer than the closure of a "p" or a "t"
 _SEVERAL_SOUNDS = re.compile(r"\d\d|\w[-.,:/]\w")  # as in 555-0199, which is said with pauses
 
 
 class TimedPhrase(NamedTuple):
-    """On the recording's clock."""
+    """A phrase with its times on the recording's clock."""
 
     start: float
     end: float
@@ -49,7 +46,7 @@ class _Spelling(NamedTuple):
 
 
 def time_by_tokens(phrases: Sequence[Phrase], window: Window) -> list[TimedPhrase] | None:
-    """The times that the model wrote, unless a phrase seems to run across silence that was taken out."""
+    """Time phrases by their timestamp tokens. Return None if one runs across silence that was taken out."""
     timed = []
     for start_s, end_s, text, tokens in phrases:
         piece = window.piece_at((start_s + end_s) / 2)
@@ -71,7 +68,7 @@ def time_by_words(
     breaks: Sequence[int] = (),
     scored: bool = True,
 ) -> list[TimedPhrase]:
-    """Phrases from their first word to their last, divided at `breaks` and where silence was taken out."""
+    """Time phrases by their words, and divide them at `breaks` and where silence was taken out."""
     loud = window.loud
     timed, first = [], 0
     for phrase, characters in zip(phrases, _characters(phrases, tokenizer), strict=True):
@@ -82,7 +79,7 @@ def time_by_words(
             if _SEVERAL_SOUNDS.search(spelling.text):
                 begin = min(begin, _sounding_part(loud, *spans[0])[0])
                 end = max(end, _sounding_part(loud, *spans[-1])[1])
-            start_s, end_s = begin * _SECONDS_PER_POSITION, end * _SECONDS_PER_POSITION
+            start_s, end_s = begin * SECONDS_PER_POSITION, end * SECONDS_PER_POSITION
             piece = window.piece_at((start_s + end_s) / 2)
             probability = (
                 fmean(map(alignment.probability, range(spelling.first, spelling.end))) if scored else 0.0
@@ -106,32 +103,32 @@ def time_by_words(
             timed.append(TimedPhrase(words[0].start, words[-1].end, text, phrase.tokens[taken:upto], words))
             taken = upto
         first += len(characters)
-    return _without_strays(timed)
+    return _move_early_first_words(timed)
 
 
-def _without_strays(phrases: Sequence[TimedPhrase]) -> list[TimedPhrase]:
-    """Whisper often hears a sentence's first word in a cough or a click, long before the second word."""
+def _move_early_first_words(phrases: Sequence[TimedPhrase]) -> list[TimedPhrase]:
+    """Move a sentence's first word up to the second, where it was aligned to a cough or a click."""
     mended: list[TimedPhrase] = []
     for _, end, text, tokens, placed in phrases:
         words = [*(placed or ())]
-        if mended and len(lone := mended[-1].words or ()) == 1 and _strays(lone[0], words[0]):
+        if mended and len(lone := mended[-1].words or ()) == 1 and _is_early(lone[0], words[0]):
             before = mended.pop()
             text, tokens, words = before.text + text, before.tokens + tokens, [*lone, *words]
         for index, (word, following) in enumerate(pairwise(words)):
-            if (not index or words[index - 1].word.endswith(SENTENCE_ENDS)) and _strays(word, following):
-                start_s = round(following.start - min(word.end - word.start, _LONGEST_STRAY_S), 3)
+            if (not index or words[index - 1].word.endswith(SENTENCE_ENDS)) and _is_early(word, following):
+                start_s = round(following.start - min(word.end - word.start, _LONGEST_MOVED_S), 3)
                 words[index] = dataclasses.replace(word, start=start_s, end=following.start)
         mended.append(TimedPhrase(words[0].start, end, text, tokens, tuple(words)))
     return mended
 
 
-def _strays(word: Word, following: Word) -> bool:
-    apart = following.start - word.end > _STRAY_DISTANCE_S
+def _is_early(word: Word, following: Word) -> bool:
+    apart = following.start - word.end > _EARLY_BY_S
     return apart and word.word[-1:].isalnum() and not following.word.strip().istitle()
 
 
 def _characters(phrases: Sequence[Phrase], tokenizer: Tokenizer) -> Iterator[list[str]]:
-    """For each phrase, the characters that each token of its text completes."""
+    """Yield for each phrase the characters that each token of its text completes."""
     decoder = codecs.getincrementaldecoder("utf-8")("replace")
     for phrase in phrases:
         yield [
@@ -171,13 +168,8 @@ def _starts_a_word(before: str, text: str) -> bool:
     return (is_unspaced(before[-1]) or is_unspaced(text[0])) and text[0].isalnum()
 
 
-def is_unspaced(character: str) -> bool:
-    """Whether its script is written with no spaces between words."""
-    return unicodedata.name(character, "").startswith(_UNSPACED_SCRIPTS)
-
-
 def _sounding_part(loud: Mask, begin: int, end: int) -> tuple[int, int]:
-    """The path gives every pause to some word. Take the longest sound in the word's span instead."""
+    """Return the longest sound in a word's span, since the DTW path gives every pause to some word."""
     sounding = begin + np.flatnonzero(loud[begin:end])
     if not len(sounding):
         return begin, end

@@ -9,12 +9,12 @@ from stapes.errors import OptionError
 from stapes.model.tokenizer import Tokenizer
 from stapes.options import Options
 
-Span = tuple[int, int]
+TokenRange = tuple[int, int]
 _NOTHING = (0, 0)
 
 
 class LogitFilters:
-    """The tokens allowed at any step are one span of text and one span of timestamps, less a fixed list."""
+    """The tokens allowed at any step are one range of text and one of timestamps, less a fixed list."""
 
     def __init__(self, tokenizer: Tokenizer, settings: GenerationSettings, options: Options) -> None:
         self.eot, self.timestamp_begin = tokenizer.eot, tokenizer.timestamp_begin
@@ -34,8 +34,8 @@ class LogitFilters:
         self.banned = np.array(sorted(banned), np.intp)
         self.banned_first = np.array(sorted(banned | set(settings.begin_suppress_tokens)), np.intp)
 
-    def spans(self, tokens: Sequence[int], last_time: int) -> tuple[Span, Span]:
-        """The spans after `tokens`, whose latest timestamp is `last_time`. The end of text counts as text."""
+    def allowed(self, tokens: Sequence[int], last_time: int) -> tuple[TokenRange, TokenRange]:
+        """Return the ranges that may follow `tokens`, whose latest timestamp is `last_time`. EOT is text."""
         text = (0, self.eot + 1)
         if not self._timestamps:
             return text, _NOTHING

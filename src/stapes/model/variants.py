@@ -1,0 +1,108 @@
+"""The one table of Whisper's variants: what each can do, and which approximations and checks apply.
+
+A checkpoint is known by its shape, so a fine-tune or an `.en` model takes its base's entry. To measure
+another policy, override entries in the environment: `STAPES_VARIANTS='{"turbo": {"stored_padding": true}}'`.
+"""
+
+import json
+import os
+from dataclasses import dataclass, replace
+
+from stapes.errors import OptionError
+from stapes.model.dims import Dims
+
+
+@dataclass(frozen=True)
+class Variant:
+    name: str
+    dims: Dims
+    translates: bool = True
+    stored_padding: bool = False
+    """Whether a short window attends to stored padding, and computes none of its own."""
+    screened_vocabulary: bool = False
+    """Whether int8 estimates most logits from a 2-bit sketch."""
+    hallucination_threshold: float = -2.0
+    """Text is dropped below these log-odds of speech. It is 0 where the filter's weights were fitted."""
+
+
+def whisper_dims(width: int, encoder_layers: int, decoder_layers: int, n_mels: int = 80) -> Dims:
+    return Dims(
+        n_mels=n_mels,
+        n_audio_ctx=1500,
+        n_audio_state=width,
+        n_audio_head=width // 64,
+        n_audio_layer=encoder_layers,
+        n_audio_mlp=4 * width,
+        n_vocab=51866,
+        n_text_ctx=448,
+        n_text_state=width,
+        n_text_head=width // 64,
+        n_text_layer=decoder_layers,
+        n_text_mlp=4 * width,
+    )
+
+
+VARIANTS = {
+    variant.name: variant
+    for variant in (
+        Variant(
+            "tiny",
+            whisper_dims(384, 4, 4),
+            stored_padding=True,
+            screened_vocabulary=True,
+            hallucination_threshold=0,
+        ),
+        Variant(
+            "base",
+            whisper_dims(512, 6, 6),
+            stored_padding=True,
+            screened_vocabulary=True,
+            hallucination_threshold=0,
+        ),
+        Variant(
+            "small",
+            whisper_dims(768, 12, 12),
+            stored_padding=True,
+            screened_vocabulary=True,
+            hallucination_threshold=0,
+        ),
+        Variant("medium", whisper_dims(1024, 24, 24)),
+        Variant("large-v1 or -v2", whisper_dims(1280, 32, 32)),
+        Variant("large-v3", whisper_dims(1280, 32, 32, 128)),
+        Variant("turbo", whisper_dims(1280, 32, 4, 128), translates=False),
+        Variant("distil-small", whisper_dims(768, 12, 4), translates=False),
+        Variant("distil-medium", whisper_dims(1024, 24, 2), translates=False),
+        Variant("distil-large-v2", whisper_dims(1280, 32, 2), translates=False),
+        Variant("distil-large-v3", whisper_dims(1280, 32, 2, 128), translates=False),
+    )
+}
+OTHER = "other"
+"""The name of any shape that the table lacks."""
+SUGGESTED = ("large-v3", "turbo", "medium", "small", "base", "tiny")
+"""The models that advice may name, the most accurate first."""
+
+
+def variant_of(dims: Dims) -> Variant:
+    """Return the entry for a checkpoint's shape, with any override applied."""
+    alike = [one for one in VARIANTS.values() if _size(one.dims) == _size(dims)]
+    # Distillation prunes the decoder, and leaves translation out of the training.
+    other = Variant(OTHER, dims, translates=dims.n_text_layer >= dims.n_audio_layer)
+    return _overridden(min(alike, key=lambda one: one.dims.n_mels != dims.n_mels, default=other))
+
+
+def _size(dims: Dims) -> tuple[int, int, int]:
+    return dims.n_audio_state, dims.n_audio_layer, dims.n_text_layer
+
+
+def _overridden(variant: Variant) -> Variant:
+    if not (text := os.environ.get("STAPES_VARIANTS")):
+        return variant
+    try:
+        overrides = json.loads(text)
+        if unknown := overrides.keys() - {*VARIANTS, OTHER}:
+            raise ValueError(f"there is no variant {min(unknown)!r}")
+        return replace(variant, **overrides.get(variant.name, {}))
+    except (ValueError, TypeError, AttributeError) as error:
+        raise OptionError(
+            f"STAPES_VARIANTS must be JSON that maps variants to their fields: {error}"
+        ) from None

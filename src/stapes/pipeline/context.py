@@ -1,0 +1,47 @@
+"""What a call hands to the sources of its windows."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Protocol
+
+from stapes.options import Options
+from stapes.pipeline.scheduler import Scheduler, WindowDecoder
+from stapes.pipeline.whisper.decoder import WhisperDecoder
+from stapes.pipeline.whisper.setup import WhisperSetup
+from stapes.results import Segment
+from stapes.units import SAMPLES_PER_POSITION
+from stapes.util.stopwatch import Stopwatch
+
+
+class TranscriptDecoder(WindowDecoder[list[Segment]], Protocol):
+    """A window decoder that gives timed segments, with their words if the options ask."""
+
+    @property
+    def language(self) -> str | None: ...
+
+    @property
+    def language_probability(self) -> float | None: ...
+
+
+@dataclass(frozen=True)
+class RequestContext:
+    """The model and the options of one recording."""
+
+    scheduler: Scheduler
+    stopwatch: Stopwatch
+    setup: WhisperSetup
+    sample_rate: int
+    """That of audio which is given as an array."""
+
+    @property
+    def options(self) -> Options:
+        return self.setup.options
+
+    @property
+    def window_samples(self) -> int:
+        return self.setup.spec.dims.n_audio_ctx * SAMPLES_PER_POSITION
+
+    def new_decoder(self) -> TranscriptDecoder:
+        return WhisperDecoder(self.setup)
+
+    def with_options(self, **changes: Any) -> "RequestContext":
+        return replace(self, setup=self.setup.with_options(**changes))

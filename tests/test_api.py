@@ -31,7 +31,7 @@ def idle(model):
     for thread in threading.enumerate():
         if thread.name == "stapes scheduler":
             thread.join(60)
-    return not model.scheduler.engine._slots and not model._scheduler._waiting
+    return model.scheduler.idle
 
 
 def test_a_wrong_keyword_is_named_with_the_nearest_right_one(model, samples):
@@ -102,9 +102,9 @@ def test_a_failing_iterable_fails_in_its_turn(model, sample):
 
 
 def test_dropping_a_stream_stops_the_work(model, spaced, monkeypatch):
-    engine, encoded = model.scheduler.engine, []
-    encode = engine.encode
-    monkeypatch.setattr(engine, "encode", lambda *a, **k: encoded.append(1) or encode(*a, **k))
+    runner, encoded = model.scheduler.engine.runner, []
+    encode = runner.encode
+    monkeypatch.setattr(runner, "encode", lambda *a, **k: encoded.append(1) or encode(*a, **k))
     for _ in model.stream(np.tile(spaced, 30), language="en", beam_size=1, vad="off"):
         break
     gc.collect()
@@ -279,3 +279,33 @@ def test_real_languages_are_detected_and_translated(speech):
     ]
     assert [result.language for result in results] == [row["language"] for row in rows]
     assert sum("the" in words(result.text) for result in results) >= 0.7 * len(rows)
+
+
+def test_each_clip_has_its_own_span_and_options(model, samples):
+    own = [{"end": 3.5}, {"start": 3.6, "word_timestamps": True}, {"language": "de", "prompt": "Hallo."}, {}]
+    clips = [stapes.Clip(samples, **options) for options in own]
+    found = [stream.result() for stream in model.stream_many(clips, language="en", beam_size=1)]
+    assert found == [model.transcribe(samples, **{"language": "en", "beam_size": 1} | one) for one in own]
+    assert [words(result.text) for result in found[:2]] == [SAMPLE_WORDS[:10], SAMPLE_WORDS[10:]]
+
+
+@pytest.mark.parametrize("bad", [{"language": "yue"}, {"beam_size": 0}, {"end": 0.1}], ids=str)
+def test_a_clip_with_a_bad_option_fails_alone(model, samples, bad):
+    streams = model.stream_many([stapes.Clip(samples, **bad), samples], start=0.15)
+    with pytest.raises(stapes.OptionError):
+        next(streams).result()
+    assert words(next(streams).result().text) == SAMPLE_WORDS
+
+
+def test_a_clip_refuses_an_unknown_keyword_at_once(samples):
+    with pytest.raises(TypeError, match="did you mean 'language'"):
+        stapes.Clip(samples, langauge="en")
+
+
+def test_a_result_carries_its_own_warnings_which_point_at_the_caller(model, sample, tmp_path):
+    cut = tmp_path / "cut.wav"
+    cut.write_bytes(sample.read_bytes()[:100_000])
+    with pytest.warns(stapes.StapesWarning) as caught:
+        whole, damaged = (stream.result() for stream in model.stream_many([sample, cut]))
+    assert (whole.warnings, damaged.warnings) == ((), (str(caught[0].message),))
+    assert [("cut.wav" in str(one.message), one.filename) for one in caught] == [(True, __file__)]

@@ -26,6 +26,7 @@ LAYERS = [
     {"batch", "datasets", "compat", "serve", "dictation"},
     {"cluster", "evaluate"},
     {"train"},
+    {"__init__"},
     {"cli"},
     {"__main__"},
 ]

@@ -53,7 +53,8 @@ Live.poll(self)
 Live.so_far(self)
 Live.result(self)
 
-Result(*, segments, language, language_probability, duration, speakers=())
+Result(*, segments, language, language_probability, duration, speakers=(), warnings=())
+Clip(audio, **options)
 Segment(*, id, start, end, text, tokens, avg_logprob, no_speech_prob, compression_ratio, temperature,
     doubtful=False, language=None, speaker=None, words=None)
 Word(*, word, start, end, probability)

@@ -8,7 +8,7 @@ from stapes.cli import main
 from stapes.devices import installed
 from stapes.devices.candidates import Candidate
 from stapes.diagnostics import selftest
-from stapes.diagnostics.selftest import SelfTest, Verdict
+from stapes.diagnostics.selftest import SelfTest, SelfTestResult
 from tests.support.fake_hardware import GB, IRIS, RADEON, RTX
 
 NATIVE = Candidate("native", "cpu")
@@ -34,7 +34,7 @@ def test_every_engine_passes_with_no_download(monkeypatch, tmp_path, capsys):
 
 
 def test_wrong_arithmetic_fails_where_right_arithmetic_passes(self_test, monkeypatch):
-    assert self_test.run(NATIVE) == Verdict(None, "int8")
+    assert self_test.run(NATIVE) == SelfTestResult(None, "int8")
     program = selftest._PROGRAM
     for fault in (
         "reorder = lambda *_: None",
@@ -67,7 +67,9 @@ def doctor(monkeypatch, capsys):
         monkeypatch.setattr(hardware, "find_gpus", lambda: gpus)
         monkeypatch.setattr(hardware, "ask_drivers", lambda gpus: gpus)
         monkeypatch.setattr(installed, "is_installed", lambda *way: " ".join(way) in errors)
-        monkeypatch.setattr(SelfTest, "run", lambda self, route: Verdict(errors[" ".join(route[:2])], "f16"))
+        monkeypatch.setattr(
+            SelfTest, "run", lambda self, route: SelfTestResult(errors[" ".join(route[:2])], "f16")
+        )
         assert main(["doctor", *flags]) == 0
         return capsys.readouterr().out
 

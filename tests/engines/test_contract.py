@@ -46,18 +46,20 @@ def noises(count):
     ]
 
 
-def hear(model, count, **options):
+def transcribe_noise(model, count, **options):
     options = ONCE | {"timestamps": False, "compression_ratio_threshold": None} | options
     return [one.result().segments[0] for one in model.stream_many(noises(count), **options)]
 
 
 @cache
 def natively(folder, count, **options):
-    return hear(stapes.load(folder, engine="native", precision="f32"), count, **options)
+    return transcribe_noise(stapes.load(folder, engine="native", precision="f32"), count, **options)
 
 
 def assert_as_native(model, folder, count, **options):
-    for found, wanted in zip(hear(model, count, **options), natively(folder, count, **options), strict=True):
+    for found, wanted in zip(
+        transcribe_noise(model, count, **options), natively(folder, count, **options), strict=True
+    ):
         assert found.tokens == wanted.tokens
         assert found.avg_logprob == pytest.approx(wanted.avg_logprob, abs=1e-4)
         assert found.no_speech_prob == pytest.approx(wanted.no_speech_prob, rel=1e-3)
@@ -68,28 +70,32 @@ def assert_as_native(model, folder, count, **options):
 
 
 @pytest.fixture(params=["onnx", "onnx, not in place", "torch", "torch, as on a GPU", "litert"])
-def stepping(request, babbler, monkeypatch):
+def searching(request, babbler, monkeypatch):
     if "not in place" in request.param:
         monkeypatch.setattr(onnx_engine, "_IN_PLACE", ())
     if "GPU" in request.param:
-        stepper = torch_engine.TorchStepper
+        runner = torch_engine.TorchRunner
         monkeypatch.setattr(
-            torch_engine, "TorchStepper", lambda *given, as_on_gpu: stepper(*given, as_on_gpu=True)
+            torch_engine, "TorchRunner", lambda *given, as_on_gpu: runner(*given, as_on_gpu=True)
         )
     return stapes.load(babbler, engine=request.param.partition(",")[0], device="cpu", precision="f32")
 
 
-def test_the_same_tokens_as_the_native_engine(stepping, babbler):
-    assert_as_native(stepping, babbler, 3, beam_size=1, word_timestamps=True, glossary=("the", "and"))
-    assert_as_native(stepping, babbler, 3, beam_size=3)
-    assert_as_native(stepping, babbler, 1, temperature=0.9, prompt="in the " * 111, suppress_tokens=(-1, 440))
-    assert_as_native(stepping, babbler, 1, beam_size=7)
+def test_the_same_tokens_as_the_native_engine(searching, babbler):
+    assert_as_native(searching, babbler, 3, beam_size=1, word_timestamps=True, glossary=("the", "and"))
+    assert_as_native(searching, babbler, 3, beam_size=3)
+    assert_as_native(
+        searching, babbler, 1, temperature=0.9, prompt="in the " * 111, suppress_tokens=(-1, 440)
+    )
+    assert_as_native(searching, babbler, 1, beam_size=7)
 
 
 def test_windows_with_different_beams_share_a_batch(babbler):
     model = stapes.load(babbler, engine="onnx", device="cpu")
     callers = [
-        threading.Thread(target=lambda beam=beam: found.update({beam: hear(model, 3, beam_size=beam)}))
+        threading.Thread(
+            target=lambda beam=beam: found.update({beam: transcribe_noise(model, 3, beam_size=beam)})
+        )
         for beam in (1, 3)
     ]
     found = {}
@@ -149,9 +155,9 @@ def test_a_gpu_provider_transcribes(webgpu, samples):  # noqa: F811
     assert words(model.transcribe(samples, language="en", beam_size=1).text) == SAMPLE_WORDS
 
 
-@pytest.mark.parametrize("when", ["__init__", "encode", "_read", "_step"])
+@pytest.mark.parametrize("when", ["__init__", "log_mel", "encode", "_prefill", "_step"])
 def test_running_out_of_memory_halves_the_batch_and_loses_nothing(babbler, monkeypatch, when):
-    stepper, work, calls = torch_engine.TorchStepper, getattr(torch_engine.TorchStepper, when), []
+    runner, work, calls = torch_engine.TorchRunner, getattr(torch_engine.TorchRunner, when), []
 
     def short_of_memory(self, *given, **named):
         result = work(self, *given, **named)
@@ -160,7 +166,7 @@ def test_running_out_of_memory_halves_the_batch_and_loses_nothing(babbler, monke
             raise torch.OutOfMemoryError("CUDA out of memory")
         return result
 
-    monkeypatch.setattr(stepper, when, short_of_memory)
+    monkeypatch.setattr(runner, when, short_of_memory)
     with pytest.warns(stapes.StapesWarning, match="ran out of memory"):
         assert_as_native(stapes.load(babbler, engine="torch", device="cpu"), babbler, 3, beam_size=3)
     assert list(dict.fromkeys(calls)) == [8, 4, 2]
@@ -173,9 +179,9 @@ def test_no_room_for_one_window_is_refused_and_the_model_lives_on(babbler, monke
 
     model = stapes.load(babbler, engine="torch", device="cpu")
     with monkeypatch.context() as patch:
-        patch.setattr(torch_engine.TorchStepper, "_step", no_memory)
+        patch.setattr(torch_engine.TorchRunner, "_step", no_memory)
         with pytest.raises(stapes.ModelError, match="ran out of memory on a single window: try"):
-            hear(model, 3, beam_size=3)
+            transcribe_noise(model, 3, beam_size=3)
     assert_as_native(model, babbler, 3, beam_size=3)
 
 
@@ -194,7 +200,7 @@ def test_logits_on_a_device_are_summarised_as_on_the_host():
             (DeviceLogits(), torch.tensor(values)),
             (HostLogits(NumpyOps().topk_logsumexp), values.copy()),
         ):
-            reader.change(logits, changes)
+            reader.add_biases(logits, changes)
             found.append(reader.topk_logsumexp(logits, spans, 6))
         for part, wanted in zip(*found, strict=True):
             np.testing.assert_allclose(part, wanted, rtol=1e-6)

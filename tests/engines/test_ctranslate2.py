@@ -8,7 +8,7 @@ import pytest
 import stapes
 from stapes.checkpoints import locate
 from stapes.devices.placement import place_model
-from stapes.engines import DecodeRequest
+from stapes.engines import DecodeRequest, EncodeRequest, run_requests
 from stapes.engines.cache.converted import converted_folders
 from stapes.options import LoadOptions, Options
 from stapes.util.stopwatch import Stopwatch
@@ -30,16 +30,15 @@ def decode(samples):
     engines = [choice.loaded(Stopwatch()) for choice in choices]
 
     def outcomes(engine, requests):
-        tokenizer, ended = engine.spec.tokenizer, {}
+        tokenizer, decodes = engine.spec.tokenizer, {}
         for text, options in requests:
-            slot = engine.admit(options)
-            engine.encode(slot, samples, thin=False, between_layers=lambda: None)
+            window = engine.admit(options)
+            run_requests(engine, {window: EncodeRequest(samples, thin=False)})
             prompt = [tokenizer.sot, tokenizer.language_token("en"), tokenizer.transcribe]
             prompt += [] if options.timestamps else [tokenizer.no_timestamps, *tokenizer.encode(text)]
-            engine.submit(slot, DecodeRequest(prompt=prompt, options=options, temperature=0, seed=(0,)))
-        while len(ended) < len(requests):
-            ended |= engine.advance()
-        return [ended[slot] for slot in sorted(ended)]
+            decodes[window] = DecodeRequest(prompt=prompt, options=options, temperature=0, seed=(0,))
+        results = run_requests(engine, decodes)
+        return [results[window] for window in decodes]
 
     return lambda *requests: zip(*(outcomes(engine, requests) for engine in engines), strict=True)
 

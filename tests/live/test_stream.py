@@ -8,6 +8,7 @@ import pytest
 import soxr
 
 import stapes
+from stapes.engines import EncodeRequest
 from stapes.live.endpointer import Endpointer, Utterance
 from stapes.live.local_agreement import LocalAgreement
 from stapes.live.transcript import Transcript, words_of
@@ -41,8 +42,8 @@ def of_kind(kind, events):
 def held(model, monkeypatch):
     """The model encodes nothing until this is set."""
     engine, free = model.scheduler.engine, threading.Event()
-    encode = engine.encode
-    monkeypatch.setattr(engine, "encode", lambda *given, **named: free.wait() and encode(*given, **named))
+    submit = engine.submit
+    monkeypatch.setattr(engine, "submit", lambda *given: free.wait() and submit(*given))
     yield free
     free.set()
 
@@ -116,8 +117,8 @@ def test_a_stalled_model_never_blocks_the_feeder_and_what_is_dropped_is_said(mod
 
 
 def test_utterances_that_pile_up_share_a_window(model, samples, held, monkeypatch):
-    submit, tasks = model._scheduler.submit, []
-    monkeypatch.setattr(model._scheduler, "submit", lambda task: (tasks.append(task), submit(task)))
+    submit, tasks = model.scheduler.submit, []
+    monkeypatch.setattr(model.scheduler, "submit", lambda task: (tasks.append(task), submit(task)))
     with model.listen(language="en") as live:
         cut = round(FIRST_CLAUSE_S * RATE)
         live.feed(np.concatenate([samples[:cut], hiss(3), samples[cut:], hiss(3), samples[:20400], hiss(3)]))
@@ -157,25 +158,26 @@ def test_a_failure_reaches_the_reader_and_the_model_goes_on(model, samples, monk
 
 
 def test_a_stream_and_a_clip_go_before_an_archive(model, samples, held, monkeypatch):
-    scheduler, admitted = model._scheduler, []
-    resume = scheduler._resume
+    scheduler, submitted, admitted = model.scheduler, [], []
+    submit, request = scheduler.submit, scheduler.engine.submit
 
-    def note(slot, decoded):
-        if decoded is None:
-            admitted.append(scheduler._running[slot][0].window.duration_s)
-        resume(slot, decoded)
+    def note(window, asked):
+        if isinstance(asked, EncodeRequest):
+            admitted.append(len(asked.samples) / RATE)
+        request(window, asked)
 
-    monkeypatch.setattr(scheduler, "_resume", note)
+    monkeypatch.setattr(scheduler, "submit", lambda task: (submit(task), submitted.append(task)))
+    monkeypatch.setattr(scheduler.engine, "submit", note)
     archive = threading.Thread(
         target=lambda: list(map(list, model.stream_many([samples] * 4, language="en")))
     )
     archive.start()
-    wait_until(lambda: len(scheduler._waiting) == 3)
+    wait_until(lambda: len(submitted) == 4 and admitted)
     live = model.listen(language="en")
     live.feed(samples[:RATE])
     clip = threading.Thread(target=model.transcribe, args=[samples[: 2 * RATE]], kwargs={"language": "en"})
     clip.start()
-    wait_until(lambda: len(scheduler._waiting) == 5)
+    wait_until(lambda: len(submitted) == 6)
     held.set()
     archive.join(), clip.join(), live.close()
     # One window of the archive may still be owed its turn.

@@ -11,6 +11,7 @@ from transformers import WhisperFeatureExtractor, WhisperForConditionalGeneratio
 import stapes
 from stapes.audio.mel import log_mel
 from stapes.checkpoints import locate, read_checkpoint
+from stapes.engines import EncodeRequest, run_requests
 from stapes.model.layout import lay_out, stem_length
 from stapes.model.weights import FloatStore, assemble
 from stapes.model.whisper import Whisper
@@ -30,10 +31,10 @@ def their_mel(samples, n_mels):
     return WhisperFeatureExtractor(feature_size=n_mels)(samples, sampling_rate=16000).input_features[0].T
 
 
-def heard(model, samples, window=0, thin=False):
-    """The step model, with the samples in that window."""
+def encoded(model, samples, window=0, thin=False):
+    """Return the model's runner, with the samples in that window."""
     engine = model.scheduler.engine
-    engine.encode(window, samples, thin=thin, between_layers=lambda: None)
+    run_requests(engine, {window: EncodeRequest(samples, thin)})
     return engine.runner
 
 
@@ -63,7 +64,7 @@ def test_mel(samples, n_mels, length):
 @pytest.mark.parametrize("isa", ["", "numpy"])
 def test_encoder_and_logits_in_float32(case, samples, isa, monkeypatch):
     monkeypatch.setenv("STAPES_ISA", isa)
-    model = heard(stapes.load(case.folder, precision="f32"), samples)
+    model = encoded(stapes.load(case.folder, precision="f32"), samples)
     stem = stem_length(len(samples), 1500)
     mel = log_mel(samples, model.network.dims.n_mels, 2 * stem)
     audio = model.network.encode(mel[None], lay_out(stem, 1500))
@@ -76,7 +77,7 @@ def test_encoder_and_logits_in_float32(case, samples, isa, monkeypatch):
 
 
 def test_logits_in_int8(case, samples):
-    logits = heard(stapes.load(case.folder), samples).prefill(0, 0, case.tokens, range(len(case.tokens)))
+    logits = encoded(stapes.load(case.folder), samples).prefill(0, 0, case.tokens, range(len(case.tokens)))
     # Some thirty products in a row, each of which errs by about 1%.
     assert np.std(logits - case.logits) < 0.06 * np.std(case.logits)
 
@@ -84,13 +85,13 @@ def test_logits_in_int8(case, samples):
 @pytest.mark.parametrize("precision", ["int8", "f32"])
 def test_logits_are_the_same_alone_and_in_a_batch_on_any_threads(samples, precision):
     prompt = [50258, 50259, 50359]
-    alone = heard(stapes.load("tiny", threads=1, precision=precision), samples, thin=True)
+    alone = encoded(stapes.load("tiny", threads=1, precision=precision), samples, thin=True)
     wanted = [alone.prefill(0, 0, prompt, [-1])[0].copy()]
     wanted += [alone.step([(token, 3 + n, 0, 0)])[0].copy() for n, token in enumerate([50364, 440, 16998])]
 
     model = stapes.load("tiny", threads=2, precision=precision)
-    heard(model, samples[::-1][:30_000], window=0, thin=True)
-    batch = heard(model, samples, window=3, thin=True)
+    encoded(model, samples[::-1][:30_000], window=0, thin=True)
+    batch = encoded(model, samples, window=3, thin=True)
     for slot in range(9):
         batch.prefill(0 if slot < 6 else 3, slot, prompt[::-1], [-1])
     found = [batch.prefill(3, 7, prompt, [-1])[0].copy()]

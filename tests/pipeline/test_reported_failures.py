@@ -8,7 +8,7 @@ import pytest
 
 import stapes
 from stapes.audio import read_audio
-from stapes.engines.search_engine import SearchEngine
+from stapes.engines import DecodeResult
 from stapes.vad import silero
 from tests.support.sample_text import SAMPLE_WORDS, words
 
@@ -75,16 +75,21 @@ def test_a_sentence_that_is_really_repeated_is_no_loop(model, samples):
 def test_speech_that_got_no_text_is_decoded_again(model, speech, monkeypatch, left_out):
     rows = [row for row in speech("librispeech") if 4 < row["duration"] < 7][::25][:3]
     clips = [read_audio(row["audio"]) for row in rows]
-    tokenizer, land = model.spec.tokenizer, SearchEngine._land
+    tokenizer, advance = model.spec.tokenizer, model.scheduler.engine.advance
     sentences = [model.transcribe(clip, language="en").text for clip in clips]
     kept = [*sentences[: left_out.start], *sentences[left_out.stop :]]
     end = tokenizer.timestamp_begin + sum(map(len, clips)) // 320
     skipping = [(tokenizer.timestamp_begin, *tokenizer.encode(" " + " ".join(kept)), end)]
 
-    def skip_once(engine, flight, decoded):
-        land(engine, flight, decoded._replace(tokens=skipping.pop()) if skipping else decoded)
+    def skip_once():
+        return {
+            window: answer._replace(tokens=skipping.pop())
+            if skipping and isinstance(answer, DecodeResult)
+            else answer
+            for window, answer in advance().items()
+        }
 
-    monkeypatch.setattr(SearchEngine, "_land", skip_once)
+    monkeypatch.setattr(model.scheduler.engine, "advance", skip_once)
     result = model.transcribe(np.concatenate(clips), language="en")
     assert len(words(result.text)) == pytest.approx(len(words(" ".join(sentences))), abs=1)
     middles = np.cumsum([len(clip) / RATE for clip in clips]) - [len(clip) / RATE / 2 for clip in clips]

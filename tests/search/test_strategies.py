@@ -24,8 +24,8 @@ def tiny():
     return read_checkpoint(locate("tiny"))
 
 
-def outlook(search, hypothesis, logits):
-    spans = search.rules.spans(hypothesis.tokens, hypothesis.last_time)
+def candidates_of(search, hypothesis, logits):
+    spans = search.filters.allowed(hypothesis.tokens, hypothesis.last_time)
     summary = NumpyOps().topk_logsumexp(logits[None], np.array([spans]), search.candidates)
     return StepCandidates(logits, spans, *(part[0].tolist() for part in summary))
 
@@ -33,13 +33,13 @@ def outlook(search, hypothesis, logits):
 def run(search, probabilities):
     """Search a model that is a table from the text so far to its next tokens' probabilities."""
     while search.live:
-        outlooks = []
+        candidates = []
         for hypothesis in search.live:
             logits = np.full(VOCABULARY, -np.inf, np.float32)
             for token, probability in probabilities.get(hypothesis.tokens, {EOT: 1}).items():
                 logits[token] = np.log(probability)
-            outlooks.append(outlook(search, hypothesis, logits))
-        search.advance(outlooks)
+            candidates.append(candidates_of(search, hypothesis, logits))
+        search.advance(candidates)
     return search.best()
 
 
@@ -100,7 +100,7 @@ def test_timestamp_rules_are_those_of_transformers(tiny):
                 np.arange(TIME, VOCABULARY) - max(TIME, hypothesis.last_time)
             )
             wanted = theirs(torch.tensor([[0, *hypothesis.tokens]]), torch.tensor(logits[None]))[0]
-            seen = outlook(search, hypothesis, logits)
+            seen = candidates_of(search, hypothesis, logits)
             spans, log_sum = seen.choices()
             allowed = np.concatenate([np.arange(*seen.spans[span]) for span in spans])
             np.testing.assert_array_equal(allowed, np.flatnonzero(wanted.isfinite()))

@@ -17,7 +17,6 @@ from transformers import pipeline
 import stapes
 from stapes.audio import read_audio
 from stapes.cli import main
-from stapes.model.dims import Dims
 from stapes.train.augment import at_speed
 from stapes.train.trainer import Trainer
 from stapes.train.workspace import Workspace
@@ -58,7 +57,7 @@ def random_model(tmp_path_factory):
 @pytest.fixture
 def small_run(random_model, data, monkeypatch):
     """The arguments of a few steps on a random model, thinned as a real one is."""
-    monkeypatch.setattr(Dims, "is_measured", True)
+    monkeypatch.setenv("STAPES_VARIANTS", '{"other": {"stored_padding": true}}')
     start = ["finetune", f"--model={random_model}", f"--data={data}", "--threads=1", "--device=cpu"]
     return lambda output, *more: [*start, f"--output={output}", "--epochs=6", "--batch-size=2", *more]
 

@@ -11,6 +11,7 @@ from transformers import WhisperFeatureExtractor, WhisperForConditionalGeneratio
 import stapes
 from stapes.checkpoints import locate, read_checkpoint
 from stapes.checkpoints.formats.transformers import stored_name
+from stapes.engines import EncodeRequest, run_requests
 from stapes.errors import OptionError
 from stapes.train.examples import Example, window_mel
 from stapes.train.export import write_weights
@@ -135,7 +136,7 @@ def test_a_thinned_batch_is_what_the_engine_will_run(clips, tmp_path):
     for clip in clips:
         samples = np.resize(clip, 320 * (len(clip) // 320 // 32 * 32 + 16))  # rounding adds no position
         examples.append(Example(window_mel(samples, tiny.dims), tokens, spans))
-        engine.encode(0, samples, thin=True, between_layers=lambda: None)
+        run_requests(engine, {0: EncodeRequest(samples, thin=True)})
         logits = torch.tensor(engine.runner.prefill(0, 0, tokens.tolist(), range(len(tokens))))
         wanted += torch.nn.functional.cross_entropy(
             logits, torch.tensor(tokens).long(), reduction="sum"

@@ -104,7 +104,7 @@ class _Packer:
                 yield self._ops.pack_blocks(*stored.read_levels(*span), bits)
 
     def _screen(self, vocabulary: StoredTensor) -> PackedMatrix:
-        """Pack the vocabulary with a sketch of its text alone. Languages, times and no-speech always matter."""
+        """Pack the vocabulary with a sketch of its text alone. Special tokens matter however unlikely."""
         screened = self._checkpoint.tokenizer.eot // PACKING_ROWS * PACKING_ROWS
         sums = [vocabulary.read_rows(*span).sum(axis=0) for span in _spans(screened)]
         pieces = (vocabulary.read_rows(*span) for span in _spans(vocabulary.shape[0]))

@@ -1,0 +1,121 @@
+"""An engine that gives the answers that it is told to, and made-up sounds. Neither needs a model."""
+
+from itertools import pairwise
+
+import numpy as np
+
+from stapes.checkpoints import GenerationSettings
+from stapes.engines import (
+    Alignment,
+    AlignRequest,
+    DecodeRequest,
+    DecodeResult,
+    EncodeRequest,
+    Encoding,
+    LanguageRequest,
+    ModelSpec,
+)
+from stapes.model.tokenizer import Tokenizer
+from stapes.model.variants import VARIANTS
+from stapes.options import Options
+from stapes.pipeline.checks import Checks
+from stapes.pipeline.scheduler import Scheduler, Task
+from stapes.pipeline.whisper.decoder import WhisperDecoder
+from stapes.pipeline.whisper.setup import WhisperSetup
+from stapes.pipeline.windows import Piece, Window
+
+RATE = 16_000
+START_S = 100
+"""Where each window lies in its recording."""
+TOKENIZER = Tokenizer(bytes(range(256)), np.arange(257, dtype=np.uint32), 1864)
+"""A token for each byte, and Whisper's special ones."""
+
+
+def spec_of(variant="tiny"):
+    return ModelSpec(VARIANTS[variant].dims, TOKENIZER, GenerationSettings((), (), (), 50))
+
+
+def said(*parts, logprob=-0.1, no_speech=0.0, ended=True):
+    """Make the answer to a decode request from texts and times."""
+    tokens = []
+    for part in parts:
+        tokens += part.encode() if isinstance(part, str) else [TOKENIZER.timestamp_begin + round(50 * part)]
+    return DecodeResult(tuple(tokens), logprob, no_speech, ended)
+
+
+class ScriptedEngine:
+    """Runs windows through the real scheduler and Whisper's window decoder, and notes their requests."""
+
+    capacity = 1
+
+    def __init__(self, checks=None, variant="tiny", **options):
+        setup = WhisperSetup.of(spec_of(variant), Options(**options), checks or Checks())
+        self.decoder = WhisperDecoder(setup)
+        self.encodes, self.decodes = [], []
+        self._answers = {}
+
+    @property
+    def encoded_s(self):
+        return [round(len(request.samples) / RATE, 1) for request in self.encodes]
+
+    def transcribe(self, samples, *results, languages=(), spoken_s=None):
+        """Every result and language must be asked for. A text is aligned evenly over `spoken_s`, or all."""
+        self._results, self._languages, self._spoken_s = list(results), list(languages), spoken_s
+        task = Task(self.decoder, Window(samples, (Piece(0, START_S * RATE),)))
+        (segments,) = Scheduler(self).run([task])
+        assert (self._results, self._languages) == ([], [])
+        return segments
+
+    def admit(self, options):
+        return 0
+
+    def release(self, window):
+        pass
+
+    def submit(self, window, request):
+        match request:
+            case EncodeRequest():
+                self.encodes.append(request)
+                self._answers[window] = Encoding(np.arange(1500, dtype=np.int32), request.thin)
+            case LanguageRequest():
+                self._answers[window] = self._languages.pop(0)
+            case DecodeRequest():
+                self.decodes.append(request)
+                self._answers[window] = self._results.pop(0)
+            case AlignRequest():
+                span = np.multiply(self._spoken_s, 50) if self._spoken_s else (0, request.frames)
+                edges = np.linspace(*span, len(request.text) + 1).astype(int).tolist()
+                self._answers[window] = Alignment(list(pairwise(edges)), lambda index: 0.9)
+                self._spoken_s = None
+
+    def advance(self):
+        answers, self._answers = self._answers, {}
+        return answers
+
+
+def voice(seconds):
+    """Make a sound with a speaker's gliding pitch and moving formants."""
+    time = np.arange(round(seconds * RATE)) / RATE
+    pitch = 140 + 30 * np.sin(7 * time)
+    harmonics = np.arange(1, 21)[:, None]
+    formants = (550 + 250 * np.sin(19 * time), 1600 + 600 * np.sin(13 * time))
+    gains = sum(1 / (1 + ((harmonics * pitch - centre) / 200) ** 2) for centre in formants)
+    return (0.05 * (gains * np.sin(harmonics * 2 * np.pi * pitch.cumsum() / RATE)).sum(axis=0)).astype(
+        np.float32
+    )
+
+
+def tone(seconds, hertz=880):
+    return (0.1 * np.sin(2 * np.pi * hertz * np.arange(round(seconds * RATE)) / RATE)).astype(np.float32)
+
+
+def pause(seconds):
+    return 1e-4 * np.random.default_rng(0).standard_normal(round(seconds * RATE), dtype=np.float32)
+
+
+def joined(*sounds):
+    return np.concatenate(sounds)
+
+
+def texts(segments):
+    return [segment.text for segment in segments]

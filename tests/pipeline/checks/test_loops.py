@@ -44,7 +44,7 @@ def test_a_loop_that_may_be_noise_needs_halves_that_the_model_is_sure_of():
 
 
 def test_a_window_with_no_pause_is_not_cut_in_a_word():
-    engine = ScriptedEngine(language="en", exact=True)
+    engine = ScriptedEngine(Checks(hallucination_filter=False), language="en", exact=True)
     assert texts(engine.transcribe(tone(4), LOOP, said(0, WHOLE, 4))) == [WHOLE]
     assert engine.encoded_s == [4]
 

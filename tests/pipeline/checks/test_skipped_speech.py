@@ -13,7 +13,7 @@ OFF = [{"checks": Checks(skipped_speech_recovery=False)}, {"vad": "off"}]
 
 def test_a_last_sentence_that_got_no_text_is_decoded_by_itself():
     segments = ScriptedEngine(language="en").transcribe(
-        TWO_SENTENCES, said(0, FIRST, 2), said(0.5, SECOND, 2.5), spoken_s=(0, 2)
+        TWO_SENTENCES, said(0, FIRST, 2), said(1, SECOND, 3), spoken_s=(0, 2)
     )
     assert texts(segments) == [FIRST, SECOND]
     assert segments[1].start == pytest.approx(START_S + 3, abs=0.3)

@@ -14,14 +14,11 @@ from stapes.checkpoints.sources import model_files
 from stapes.devices.installed import is_installed
 from stapes.engines.config import PRECISIONS
 from stapes.engines.native.footprint import ITEM_BYTES, peak_bytes
+from stapes.model.variants import OTHER, variant_of
 from stapes.options import EngineName
 from stapes.util.files import size_on_disk
 
 _BEAM_SIZES = (1, 5)
-# By width, encoder layers and decoder layers.
-_VARIANTS = {(384, 4, 4): "tiny", (512, 6, 6): "base", (768, 12, 12): "small", (1024, 24, 24): "medium"}
-_VARIANTS |= {(1280, 32, 32): "large", (1280, 32, 4): "turbo", (1280, 32, 2): "distil-large"}
-_VARIANTS |= {(768, 12, 4): "distil-small", (1024, 24, 2): "distil-medium"}
 _PROGRAMS = {"safetensors": "Transformers", "pytorch": "Transformers", "peft": "Transformers with PEFT"}
 _PROGRAMS |= {"openai": "openai-whisper", "gguf": "transcribe.cpp", "ggml": "whisper.cpp"}
 _PROGRAMS |= {
@@ -83,11 +80,10 @@ def _graph_format(path: Path) -> Format | None:
 
 
 def _variant(checkpoint: Checkpoint) -> str | None:
-    dims = checkpoint.dims
-    name = _VARIANTS.get((dims.n_audio_state, dims.n_audio_layer, dims.n_text_layer))
-    if name in ("large", "distil-large"):  # the first two versions have one shape
-        return name + ("-v3" if dims.n_mels == 128 else "-v1 or -v2" if name == "large" else "-v2")
-    return name and name + ".en" * (not checkpoint.tokenizer.multilingual)
+    if (name := variant_of(checkpoint.dims).name) == OTHER:
+        return None
+    # The large models have no `.en` release.
+    return name if checkpoint.tokenizer.multilingual or "large" in name else f"{name}.en"
 
 
 def _groups(checkpoint: Checkpoint) -> list[dict[str, Any]]:

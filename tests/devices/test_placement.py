@@ -137,7 +137,7 @@ UNUSABLE = {
         [RTX._replace(free_bytes=3 * GB)],
         ["torch cuda"],
         {"model": "large-v3"},
-        r"needs about 4\.\d GB, and 3.0 GB are free: try --model turbo",
+        r"needs about 4\.\d GB, and 3.0 GB are free: try `model` turbo",
     ),
 }
 
@@ -215,8 +215,8 @@ def test_the_batch_follows_free_memory_and_the_refusal_names_what_fits():
     configs = [DeviceConfig("onnx", "cuda", 0, "f32", 1, size * GB) for size in (6, 12, 24)]
     counts = [windows_that_fit(large, config) for config in configs]
     assert 0 == counts[0] < counts[1] < counts[2]
-    assert "try --precision f16 or --model turbo or --device cpu" in str(too_little_memory(large, configs[0]))
-    assert "ran out of memory on a single window: try --precision f16" in str(
+    assert "try `precision` f16 or `model` turbo or `device` cpu" in str(too_little_memory(large, configs[0]))
+    assert "ran out of memory on a single window: try `precision` f16" in str(
         too_little_memory(large, configs[2])
     )
 

@@ -21,6 +21,8 @@ from stapes.errors import (
 
 if TYPE_CHECKING:
     from stapes.api import Clip, Model, load
+    from stapes.batch.library import transcribe_folder
+    from stapes.batch.reporting import BatchReport
     from stapes.conversion.convert import convert
     from stapes.live import Event, Live
     from stapes.options import Options
@@ -32,6 +34,7 @@ __version__ = "0.1.0"
 
 __all__ = [
     "AudioError",
+    "BatchReport",
     "CancelledError",
     "Clip",
     "Event",
@@ -51,6 +54,7 @@ __all__ = [
     "convert",
     "load",
     "render",
+    "transcribe_folder",
     "write",
 ]
 
@@ -59,6 +63,8 @@ _HOMES = {
     "Clip": "api",
     "Model": "api",
     "load": "api",
+    "BatchReport": "batch.reporting",
+    "transcribe_folder": "batch.library",
     "convert": "conversion.convert",
     "Event": "live",
     "Live": "live",

@@ -1,7 +1,10 @@
 """Folders of recordings, and runs that are taken up again, with a model that only pretends."""
 
+import hashlib
 import json
 import os
+import re
+import shutil
 from dataclasses import make_dataclass
 from pathlib import Path
 
@@ -12,6 +15,7 @@ from stapes.batch import resume_keys
 from stapes.cli import main
 from stapes.errors import AudioError
 from stapes.results import Progress, Result, Segment, Word
+from stapes.util.notices import notify
 
 STATE = Path("out/.stapes-resume")
 
@@ -60,9 +64,10 @@ class FakeModel:
         self.calls, self.on_window = [], lambda *_: None
 
     def stream_many(self, audios, **options):
-        for audio in audios:
-            self.calls.append((Path(audio).as_posix(), options))
-            yield FakeStream(self, audio, **options)
+        for item in audios:
+            audio, own = (item.audio, item.options) if isinstance(item, stapes.Clip) else (item, {})
+            self.calls.append((Path(audio).as_posix(), options | own))
+            yield FakeStream(self, audio, **options | own)
 
     def run(self, line, status=0):
         """The recordings that were transcribed, and from where."""
@@ -174,6 +179,24 @@ def test_a_killed_run_is_taken_up(model, capsys):
     assert len(model.run(line)) == 3
 
 
+def test_a_continued_recording_keeps_its_warnings(model, capsys):
+    make("a.wav", "120")
+
+    def warn_then_die(_, window):
+        if window == 0:
+            notify("a.wav: damaged at 0:01")
+        elif window == 90:
+            raise Killed
+
+    model.on_window = warn_then_die
+    with pytest.raises(Killed):
+        main(["a.wav", "-o", "out"])
+    assert capsys.readouterr().err == "stapes: warning: a.wav: damaged at 0:01\n"
+    model.on_window = lambda *_: None
+    assert model.run("a.wav -o out") == [("a.wav", 60)]
+    assert capsys.readouterr().err.count("warning: a.wav: damaged at 0:01") == 1
+
+
 def test_a_torn_line_is_passed_over_now_and_later(model):
     make("a.wav out/other.txt", "240")
     line = "a.wav --output out/a.json"
@@ -265,3 +288,58 @@ def test_a_short_clip_writes_no_state_and_a_long_one_survives_without(model, cap
     model.run("b.wav -o out")
     assert capsys.readouterr().err.count("cannot be resumed") == 1
     assert "105" in Path("out/b.txt").read_text(encoding="utf-8")
+
+
+EXPORTS = pytest.mark.parametrize("weights", ["weights.data", "model.tflite"], ids=["ONNX", "LiteRT"])
+
+
+def make_export(stored, weights):
+    """Return the weights of an exported model's folder, `export`. Nothing reads them."""
+    path = (stored / "onnx").rename("export") / "weights.data"
+    return path.rename(path.with_name(weights))
+
+
+@EXPORTS
+def test_the_weights_of_an_export_are_not_overwritten(model, stored, weights, capsys):
+    make("a.wav")
+    model.run(f"a.wav -m export --output {make_export(stored, weights)}", status=2)
+    assert "would overwrite the model" in capsys.readouterr().err
+
+
+@EXPORTS
+@pytest.mark.parametrize("changed", [False, True])
+def test_new_weights_in_an_export_start_afresh(model, stored, weights, changed):
+    make("a.wav", "120")
+    path = make_export(stored, weights)
+    model.kill("a.wav -m export -o out", "a.wav", 90)
+    if changed:
+        os.utime(path, (1, 1))
+    assert model.run("a.wav -m export -o out") == [("a.wav", 0 if changed else 60)]
+
+
+@pytest.mark.parametrize(
+    ("flags", "keyed"),
+    [
+        ("-m onnx", "onnx/*config.json onnx/tokenizer.json"),
+        ("-m litert", "litert/*config.json litert/tokenizer.json"),
+        ("-m q8_0.gguf", "q8_0.gguf"),
+        ("-m single", ""),
+    ],
+)
+def test_the_key_that_0_1_0_gave_a_model_still_resumes(model, stored, flags, keyed):
+    shutil.copytree("onnx", "litert")
+    Path("litert/weights.data").rename("litert/model.tflite")
+    Path("single").mkdir()
+    shutil.copy("q8_0.gguf", "single")
+    make("a.wav", "120")
+    model.kill(f"a.wav {flags} -o out", "a.wav", 90)
+
+    def stamps(names):
+        paths = sorted(path for name in names.split() for path in Path().glob(name))
+        return [[str(path.resolve()), path.stat().st_size, path.stat().st_mtime_ns] for path in paths]
+
+    key = json.dumps(stamps("a.wav")) + json.dumps([[stamps(keyed) or flags.split()[1]], {}])
+    (journal,) = STATE.iterdir()
+    digest = hashlib.sha256(key.encode()).hexdigest()[:32]
+    journal.write_text(re.sub(r'"key": "\w+"', f'"key": "{digest}"', journal.read_text()))
+    assert model.run(f"a.wav {flags} -o out") == [("a.wav", 60)]

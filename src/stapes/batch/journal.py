@@ -29,6 +29,7 @@ class SavedSpan(NamedTuple):
     to_s: float
     language: str | None
     segments: Sequence[Segment]
+    warnings: Sequence[str] = ()
 
 
 class Journal:
@@ -42,15 +43,16 @@ class Journal:
 
     def add_span(self, span: SavedSpan) -> None:
         if isinstance(self._path, Path):
-            segments = [dataclasses.asdict(segment) for segment in span.segments]
-            self._append({"part": span._asdict() | {"segments": segments}})
+            fields = span._asdict() | {"segments": [dataclasses.asdict(one) for one in span.segments]}
+            # The warnings stand beside the span, as 0.1.0 drops a span with a field that it lacks.
+            self._append({"warnings": fields.pop("warnings"), "part": fields})
 
     def add_finish(self) -> None:
         self._append({"finished": self._stamps()})
 
     def is_finished(self) -> bool:
         """Return whether the outputs were written, and are still as they were."""
-        recorded = list(self._read("finished"))
+        recorded = [entry["finished"] for entry in self._read("finished")]
         try:
             return bool(recorded) and self._stamps() in recorded
         except OSError:
@@ -61,9 +63,11 @@ class Journal:
         if isinstance(self._path, Url):
             return None
         by_end: dict[float, SavedSpan] = {}
-        for fields in self._read("part"):
+        for entry in self._read("part"):
             with suppress(KeyError, TypeError):  # a damaged line is as good as a lost one
-                span = SavedSpan(**fields | {"segments": [_segment(one) for one in fields["segments"]]})
+                segments = [_segment(one) for one in entry["part"]["segments"]]
+                warnings = [*map(str, entry.get("warnings", ()))]
+                span = SavedSpan(**entry["part"] | {"segments": segments, "warnings": warnings})
                 if span.from_s < span.to_s and (span.from_s == from_s or span.from_s in by_end):
                     by_end.setdefault(span.to_s, span)
         if not by_end:
@@ -71,7 +75,11 @@ class Journal:
         chain = [by_end[max(by_end)]]
         while chain[-1].from_s != from_s:
             chain.append(by_end[chain[-1].from_s])
-        return chain[0]._replace(from_s=from_s, segments=[s for span in chain[::-1] for s in span.segments])
+        return chain[0]._replace(
+            from_s=from_s,
+            segments=[segment for span in chain[::-1] for segment in span.segments],
+            warnings=[*dict.fromkeys(message for span in chain[::-1] for message in span.warnings)],
+        )
 
     def remove(self) -> None:
         with suppress(FileNotFoundError):
@@ -98,7 +106,8 @@ class Journal:
                 if last_try:
                     raise
 
-    def _read(self, kind: str) -> Iterator[Any]:
+    def _read(self, kind: str) -> Iterator[dict[str, Any]]:
+        """Yield this job's lines that have the field `kind`."""
         with suppress(FileNotFoundError):
             for line in self._path.read_bytes().split(b"\n"):
                 try:
@@ -108,7 +117,7 @@ class Journal:
                 if isinstance(entry, dict):
                     self._check_version(version := entry.get("format_version"))
                     if kind in entry and version == FORMAT_VERSION and entry.get("key") in self._keys:
-                        yield entry[kind]
+                        yield entry
 
     def _check_version(self, version: object) -> None:
         if isinstance(version, int) and version > FORMAT_VERSION:

@@ -1,17 +1,18 @@
 """The executor for one model in this process. Its jobs share batches, and are saved as they go."""
 
+import contextvars
 import threading
-from collections.abc import Generator
 from contextlib import closing
 from dataclasses import replace
-from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
+import stapes
 from stapes.batch.resume import PendingJob, SpanCutter
 from stapes.batch.run import BatchWork, Outcomes
 from stapes.errors import AudioError
 from stapes.options import Options
-from stapes.results import Progress, Result
+from stapes.results import Progress, Result, Segment
+from stapes.util.notices import notify, redirect
 from stapes.util.storage import as_audio
 
 if TYPE_CHECKING:
@@ -27,7 +28,10 @@ class LocalExecutor:
 
     def outcomes(self) -> Outcomes:
         pending, reporter = self._work.pending, self._work.reporter
-        with closing(self._streams()) as streams:
+        streams = self._model.stream_many(
+            map(self._item, pending), progress=self._progress, cancel=self._cancel, **self._work.plan.options
+        )
+        with closing(streams):
             for number, one in enumerate(pending, 1):
                 reporter.started(one.job, number, len(pending), one.saved.to_s if one.saved else None)
                 try:
@@ -37,21 +41,15 @@ class LocalExecutor:
                 else:
                     yield one.job, result
 
-    def _streams(self) -> Generator["Stream", None, None]:
-        for own, group in groupby(self._work.pending, self._own_options):
-            audios = ([*map(as_audio, job.speaker_files)] or as_audio(job.audio) for job, _ in list(group))
-            options = self._work.plan.options | own
-            yield from self._model.stream_many(
-                audios, progress=self._progress, cancel=self._cancel, **options
-            )
-
-    def _own_options(self, pending: PendingJob) -> dict[str, Any]:
-        """Return the options with which a job continues where an earlier run stopped."""
-        if (saved := pending.saved) is None:
-            return {}
+    def _item(self, pending: PendingJob) -> Any:
+        """Return what `stream_many` takes for a job: its audio, from where an earlier run stopped."""
+        job, saved = pending
+        audio = [*map(as_audio, job.speaker_files)] or as_audio(job.audio)
+        if saved is None:
+            return audio
         # The speakers of a dialogue need not share a language.
         was_detected = self._options.language is None and not self._options.dialogue
-        return {"start": saved.to_s} | ({"language": saved.language} if was_detected else {})
+        return stapes.Clip(audio, start=saved.to_s, **{"language": saved.language} if was_detected else {})
 
     def _progress(self, progress: Progress) -> None:
         self._work.reporter.progress(progress)
@@ -61,13 +59,30 @@ class LocalExecutor:
         """Run a stream to its end, saving it as it goes. The result includes what earlier runs saved."""
         job, saved = pending
         self._cutter = SpanCutter(saved.to_s if saved else self._options.start)
-        for segment in stream:
+        warnings: list[str] = []
+        while (segment := _next_segment(stream, warnings)) is not None:
             self._work.reporter.segment(job, segment)
             if span := self._cutter.add_segment(segment):
                 from_s, to_s, segments = span
-                self._work.state.save_span(job, from_s, to_s, stream.language, segments)
+                self._work.state.save_span(job, from_s, to_s, stream.language, segments, warnings)
+                warnings = []
         result = stream.result()
         if saved is None:
             return result
+        unrepeated = [message for message in saved.warnings if message not in result.warnings]
+        for message in unrepeated:
+            notify(message)
         joined = (replace(one, id=n) for n, one in enumerate([*saved.segments, *result.segments]))
-        return replace(result, segments=tuple(joined))
+        return replace(result, segments=tuple(joined), warnings=(*unrepeated, *result.warnings))
+
+
+def _next_segment(stream: "Stream", warnings: list[str]) -> Segment | None:
+    """Return the next segment, if any, adding to `warnings` those that the stream gives on the way."""
+    outside = contextvars.copy_context()
+
+    def keep_and_pass_on(message: str) -> None:
+        warnings.append(message)
+        outside.run(notify, message)
+
+    with redirect(keep_and_pass_on):
+        return next(stream, None)

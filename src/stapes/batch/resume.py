@@ -47,13 +47,19 @@ class ResumeState:
         return finished, [rest for rest in pending if rest is not None]
 
     def save_span(
-        self, job: BatchJob, from_s: float, to_s: float, language: str | None, segments: list[Segment]
+        self,
+        job: BatchJob,
+        from_s: float,
+        to_s: float,
+        language: str | None,
+        segments: list[Segment],
+        warnings: list[str],
     ) -> None:
         if job.audio in self._keys:
             from stapes.batch.journal import SavedSpan
 
             with self._warn_on_error():
-                self._journal(job).add_span(SavedSpan(from_s, to_s, language, segments))
+                self._journal(job).add_span(SavedSpan(from_s, to_s, language, segments, warnings))
 
     def save_finished(self, job: BatchJob) -> None:
         if job.audio in self._keys:

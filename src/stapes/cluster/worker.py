@@ -59,7 +59,7 @@ class Worker:
         load_options["adapter"] = adapter[0] if adapter else None
         with redirect(self._warnings.append):
             self._model = stapes.load(model, **load_options)
-            self._model.stream_many([], **options)  # checks them
+            self._model.check_options(**options)
         self._options = options
         return self._model.placement
 

@@ -1,0 +1,80 @@
+"""`transcribe_folder`: a whole batch run in one call."""
+
+import os
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+from stapes.api import Model
+from stapes.batch.local import LocalExecutor
+from stapes.batch.naming import STDIN
+from stapes.batch.plan import BatchJob, make_plan
+from stapes.batch.reporting import BatchReport, BatchReporter
+from stapes.batch.request import BatchRequest
+from stapes.batch.run import run_batch
+from stapes.errors import AudioError, OptionError
+from stapes.options import Options, check_keywords
+from stapes.results import Progress
+from stapes.util.notices import redirect
+from stapes.writers import CueLimits, new_writer
+
+
+def transcribe_folder(
+    model: Model,
+    folder: str | os.PathLike[str],
+    output_dir: str | os.PathLike[str],
+    *,
+    format: str | Sequence[str] = "txt",
+    progress: Callable[[str, Progress], None] | None = None,
+    cancel: threading.Event | None = None,
+    **options: Any,
+) -> BatchReport:
+    """Transcribe every recording in and below `folder` into the same tree under `output_dir`.
+
+    The same call again takes up a run that was interrupted, or in which some recordings failed. `progress`
+    is given a recording's path and its `Progress`. The other keywords are the fields of `Options`, and the
+    limits of subtitle cues. A recording that fails is in the report, and does not stop the others.
+    """
+    formats = tuple(dict.fromkeys([format] if isinstance(format, str) else format))
+    limits = {one.name: options.pop(one.name) for one in fields(CueLimits) if one.name in options}
+    if not formats:
+        raise OptionError("`format` needs at least one value")
+    for one in formats:
+        new_writer(one, **limits)  # checks both
+    check_keywords(Options, options)
+    with redirect(lambda _: None):  # the run itself will give these warnings
+        model.check_options(**options)
+    if not os.path.isdir(folder):  # noqa: PTH112 (Path("") is ".")
+        raise AudioError(f"{os.fspath(folder)}: no such folder")
+    if not os.fspath(output_dir):
+        raise OptionError("`output_dir` is empty")
+    name, source = str(Path(folder)), model._source
+    request = BatchRequest(
+        inputs=[f".{os.sep}{name}" if name == STDIN else name],
+        model=(source.base or source).path,
+        load_options={
+            "engine": model.engine,
+            "device": model.device,
+            "precision": model.precision,
+            "adapter": None if source.base is None else str(source.path),
+        },
+        options=options,
+        limits=limits,
+        formats=formats,
+        output_dir=Path(output_dir),
+    )
+    reporter = BatchReporter() if progress is None else _ProgressReporter(progress)
+    return run_batch(make_plan(request), lambda work: LocalExecutor(model, work, cancel).outcomes(), reporter)
+
+
+class _ProgressReporter(BatchReporter):
+    def __init__(self, callback: Callable[[str, Progress], None]) -> None:
+        self._callback, self._recording = callback, ""
+
+    def started(self, job: BatchJob, number: int, count: int, resumed_at_s: float | None) -> None:
+        self._recording = job.audio
+
+    def progress(self, progress: Progress) -> None:
+        self._callback(self._recording, progress)

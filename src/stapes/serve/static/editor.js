@@ -12,7 +12,7 @@ export const closeEditor = () => close?.(false);
 export function openEditor(line, transcript, index, word, onChange, onClose) {
   closeEditor();
   const form = fromTemplate("editor-template");
-  const { text, speaker, hear, restore } = form.elements;
+  const { text, speaker, play, restore } = form.elements;
   const before = transcript.segments[index];
 
   const take = () => {
@@ -40,7 +40,7 @@ export function openEditor(line, transcript, index, word, onChange, onClose) {
   text.lang = before.language ?? "";
   fill(before);
   form.oninput = take;
-  hear.onclick = () => player.playFrom(before.start, before.end);
+  play.onclick = () => player.playFrom(before.start, before.end);
   restore.onclick = () => {
     goBackTo(transcript.originals[index]);
     text.focus();

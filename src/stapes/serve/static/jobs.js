@@ -6,7 +6,7 @@ const AT_ONCE = 3; // they share the model's batches, and leave the browser conn
 
 const jobs = new Map();
 
-/** Its `stage` ("waiting", "upload" or "progress") and the `share` of that which is done, if it is known. */
+/** Return a job's `stage` ("waiting", "upload" or "progress") and the `share` of that which is done, if it is known. */
 export const jobOf = (transcript) => jobs.get(transcript.id);
 
 export const anyJobs = () => jobs.size > 0;

@@ -1,4 +1,4 @@
-// The transcript's lines: drawing them, hearing them, and moving through them by keyboard.
+// The transcript's lines: drawing them, playing them, and moving through them by keyboard.
 
 import { announce, byId, clock, fromTemplate } from "./dom.js";
 import { closeEditor, openEditor } from "./editor.js";
@@ -112,7 +112,7 @@ function stepWord(step) {
   else if (textAt(line + step)) moveTo(line + step, step > 0 ? 0 : textAt(line + step).children.length - 1);
 }
 
-function hear() {
+function playLine() {
   const segment = transcript.segments[cursor.line];
   player.playFrom((segment.words[cursor.word] ?? segment).start);
 }
@@ -134,7 +134,7 @@ const KEYS = {
   ArrowRight: () => stepWord(textAt(cursor.line).matches(":dir(rtl)") ? -1 : 1),
   Home: () => moveTo(0),
   End: () => moveTo(list.children.length - 1),
-  Enter: hear,
+  Enter: playLine,
   " ": player.toggle,
   e: edit,
   F2: edit,
@@ -161,7 +161,7 @@ list.onclick = ({ target, detail }) => {
   const stays = part.matches(".edit") && line === cursor.line;
   setCursor(line, stays ? cursor.word : [...textAt(line).children].indexOf(part));
   if (part.matches(".edit") || (part.matches(".word") && detail === 2)) edit();
-  else hear();
+  else playLine();
 };
 
 player.follow((seconds) => {

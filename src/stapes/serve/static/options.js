@@ -26,7 +26,7 @@ function offerLanguages(wanted) {
   byId("server").textContent = `Model: ${model.name}`;
 }
 
-/** As the realtime protocol takes them. */
+/** Return the options as the realtime protocol takes them. */
 export function choices() {
   const keywords = elements.terms.value.split("\n").map((term) => term.trim()).filter(Boolean);
   return { model: elements.model.value, language: elements.language.value, keywords };

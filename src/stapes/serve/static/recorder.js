@@ -67,8 +67,8 @@ function showLevel(block, seconds) {
 }
 
 function startCaptions(rate) {
-  const [said, guess, note] = ["said", "guess", "live-note"].map(byId);
-  for (const element of [said, guess, note]) element.textContent = "";
+  const [said, provisional, note] = ["said", "provisional", "live-note"].map(byId);
+  for (const element of [said, provisional, note]) element.textContent = "";
   const socket = openRealtime();
   const input = { format: { type: "audio/pcm", rate }, transcription: choices() };
   const session = { type: "transcription", audio: { input }, include: ["stapes.provisional"] };
@@ -84,10 +84,10 @@ function startCaptions(rate) {
   socket.onmessage = ({ data }) => {
     const event = JSON.parse(data);
     if (event.type === "error") note.textContent = event.error.message;
-    if (event.type === "stapes.provisional") guess.textContent = event.text;
+    if (event.type === "stapes.provisional") provisional.textContent = event.text;
     if (event.type.startsWith(TRANSCRIPTION)) {
       said.append(event.delta ?? " ");
-      guess.textContent = "";
+      provisional.textContent = "";
     }
   };
   return {

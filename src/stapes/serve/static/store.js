@@ -73,7 +73,7 @@ export function saveAudio(id, file, recordedHere) {
 
 export const loadAudio = (id) => inStore("audio", "readonly", (store) => store.get(id)).catch(() => undefined);
 
-/** Hear of what other tabs save or remove, so that this one never writes an older text over theirs. */
+/** Listen for what other tabs save or remove, so that this one never writes an older text over theirs. */
 export function watch(onChange) {
   otherTabs.onmessage = async ({ data: id }) => {
     const transcript = await inStore("transcripts", "readonly", (store) => store.get(id));

@@ -58,7 +58,7 @@ export function correct(transcript, index, typed, speaker) {
   }
 }
 
-/** As the library's Result, for the server to write in any format. */
+/** Return the transcript as the library's Result, for the server to write in any format. */
 export function asResult(transcript) {
   const segments = transcript.segments
     .filter((segment) => segment.text)

@@ -74,7 +74,7 @@ class Service:
 
         models = {name: stapes.load(source, **load_options) for name, source in self.sources.items()}
         for model in models.values():
-            model.stream(b"", **self.defaults).close()  # checks the defaults against this model
+            model.check_options(**self.defaults)
             silence = np.zeros(_WARM_UP_RATE, np.float32)
             model.transcribe(silence, sample_rate=_WARM_UP_RATE, vad="off", temperature=0, prompt="Hello.")
         self._models = models

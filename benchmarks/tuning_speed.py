@@ -40,8 +40,8 @@ class Setting:
         self.model, self.base, self.reader = model, read_checkpoint(locate(model)), SampleReader()
         self.spec = ModelSpec.of(self.base)
         self.builder = ExampleBuilder(self.spec, self.reader, Augmenter(Augmentation(), [], self.reader))
-        self.engine = stapes.load(model, threads=threads).scheduler.engine
-        self.owners, self.dtype = self.engine.padding.owners, choose_dtype("auto", CPU)
+        self.loaded = stapes.load(model, threads=threads)
+        self.owners, self.dtype = self.loaded.scheduler.engine.padding.owners, choose_dtype("auto", CPU)
 
 
 class Runner:
@@ -142,8 +142,8 @@ def cost(setting: Setting, rows: Sequence[Row], steps: int, tuning: Tuning, thre
     ]
     rows = rows[: steps * BATCH]
     replay = ReplayGenerator(setting.spec, rows, setting.reader, 0)
-    training_set = TrainingSet(rows, rows[:1], replay.collect(setting.engine, steps, lambda _: None))
-    del setting.engine
+    training_set = TrainingSet(rows, rows[:1], replay.collect(setting.loaded, steps, lambda _: None))
+    del setting.loaded
     network = TrainingModel(Parameters(setting.base, tuning, CPU, setting.dtype), setting.owners)
     run = Trainer(network, training_set, setting.builder, replay, tuning, ProcessGroup(CPU, threads)).run()
     next(run)

@@ -154,6 +154,20 @@ def test_multilingual_detects_the_language_of_each_part(adapter, sample):
     assert said(adapter.transcribe(sample, language="ru", multilingual=True)[0]) == SAMPLE_WORDS
 
 
+def test_clips_that_hold_no_audio_are_passed_over(adapter, samples):
+    def texts(clips):
+        segments, _ = adapter.transcribe(samples, "en", beam_size=1, clip_timestamps=clips)
+        return [(one.id, one.start, one.text) for one in segments]
+
+    assert texts([2, 2, 3, 1, -1, 500, 500, 600]) == texts("0") != []
+
+
+def test_an_option_is_warned_of_once(adapter, samples):
+    with pytest.warns(stapes.StapesWarning, match="the prompt has") as caught:
+        adapter.transcribe(samples, "en", initial_prompt="word " * 300)
+    assert len(caught) == 1
+
+
 def test_arguments_reach_the_library_under_its_names(adapter, samples, monkeypatch):
     seen = {}
     monkeypatch.setattr(adapter._model, "stream_many", lambda _, **options: seen.update(options))

@@ -160,3 +160,13 @@ def test_plain_text_is_cut_where_it_is_spoken(tmp_path, model, samples):
     assert [(words(row.text), row.language) for row in rows] == [(SAMPLE_WORDS, "en")] * 3
     spans = [(start_s, start_s + len(samples) / 16000) for start_s in starts]
     np.testing.assert_allclose([(row.start_s, row.end_s) for row in rows], spans, atol=0.6)
+
+
+def test_cutting_warns_of_damage_and_only_once_of_text_that_is_left_out(tmp_path, model, samples):
+    (tmp_path / "talk.wav").write_bytes(wav_bytes(np.pad(samples, (0, 40 * 16000)))[:-32000])
+    (tmp_path / "talk.txt").write_text(f"{SENTENCE}\nCopyright by Jaqueline Fuchs, Zurich.\n")
+    with pytest.warns(StapesWarning) as caught:
+        cut_long_rows(read_rows(tmp_path / "talk.wav"), model)
+    damage, left_out = (str(warning.message) for warning in caught)
+    assert "is cut off" in damage
+    assert "is left out, such as 'Copyright" in left_out

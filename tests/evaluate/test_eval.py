@@ -141,6 +141,18 @@ def test_parts_of_a_recording_are_timed_from_their_own_start(
     assert hypotheses[0].phrases[0][0] < 2
 
 
+def test_rows_of_several_languages_share_one_call_and_one_measure_of_progress(
+    manifest, model, samples, monkeypatch
+):
+    monkeypatch.setattr(inference, "_LONGEST_ARRAY_S", 1)
+    rows = read_rows(manifest({"language": "de"}, {"language": None, "offset": 1}, {}))
+    calls, seen, stream_many = [], [], model.stream_many
+    monkeypatch.setattr(model, "stream_many", lambda *a, **k: calls.append(a) or stream_many(*a, **k))
+    found = dict(transcribe_rows(model, rows, seen.append, language="fr", beam_size=1, temperature=0))
+    assert (len(calls), [found[at].language for at in range(3)]) == (1, ["de", "fr", "en"])
+    assert [seen[-1].done_s, seen[-1].total_s] == pytest.approx([3 * len(samples) / 16000 - 1] * 2)
+
+
 class Page(HTMLParser):
     def __init__(self, text):
         super().__init__()

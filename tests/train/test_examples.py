@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -18,7 +19,9 @@ from stapes.train import dataset, style
 from stapes.train.augment import Augmenter, find_noises
 from stapes.train.batches import BatchSampler
 from stapes.train.examples import ExampleBuilder
-from stapes.train.options import Augmentation, Tuning
+from stapes.train.options import Augmentation, Tuning, TuningJob
+from stapes.train.preparation import signature
+from stapes.train.replay import ReplayGenerator
 
 RATE = 16_000
 
@@ -96,6 +99,21 @@ def test_held_out_rows_are_never_trained_on():
     assert dataset.hold_out(rows + marked, 0.1) == (rows, marked)
     with pytest.raises(OptionError, match="at least 4 rows"):
         dataset.hold_out(rows[:3], 0.1)
+
+
+def test_the_signature_of_rows_with_cues_is_that_of_stored_runs():
+    rows = [row(1, cues=(Cue(0.5, 1.5, "Row 1."),))]
+    signed = signature(TuningJob(model="", output=Path()), SimpleNamespace(tensors={}), rows, 1)
+    assert signed["data"] == "8dddb556d32575e08ad613685b327370656fd5273deab5e7ea6df77e9e2a806a"
+
+
+def test_a_replay_sample_follows_from_the_seed_and_its_number(model, spec):
+    def collect(seed, count):
+        return ReplayGenerator(spec, [row(1), row(2)], Tones(), seed).collect(model, count, lambda _: None)
+
+    samples = collect(0, 3)
+    assert [(one.number, one.tokens[0]) for one in samples] == [(n, spec.tokenizer.sot) for n in range(3)]
+    assert collect(0, 2) == samples[:2] != collect(1, 2)
 
 
 def test_rows_that_would_stop_a_run_are_found(spec):

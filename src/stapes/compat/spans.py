@@ -3,9 +3,10 @@
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
+from itertools import count
 from typing import Any
 
-from stapes.api import Model
+from stapes.api import Clip, Model
 from stapes.audio.chunks import Samples
 from stapes.compat.arguments import Span
 from stapes.pipeline.stream import Stream
@@ -37,28 +38,22 @@ def part(samples: Samples, span: Span) -> Samples:
 def segments_of(
     model: Model, samples: Samples, spans: Sequence[Span], options: dict[str, Any]
 ) -> Generator[Segment, None, None]:
-    """The options are checked now, and the work begins with the first `next`."""
-    return _in_order(model.stream_many((part(samples, span) for span in spans), **options), spans)
+    """Return the spans' segments, numbered throughout. The work begins with the first `next`."""
+    # Both libraries let a span be empty or lie outside the recording, which stapes refuses.
+    clips = (
+        Clip(samples, start=max(0.0, start_s), end=end_s)
+        for start_s, end_s in spans
+        if len(part(samples, (start_s, end_s)))
+    )
+    return _renumbered(model.stream_many(clips, **options))
 
 
-def _in_order(
-    streams: Generator[Stream, None, None], spans: Sequence[Span]
-) -> Generator[Segment, None, None]:
-    count = 0
+def _renumbered(streams: Generator[Stream, None, None]) -> Generator[Segment, None, None]:
+    numbers = count()
     with closing(streams):
-        for (start_s, _), stream in zip(spans, streams, strict=True):
+        for stream in streams:
             with stream:
-                for segment in stream:
-                    yield replace(_later(segment, max(0, start_s)), id=count)
-                    count += 1
-
-
-def _later(segment: Segment, by_s: float) -> Segment:
-    def times(timed: Any) -> dict[str, Any]:
-        return {"start": round(timed.start + by_s, 3), "end": round(timed.end + by_s, 3)}
-
-    words = segment.words and tuple(replace(word, **times(word)) for word in segment.words)
-    return replace(segment, words=words, **times(segment))
+                yield from (replace(segment, id=next(numbers)) for segment in stream)
 
 
 def with_progress(segments: Iterable[Segment], duration_s: float) -> Iterator[Segment]:

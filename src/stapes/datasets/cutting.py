@@ -2,16 +2,15 @@
 
 import re
 import textwrap
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from stapes.datasets.joining import MAX_GAP_S, SourcedCue, join_cues, pause_between
 from stapes.datasets.rows import MAX_ROW_S, Cue, Row, misfit
-from stapes.errors import AudioError, StapesWarning
-from stapes.results import Progress
-from stapes.util.notices import notify
+from stapes.errors import AudioError
+from stapes.results import Progress, Result
+from stapes.util.notices import notify, redirect
 from stapes.util.scripts import SENTENCE_ENDS
 
 if TYPE_CHECKING:
@@ -43,7 +42,9 @@ def cut_long_rows(
             cut.append(row)
             continue
         try:
-            cut += _aligned(row, model, report) if any(map(str.isalnum, row.text)) else _silences(row)
+            cut += (
+                _cut_by_alignment(row, model, report) if any(map(str.isalnum, row.text)) else _silences(row)
+            )
         except AudioError as error:
             notify(f"{row.origin}: left out: {error}")
         done_s += row.duration_s
@@ -58,23 +59,14 @@ def _silences(row: Row) -> Iterator[Row]:
         yield replace(row, text="", start_s=start_s, end_s=start_s + each_s, duration_s=each_s, cues=())
 
 
-def _aligned(row: Row, model: "Model", progress: Callable[[Progress], None]) -> list[Row]:
+def _cut_by_alignment(row: Row, model: "Model", progress: Callable[[Progress], None]) -> list[Row]:
     """Divide a row at the times that `Model.align` gives its sentences."""
     lines = [
         line
         for sentence in _SENTENCE_BREAK.split(row.text)
         for line in textwrap.wrap(sentence, _LONGEST_LINE, break_on_hyphens=False)
     ]
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".* were not heard", StapesWarning)
-        timed = model.align(
-            row.audio,
-            "\n".join(lines),
-            language=row.language,
-            start=row.start_s,
-            end=row.end_s,
-            progress=progress,
-        )
+    timed = _align(row, model, "\n".join(lines), progress)
     cues, unmatched = [], []
     for segment in timed.segments:
         words = [Cue(word.start, word.end, word.word) for word in segment.words or ()]
@@ -96,6 +88,22 @@ def _aligned(row: Row, model: "Model", progress: Callable[[Progress], None]) -> 
         )
         notify(f"{row.origin}: {message}")
     return parts
+
+
+def _align(row: Row, model: "Model", script: str, progress: Callable[[Progress], None]) -> Result:
+    """Time the script, and pass on every warning but that of doubtful lines, which are left out here."""
+    notices: list[str] = []
+    try:
+        with redirect(notices.append):
+            timed = model.align(
+                row.audio, script, language=row.language, start=row.start_s, end=row.end_s, progress=progress
+            )
+        if any(segment.doubtful for segment in timed.segments):
+            notices.remove(timed.warnings[-1])  # `align` adds its own after those of the recording
+        return timed
+    finally:
+        for notice in notices:
+            notify(notice)
 
 
 def _cues(words: Sequence[Cue]) -> Iterator[Cue]:

@@ -3,18 +3,16 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from itertools import groupby
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from stapes.audio import Audio
+from stapes.api import Clip, Model
 from stapes.datasets.rows import MAX_ROW_S, Row
 from stapes.datasets.samples import SampleReader
-from stapes.errors import AudioError, CancelledError, OptionError, StapesError
-from stapes.results import Progress, Result
-
-if TYPE_CHECKING:
-    from stapes.api import Model
+from stapes.errors import AudioError, CancelledError, StapesError
+from stapes.pipeline.stream import Stream
+from stapes.results import Progress
 
 _LONGEST_ARRAY_S = 10 * MAX_ROW_S
 
@@ -32,72 +30,58 @@ class Hypothesis(NamedTuple):
 
 
 def transcribe_rows(
-    model: "Model", rows: Sequence[Row], progress: Callable[[Progress], None] | None, **options: Any
+    model: Model, rows: Sequence[Row], progress: Callable[[Progress], None] | None, **options: Any
 ) -> Iterator[tuple[int, Hypothesis | StapesError]]:
-    """The index of each row and what came of it, in an order that fills the batches.
+    """Yield each row's index with its hypothesis or its error, in the order of the recordings.
 
     The keywords are `transcribe`'s. A row's own language goes before theirs.
     """
+    default_language = options.pop("language", None)
+    order = sorted(range(len(rows)), key=lambda at: (rows[at].audio, rows[at].start_s))
+    unread: dict[int, AudioError] = {}
 
-    def call_of(at: int) -> tuple[str, int]:
-        """Rows share a call if they share its options. A long part needs its own start and end."""
-        row = rows[at]
-        return row.language or "", -1 if row.is_whole or row.duration_s <= _LONGEST_ARRAY_S else at
+    def clips() -> Iterator[Clip]:
+        for _, indices in groupby(order, lambda at: rows[at].audio):
+            with SampleReader() as reader:  # so that only one recording is on disk at a time
+                for at in indices:
+                    try:
+                        yield _clip(rows[at], reader, rows[at].language or default_language)
+                    except AudioError as error:
+                        unread[at] = error
+                        yield Clip(np.zeros(0, np.float32))
 
     def report(within: Progress) -> None:
         if progress:
-            progress(Progress(done_s=done_s + within.done_s - settings.get("start", 0), total_s=total_s))
+            progress(Progress(done_s=done_s + within.done_s - start_s, total_s=total_s))
 
     done_s, total_s = 0.0, sum(row.duration_s for row in rows)
-    order = sorted(range(len(rows)), key=lambda at: (call_of(at), rows[at].audio, rows[at].start_s))
-    for (language, alone), members in groupby(order, call_of):
-        indices = list(members)
-        group = [rows[at] for at in indices]
-        settings: dict[str, Any] = (
-            options | {"progress": report} | ({"language": language} if language else {})
-        )
-        if alone >= 0:
-            settings |= {"start": group[0].start_s, "end": group[0].end_s}
-        for at, outcome in zip(indices, _transcribe(model, group, settings), strict=True):
+    with closing(model.stream_many(clips(), progress=report, **options)) as streams:
+        for at, stream in zip(order, streams, strict=True):
+            start_s = rows[at].start_s if _is_streamed(rows[at]) else 0.0
+            outcome = _outcome(stream, start_s)
             done_s += rows[at].duration_s
-            yield at, outcome
+            yield at, unread.pop(at, outcome)
 
 
-def _transcribe(
-    model: "Model", rows: Sequence[Row], options: dict[str, Any]
-) -> Iterator[Hypothesis | StapesError]:
-    unread: dict[int, AudioError] = {}
+def _is_streamed(row: Row) -> bool:
+    """Return whether the model reads the row from its file. For short parts, seeking would cost too much."""
+    return row.is_whole or row.duration_s > _LONGEST_ARRAY_S
 
-    def audios() -> Iterator[Audio]:
-        for _, members in groupby(enumerate(rows), lambda member: member[1].audio):
-            with SampleReader() as reader:  # so that only one recording is on disk at a time
-                for at, row in members:
-                    try:
-                        yield row.audio if row.is_whole or "start" in options else reader.read(row)
-                    except AudioError as error:
-                        unread[at] = error
-                        yield np.zeros(0, np.float32)
 
+def _clip(row: Row, reader: SampleReader, language: str | None) -> Clip:
+    if _is_streamed(row):
+        return Clip(row.audio, start=row.start_s, end=row.end_s, language=language)
+    return Clip(reader.read(row), language=language)
+
+
+def _outcome(stream: Stream, start_s: float) -> Hypothesis | StapesError:
     try:
-        streams = model.stream_many(audios(), **options)
-    except OptionError as error:  # such as a language that this model lacks
-        yield from [error] * len(rows)
-        return
-    with closing(streams):
-        for at, stream in enumerate(streams):
-            outcome: Hypothesis | StapesError
-            try:
-                outcome = _hypothesis(stream.result(), options.get("start", 0.0))
-            except CancelledError:
-                raise
-            except StapesError as error:
-                outcome = error
-            except Exception as error:  # an engine's own, such as a GPU that is out of memory
-                outcome = StapesError(f"{type(error).__name__}: {error}")
-            yield unread.pop(at, outcome)
-
-
-def _hypothesis(result: Result, start_s: float) -> Hypothesis:
-    return Hypothesis(
-        tuple((one.start - start_s, one.end - start_s, one.text) for one in result.segments), result.language
-    )
+        result = stream.result()
+    except CancelledError:
+        raise
+    except StapesError as error:
+        return error
+    except Exception as error:  # an engine's own, such as a GPU that is out of memory
+        return StapesError(f"{type(error).__name__}: {error}")
+    phrases = tuple((one.start - start_s, one.end - start_s, one.text) for one in result.segments)
+    return Hypothesis(phrases, result.language)

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from stapes.api import Model
+from stapes.api import Clip, Model
 from stapes.datasets.rows import Problem, Row
 from stapes.datasets.samples import SampleReader
 from stapes.engines import ModelSpec
@@ -96,13 +96,10 @@ def complete(
         return replace(row, text=text, cues=cues) if fits else row
 
     wanting = [index for index, row in enumerate(rows) if row.text and (any(lacks(row)) or is_undivided(row))]
-    completed, done = list(rows), 0
-    for language in dict.fromkeys(rows[index].language for index in wanting):
-        group = [index for index in wanting if rows[index].language == language]
-        sounds = (reader.read(rows[index]) for index in group)
-        streams = model.stream_many(sounds, language=language, beam_size=1, temperature=0)
-        for index, stream in zip(group, streams, strict=True):
-            completed[index] = fill(rows[index], stream.result())
-            done += 1
-            progress(Progress(done_s=done, total_s=len(wanting)))
+    completed = list(rows)
+    clips = (Clip(reader.read(rows[index]), language=rows[index].language) for index in wanting)
+    streams = model.stream_many(clips, beam_size=1, temperature=0)
+    for done, (index, stream) in enumerate(zip(wanting, streams, strict=True), 1):
+        completed[index] = fill(rows[index], stream.result())
+        progress(Progress(done_s=done, total_s=len(wanting)))
     return completed

@@ -13,7 +13,6 @@ from stapes.datasets.cutting import cut_long_rows
 from stapes.datasets.loading import raise_or_skip
 from stapes.datasets.rows import MAX_ROW_S, Cue, Problem, Row
 from stapes.datasets.samples import SampleReader
-from stapes.devices.placement import place_model
 from stapes.engines import ModelSpec
 from stapes.evaluate.scores import ErrorCounts, score_model
 from stapes.languages import LANGUAGES
@@ -24,7 +23,6 @@ from stapes.train import dataset
 from stapes.train.options import TuningJob
 from stapes.train.replay import ReplayGenerator, ReplaySample
 from stapes.train.trainer import Schedule, TrainingSet
-from stapes.util.stopwatch import Stopwatch
 
 _MOST_REPLAY_SAMPLES = 4096
 
@@ -105,17 +103,15 @@ def prepare(
         [*trained, *held_out], model, spec, reader, tuning.restore_style, report.update
     )
     trained, held_out = completed[: len(trained)], completed[len(trained) :]
-    del model
 
     report.begin("noting what to keep")
-    engine = place_model(job.model, running).loaded(Stopwatch())
     schedule = Schedule.of(len(trained), tuning, spec.dims, processes)
     count = min(
         _MOST_REPLAY_SAMPLES,
         schedule.replay_per_step * schedule.per_epoch * (1 if tuning.caches else schedule.epochs),
     )
-    replay_samples = ReplayGenerator(spec, trained, reader, tuning.seed).collect(engine, count, report.update)
-    padding = None if tuning.exact else getattr(engine, "padding", None)
+    replay_samples = ReplayGenerator(spec, trained, reader, tuning.seed).collect(model, count, report.update)
+    padding = None if tuning.exact else getattr(model.scheduler.engine, "padding", None)
     return Prepared(
         TrainingSet(trained, held_out, replay_samples), padding.owners if padding else None, before
     )

@@ -11,12 +11,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stapes.api import Model
 from stapes.datasets.rows import Row
 from stapes.datasets.samples import SampleReader
-from stapes.engines import DecodeRequest, EncodeRequest, Encoding, Engine, ModelSpec
+from stapes.engines import DecodeRequest, DecodeResult, EncodeRequest, ModelSpec
 from stapes.ops import Floats
 from stapes.options import Options
 from stapes.pipeline.checks.level import at_speaking_level
+from stapes.pipeline.scheduler import Steps, Task
+from stapes.pipeline.windows import Piece, Window
 from stapes.results import Progress
 from stapes.train.augment import at_speed, mix, synthetic_noise
 from stapes.train.examples import Example, sot_sequence, window_mel
@@ -40,35 +43,39 @@ class ReplaySample(NamedTuple):
     """The prompt, and what the untuned model sampled after it."""
 
 
+class _UncheckedDecoder:
+    """A window decoder that samples once and runs no checks, as they would throw babble's text away."""
+
+    sequential = False
+
+    def __init__(self, request: DecodeRequest) -> None:
+        self._request, self.options = request, request.options
+
+    def decode(self, window: Window) -> Steps[list[int]]:
+        yield EncodeRequest(window.samples, thin=True)
+        result: DecodeResult = yield self._request
+        return [*self._request.prompt, *result.tokens[:_MOST_TOKENS]]
+
+
 class ReplayGenerator:
     """Makes the replay samples of a run. Each follows from the seed and its number alone."""
 
     def __init__(self, spec: ModelSpec, rows: Sequence[Row], reader: SampleReader, seed: int) -> None:
         self._spec, self._rows, self._reader, self._seed = spec, rows, reader, seed
 
-    def collect(self, engine: Engine, count: int, progress: Callable[[Progress], None]) -> list[ReplaySample]:
+    def collect(self, model: Model, count: int, progress: Callable[[Progress], None]) -> list[ReplaySample]:
         """Sample the untuned model's text for the first `count` sounds."""
-        replay_samples: list[ReplaySample] = []
-        flying: dict[int, ReplaySample] = {}
-        while len(replay_samples) < count:
-            attempt = self._attempt(number := len(replay_samples) + len(flying))
-            if number < count and (slot := engine.admit(attempt.options)) is not None:
-                engine.submit(slot, EncodeRequest(self.sound(number), thin=True))
-                flying[slot] = ReplaySample(number, list(attempt.prompt))
-                continue
-            for slot, outcome in engine.advance().items():
-                if isinstance(outcome, Exception):
-                    raise outcome
-                if isinstance(outcome, Encoding):
-                    engine.submit(slot, self._attempt(flying[slot].number))
-                    continue
-                engine.release(slot)
-                replay_samples.append(flying.pop(slot))
-                replay_samples[-1].tokens.extend(outcome.tokens[:_MOST_TOKENS])
-                progress(Progress(done_s=len(replay_samples), total_s=count))
-        return sorted(replay_samples)
+        tasks = (
+            Task(_UncheckedDecoder(self._request(number)), Window(self.sound(number), (Piece(0, 0),)))
+            for number in range(count)
+        )
+        samples: list[ReplaySample] = []
+        for number, tokens in enumerate(model.run_tasks(tasks)):
+            samples.append(ReplaySample(number, tokens))
+            progress(Progress(done_s=len(samples), total_s=count))
+        return samples
 
-    def _attempt(self, number: int) -> DecodeRequest:
+    def _request(self, number: int) -> DecodeRequest:
         tokenizer, random = self._spec.tokenizer, np.random.default_rng([self._seed, _TEXTS, number])
         languages = tokenizer.languages[: 1 if random.random() < _ENGLISH_SHARE else _COMMON_LANGUAGES]
         timed = bool(random.random() < _TIMED_SHARE)

@@ -31,6 +31,7 @@ from stapes.compat.spans import (
 )
 from stapes.options import Options
 from stapes.units import SAMPLE_RATE, WINDOW_S
+from stapes.util.notices import redirect
 from stapes.vad import make_detector
 
 Detection = tuple[str, float, list[tuple[str, float]]]
@@ -56,7 +57,8 @@ def run(model: Model, given: Mapping[str, Any], clips: Sequence[Span]) -> Transc
     filtered = bool(given["vad_filter"]) and clips == [(0, None)]  # as in faster-whisper, clips come first
     vad_options = checked_vad_options(given["vad_parameters"]) if filtered else None
     options = _options(model, given, filtered)
-    Options(**options)  # before the recording is read
+    with redirect(lambda _: None):  # the same warnings come again with the work
+        model.check_options(**options)  # before the recording is read
     samples = read_mono(given["audio"])
     speech = speech_in(samples) if filtered else [samples]
     language, probability, probs = options["language"], 1.0, None
@@ -65,7 +67,7 @@ def run(model: Model, given: Mapping[str, Any], clips: Sequence[Span]) -> Transc
         settings = given["language_detection_segments"], given["language_detection_threshold"]
         language, probability, probs = detect_language(model, from_start, *settings)
 
-    # A part that is transcribed as a recording of its own has its own language, too.
+    # The pipeline has no option for a shorter window or a language for each, but a clip can have both.
     multilingual = given["multilingual"] and len(model.languages) > 1
     longest_s = _chunk_length(given["chunk_length"])
     spans = windows_of(samples, clips, longest_s) if multilingual or longest_s < WINDOW_S else clips
@@ -122,7 +124,11 @@ def checked_vad_options(parameters: Mapping[str, Any] | VadOptions | None) -> Va
 
 
 def speech_in(samples: Samples) -> list[Samples]:
-    """Return the stretches of speech that the default VAD keeps."""
+    """Return the stretches of speech that the default VAD keeps.
+
+    The pipeline finds them again, but lazily: `duration_after_vad` and the language are due before the first
+    segment is asked for.
+    """
     detector = make_detector(Options(), 0)
     assert detector is not None
     stretches = [

@@ -126,7 +126,7 @@ def test_rows_that_would_stop_a_run_are_found(spec):
 
 
 def test_each_epoch_has_every_row_in_a_form_that_a_search_can_write(spec):
-    tokenizer, rules = spec.tokenizer, LogitFilters(spec.tokenizer, spec.settings, Options())
+    tokenizer, filters = spec.tokenizer, LogitFilters(spec.tokenizer, spec.settings, Options())
     rows = [row(number, 1 + number % 5, language="it" if number % 9 else "de") for number in range(64)]
     rows += [row(64, text=""), row(65, 30), row(66, 29, cues=(Cue(2, 9, "Row 66."), Cue(9, 29, "More.")))]
     batches, forms = BatchSampler(rows, builder(spec), Tuning(), per_epoch=16), set()
@@ -149,7 +149,7 @@ def test_each_epoch_has_every_row_in_a_form_that_a_search_can_write(spec):
             forms.add("cut" if len(times) % 2 else "joined" if len(times) > 2 else "timed")
             for index, token in enumerate(text):
                 last = max(text[:index], default=0)
-                assert any(low <= token < high for low, high in rules.spans(text[:index], last))
+                assert any(low <= token < high for low, high in filters.allowed(text[:index], last))
         assert all(one.text in said for one in rows)
     assert forms == {"untimed", "timed", "joined", "cut"}
 

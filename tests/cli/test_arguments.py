@@ -43,6 +43,7 @@ def test_version(capsys):
         ("--beam_size=3 --initial_prompt my_name", {"beam_size": 3, "prompt": "my_name"}),
         ("--condition_on_previous_text False", {"condition_on_previous_text": False}),
         ("--condition_on_previous_text True", {"condition_on_previous_text": True}),
+        ("--exact=1 --timestamps=0", {"exact": True, "timestamps": False}),
         ("--condition_on_previous_text", {"condition_on_previous_text": True}),
         ("--start 1:02.5 --end 1:00:00", {"start": 62.5, "end": 3600}),
         ("--start 7.5 --end 90:00", {"start": 7.5, "end": 5400}),

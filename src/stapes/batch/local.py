@@ -4,24 +4,21 @@ import contextvars
 import threading
 from contextlib import closing
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-import stapes
+from stapes.api import Clip, Model
 from stapes.batch.resume import PendingJob, SpanCutter
 from stapes.batch.run import BatchWork, Outcomes
 from stapes.errors import AudioError
 from stapes.options import Options
+from stapes.pipeline.stream import Stream
 from stapes.results import Progress, Result, Segment
 from stapes.util.notices import notify, redirect
 from stapes.util.storage import as_audio
 
-if TYPE_CHECKING:
-    from stapes.api import Model
-    from stapes.pipeline.stream import Stream
-
 
 class LocalExecutor:
-    def __init__(self, model: "Model", work: BatchWork, cancel: threading.Event | None) -> None:
+    def __init__(self, model: Model, work: BatchWork, cancel: threading.Event | None) -> None:
         self._model, self._work, self._cancel = model, work, cancel
         self._options = Options(**work.plan.options)
         self._cutter = SpanCutter(self._options.start)
@@ -49,13 +46,13 @@ class LocalExecutor:
             return audio
         # The speakers of a dialogue need not share a language.
         was_detected = self._options.language is None and not self._options.dialogue
-        return stapes.Clip(audio, start=saved.to_s, **{"language": saved.language} if was_detected else {})
+        return Clip(audio, start=saved.to_s, **{"language": saved.language} if was_detected else {})
 
     def _progress(self, progress: Progress) -> None:
         self._work.reporter.progress(progress)
         self._cutter.add_window_end(progress.done_s)
 
-    def _transcribe(self, pending: PendingJob, stream: "Stream") -> Result:
+    def _transcribe(self, pending: PendingJob, stream: Stream) -> Result:
         """Run a stream to its end, saving it as it goes. The result includes what earlier runs saved."""
         job, saved = pending
         self._cutter = SpanCutter(saved.to_s if saved else self._options.start)
@@ -76,7 +73,7 @@ class LocalExecutor:
         return replace(result, segments=tuple(joined), warnings=(*unrepeated, *result.warnings))
 
 
-def _next_segment(stream: "Stream", warnings: list[str]) -> Segment | None:
+def _next_segment(stream: Stream, warnings: list[str]) -> Segment | None:
     """Return the next segment, if any, adding to `warnings` those that the stream gives on the way."""
     outside = contextvars.copy_context()
 

@@ -2,21 +2,26 @@
 
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import stapes
-from stapes.batch.local import LocalExecutor
-from stapes.batch.plan import make_plan
-from stapes.batch.run import BatchWork, Outcomes, run_batch
 from stapes.cli import console, process
-from stapes.cli.batch_display import BatchDisplay
 from stapes.cli.loading import load_model
 from stapes.cli.request import CommandLine, make_parser, read_request
+
+if TYPE_CHECKING:
+    from stapes.batch.run import BatchWork, Outcomes
+    from stapes.cli.batch_display import BatchDisplay
 
 __all__ = ["main", "make_parser"]
 
 
 def main(argv: list[str]) -> int:
-    request = read_request(argv)
+    request = read_request(argv)  # --help ends here, and needs none of these
+    from stapes.batch.plan import make_plan
+    from stapes.batch.run import run_batch
+    from stapes.cli.batch_display import BatchDisplay
+
     plan = make_plan(request)
     for note in plan.notes:
         console.say(note)
@@ -41,8 +46,10 @@ def _save(request: CommandLine, path: Path) -> None:
     console.say(f"saved the model as {path} ({console.size(path.stat().st_size)})")
 
 
-def _on_one_model(request: CommandLine, display: BatchDisplay, work: BatchWork) -> Outcomes:
-    model = load_model(request)
+def _on_one_model(request: CommandLine, display: "BatchDisplay", work: "BatchWork") -> "Outcomes":
+    model = load_model(request)  # first, as it has a quicker way to import the engine
+    from stapes.batch.local import LocalExecutor
+
     yield from LocalExecutor(model, work, process.interrupted).outcomes()
     if request.verbose:
         display.show_times(model.stage_seconds)

@@ -13,6 +13,7 @@ import pkgutil
 import re
 import subprocess
 import sys
+from importlib.metadata import entry_points
 from pathlib import Path
 
 import numpy as np
@@ -22,10 +23,11 @@ from safetensors.numpy import load_file
 import stapes
 from stapes import Result, Segment, Word
 from stapes.audio import open_audio
-from stapes.cli import main
 
 STORED = Path(__file__).parent / "stored" / "0.1.0"
 MANUAL = Path(__file__).parent.parent / "docs" / "library.md"
+main = entry_points(group="console_scripts")["stapes"].load()
+"""The installed command, as a function of its arguments."""
 
 CALLS = """
 load(model='small', *, engine='auto', device='auto', threads=None, precision=None, adapter=None)

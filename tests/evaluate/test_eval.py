@@ -13,12 +13,12 @@ import pytest
 import stapes
 from stapes.audio import read_audio
 from stapes.cli import main
-from stapes.cli.commands.eval import _candidates
+from stapes.cli.commands.eval import _compared_models
 from stapes.datasets.loading import read_rows
 from stapes.datasets.rows import Row
 from stapes.evaluate import inference
 from stapes.evaluate.evaluation import ModelRun, score_runs
-from stapes.evaluate.inference import Hypothesis, transcribe_rows
+from stapes.evaluate.inference import RowHypothesis, transcribe_rows
 from stapes.evaluate.summary import summarise, tables
 from stapes.evaluate.training_record import write_record
 from tests.support.media import encode, wav_bytes
@@ -76,7 +76,7 @@ def test_models_are_compared_in_pairs(sample):
 
     def run_of(name, texts):
         return ModelRun(
-            name, "native", 6.0, {at: Hypothesis(((0, 2, text),), "it") for at, text in enumerate(texts)}
+            name, "native", 6.0, {at: RowHypothesis(((0, 2, text),), "it") for at, text in enumerate(texts)}
         )
 
     # The rows differ far more than the models do, which only pairing cancels.
@@ -93,7 +93,7 @@ def test_models_are_compared_in_pairs(sample):
 def test_adapters_go_with_their_models():
     flags = [("adapter", "a"), ("model", "tiny"), ("model", "base"), ("model", "base")]
     flags += [("adapter", "b"), ("adapter", "c")]
-    assert _candidates(flags) == [("tiny", "a"), ("base", None), ("base", "b"), ("base", "c")]
+    assert _compared_models(flags) == [("tiny", "a"), ("base", None), ("base", "b"), ("base", "c")]
 
 
 def test_training_rows_are_never_scored_unawares(manifest, run, model, tmp_path, samples):

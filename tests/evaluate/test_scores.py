@@ -9,7 +9,7 @@ import pytest
 from whisper_normalizer.english import EnglishTextNormalizer
 
 from stapes.datasets.rows import Row
-from stapes.evaluate.inference import Hypothesis
+from stapes.evaluate.inference import RowHypothesis
 from stapes.evaluate.normalise import normalise
 from stapes.evaluate.passages import passages_of
 from stapes.evaluate.scores import bootstrap_interval, count_errors, rates
@@ -83,9 +83,9 @@ def test_a_long_row_is_scored_in_passages_that_add_up():
     kept = [n for n in range(600) if not 300 <= n < 360]  # a word a second, and a minute is skipped
     phrases = tuple((n, n + 1, f" {reference[n]}" + " extra" * (n % 50 == 7)) for n in kept)
     row = Row(origin="", audio=Path(), text=" ".join(reference), duration_s=600)
-    passages = passages_of(row, Hypothesis(phrases, None), None)
+    passages = passages_of(row, RowHypothesis(phrases, None), None)
     assert [word for one in passages for word in one.reference] == reference
     assert sum(one.errors.wrong_words for one in passages) == 60 + 10
     worst = max(passages, key=lambda one: one.errors.wrong_words)
     assert (worst.start_s, worst.end_s) == pytest.approx((300, 360), abs=1)
-    assert sum(one.errors.wrong_words for one in passages_of(row, Hypothesis((), None), None)) == 600
+    assert sum(one.errors.wrong_words for one in passages_of(row, RowHypothesis((), None), None)) == 600

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from stapes.datasets.rows import Problem, Row
 from stapes.errors import StapesError
-from stapes.evaluate.inference import Hypothesis, transcribe_rows
+from stapes.evaluate.inference import RowHypothesis, transcribe_rows
 from stapes.evaluate.passages import Passage, passages_of
 from stapes.evaluate.training_record import Role, TrainingRecord
 from stapes.results import Progress
@@ -25,7 +25,7 @@ class ModelRun:
     engine: str
     seconds: float
     """Spent on reading and transcribing, and not on loading."""
-    outcomes: dict[int, Hypothesis | StapesError]
+    outcomes: dict[int, RowHypothesis | StapesError]
     """By the index of the row."""
 
 
@@ -78,7 +78,7 @@ def run_model(
         rows = [replace(row, language=None) for row in rows]
     began = time.perf_counter()
     outcomes = dict(transcribe_rows(model, rows, progress, **options))
-    if not any(isinstance(outcome, Hypothesis) for outcome in outcomes.values()):
+    if not any(isinstance(outcome, RowHypothesis) for outcome in outcomes.values()):
         assert isinstance(outcomes[0], StapesError)
         raise outcomes[0]
     return ModelRun(model.name, model.engine, time.perf_counter() - began, outcomes)
@@ -89,10 +89,10 @@ def score_runs(rows: Sequence[Row], runs: Sequence[ModelRun], translated: bool) 
     scored, failed = [], []
     for at, row in enumerate(rows):
         outcomes = [run.outcomes[at] for run in runs]
-        if errors := [outcome for outcome in outcomes if not isinstance(outcome, Hypothesis)]:
+        if errors := [outcome for outcome in outcomes if not isinstance(outcome, RowHypothesis)]:
             failed.append(Problem(row.origin, str(errors[0])))
             continue
-        hypotheses = [outcome for outcome in outcomes if isinstance(outcome, Hypothesis)]
+        hypotheses = [outcome for outcome in outcomes if isinstance(outcome, RowHypothesis)]
         language = row.language or next((one.language for one in hypotheses if one.language), None)
         passages = [passages_of(row, one, "en" if translated else language) for one in hypotheses]
         scored.append(ScoredRow(row, language, [one.text for one in hypotheses], passages))

@@ -17,7 +17,7 @@ from stapes.results import Progress
 _LONGEST_ARRAY_S = 10 * MAX_ROW_S
 
 
-class Hypothesis(NamedTuple):
+class RowHypothesis(NamedTuple):
     """A model's transcript of one row."""
 
     phrases: tuple[tuple[float, float, str], ...]
@@ -31,7 +31,7 @@ class Hypothesis(NamedTuple):
 
 def transcribe_rows(
     model: Model, rows: Sequence[Row], progress: Callable[[Progress], None] | None, **options: Any
-) -> Iterator[tuple[int, Hypothesis | StapesError]]:
+) -> Iterator[tuple[int, RowHypothesis | StapesError]]:
     """Yield each row's index with its hypothesis or its error, in the order of the recordings.
 
     The keywords are `transcribe`'s. A row's own language goes before theirs.
@@ -74,7 +74,7 @@ def _clip(row: Row, reader: SampleReader, language: str | None) -> Clip:
     return Clip(reader.read(row), language=language)
 
 
-def _outcome(stream: Stream, start_s: float) -> Hypothesis | StapesError:
+def _outcome(stream: Stream, start_s: float) -> RowHypothesis | StapesError:
     try:
         result = stream.result()
     except CancelledError:
@@ -84,4 +84,4 @@ def _outcome(stream: Stream, start_s: float) -> Hypothesis | StapesError:
     except Exception as error:  # an engine's own, such as a GPU that is out of memory
         return StapesError(f"{type(error).__name__}: {error}")
     phrases = tuple((one.start - start_s, one.end - start_s, one.text) for one in result.segments)
-    return Hypothesis(phrases, result.language)
+    return RowHypothesis(phrases, result.language)

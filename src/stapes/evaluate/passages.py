@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stapes.datasets.rows import MAX_ROW_S, Row
-from stapes.evaluate.inference import Hypothesis
+from stapes.evaluate.inference import RowHypothesis
 from stapes.evaluate.normalise import normalise, words_of
 from stapes.evaluate.scores import ErrorCounts, compare_words, differences, normalised_words
 
@@ -25,7 +25,7 @@ class Passage(NamedTuple):
     """From the row's start. Within a long row, only roughly."""
 
 
-def passages_of(row: Row, hypothesis: Hypothesis, language: str | None) -> list[Passage]:
+def passages_of(row: Row, hypothesis: RowHypothesis, language: str | None) -> list[Passage]:
     """Score a row in passages. The cuts follow the reference alone, so two models' passages pair up."""
     reference, words = normalised_words(row.text, hypothesis.text, language)
     count = round(len(reference) / _PASSAGE_WORDS) if row.duration_s > MAX_ROW_S else 1
@@ -56,7 +56,7 @@ def _places(reference: list[str], hypothesis: list[str]) -> Iterator[int]:
         place += len(found)
 
 
-def _word_edges(hypothesis: Hypothesis, language: str | None, count: int) -> list[float]:
+def _word_edges(hypothesis: RowHypothesis, language: str | None, count: int) -> list[float]:
     """Return the start and the end of each word in turn, spreading the words evenly over their phrase."""
     edges: list[float] = []
     for start_s, end_s, text in hypothesis.phrases:

@@ -34,7 +34,7 @@ Transcribes recordings whose text you know, and counts the errors.
 With --language auto, the model must detect the language of every row."""
 
 
-class _Candidate(NamedTuple):
+class _ComparedModel(NamedTuple):
     """A model to score, perhaps with an adapter."""
 
     model: str
@@ -54,10 +54,10 @@ def main(argv: list[str]) -> int:
     from stapes.evaluate.training_record import records_of
 
     offered = rows_from(values, splits=values.split, language=checked.language, must_fit=False)
-    candidates = _candidates(values.candidates)
-    records = [record for candidate in candidates for record in records_of(locate(*candidate))]
+    compared = _compared_models(values.compared)
+    records = [record for one in compared for record in records_of(locate(*one))]
     rows = without_trained(offered, records, values.keep_trained)
-    runs = _run_all(candidates, rows, load_options, options)
+    runs = _run_all(compared, rows, load_options, options)
     evaluation = score_runs(rows, runs, translated=checked.task == "translate")
     warn_of(evaluation.failed)
     if not evaluation.scored:
@@ -69,13 +69,13 @@ def main(argv: list[str]) -> int:
         "held_out": roles.count("held out"),
     }
     _deliver(evaluation, training, values)
-    return int(bool(evaluation.failed) or len(runs) < len(candidates))
+    return int(bool(evaluation.failed) or len(runs) < len(compared))
 
 
 def make_parser() -> Parser:
     parser = Parser("eval", _EXAMPLES, _DESCRIPTION, required="--data MANIFEST|DIR")
     add = parser.add_argument
-    in_order: dict[str, Any] = {"dest": "candidates", "action": "append", "default": []}
+    in_order: dict[str, Any] = {"dest": "compared", "action": "append", "default": []}
     parser.add_model(
         "give it more than once to compare models", type=lambda text: ("model", nonempty(text)), **in_order
     )
@@ -103,18 +103,18 @@ def make_parser() -> Parser:
     return parser
 
 
-def _candidates(flags: list[tuple[str, str]]) -> list[_Candidate]:
+def _compared_models(flags: list[tuple[str, str]]) -> list[_ComparedModel]:
     """Pair the flags up: an adapter goes with the model before it, or else with the first."""
     first = next((at for at, (kind, _) in enumerate(flags) if kind == "model"), None)
-    candidates = [_Candidate(DEFAULT_MODEL if first is None else flags[first][1], None)]
+    compared = [_ComparedModel(DEFAULT_MODEL if first is None else flags[first][1], None)]
     for kind, name in (flag for at, flag in enumerate(flags) if at != first):
         if kind == "model":
-            candidates.append(_Candidate(name, None))
-        elif candidates[-1].adapter is None:
-            candidates[-1] = candidates[-1]._replace(adapter=name)
+            compared.append(_ComparedModel(name, None))
+        elif compared[-1].adapter is None:
+            compared[-1] = compared[-1]._replace(adapter=name)
         else:
-            candidates.append(candidates[-1]._replace(adapter=name))
-    return candidates
+            compared.append(compared[-1]._replace(adapter=name))
+    return compared
 
 
 def _check_report(path: Path) -> None:
@@ -125,14 +125,14 @@ def _check_report(path: Path) -> None:
 
 
 def _run_all(
-    candidates: list[_Candidate], rows: "list[Row]", load_options: dict[str, Any], options: dict[str, Any]
+    compared: list[_ComparedModel], rows: "list[Row]", load_options: dict[str, Any], options: dict[str, Any]
 ) -> "list[ModelRun]":
     """Run the models, with one in memory at a time. One that fails does not cost the earlier scores."""
     from stapes.evaluate.evaluation import run_model
 
     runs: list[ModelRun] = []
     with Bar() as bar:
-        for name, adapter in candidates:
+        for name, adapter in compared:
             bar.begin(name)
             try:
                 model = stapes.load(name, adapter=adapter, **load_options)

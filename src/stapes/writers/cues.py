@@ -18,7 +18,7 @@ _LEAST_GAP_MS = 200
 _HURRIED_SHARE = 0.6
 
 
-class Cue(NamedTuple):
+class SubtitleCue(NamedTuple):
     start_ms: int
     end_ms: int
     text: str
@@ -36,7 +36,7 @@ class CueMaker:
         self._speaker: str | None = None
         self._clock_ms = 0
 
-    def add(self, segment: Segment) -> list[Cue]:
+    def add(self, segment: Segment) -> list[SubtitleCue]:
         continues = segment.speaker == self._speaker
         held = [atom for line in self._held for atom in line] if continues else []
         atoms = split_segment(segment, held[-1] if held else None, self._limits)
@@ -47,11 +47,11 @@ class CueMaker:
         self._held, self._speaker = cues[-1], segment.speaker
         return before + [self._timed(lines, after[0][0].start_ms, True) for lines, after in pairwise(cues)]
 
-    def finish(self, duration_s: float) -> list[Cue]:
+    def finish(self, duration_s: float) -> list[SubtitleCue]:
         lines, self._held = self._held, []
         return [self._timed(lines, round(duration_s * 1000), False)] if lines else []
 
-    def _timed(self, lines: list[Sequence[Atom]], room_ends_ms: int, followed: bool) -> Cue:
+    def _timed(self, lines: list[Sequence[Atom]], room_ends_ms: int, followed: bool) -> SubtitleCue:
         text = "\n".join("".join(" " * a.spaced + a.text for a in line).lstrip(" ") for line in lines)
         first, said_ms = lines[0][0], lines[-1][-1].end_ms
         start_ms = max(first.start_ms, self._clock_ms)
@@ -67,4 +67,4 @@ class CueMaker:
             end_ms = max(min(end_ms, room_ends_ms), start_ms + hurried_ms)
         end_ms = min(end_ms, start_ms + math.floor(1000 * self._limits.max_cue_duration))
         self._clock_ms = max(end_ms, start_ms + 1)  # WebVTT requires a cue to end after it starts
-        return Cue(start_ms, self._clock_ms, self._label(self._speaker) + text, self._speaker)
+        return SubtitleCue(start_ms, self._clock_ms, self._label(self._speaker) + text, self._speaker)

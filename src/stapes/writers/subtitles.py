@@ -4,7 +4,7 @@ from abc import abstractmethod
 
 from stapes.results import Result, Segment
 from stapes.writers import escaping
-from stapes.writers.cues import Cue, CueMaker
+from stapes.writers.cues import CueMaker, SubtitleCue
 from stapes.writers.formats import Writer, label
 from stapes.writers.limits import CueLimits
 
@@ -23,7 +23,7 @@ class _SubtitleWriter(Writer):
         return ""
 
     @abstractmethod
-    def _entry(self, cue: Cue) -> str: ...
+    def _entry(self, cue: SubtitleCue) -> str: ...
 
 
 class SrtWriter(_SubtitleWriter):
@@ -32,7 +32,7 @@ class SrtWriter(_SubtitleWriter):
     def _label(self, speaker: str | None) -> str:
         return label(speaker)
 
-    def _entry(self, cue: Cue) -> str:
+    def _entry(self, cue: SubtitleCue) -> str:
         self._written += 1
         return f"{self._written}\n{_times(cue, ',')}\n{escaping.for_srt(cue.text)}\n\n"
 
@@ -41,13 +41,13 @@ class VttWriter(_SubtitleWriter):
     def begin(self) -> str:
         return "WEBVTT\n\n"
 
-    def _entry(self, cue: Cue) -> str:
+    def _entry(self, cue: SubtitleCue) -> str:
         name = escaping.for_vtt(escaping.one_line(cue.speaker or ""))
         voice = f"<v {name}>" if name else ""
         return f"{_times(cue, '.')}\n{voice}{escaping.for_vtt(cue.text)}\n\n"
 
 
-def _times(cue: Cue, decimal_mark: str) -> str:
+def _times(cue: SubtitleCue, decimal_mark: str) -> str:
     return f"{timestamp(cue.start_ms, decimal_mark)} --> {timestamp(cue.end_ms, decimal_mark)}"
 
 

@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Callable, Generator, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeAlias, TypeVar, cast
 
@@ -45,17 +45,11 @@ _Recordings: TypeAlias = Audio | Sequence[Audio]
 """What makes one transcript. Only a dialogue can be a list."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class _ClipOptions(Options):
-    """What may differ between the recordings of one call."""
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class _CallOptions(Options):
+    """The options, and what only a program can give."""
 
     sample_rate: int = SAMPLE_RATE
-
-
-@dataclass(frozen=True, kw_only=True)
-class _CallOptions(_ClipOptions):
-    """Those, and the ways in which a program follows a whole call."""
-
     progress: Callable[[Progress], None] | None = None
     cancel: threading.Event | None = None
 
@@ -64,7 +58,7 @@ class Clip:
     """A recording for `Model.stream_many`, with a span or other options that override the call's."""
 
     def __init__(self, audio: _Recordings, **options: Any) -> None:
-        check_keywords(_ClipOptions, options)
+        check_keywords([*(one.name for one in fields(Options)), "sample_rate"], options)
         self.audio, self.options = audio, options
 
 
@@ -202,7 +196,7 @@ class Model:
         """Yield the results of tasks that bring their own window decoders, in order. Not public."""
         return self.scheduler.run(tasks)
 
-    def _context(self, options: _ClipOptions, like: WhisperSetup | None = None) -> RequestContext:
+    def _context(self, options: _CallOptions, like: WhisperSetup | None = None) -> RequestContext:
         """Check the options. `like` is the call's setup, whose work and warnings a clip does not repeat."""
         scheduler = self.scheduler
         try:

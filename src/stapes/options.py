@@ -221,13 +221,12 @@ class Options:
 
 
 def from_keywords(declaration: type[_Declared], keywords: Mapping[str, Any]) -> _Declared:
-    check_keywords(declaration, keywords)
+    check_keywords([one.name for one in fields(declaration)], keywords)
     return declaration(**keywords)
 
 
-def check_keywords(declaration: "type[DataclassInstance]", keywords: Mapping[str, Any]) -> None:
+def check_keywords(names: Sequence[str], keywords: Mapping[str, Any]) -> None:
     """Raise TypeError for an unknown keyword. Python's own would name a class that the caller never saw."""
-    names = [one.name for one in fields(declaration)]
     if unknown := [keyword for keyword in keywords if keyword not in names]:
         from difflib import get_close_matches
 

@@ -52,8 +52,7 @@ class ModelSpec(NamedTuple):
         return variant_of(self.dims)
 
 
-@dataclass(frozen=True, eq=False)
-class EncodeRequest:
+class EncodeRequest(NamedTuple):
     """Asks for up to 30 s to be encoded, in place of the window's audio. The answer is an `Encoding`."""
 
     samples: Floats
@@ -77,13 +76,11 @@ class Encoding(NamedTuple):
         return attention.take(positions, axis=1) / shares
 
 
-@dataclass(frozen=True)
 class LanguageRequest:
     """Asks which language the encoded audio is in. The answer maps each code to its probability."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class DecodeRequest:
+class DecodeRequest(NamedTuple):
     """Asks for the text of the encoded audio, at one temperature. The answer is a `DecodeResult`."""
 
     prompt: Sequence[int]
@@ -104,8 +101,7 @@ class DecodeResult(NamedTuple):
     """Whether the model ended the text, and not a limit."""
 
 
-@dataclass(frozen=True)
-class AlignRequest:
+class AlignRequest(NamedTuple):
     """Asks when each token of a known text was spoken. The answer is an `Alignment`."""
 
     prompt: Sequence[int]

@@ -6,14 +6,13 @@ another policy, override entries in the environment: `STAPES_VARIANTS='{"turbo":
 
 import json
 import os
-from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from stapes.errors import OptionError
 from stapes.model.dims import Dims
 
 
-@dataclass(frozen=True)
-class Variant:
+class Variant(NamedTuple):
     name: str
     dims: Dims
     translates: bool = True
@@ -101,7 +100,7 @@ def _overridden(variant: Variant) -> Variant:
         overrides = json.loads(text)
         if unknown := overrides.keys() - {*VARIANTS, OTHER}:
             raise ValueError(f"there is no variant {min(unknown)!r}")
-        return replace(variant, **overrides.get(variant.name, {}))
+        return variant._replace(**overrides.get(variant.name, {}))
     except (ValueError, TypeError, AttributeError) as error:
         raise OptionError(
             f"STAPES_VARIANTS must be JSON that maps variants to their fields: {error}"

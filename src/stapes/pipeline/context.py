@@ -1,7 +1,6 @@
 """What a call hands to the sources of its windows."""
 
-from dataclasses import dataclass, replace
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from stapes.options import Options
 from stapes.pipeline.scheduler import Scheduler, WindowDecoder
@@ -22,8 +21,7 @@ class TranscriptDecoder(WindowDecoder[list[Segment]], Protocol):
     def language_probability(self) -> float | None: ...
 
 
-@dataclass(frozen=True)
-class RequestContext:
+class RequestContext(NamedTuple):
     """The model and the options of one recording."""
 
     scheduler: Scheduler
@@ -44,4 +42,4 @@ class RequestContext:
         return WhisperDecoder(self.setup)
 
     def with_options(self, **changes: Any) -> "RequestContext":
-        return replace(self, setup=self.setup.with_options(**changes))
+        return self._replace(setup=self.setup.with_options(**changes))

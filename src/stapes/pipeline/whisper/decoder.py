@@ -1,6 +1,5 @@
 """Whisper's window decoder: from a window to timed segments, through each check that is switched on."""
 
-import string
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -17,7 +16,8 @@ from stapes.pipeline.windows import Window
 from stapes.results import Segment
 from stapes.units import SAMPLE_RATE
 
-_PUNCTUATION = string.punctuation.encode()  # the alignment gives these whatever sound comes next
+# The alignment gives these whatever sound comes next.
+_PUNCTUATION = bytes(code for code in range(0x21, 0x7F) if not chr(code).isalnum())
 
 
 class _Pass(NamedTuple):

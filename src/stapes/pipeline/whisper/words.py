@@ -2,12 +2,12 @@
 
 import codecs
 import dataclasses
+import math
 import re
 import unicodedata
 from bisect import bisect
 from collections.abc import Iterator, Sequence
 from itertools import groupby, pairwise
-from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
@@ -81,9 +81,8 @@ def time_by_words(
                 end = max(end, _sounding_part(loud, *spans[-1])[1])
             start_s, end_s = begin * SECONDS_PER_POSITION, end * SECONDS_PER_POSITION
             piece = window.piece_at((start_s + end_s) / 2)
-            probability = (
-                fmean(map(alignment.probability, range(spelling.first, spelling.end))) if scored else 0.0
-            )
+            tokens = range(spelling.first, spelling.end)
+            probability = math.fsum(map(alignment.probability, tokens)) / len(tokens) if scored else 0.0
             word = Word(
                 word=spelling.text,
                 start=window.clock(start_s, piece),

@@ -1,7 +1,6 @@
 """The interface of an engine: it holds some windows, and answers each one's requests in batches."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np

@@ -26,6 +26,7 @@ Task = Literal["transcribe", "translate"]
 DEFAULT_MODEL = "small"
 MAX_BEAM_SIZE = 32
 MAX_SPEAKERS = 16
+MAX_TERM_LENGTH = 200  # characters
 MAX_THREADS = 1024
 
 
@@ -169,6 +170,11 @@ class Options:
             raise OptionError(f"glossary must be a list of terms, not {self.glossary!r}")
         for term in self.glossary:
             _check_type("each term of the glossary", term, str, "text")
+            if len(term) > MAX_TERM_LENGTH:
+                raise OptionError(
+                    f"a term of the glossary may have {MAX_TERM_LENGTH} characters, "
+                    f"and the one that begins {term[:30]!r} has {len(term)}"
+                )
         self._check_speakers()
         if self.track is not None:
             check_number("track", self.track, 1, whole=True)

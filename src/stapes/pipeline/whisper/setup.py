@@ -71,5 +71,7 @@ def _prompt_tokens(spec: ModelSpec, prompt: str) -> list[int]:
 
 
 def _glossary(spec: ModelSpec, terms: Sequence[str]) -> Glossary | None:
-    stripped = [term.strip() for term in terms if term.strip()]
+    # Whether "Smith, John" is one name or two, its parts are said without the comma.
+    parts = [part for term in terms if ", " in term for part in term.split(", ")]
+    stripped = [term.strip() for term in (*terms, *parts) if term.strip()]
     return Glossary(stripped, spec.tokenizer) if stripped else None

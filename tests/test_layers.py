@@ -82,11 +82,11 @@ def circle(edges):
 
 
 def loaded_by(*arguments):
-    """The top-level modules that a new interpreter loads."""
+    """Return the modules that a new interpreter loads."""
     command = [sys.executable, "-X", "importtime", *arguments]
     log = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     lines = [line for line in log.splitlines() if line.startswith("import time:")]
-    return {line.rpartition("|")[2].strip().partition(".")[0] for line in lines}
+    return {line.rpartition("|")[2].strip() for line in lines}
 
 
 def test_every_form_of_import_is_seen():
@@ -130,4 +130,5 @@ def test_a_plain_wav_and_a_cached_model_need_only_numpy(sample):
     stapes.load("tiny")  # fills the cache
     loaded = loaded_by("-m", "stapes", "--model", "tiny", sample)
     assert "numpy" in loaded
+    assert not loaded & {"numpy.ma", "numpy.random", "statistics"}  # np.unique and np.median load the first
     assert not loaded & ON_DEMAND

@@ -12,7 +12,7 @@ _SPEECH_BINS, _PITCH_BINS = (
     slice(4, 230),
     slice(4, 128),
 )  # to 3.6 kHz, so that telephones count alike; to 2 kHz
-_BAND_EDGES = np.unique(np.geomspace(12, 225, 13).astype(int))
+_BAND_EDGES = np.geomspace(12, 225, 13).astype(int)
 _SHORTEST_PERIOD, _SHORTEST_SPOKEN_PERIOD, _LONGEST_PERIOD = 16, 42, 230  # 1000, 380 and 70 Hz
 _LEAST_PERIODICITY = 0.3
 _LOUD_RANGE_DB = 20

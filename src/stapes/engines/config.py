@@ -1,4 +1,4 @@
-"""Where and how a model runs. Each engine has `load(source, config)`, which gives an `EngineFactory`."""
+"""Where and how a model runs. An optional engine's `load(source, config)` gives an `EngineFactory`."""
 
 from collections.abc import Callable
 from typing import NamedTuple, TypeAlias

@@ -1,6 +1,7 @@
 """A detector of speech by its energy above the recording's own noise floor."""
 
 import math
+from functools import cache
 
 import numpy as np
 
@@ -17,15 +18,25 @@ _CLEAR_OF_ROOM_DB = 30
 _BRIEF_PAUSE, _EDGE = 33, 2  # frames
 # The threshold lies a share of the way from the floor to the peaks, within these margins.
 _MARGIN_SHARE, _LEAST_MARGIN_DB, _MOST_MARGIN_DB = 0.25, 3.0, 9.0
+# Whole periods of 50 and 60 Hz mains: two and three, as a voice seldom holds its pitch for so long.
+_MAINS_LAGS = (2 * SAMPLE_RATE // 50, 3 * SAMPLE_RATE // 60)
+_COMB_FRAMES = -(-2 * max(_MAINS_LAGS) // FRAME)  # the least that a comb is run on
+_RUMBLE_HZ = 170  # what is well below this is removed, and what is well above is whole
+_RESOLVED = 1e-3  # the least share of a frame's power that a difference of float32 sums shows well
 
 
 class EnergyDetector(Detector):
     def __init__(self, first_sample: int, fixed_rms: float | None = None) -> None:
         super().__init__(first_sample, FRAME, 2 * _FLOOR_REACH + _BRIEF_PAUSE + _EDGE + 2)
         self._fixed_db = None if fixed_rms is None else 20 * math.log10(max(fixed_rms, 1e-10))
+        self._before: Floats = np.empty(0, np.float32)
 
     def score(self, samples: Floats) -> Floats:
-        return levels_db(samples, FRAME)
+        if self._fixed_db is not None:  # the user's threshold is an RMS of the whole signal
+            return _decibels(np.concatenate([part.var(axis=1) for part in _framed(samples, FRAME)]))
+        known, joined = len(self._before) // FRAME, np.concatenate([self._before, samples])
+        self._before = joined[-_COMB_FRAMES * FRAME :].copy()
+        return _decibels(_speech_powers(joined, FRAME, look_ahead=False)[known:])
 
     def sounding(self, scores: Floats) -> Mask:
         return _above_the_noise(scores) if self._fixed_db is None else scores > self._fixed_db
@@ -47,20 +58,73 @@ def loud_positions(samples: Floats) -> Mask:
 
 
 def levels_db(samples: Floats, frame: int) -> Floats:
-    """Return the level of each frame, without its DC offset. A last, short frame counts too."""
-    whole = len(samples) // frame
-    parts = [samples[: whole * frame].reshape(whole, frame)]
-    if len(samples) % frame:
-        parts.append(samples[None, -frame:])
-    power = np.concatenate([powers(part) for part in parts])
-    return np.asarray(10 * np.log10(power + 1e-12), np.float32)
+    """Return the level of each frame, without DC, rumble and mains hum. A last, short frame counts too."""
+    return _decibels(_speech_powers(samples, frame))
 
 
 def powers(frames: Floats) -> Floats:
-    """Return each row's variance, in fewer passes than NumPy's own."""
-    width = np.float32(frames.shape[1])
-    centred = frames - (np.einsum("ij->i", frames) / width)[:, None]
-    return np.asarray(np.einsum("ij,ij->i", centred, centred) / width, np.float32)
+    """Return the power of each of some consecutive frames, without DC, rumble and mains hum."""
+    return _speech_powers(frames.reshape(-1), frames.shape[1])
+
+
+def _decibels(power: Floats) -> Floats:
+    return np.asarray(10 * np.log10(power + 1e-12), np.float32)
+
+
+def _framed(samples: Floats, frame: int) -> list[Floats]:
+    whole = len(samples) // frame
+    parts = [samples[: whole * frame].reshape(whole, frame)]
+    return [*parts, samples[None, -frame:]] if len(samples) % frame else parts
+
+
+def _speech_powers(samples: Floats, frame: int, look_ahead: bool = True) -> Floats:
+    """Return each frame's power above the rumble, after a comb filter for the mains wherever that lowers it.
+
+    The comb cancels every harmonic of a hum, and doubles the power of all else, so it counts only under hum.
+    """
+    power = _high_passed_powers(samples, frame)
+    combed = np.empty_like(samples)
+    for lag in _MAINS_LAGS:
+        if len(samples) >= 2 * lag:
+            np.subtract(samples[lag:], samples[:-lag], out=combed[lag:])
+            combed[:lag] = combed[lag : 2 * lag]
+            without_hum = _high_passed_powers(combed, frame)
+            np.minimum(power, without_hum, out=power)
+            if look_ahead:  # the comb echoes a sound, or a splice, to one side only
+                ahead = -(-lag // frame)
+                np.minimum(power[:-ahead], without_hum[ahead:], out=power[:-ahead])
+    return power
+
+
+def _high_passed_powers(samples: Floats, frame: int) -> Floats:
+    """Return each frame's power less that of its polynomial trend: a high-pass filter with no memory."""
+    found = []
+    for frames in _framed(samples, frame):
+        # A product for each row, so that it does not depend on the others, and BLAS starts no threads.
+        rows, basis = frames[:, None], _trend_basis(frames.shape[1])
+        trend, whole = rows @ basis.T, _squares(rows)
+        rest = whole - _squares(trend)
+        if (drowned := rest < _RESOLVED * whole).any():
+            rest[drowned] = _squares(rows[drowned] - trend[drowned] @ basis)
+        found.append(rest / frames.shape[1])
+    return np.concatenate(found, dtype=np.float32)
+
+
+def _squares(rows: Floats) -> Floats:
+    """Return the sum of squares of each row of (count, 1, width)."""
+    return np.asarray((rows @ rows.swapaxes(1, 2))[:, 0, 0])
+
+
+@cache
+def _trend_basis(width: int) -> Floats:
+    """Return the orthonormal (Gram) polynomials that span a frame's rumble, as (count, width)."""
+    time = np.linspace(-1, 1, width)
+    basis, before, norm = [np.full(width, width**-0.5)], np.zeros(width), 0.0
+    for _ in range(int(math.pi * _RUMBLE_HZ * width / SAMPLE_RATE) - 1):
+        following = time * basis[-1] - norm * before
+        before, norm = basis[-1], math.sqrt(following @ following)
+        basis.append(following / norm)
+    return np.array(basis, np.float32)
 
 
 def _above_the_noise(levels: Floats) -> Mask:

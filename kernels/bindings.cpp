@@ -360,6 +360,11 @@ class Kernels {
     submit(set_->band_powers, job);
   }
 
+  uint64_t checksum(Bytes data) const {
+    nb::gil_scoped_release unlocked;
+    return set_->checksum(PoolLock(threads_).pool, data.data(), data.size());
+  }
+
   // Runs `work` on one core, and returns the fields of its WorkSpan for this many threads.
   std::tuple<int64_t, int64_t, double, double> measure_work_span(nb::callable work) const {
     const auto with_pool = [this](auto action) {
@@ -470,6 +475,7 @@ NB_MODULE(_kernels, module) {
            no_convert("log_sums"), no_convert("top_values"), no_convert("top_columns"))
       .def("band_powers", &Kernels::band_powers, no_convert("signal"), "hop"_a, no_convert("order"),
            no_convert("first"), no_convert("second"), no_convert("bands"), no_convert("out"))
+      .def("checksum", &Kernels::checksum, no_convert("data"))
       .def("measure_work_span", &Kernels::measure_work_span, "work"_a)
       .def("probe_compute", &Kernels::probe_compute, "rounds"_a)
       .def("probe_bandwidth", &Kernels::probe_bandwidth, no_convert("values"));

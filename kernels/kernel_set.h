@@ -203,6 +203,8 @@ struct KernelSet {
   void (*band_powers)(Pool&, const SpectrumJob&);
   void (*norm)(Pool&, const NormJob&);
   void (*topk_logsumexp)(Pool&, const TopKJob&);
+  // The same on every set and any number of threads.
+  uint64_t (*checksum)(Pool&, const uint8_t* data, size_t size);
   // Reads the values from memory on every thread, and returns their sum.
   double (*probe_bandwidth)(Pool&, const float* values, size_t count);
 };

@@ -5,6 +5,7 @@
 
 #include "attention/causal.h"
 #include "attention/flash.h"
+#include "checksum.h"
 #include "matmul/linear.h"
 #include "matmul/screened.h"
 #include "roofline.h"
@@ -53,6 +54,7 @@ constexpr KernelSet make_set(const char* name) {
           band_powers<V>,
           layer_norm<V>,
           topk_logsumexp<V>,
+          Checksum::run,
           probe_bandwidth<V>};
 }
 

@@ -20,6 +20,7 @@ from stapes.cli import main
 from stapes.train.augment import at_speed
 from stapes.train.trainer import Trainer
 from stapes.train.workspace import Workspace
+from tests.support.damage import zero_a_stretch
 from tests.support.random_models import make_checkpoint
 
 NAMES = ("Stapes.", "Incus malleus.")
@@ -133,9 +134,11 @@ def test_newer_and_damaged_checkpoints_are_refused(small_run, tmp_path, monkeypa
     torch.save({"format_version": 2}, state)
     assert main(small_run(tmp_path)) == 1
     assert "written by a newer stapes" in capsys.readouterr().err
-    state.write_bytes(state.read_bytes()[:100])
-    assert main(small_run(tmp_path)) == 1
-    assert "the checkpoint is damaged" in capsys.readouterr().err
+    torch.save({"format_version": 1, "weights": torch.ones(10_000)}, state)
+    for damage in (zero_a_stretch, lambda path: path.write_bytes(path.read_bytes()[:100])):
+        damage(state)
+        assert main(small_run(tmp_path)) == 1
+        assert "the checkpoint is damaged" in capsys.readouterr().err
 
 
 def test_a_run_that_gets_worse_stops_keeps_its_best_and_says_so(small_run, tmp_path, monkeypatch, capsys):

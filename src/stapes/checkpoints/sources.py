@@ -2,6 +2,7 @@
 
 import os
 import re
+import zlib
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -20,6 +21,7 @@ from stapes.checkpoints.signatures import GRAPHS, READABLE, Format, identify, re
 from stapes.errors import ModelError
 from stapes.util.media_suffixes import MEDIA_SUFFIXES
 
+_SAMPLES, _SAMPLE_BYTES = 32, 4096
 _HUB_ID = r"[A-Za-z0-9][\w.-]*/[A-Za-z0-9_][\w.-]*"
 FILE_ENDINGS = (".gguf", ".safetensors", ".bin", ".pt", ".pth", ".onnx", ".tflite", ".json", ".qora-stt")
 
@@ -143,8 +145,20 @@ def _not_found(name: str, may_be_name: bool) -> ModelError:
 
 
 def fingerprint(files: list[Path]) -> str:
+    """Describe the files. Some of their content counts, as archives and images may fix every date."""
     facts = []
     for file in files:
         status = file.stat()
-        facts.append((file.name, os.path.realpath(file), status.st_size, status.st_mtime_ns))
+        facts.append((file.name, os.path.realpath(file), status.st_size, status.st_mtime_ns, _sample(file)))
     return ascii(facts)
+
+
+def _sample(path: Path) -> int:
+    """Return the CRC-32 of blocks that are spread evenly over a file. A small file is read whole."""
+    crc = 0
+    with path.open("rb", buffering=0) as file:
+        size = os.fstat(file.fileno()).st_size
+        for offset in range(0, size, max(_SAMPLE_BYTES, size // _SAMPLES)):
+            file.seek(offset)
+            crc = zlib.crc32(file.read(_SAMPLE_BYTES), crc)
+    return crc

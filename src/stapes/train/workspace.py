@@ -1,6 +1,7 @@
 """The output folder of a run, and the checkpoint that lies in it until the run is finished."""
 
 import shutil
+import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -104,6 +105,9 @@ class Workspace:
         if not path.exists():
             return None
         try:
+            with zipfile.ZipFile(path) as archive:  # PyTorch writes checksums, and does not read them
+                if damaged := archive.testzip():
+                    raise zipfile.BadZipFile(damaged)
             content: dict[str, Any] = torch.load(path, "cpu", weights_only=True)
             newer = content["format_version"] > FORMAT_VERSION
         except Exception as error:  # an unpickler may raise anything

@@ -11,10 +11,11 @@ from pathlib import Path
 
 from stapes.checkpoints import Checkpoint, ModelSource, read_checkpoint
 from stapes.conversion.targets import TARGETS
+from stapes.engines.cache.seals import is_intact, seal
 from stapes.errors import ModelError
 from stapes.util.dirs import cache_folder
 
-VERSION = 1
+VERSION = 2
 """Raise it with any change to what is written here."""
 
 _STAMP = "stapes_origin.json"
@@ -29,12 +30,12 @@ def converted(
     read: Callable[[ModelSource], Checkpoint] = read_checkpoint,
     write: Writer | None = None,
 ) -> Path:
-    """Return a cached folder with the model in that format and type. It is whole, and never changes."""
+    """Return a cached folder with the model in that format and type. It is whole and undamaged."""
     origin = str(source.path.resolve())
     kind = f"{to}-{dtype}"
     digest = hashlib.sha256(ascii((VERSION, origin, source.fingerprint)).encode()).hexdigest()[:16]
     folder = cache_folder() / "converted" / f"{digest}-{kind}"
-    if (folder / _STAMP).is_file():
+    if is_intact(folder):
         return folder
     checkpoint = read(source)
     try:
@@ -47,6 +48,7 @@ def converted(
             (draft := Path(scratch, "model")).mkdir()
             (write or import_module(TARGETS[to].module).write_model)(checkpoint, draft, dtype)
             (draft / _STAMP).write_text(json.dumps({"origin": origin}))
+            seal(draft)
             _publish(draft, folder)
     except OSError as error:
         raise ModelError(
@@ -57,12 +59,12 @@ def converted(
 
 
 def _publish(draft: Path, folder: Path) -> None:
-    if not (folder / _STAMP).is_file():
-        shutil.rmtree(folder, ignore_errors=True)  # the remains of a removal that was cut short
+    if not is_intact(folder):
+        shutil.rmtree(folder, ignore_errors=True)
     try:
         draft.rename(folder)
     except OSError:
-        if not (folder / _STAMP).is_file():  # otherwise another process was quicker
+        if not is_intact(folder):  # otherwise another process was quicker
             raise
 
 

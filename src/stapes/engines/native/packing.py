@@ -43,7 +43,7 @@ def load_weights(source: ModelSource, ops: NativeOps) -> tuple[ModelSpec, Weight
             raise ValueError("it was packed under another entry of the table of variants")
         return ModelSpec(dims, tokenizer, settings), weights
 
-    return cached(source, ops.variant, write, read)
+    return cached(source, ops.variant, ops.kernels.checksum, write, read)
 
 
 def load_padding(source: ModelSource, ops: NativeOps, spec: ModelSpec, weights: Weights) -> Padding:
@@ -59,7 +59,7 @@ def load_padding(source: ModelSource, ops: NativeOps, spec: ModelSpec, weights: 
         states = [_Mapped(file).tensor(str(layer)) for layer in range(spec.dims.n_audio_layer + 1)]
         return Padding(states, file["owners"].view(np.int32))
 
-    return cached(source, f"{ops.variant}-padding", write, read)
+    return cached(source, f"{ops.variant}-padding", ops.kernels.checksum, write, read)
 
 
 def _add_floats(file: ArrayWriter, name: str, values: Floats) -> None:

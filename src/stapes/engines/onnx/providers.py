@@ -4,14 +4,17 @@ import contextlib
 import io
 import os
 import re
+import shutil
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
 
+from stapes.engines.cache.seals import SEAL, is_intact, seal
 from stapes.engines.config import DeviceConfig
 from stapes.errors import ModelError, missing_extra
 from stapes.options import Backend
@@ -125,8 +128,9 @@ def open_session(
     if configure:
         configure(options)
     try:
-        providers = _attach(options, config, lambda: _compiled_folder(model, config))
-        session = ort.InferenceSession(model, options, providers, enable_fallback=False)
+        with _compiled_cache(model, config) as compiled:
+            providers = _attach(options, config, compiled)
+            session = ort.InferenceSession(model, options, providers, enable_fallback=False)
     except ModelError:
         raise
     except Exception as error:  # its errors share no other base
@@ -240,8 +244,23 @@ def _left_to_cpu(session: "InferenceSession") -> str:
     return ", ".join(sorted(filter(_HEAVY.search, kinds)))
 
 
-def _compiled_folder(model: bytes, config: DeviceConfig) -> str:
-    """Return a folder for this graph alone, as providers' caches know a graph by its names, not weights."""
-    folder = cache_folder() / "compiled" / f"{config.backend}-{runtime().__version__}-{zlib.crc32(model):08x}"
-    folder.mkdir(parents=True, exist_ok=True)
-    return str(folder)
+@contextlib.contextmanager
+def _compiled_cache(model: bytes, config: DeviceConfig) -> Iterator[Callable[[], str]]:
+    """Yield a function that gives an undamaged folder, and seal what a provider then compiles into it.
+
+    The folder is for this graph alone, as providers' caches know a graph by its names, not weights.
+    """
+    unsealed: list[Path] = []
+
+    def lend() -> str:
+        name = f"{config.backend}-{runtime().__version__}-{zlib.crc32(model):08x}"
+        if not is_intact(folder := cache_folder() / "compiled" / name):
+            if (folder / SEAL).exists():  # with none, another process may be compiling there
+                shutil.rmtree(folder, ignore_errors=True)
+            folder.mkdir(parents=True, exist_ok=True)
+            unsealed.append(folder)
+        return str(folder)
+
+    yield lend
+    for folder in unsealed:
+        seal(folder)

@@ -109,12 +109,11 @@ class Model:
         self._stopwatch = Stopwatch()
         self._engine = self._make_engine(self._stopwatch)
         self._scheduler = Scheduler(self._engine)
-        self._process = os.getpid()
 
     @property
     def scheduler(self) -> Scheduler:
         """The owner of the engine in this process. Not public."""
-        if self._process != os.getpid():  # forked, perhaps in the middle of a step
+        if self._scheduler.is_inherited:
             self._start()
         return self._scheduler
 

@@ -1,9 +1,11 @@
 """The live stream: samples in, events out, from any threads."""
 
 import math
+import os
 import threading
 from collections.abc import Iterator
 from typing import Self
+from weakref import WeakSet
 
 from numpy.typing import ArrayLike
 
@@ -14,12 +16,13 @@ from stapes.live.intake import Intake
 from stapes.live.session import LiveSession
 from stapes.ops import Floats
 from stapes.pipeline.context import RequestContext
-from stapes.pipeline.scheduler import Task
+from stapes.pipeline.scheduler import FORKED, Task
 from stapes.results import Result, Segment
 
 _FOR_RECORDINGS = ("dialogue", "track", "start", "end", "condition_on_previous_text", "progress", "cancel")
 _SHORTEST_PAUSE_S, _LEAST_BUFFER_S = 0.1, 20.0
 _WAKE_EVERY_S = 0.25  # on Windows, Ctrl-C cannot interrupt a wait
+_streams: WeakSet["Live"] = WeakSet()
 
 
 class Live:
@@ -37,6 +40,7 @@ class Live:
         self._feeding, self._changed = threading.Lock(), threading.Condition()
         self._failure: BaseException | None = None
         self._finished = self._closed = False
+        _streams.add(self)
 
     @property
     def pause_s(self) -> float:
@@ -100,6 +104,8 @@ class Live:
         """Wait until the model is no further behind than this. For a source that is faster than speech."""
         with self._changed:
             while self._session.is_decoding and (not within_s or self.behind_s > within_s):
+                if self._failure is not None:
+                    raise self._failure
                 self._changed.wait(_WAKE_EVERY_S)
 
     def poll(self) -> list[Event]:
@@ -177,6 +183,21 @@ class Live:
             except BaseException as error:  # for this stream's reader, and not for the scheduler
                 self._failure = error
             self._changed.notify_all()
+
+    def _disown(self) -> None:
+        """Fail in a forked child, where no pass will end, and no thread will release a lock."""
+        self._feeding, self._changed = threading.Lock(), threading.Condition()
+        if not self.done and self._failure is None:
+            self._failure = CancelledError(f"the live stream cannot go on: {FORKED}")
+
+
+def _after_fork() -> None:
+    for stream in _streams:
+        stream._disown()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
 
 
 def _within(name: str, seconds: float, least: float, most: float) -> float:

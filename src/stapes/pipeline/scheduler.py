@@ -6,6 +6,7 @@ only passes requests and answers between a window's decoder and the engine, and 
 
 import itertools
 import math
+import os
 import threading
 import time
 from collections import deque
@@ -21,6 +22,8 @@ from stapes.pipeline.windows import Window
 
 POLL_S = 0.05
 """The longest that a caller waits before it looks for Ctrl-C or a cancellation."""
+
+FORKED = "it was begun before fork, and belongs to the parent process: begin another in the child"
 
 _THREAD_NAME = "stapes scheduler"
 _RESERVED_S = 10.0  # for this long after an urgent window has met other work, room is kept for the next
@@ -85,6 +88,12 @@ class Scheduler:
         """Each recording's place in the round-robin for admission."""
         self._reserved_until = -math.inf
         self._bulk_is_due = False
+        self._process = os.getpid()
+
+    @property
+    def is_inherited(self) -> bool:
+        """Whether this is a forked child's copy, whose thread is gone, perhaps in the middle of a step."""
+        return self._process != os.getpid()
 
     @property
     def idle(self) -> bool:
@@ -113,6 +122,8 @@ class Scheduler:
         upcoming, submitted = iter(tasks), deque[Task[_Result]]()
         try:
             while True:
+                if self.is_inherited:
+                    raise CancelledError(f"the work cannot go on: {FORKED}")
                 room = 2 * self.engine.capacity - sum(not task.done for task in submitted)
                 for task in itertools.islice(upcoming, max(0, room)):
                     submitted.append(task)

@@ -7,7 +7,7 @@ from typing import Self
 
 from stapes.errors import CancelledError
 from stapes.pipeline.read_ahead import ReadAhead
-from stapes.pipeline.scheduler import Scheduler
+from stapes.pipeline.scheduler import FORKED, Scheduler
 from stapes.pipeline.sources import WindowSource
 from stapes.results import Progress, Result, Segment
 from stapes.util.notices import notify
@@ -84,6 +84,8 @@ class Stream:
 
     def _work(self) -> None:
         source = self._source
+        if self._scheduler.is_inherited:  # reading on would also move the parent's place in the file
+            raise CancelledError(f"{self.name}: the stream cannot go on: {FORKED}")
         if source.queue and source.queue[0].task.done:
             segments, done_s = source.take(source.queue.popleft())
             self._add(segments)

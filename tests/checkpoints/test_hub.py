@@ -15,6 +15,7 @@ import pytest
 
 import stapes
 from stapes.checkpoints import hub
+from stapes.cli import main
 from tests.support.random_models import make_adapter, make_checkpoint
 
 COMMIT = "c" * 40
@@ -155,6 +156,21 @@ def test_only_the_missing_parts_of_a_snapshot_are_fetched(mock, tmp_path):
         link.unlink(missing_ok=True)
         mock.fetched.clear()
         assert (mock.run()[0], mock.fetched) == (0, [link.name])
+
+
+@pytest.mark.parametrize("others", [None, "before", "after"])
+def test_remove_all_takes_a_download_only_if_all_of_it_is_ours(mock, tmp_path, monkeypatch, others):
+    monkeypatch.setenv("HF_HUB_CACHE", str(mock.home / "hub"))
+    monkeypatch.setenv("STAPES_CACHE", str(tmp_path / "cache"))
+    snapshot = hub.repository_folder("someone/whisper") / "snapshots" / COMMIT
+    if others == "before":
+        snapshot.mkdir(parents=True)
+        (snapshot / "model.safetensors").write_bytes(mock.files["model.safetensors"])
+    assert mock.run()[0] == 0
+    if others == "after":
+        (snapshot / "pytorch_model.bin").write_bytes(b"for Transformers")
+    assert main(["models", "remove", "--all"]) == 0
+    assert snapshot.exists() == (others is not None)
 
 
 def assert_fetched_once(mock, names, *arguments):

@@ -28,6 +28,7 @@ from stapes.checkpoints.folders import (
     weight_like,
 )
 from stapes.checkpoints.hub.cache import absence_marker, cache_folder, repository_folder
+from stapes.checkpoints.hub.receipts import add_to_receipt
 from stapes.errors import ModelError
 from stapes.util.files import write_atomically
 from stapes.util.threads import in_thread
@@ -65,10 +66,12 @@ def _download(repository: str, weights: bool) -> Path:
         raise ModelError(f"{repository}: the repository has no weights that stapes reads{graphs}")
 
     def fetch(name: str, label: str | None = None) -> Path:
-        bar = _bar(label)
-        return Path(
-            hf_hub_download(repository, name, revision=commit, cache_dir=cache_folder(), tqdm_class=bar)
-        )
+        folder = repository_folder(repository)
+        is_new = not (file := folder / "snapshots" / commit / name).exists()
+        hf_hub_download(repository, name, revision=commit, cache_dir=cache_folder(), tqdm_class=_bar(label))
+        if is_new:
+            add_to_receipt(folder, file)
+        return file
 
     # Look at the configuration first, so as not to fetch gigabytes of some other network.
     if CONFIG in names and (kind := read_json(fetch(CONFIG)).get("model_type", "whisper")) != "whisper":

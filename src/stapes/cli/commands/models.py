@@ -1,12 +1,14 @@
 """`stapes models`: list and remove what has been downloaded or packed."""
 
 import json
+import sys
 
 from stapes.cli import console
 from stapes.cli.flags import Parser
 from stapes.errors import OptionError
 
 JSON_FORMAT_VERSION = 1
+_FOREIGN = "may be another program's"
 _EXAMPLES = {
     "stapes models": "what takes room here",
     "stapes models remove medium": "its download and its packed weights",
@@ -19,11 +21,12 @@ def make_parser() -> Parser:
         "models",
         _EXAMPLES,
         "Lists or removes stored models. Your own files are never removed.\n"
-        "Downloads are in the Hugging Face cache, which other programs share.",
+        "Downloads are in the Hugging Face cache, which other programs share.\n"
+        "One that stapes did not make is removed only by its name, or if you confirm it.",
         operands="[list|remove] [MODEL...]",
     )
     parser.add_argument("--json", action="store_true", help="print the list as JSON")
-    parser.add_argument("--all", action="store_true", help="remove every model in the list")
+    parser.add_argument("--all", action="store_true", help="remove all that stapes downloaded or packed")
     parser.add_argument("--packed", action="store_true", help="remove only the packed weights")
     return parser
 
@@ -63,7 +66,25 @@ def _list(as_json: bool) -> None:
 def _remove(names: list[str], only_packed: bool) -> None:
     from stapes.engines.cache.stored_models import find_stored, remove_stored, stored_models
 
-    for model in dict.fromkeys(map(find_stored, names) if names else stored_models()):
-        freed = model.packed_bytes + model.download_bytes * (not only_packed)
-        remove_stored(model, keep_download=only_packed)
-        console.say(f"{model.name}: freed {console.size(freed)}")
+    models = dict.fromkeys(map(find_stored, names) if names else stored_models())
+    foreign = [] if names or only_packed else [model for model in models if model.is_foreign]
+    kept = [model for model in foreign if not _confirms(model.name, model.download_bytes)]
+    for model in models:
+        keep_download = only_packed or model in kept
+        freed = model.packed_bytes + model.download_bytes * (not keep_download)
+        remove_stored(model, keep_download=keep_download)
+        line = f"{model.name}: freed {console.size(freed)}"
+        if model in kept:
+            line += (
+                f", and kept the download, which {_FOREIGN}; to remove it: stapes models remove {model.name}"
+            )
+        console.say(line)
+
+
+def _confirms(name: str, n_bytes: int) -> bool:
+    """Ask at the terminal. With none, the answer is no."""
+    if not all(stream is not None and stream.isatty() for stream in (sys.stdin, sys.stderr)):
+        return False
+    question = f"{name} ({console.size(n_bytes)}) {_FOREIGN}. Remove it? [y/N] "
+    print(console.printable(question), end="", file=sys.stderr, flush=True)
+    return sys.stdin.readline().strip().lower() in ("y", "yes")

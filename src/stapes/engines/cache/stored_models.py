@@ -1,6 +1,7 @@
 """The models that take room on this machine: downloads, and the copies that engines make of any model."""
 
 import contextlib
+import dataclasses
 import shutil
 from collections import defaultdict
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import NamedTuple
 
 from stapes.checkpoints import hub
 from stapes.checkpoints.folders import CONFIG, read_json
+from stapes.checkpoints.hub.receipts import is_own_download
 from stapes.engines.cache.arrays import packed_files
 from stapes.engines.cache.converted import converted_folders
 from stapes.errors import ModelError, OptionError, OutputError
@@ -21,10 +23,20 @@ class StoredModel(NamedTuple):
     download: Path | None
     packed: tuple[Path, ...]
     """Files for the native engine, and folders for the others."""
+    is_in_hub_cache: bool = False
+
+    @property
+    def is_foreign(self) -> bool:
+        """Whether its download holds files that another program may have put there."""
+        return self.is_in_hub_cache and self.download is not None and not is_own_download(self.download)
 
     @property
     def download_bytes(self) -> int:
-        return size_on_disk(self.download) if self.download else 0
+        # The hub's library links snapshots to blobs, and those perhaps to a store outside the folder.
+        files = (
+            {path.resolve() for path in self.download.rglob("*") if path.is_file()} if self.download else ()
+        )
+        return sum(file.stat().st_size for file in files)
 
     @property
     def packed_bytes(self) -> int:
@@ -42,7 +54,10 @@ def stored_models() -> list[StoredModel]:
         owner = (name for name, folder in downloads.items() if origin.is_relative_to(folder.resolve()))
         packed[next(owner, str(origin))].append(file)
     names = {name for name, folder in downloads.items() if _is_whisper(name, folder)} | packed.keys()
-    models = {name: StoredModel(name, downloads.get(name), tuple(packed[name])) for name in sorted(names)}
+    models = {
+        name: StoredModel(name, downloads.get(name), tuple(packed[name]), name in downloads)
+        for name in sorted(names)
+    }
     # A model that was sent to this machine's Ray workers counts as a download.
     for folder in sorted(cache_folder().glob("received/*/")):
         inside = [name for name in models if Path(name).is_relative_to(folder.resolve())]
@@ -70,11 +85,25 @@ def remove_stored(model: StoredModel, *, keep_download: bool) -> None:
             else:
                 path.unlink(missing_ok=True)
         if model.download and not keep_download:
-            shutil.rmtree(model.download)
+            if model.is_in_hub_cache:
+                _remove_from_hub_cache(model.download)
+            if model.download.exists():
+                shutil.rmtree(model.download)
     except OSError as error:
         raise OutputError(
             f"{error.filename or model.name}: cannot be removed: {error.strerror or error}"
         ) from error
+
+
+def _remove_from_hub_cache(folder: Path) -> None:
+    """Have the hub's library remove a repository, as it alone knows which shared blobs others still need."""
+    from huggingface_hub import scan_cache_dir
+
+    cache = scan_cache_dir(folder.parent)
+    # It finds a revision by its commit, which a copy of the repository under another name has too.
+    repositories = frozenset(one for one in cache.repos if one.repo_path.name == folder.name)
+    commits = [revision.commit_hash for one in repositories for revision in one.revisions]
+    dataclasses.replace(cache, repos=repositories).delete_revisions(*commits).execute()
 
 
 def _is_whisper(name: str, folder: Path) -> bool:

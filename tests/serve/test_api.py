@@ -11,6 +11,7 @@ from pydantic import TypeAdapter
 
 import stapes
 from stapes.serve.params import parse_params, resolve_options
+from stapes.serve.realtime.config import SessionConfig
 from tests.support.media import encode
 from tests.support.sample_text import plain
 from tests.support.serving import SENTENCE, TRANSCRIPTIONS, Server, call, wav
@@ -108,6 +109,16 @@ def test_options_reach_the_model(create, model, sample):
     assert "warnings" not in answer.to_dict()
 
 
+def test_a_lone_keyword_is_a_typed_list(create):
+    typed = "People:\r\n1. Zoë, Arles\r\n2. C#, 3M"
+    assert parse_params({"keywords": [typed]})["glossary"] == ("Zoë", "Arles", "C#", "3M")
+    assert SessionConfig(model="tiny").updated(
+        {"audio": {"input": {"transcription": {"keywords": [typed]}}}}
+    ).keywords == ("Zoë", "Arles", "C#", "3M")
+    assert parse_params({"keywords": ["#MeToo"]})["glossary"] == ("#MeToo",)
+    assert "taken as a note" in create(keywords=["Niamh (say neev)"]).to_dict()["warnings"][0]
+
+
 def test_choices_over_the_operators_defaults():
     defaults = {"language": "fr", "glossary": ("Arles",), "beam_size": 20, "vad_threshold": 0.1}
     texts = {"temperature": ["0"], "keywords": ["Nîmes"], "beam_size": ["15"], "vad": ["off"]}
@@ -183,6 +194,7 @@ def test_only_the_operators_models(server, create, name):
         ({"temperature": "warm"}, "temperature", "a number"),
         ({"timestamp_granularities": ["letter"]}, "timestamp_granularities", "segment, word"),
         ({"include": ["logprobs"]}, "include", "not available"),
+        ({"keywords": ["wrong -> right"]}, "keywords", "pairs two texts"),
         ({"keywords": ["é" * 51]}, "glossary", "100 bytes"),
         ({"languages": ["en"] * 700}, "language", "too long"),
         ({"keywords": ["x" * 60_000] * 20}, None, "1 MB"),

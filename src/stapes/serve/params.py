@@ -1,5 +1,6 @@
 """The options that a client may choose: the library's own, within bounds, and OpenAI's names for them."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import fields
 from typing import Any, get_type_hints
@@ -8,6 +9,7 @@ from stapes.errors import OptionError
 from stapes.options import Options
 from stapes.serve.errors import ApiError
 from stapes.util.option_text import OptionType
+from stapes.util.term_lists import parse_terms
 
 MAX_TERMS, MAX_TERM_BYTES = 1000, 100
 _PROMPT_TAIL = 4000
@@ -32,7 +34,21 @@ def parse_params(texts: Mapping[str, Sequence[str]]) -> dict[str, Any]:
         else:
             name = _OPENAI_NAMES.get(param, param)
             requested[name] = _parse(param, values, float if name == "temperature" else _HINTS[name])
+            if name == "glossary":
+                requested[name] = keyword_terms(param, values)
     return requested
+
+
+def keyword_terms(param: str, entries: Sequence[str]) -> tuple[str, ...]:
+    """Return a request's terms. A lone entry is a list as somebody typed it, such as the page's box."""
+    if len(entries) != 1 or not re.search(r"[\s,;，、；]", entries[0].strip()):
+        return tuple(entries)
+    if len(entries[0]) > MAX_TERMS * MAX_TERM_BYTES:
+        raise _too_many(param)
+    try:
+        return parse_terms(entries[0], param)
+    except OptionError as error:
+        raise ApiError.invalid(param, str(error)) from None
 
 
 def resolve_options(defaults: Mapping[str, Any], requested: Mapping[str, Any]) -> dict[str, Any]:
@@ -75,9 +91,11 @@ def _check_bounds(defaults: Mapping[str, Any], requested: Mapping[str, Any]) -> 
             )
     for name in ("glossary", "speakers"):
         if len(terms := requested.get(name, ())) > MAX_TERMS or not all(map(term_fits, terms)):
-            raise ApiError.invalid(
-                name, f"{name} may have {MAX_TERMS} entries of {MAX_TERM_BYTES} bytes at most"
-            )
+            raise _too_many(name)
+
+
+def _too_many(param: str) -> ApiError:
+    return ApiError.invalid(param, f"{param} may have {MAX_TERMS} entries of {MAX_TERM_BYTES} bytes at most")
 
 
 def parse_bool(param: str, text: str) -> bool:

@@ -16,6 +16,7 @@ from stapes.serve.errors import ApiError
 from stapes.serve.jobs import TranscriptionJob, Upload, start_job
 from stapes.serve.params import OPTION_PARAMS, parse_bool, parse_params, resolve_options
 from stapes.serve.service import Service
+from stapes.util import notices
 from stapes.writers import needs_word_timestamps
 
 RESPONSE_FORMATS = ("json", "text", "srt", "vtt", "tsv", "verbose_json", "diarized_json")
@@ -79,7 +80,9 @@ def _parse_request(service: Service, form: FormData, task: Task | None) -> Trans
     requested: dict[str, Any] = {"task": task or texts.pop("task", ["transcribe"])[-1]}
     if needs_word_timestamps(format):
         requested["word_timestamps"] = True
-    requested |= parse_params({param: values for param, values in texts.items() if param in OPTION_PARAMS})
+    warnings = _unused_field_warnings(texts, format, granularities)
+    with notices.redirect(warnings.append):
+        requested |= parse_params({param: given for param, given in texts.items() if param in OPTION_PARAMS})
     if format == "verbose_json" and "word" in granularities:
         requested["word_timestamps"] = True
     if format == "diarized_json":
@@ -93,7 +96,7 @@ def _parse_request(service: Service, form: FormData, task: Task | None) -> Trans
         format=format,
         granularities=granularities,
         stream=stream,
-        warnings=_unused_field_warnings(texts, format, granularities),
+        warnings=warnings,
     )
 
 

@@ -71,7 +71,9 @@ def _prompt_tokens(spec: ModelSpec, prompt: str) -> list[int]:
 
 
 def _glossary(spec: ModelSpec, terms: Sequence[str]) -> Glossary | None:
-    # Whether "Smith, John" is one name or two, its parts are said without the comma.
-    parts = [part for term in terms if ", " in term for part in term.split(", ")]
-    stripped = [term.strip() for term in (*terms, *parts) if term.strip()]
+    if not terms:
+        return None
+    from stapes.util.term_lists import spoken_terms  # its patterns would slow every start
+
+    stripped = spoken_terms(terms)
     return Glossary(stripped, spec.tokenizer) if stripped else None

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from stapes.serve.errors import ApiError
+from stapes.serve.params import keyword_terms
 
 PROVISIONAL = "stapes.provisional"
 """Our one addition to the protocol: an event with the words that may still change, if it is included."""
@@ -90,7 +91,7 @@ class SessionConfig:
         if "prompt" in given:
             changes["prompt"] = _field(given, "prompt", str) or ""
         if "keywords" in given:
-            changes["keywords"] = _texts(given, "keywords")
+            changes["keywords"] = keyword_terms("keywords", _texts(given, "keywords"))
         return replace(self, **changes)
 
     def _with_format(self, given: object) -> "SessionConfig":

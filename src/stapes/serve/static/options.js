@@ -28,7 +28,8 @@ function offerLanguages(wanted) {
 
 /** Return the options as the realtime protocol takes them. */
 export function choices() {
-  const keywords = elements.terms.value.split("\n").map((term) => term.trim()).filter(Boolean);
+  // The server reads one entry as a typed list, with its bullets and commas.
+  const keywords = [elements.terms.value.trim()].filter(Boolean);
   return { model: elements.model.value, language: elements.language.value, keywords };
 }
 

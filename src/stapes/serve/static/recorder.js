@@ -84,6 +84,7 @@ function startCaptions(rate) {
   socket.onmessage = ({ data }) => {
     const event = JSON.parse(data);
     if (event.type === "error") note.textContent = event.error.message;
+    if (event.warnings) note.textContent = event.warnings.join(" ");
     if (event.type === "stapes.provisional") provisional.textContent = event.text;
     if (event.type.startsWith(TRANSCRIPTION)) {
       said.append(event.delta ?? " ");

@@ -43,7 +43,7 @@ def transcribe_folder(
         raise OptionError("`format` needs at least one value")
     for one in formats:
         new_writer(one, **limits)  # checks both
-    check_keywords(Options, options)
+    check_keywords([one.name for one in fields(Options)], options)
     with redirect(lambda _: None):  # the run itself will give these warnings
         model.check_options(**options)
     if not os.path.isdir(folder):  # noqa: PTH112 (Path("") is ".")

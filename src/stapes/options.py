@@ -7,7 +7,7 @@ from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, get_args
 
 from stapes.errors import OptionError
-from stapes.languages import language_code
+from stapes.languages import language_tag
 
 if TYPE_CHECKING:
     from _typeshed import DataclassInstance
@@ -155,9 +155,7 @@ class Options:
     def __post_init__(self) -> None:
         if self.language is not None:
             _check_type("language", self.language, str, "a name or a code")
-            detect = self.language.strip().lower() == "auto"
-            codes = () if detect else dict.fromkeys(map(language_code, self.language.split(",")))
-            object.__setattr__(self, "language", ",".join(codes) or None)
+            self._check_language(self.language)
         _check_choice("task", self.task, get_args(Task))
         if self.prompt is not None:
             _check_type("prompt", self.prompt, str, "text")
@@ -205,6 +203,14 @@ class Options:
         for name in ("timestamps", "word_timestamps", "condition_on_previous_text", "exact", "dialogue"):
             _check_type(name, getattr(self, name), bool, "True or False")
 
+    def _check_language(self, text: str) -> None:
+        names = [name for name in text.split(",") if name.strip().lower() != "auto"]
+        tags = [*dict.fromkeys(map(language_tag, names))]
+        if len({tag.partition("-")[0] for tag in tags if "-" in tag}) < sum("-" in tag for tag in tags):
+            raise OptionError(f"language may name only one script for each language, not {text!r}")
+        detects = len(names) <= text.count(",")
+        object.__setattr__(self, "language", ",".join(["auto"] * detects + tags) if tags else None)
+
     def _check_speakers(self) -> None:
         if isinstance(self.speakers, str) or not isinstance(self.speakers, Sequence):
             raise OptionError(f"speakers must be a list of names, not {self.speakers!r}")
@@ -219,7 +225,17 @@ class Options:
 
     @property
     def languages(self) -> tuple[str, ...]:
-        return tuple(self.language.split(",")) if self.language else ()
+        """The codes to choose from; none if any language may be detected."""
+        return () if (self.language or "").startswith("auto,") else tuple(self.scripts)
+
+    @property
+    def scripts(self) -> dict[str, str]:
+        """The code of each language that is named, with the script that its tag gives, or else ""."""
+        scripts: dict[str, str] = {}
+        for tag in self.language.removeprefix("auto,").split(",") if self.language else ():
+            code, _, script = tag.partition("-")
+            scripts[code] = script or scripts.get(code, "")
+        return scripts
 
     @property
     def temperatures(self) -> tuple[float, ...]:

@@ -76,10 +76,10 @@ def test_two_dashes_end_the_flags():
     ("line", "model", "language"),
     [
         ("a.wav", DEFAULT_MODEL, None),
-        ("--audio a.wav", Path(), "en"),
-        ("--save m.bin", Path(), "en"),
+        ("--audio a.wav", Path(), "auto,en"),
+        ("--save m.bin", Path(), "auto,en"),
         ("--model-path dir --audio a.wav --language french", Path("dir"), "french"),
-        ("--model-path dir --load m.bin --audio a.wav", Path("m.bin"), "en"),
+        ("--model-path dir --load m.bin --audio a.wav", Path("m.bin"), "auto,en"),
         ("--model tiny --audio a.wav", "tiny", None),
     ],
 )

@@ -12,6 +12,8 @@ from pathlib import Path
 
 import pytest
 
+from stapes.checkpoints import locate
+
 WORDS = "smallest bone in your body"
 STAPES = [sys.executable, "-m", "stapes"]
 TINY = ["--model", "tiny", "--language", "en", "--beam-size", "1"]
@@ -121,6 +123,14 @@ def test_a_file_to_load_is_never_taken_for_a_models_name():
     done = run("--load", "tiny", "--audio", "a.wav", model=[])
     assert (done.returncode, done.stdout) == (1, "")
     assert complaints(done) == ["stapes: error: tiny: no such file or folder"]
+
+
+def test_qoras_flags_leave_french_as_french(speech):
+    french = next(
+        row for row in speech("multilingual") if (row["language"], row["corpus"]) == ("fr", "fleurs")
+    )
+    flags = ["--model-path", locate("tiny").path, "--beam-size", "1", "--format", "json"]
+    assert json.loads(run("--audio", french["audio"], model=flags).stdout)["language"] == "fr"
 
 
 def test_a_saved_model_runs_alone():

@@ -1,5 +1,7 @@
 """Phrases, temperature fallback and the choice of a language, on a scripted engine with no checks."""
 
+import pytest
+
 from stapes.engines import DecodeResult
 from stapes.pipeline.whisper.phrases import split_phrases
 from tests.support.scripted import TOKENIZER, ScriptedEngine, said, voice
@@ -52,6 +54,13 @@ def test_silence_gives_no_text_and_does_not_set_the_language():
     assert engine.decoder.language is None
     assert engine.transcribe(TEN_S, said(0, " Oui.", 2, no_speech=0.9), languages=[french])[0].text == " Oui."
     assert (engine.decoder.language, engine.decoder.language_probability) == ("fr", 0.8)
+
+
+@pytest.mark.parametrize(("french", "language"), [(0.6, "en"), (0.9, "fr")])
+def test_a_language_beside_auto_is_taken_only_where_detection_is_unsure(french, language):
+    engine, probs = ScriptedEngine(vad="off", language="auto,en"), {"fr": french, "en": 1 - french}
+    (segment,) = engine.transcribe(TEN_S, said(0, " Oui.", 2), languages=[probs])
+    assert (segment.language, engine.decoder.language) == (language, language)
 
 
 def test_an_unsure_language_is_asked_for_again():

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from stapes.batch.model_paths import model_paths, paths_by_name
 from stapes.batch.naming import STDIN
 from stapes.batch.plan import BatchPlan
+from stapes.languages import usual_script
 from stapes.options import LoadOptions, Options
 from stapes.util.storage import location_of, resolved, stamp_of
 from stapes.writers import CueLimits
@@ -40,7 +41,12 @@ def _settings(plan: BatchPlan, files_of: Callable[[str | Path], list[Path]]) -> 
     request = plan.request
     model = [sorted(filter(None, map(_stamp, files_of(part)))) or str(part) for part in request.model_parts]
     running = dataclasses.replace(LoadOptions(**request.load_options), threads=None)  # no effect on the text
-    chosen = _chosen(running) | _chosen(Options(**plan.options)) | _chosen(CueLimits(**request.limits))
+    options = Options(**plan.options)
+    if language := options.language:  # zh-CN shares the key of zh
+        for code in options.scripts:
+            language = language.replace(f"{code}-{usual_script(code)}", code)
+        options = dataclasses.replace(options, language=language)
+    chosen = _chosen(running) | _chosen(options) | _chosen(CueLimits(**request.limits))
     return json.dumps([model, chosen], sort_keys=True)
 
 

@@ -58,7 +58,7 @@ def read_request(argv: list[str]) -> CommandLine:
         raise OptionError(f"give --model or {'--load' if values.load else '--model-path'}, not both")
     if values.model is None and (path or values.audio or values.save):
         values.model = path or Path()  # a QORA-STT command line, with that program's defaults
-        vars(values).setdefault("language", "en")
+        vars(values).setdefault("language", "auto,en")
     request = replace(request_from(values, inputs), save=values.save, ray=values.ray)
     if request.ray is not None and request.output_dir is None:
         raise OptionError("--ray needs a folder for the transcripts: add --output-dir DIR")
@@ -108,7 +108,7 @@ def make_parser() -> Parser:
     )
     add = parser.add_argument_group(
         "one portable model file",
-        "With any of these and no --model, --model-path defaults to . and --language to English.",
+        "With any of these and no --model, --model-path defaults to . and --language to auto,en.",
     ).add_argument
     add("--model-path", type=as_path, metavar="DIR", help="a folder that holds the model")
     add("--save", type=_local_file, metavar="FILE", help="write the model as one GGUF file")

@@ -7,7 +7,7 @@ from typing import Any
 
 from stapes.api import Model
 from stapes.errors import OptionError
-from stapes.languages import language_code
+from stapes.languages import language_code, language_tag
 from stapes.util.notices import notify
 
 PREPEND_PUNCTUATIONS = "\"'“¿([{-"
@@ -35,10 +35,10 @@ def warn_if_changed(
 
 def language_and_task(model: Model, language: str | None, task: str) -> dict[str, Any]:
     """Return those two options. An English model overrules them in both libraries, so here it only warns."""
-    code = language_code(language) if language and language != "auto" else None
+    tag = language_tag(language) if language and language != "auto" else None
     if len(model.languages) > 1:
-        return {"language": code, "task": task}
-    if code not in (None, "en"):
+        return {"language": tag, "task": task}
+    if tag and language_code(tag) != "en":
         warn_ignored("language", language, "this model knows only English")
     if task != "transcribe":
         warn_ignored("task", task, "this model only transcribes")

@@ -12,6 +12,7 @@ from starlette.responses import PlainTextResponse
 
 import stapes
 from stapes.languages import LANGUAGES
+from stapes.options import Options
 from stapes.results import Progress, Result, Segment
 from stapes.serve.bodies import body_chunks
 from stapes.serve.errors import ApiError
@@ -52,7 +53,7 @@ def page_routes(service: Service, files: Mapping[str, tuple[bytes, str]]) -> API
         return {
             "models": [{"name": name, "languages": codes} for name, codes in known.items()],
             "languages": LANGUAGES,
-            "language": service.defaults.get("language"),
+            "language": Options(language=service.defaults.get("language")).language,
             "max_upload_bytes": service.limits.upload_bytes,
         }
 

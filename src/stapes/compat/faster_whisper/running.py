@@ -29,6 +29,7 @@ from stapes.compat.spans import (
     windows_of,
     with_progress,
 )
+from stapes.languages import language_code
 from stapes.options import Options
 from stapes.units import SAMPLE_RATE, WINDOW_S
 from stapes.util.notices import redirect
@@ -74,7 +75,7 @@ def run(model: Model, given: Mapping[str, Any], clips: Sequence[Span]) -> Transc
     segments = segments_of(model, samples, spans, options | {"language": None if multilingual else language})
     echoed = {**given, "temperatures": options["temperature"]}
     info = TranscriptionInfo(
-        language=language,
+        language=language_code(language),
         language_probability=probability,
         duration=len(samples) / SAMPLE_RATE,
         duration_after_vad=sum(map(len, speech)) / SAMPLE_RATE,

@@ -13,6 +13,7 @@ from stapes.compat import arguments
 from stapes.compat.spans import WINDOW_SAMPLES
 from stapes.compat.whisper.base import WhisperBase
 from stapes.errors import OptionError
+from stapes.languages import language_code
 
 _UNHONOURED = ("sample_len", "prefix", "suppress_blank", "max_initial_timestamp")
 
@@ -99,7 +100,7 @@ def decode(
     scores = ("avg_logprob", "no_speech_prob", "temperature", "compression_ratio")
     return DecodingResult(
         audio_features=None,
-        language=settings["language"],
+        language=language_code(settings["language"]),
         language_probs=probs,
         tokens=[token for segment in result.segments for token in segment.tokens],
         text=result.text,

@@ -10,7 +10,7 @@ from stapes.compat.samples import format_timestamp, read_mono
 from stapes.compat.spans import FRAMES_PER_S, segments_of, with_progress
 from stapes.compat.whisper.base import WhisperBase
 from stapes.compat.whisper.decoding import DecodingOptions, language_probs, stapes_options
-from stapes.languages import LANGUAGES
+from stapes.languages import LANGUAGES, language_code
 from stapes.results import Segment
 from stapes.units import SAMPLE_RATE
 
@@ -57,7 +57,7 @@ def transcribe(
             print(f"[{format_timestamp(one.start)} --> {format_timestamp(one.end)}] {one.text}")
         segments.append(_fields(one))
     text = "".join(segment["text"] for segment in segments)
-    return {"text": text, "segments": segments, "language": options["language"]}
+    return {"text": text, "segments": segments, "language": language_code(options["language"])}
 
 
 def _fields(segment: Segment) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import groupby, pairwise
 from typing import NamedTuple
 
@@ -17,6 +17,7 @@ from stapes.vad.masks import runs
 
 # The language is fixed once it is this likely on more than a word or two, or after much speech.
 _SURE, _LEAST_S, _ENOUGH_S = 0.7, 4.0, 45.0
+_EXPECTED_ODDS = 3.0  # for a language that is named beside "auto"
 _UTTERANCE_PAUSE, _SHORTEST_UTTERANCE = 12, 30  # positions
 _SWITCH_COST = 1.5  # in log-probability, so that a name or an "OK" does not change the language
 
@@ -50,6 +51,7 @@ class LanguageTracker:
 
     def __init__(self, setup: WhisperSetup) -> None:
         self._choices = setup.options.languages if setup.spec.tokenizer.multilingual else ("en",)
+        self._expected = tuple(setup.options.scripts)
         self._redetects = setup.checks.language_redetection
         self._totals: defaultdict[str, float] = defaultdict(float)
         self._seconds = 0.0
@@ -83,7 +85,9 @@ class LanguageTracker:
             return LanguageSpan(window, max(probs, key=probs.__getitem__), probs)
         if self._redetects and (voiced := window_to_redetect(window, probs)):
             probs = yield from encoder.language_probs(voiced)
-        language = max(probs, key=lambda code: self._totals[code] + probs[code] * window.duration_s)
+        language = self._likeliest(
+            {code: self._totals[code] + probs[code] * window.duration_s for code in probs}
+        )
         return LanguageSpan(window, language, probs)
 
     def count(self, span: LanguageSpan) -> None:
@@ -93,10 +97,15 @@ class LanguageTracker:
         self._seconds += span.window.duration_s
         for code, probability in span.probs.items():
             self._totals[code] += probability * span.window.duration_s
-        self.language = max(self._totals, key=self._totals.__getitem__)
+        self.language = self._likeliest(self._totals)
         self.probability = self._totals[self.language] / self._seconds
         sure = self.probability >= _SURE and self._seconds >= _LEAST_S
         self._fixed = not self._choices and (sure or self._seconds >= _ENOUGH_S)
+
+    def _likeliest(self, weights: Mapping[str, float]) -> str:
+        return max(
+            weights, key=lambda code: weights[code] * (_EXPECTED_ODDS if code in self._expected else 1)
+        )
 
     def _divide_among_choices(self, window: Window, encoder: EncoderState) -> Steps[list[LanguageSpan]]:
         spans, scores = _between_pauses(window), []

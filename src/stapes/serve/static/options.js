@@ -18,7 +18,7 @@ export function offer(settings) {
 function offerLanguages(wanted) {
   const model = offered.models[elements.model.selectedIndex];
   // The operator's default may be several to choose from.
-  const codes = new Set([...(wanted.includes(",") ? [wanted] : []), ...model.languages]);
+  const codes = new Set([...(/[,-]/.test(wanted) ? [wanted] : []), ...model.languages]);
   const choices = [...codes].map((code) => new Option(code.split(",").map(languageName).join(" or "), code));
   choices.sort((one, other) => one.text.localeCompare(other.text));
   elements.language.replaceChildren(new Option("Detect", "auto"), ...choices);

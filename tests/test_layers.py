@@ -40,7 +40,17 @@ MODULES = {
     for path in PACKAGE.rglob("*.py*")
     if path.suffix != ".pyc"
 }
-ON_DEMAND = {"av", "charset_normalizer", "filelock", "huggingface_hub", "rich", "soxr", "tiktoken", "tqdm"}
+ON_DEMAND = {
+    "anyascii",
+    "av",
+    "charset_normalizer",
+    "filelock",
+    "huggingface_hub",
+    "rich",
+    "soxr",
+    "tiktoken",
+    "tqdm",
+}
 
 
 def imported_modules(source, package):

@@ -104,11 +104,13 @@ def test_our_own_subtitles_are_read_back(form):
 
 
 def test_cues_are_joined_into_windows_that_keep_their_times(rows_of):
-    cues = [(1 + 4 * n, 4.9 + 4 * n, f"cue {n}" + "." * (n == 4)) for n in range(10)] + [(60, 101, "Last.")]
+    cues = [(1 + 4 * n, 4.9 + 4 * n, f"Cue {n}" + " too." * (n == 4)) for n in range(10)] + [
+        (60, 101, "Last.")
+    ]
     rows = rows_of(srt(*cues), "talk.fr.srt")
     assert [len(row.cues) for row in rows] == [5, 5, 1]  # at the full stop, and at the long gap
     assert [row.origin.rpartition(" ")[2] for row in rows] == ["2", "22", "42"]
-    assert rows[0].text == "cue 0 cue 1 cue 2 cue 3 cue 4."
+    assert rows[0].text == "Cue 0 Cue 1 Cue 2 Cue 3 Cue 4 too."
     assert {row.language for row in rows} == {"fr"}
     times = [(row.start_s + cue.start_s, row.start_s + cue.end_s) for row in rows for cue in row.cues]
     np.testing.assert_allclose(times, [(start, min(end, 100)) for start, end, _ in cues])

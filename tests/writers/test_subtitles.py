@@ -190,3 +190,21 @@ def test_json_has_the_words_and_the_doubt():
     (fields,) = json.loads(render(result(doubtful), "json"))["segments"]
     assert fields["doubtful"] is True
     assert fields["words"] == [{"word": " Hi.", "start": 1.0, "end": 1.3, "probability": 0.5}]
+
+
+@pytest.mark.parametrize("language", ["de", None])
+@pytest.mark.parametrize("width", [None, 28, 32, 37, 50])
+@pytest.mark.parametrize(
+    "text",
+    [
+        " Wir sehen uns alle am 3. Mai im Rathaus und sprechen dort über den Haushalt.",
+        " Das neue Museum wird am 21. Juni feierlich eröffnet.",
+        " Die Brücke wurde zu Beginn des 18. Jahrhunderts von den Bauern des Dorfes gebaut.",
+        " Dazu gehören viele Länder, z. B. Frankreich bzw. Spanien und auch Italien.",
+    ],
+)
+def test_no_line_ends_at_an_ordinal_or_an_abbreviation(text, width, language):
+    said = dataclasses.replace(segment(text, 0, len(text) / 15), language=language)
+    *lines, _ = (line for _, _, lines in cues(said, max_line_width=width) for line in lines)
+    assert lines
+    assert not [line for line in lines if line.endswith(".")]

@@ -1,6 +1,5 @@
 """Cutting rows that are longer than a window, by aligning their text with a model's transcript."""
 
-import re
 import textwrap
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -9,18 +8,16 @@ from typing import TYPE_CHECKING
 from stapes.datasets.joining import MAX_GAP_S, SourcedCue, join_cues, pause_between
 from stapes.datasets.rows import MAX_ROW_S, Cue, Row, misfit
 from stapes.errors import AudioError
+from stapes.pipeline.text_alignment import UNHEARD
 from stapes.results import Progress, Result
 from stapes.util.notices import notify, redirect
-from stapes.util.scripts import SENTENCE_ENDS
+from stapes.util.sentences import split_sentences
 
 if TYPE_CHECKING:
     from stapes.api import Model
 
 _LONGEST_CUE_S = 12.0
 _LONGEST_LINE = 300  # characters: a text without punctuation must also be judged piece by piece
-_SENTENCE_BREAK = re.compile(
-    rf"(?<=\w{{3}}[{''.join(SENTENCE_ENDS)}])\s+|(?<=[。？！])(?=\w)"
-)  # not after "Mr."
 
 
 def cut_long_rows(
@@ -63,7 +60,7 @@ def _cut_by_alignment(row: Row, model: "Model", progress: Callable[[Progress], N
     """Divide a row at the times that `Model.align` gives its sentences."""
     lines = [
         line
-        for sentence in _SENTENCE_BREAK.split(row.text)
+        for sentence in split_sentences(row.text, row.language)
         for line in textwrap.wrap(sentence, _LONGEST_LINE, break_on_hyphens=False)
     ]
     timed = _align(row, model, "\n".join(lines), progress)
@@ -98,8 +95,7 @@ def _align(row: Row, model: "Model", script: str, progress: Callable[[Progress],
             timed = model.align(
                 row.audio, script, language=row.language, start=row.start_s, end=row.end_s, progress=progress
             )
-        if any(segment.doubtful for segment in timed.segments):
-            notices.remove(timed.warnings[-1])  # `align` adds its own after those of the recording
+        notices = [notice for notice in notices if UNHEARD not in notice]
         return timed
     finally:
         for notice in notices:

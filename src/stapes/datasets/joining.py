@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from stapes.datasets.rows import MAX_ROW_S, Cue, Row, can_be_said
 from stapes.datasets.subtitles import join_texts
-from stapes.util.scripts import SENTENCE_ENDS
+from stapes.util.sentences import ends_sentence
 
 MAX_GAP_S = 2.0
 """A longer gap may hold speech that nobody wrote down, so no row reaches across one."""
@@ -56,8 +56,7 @@ def join_cues(whole: Row, sourced: Sequence[SourcedCue]) -> Iterator[Row]:
 
 def pause_between(before: Cue, after: Cue) -> float:
     """Score a cut between two cues: the pause in seconds, and a bonus at the end of a sentence."""
-    ends_sentence = before.text.rstrip("\"'”’»)」").endswith(SENTENCE_ENDS)
-    return after.start_s - before.end_s + _SENTENCE_END_AS_PAUSE_S * ends_sentence
+    return after.start_s - before.end_s + _SENTENCE_END_AS_PAUSE_S * ends_sentence(before.text, after.text)
 
 
 def _row_end(cues: Sequence[Cue], first: int) -> int:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from stapes.model.tokenizer import Tokenizer
 from stapes.results import Segment
-from stapes.util.scripts import SENTENCE_ENDS
+from stapes.util.sentences import ends_sentence
 
 # A speaker gives way only at a pause or between sentences. Words that alternate could not be read.
 _PAUSE_S = 0.3
@@ -85,7 +85,7 @@ def _clauses(number: int, segment: Segment) -> Iterator[_Clause]:
     cuts = [
         index
         for index, (before, after) in enumerate(pairwise(words), 1)
-        if after.start - before.end >= _PAUSE_S or before.word.endswith(SENTENCE_ENDS)
+        if after.start - before.end >= _PAUSE_S or ends_sentence(before.word, after.word, segment.language)
     ]
     start_s = segment.start
     for first, end in pairwise([0, *cuts, len(words)]):

@@ -14,7 +14,7 @@ from stapes.live.incremental_decoder import CommittedAudio, CommittedContext
 from stapes.live.transcript import LiveWord
 from stapes.pipeline.windows import Window, quietest
 from stapes.units import SAMPLE_RATE, SAMPLES_PER_POSITION
-from stapes.util.scripts import SENTENCE_ENDS
+from stapes.util.sentences import ends_sentence
 
 _STEP_S = 0.5  # of new sound between two passes
 # A word is committed once two passes agree on it and this much sound follows it, or else after that much.
@@ -173,7 +173,7 @@ class LocalAgreement:
 
         def merit(index: int) -> tuple[bool, bool, float]:
             before, after = words[index - 1], words[index]
-            pause_s = after.start - before.end + _SENTENCE_BONUS_S * before.word.endswith(SENTENCE_ENDS)
+            pause_s = after.start - before.end + _SENTENCE_BONUS_S * ends_sentence(before.word, after.word)
             kept_s = committed_s - after.start
             return kept_s < _MOST_KEPT * most_s, kept_s >= _LEAST_KEPT * most_s, pause_s
 

@@ -7,12 +7,11 @@ from statistics import fmean
 from typing import NamedTuple
 
 from stapes.results import Segment, Word
-from stapes.util.scripts import SENTENCE_ENDS
+from stapes.util.sentences import ends_sentence
 
 _LONGEST_SEGMENT_S = 30.0
 # A pass may begin with the punctuation of a word that an earlier pass has committed.
 _LATE_MARKS = re.compile(r"[.,!?;:…。，、？！؟،।]+(?!\d)")
-_ABBREVIATION = re.compile(r"\b(?:Mr|Mrs|Ms|Dr|St|[A-HJ-Z])\.$")
 
 
 def begins_word(text: str) -> bool:
@@ -20,9 +19,8 @@ def begins_word(text: str) -> bool:
     return text[:1].isspace() or (not text[:1].isascii() and not _LATE_MARKS.match(text))
 
 
-def begins_sentence(before: str, word: str) -> bool:
-    ended = before.rstrip('"”»').endswith(SENTENCE_ENDS) and not _ABBREVIATION.search(before)
-    return ended and begins_word(word) and not word.lstrip()[:1].islower()
+def begins_sentence(before: str, word: str, language: str | None = None) -> bool:
+    return begins_word(word) and ends_sentence(before, word, language)
 
 
 class LiveWord(NamedTuple):
@@ -75,7 +73,7 @@ class Transcript:
     def _ends_before(self, word: Word, source: Segment) -> bool:
         first, last = self._sentence[0], self._sentence[-1]
         due = word.end - first.word.start > _LONGEST_SEGMENT_S or source.language != last.source.language
-        return begins_sentence(last.word.word, word.word) or (due and begins_word(word.word))
+        return begins_sentence(last.word.word, word.word, source.language) or (due and begins_word(word.word))
 
     def _end_sentence(self) -> None:
         if self._sentence:

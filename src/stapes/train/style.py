@@ -11,10 +11,11 @@ from typing import NamedTuple
 
 from stapes.datasets.rows import Cue
 from stapes.results import Segment
-from stapes.util.scripts import SENTENCE_ENDS, is_unspaced
+from stapes.util.scripts import is_unspaced
+from stapes.util.sentences import STOPS, ends_sentence
 
 _OPENING_MARKS = "¿¡"
-_CLOSING_MARKS = "".join(SENTENCE_ENDS) + ",;:，、；：،"
+_CLOSING_MARKS = STOPS + ",;:，、；：،"
 
 
 class _PunctuatedWord(NamedTuple):
@@ -39,7 +40,7 @@ def restyle(text: str, hypothesis: str, *, capitals: bool, punctuation: bool) ->
     if not (reference_words and model_words):
         return "".join(map(str, reference_words))
     pairs, begins = _pair(reference_words, model_words), model_words[0].core[:1].isupper()
-    styled = []
+    styled: list[_PunctuatedWord] = []
     for index, word in enumerate(reference_words):
         model = model_words[pairs[index]] if index in pairs else _PunctuatedWord("", "", "", "")
         if punctuation:
@@ -48,9 +49,11 @@ def restyle(text: str, hypothesis: str, *, capitals: bool, punctuation: bool) ->
             word = word._replace(opening=model.opening, closing="" if ".." in closing else closing)
         if capitals and model.core.lower() == word.core:
             word = word._replace(core=model.core)
+        if styled:
+            is_name = styled[-1].closing == "." and model.core.istitle()  # as after "Dr."
+            begins = is_name or ends_sentence(str(styled[-1]), word.core.title())
         if capitals and begins:
             word = word._replace(core=word.core[:1].title() + word.core[1:])
-        begins = word.closing.endswith(SENTENCE_ENDS)
         styled.append(word)
     return "".join(map(str, styled))
 

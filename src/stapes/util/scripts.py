@@ -1,8 +1,6 @@
-"""What differs between writing systems: how sentences end, and whether words are spaced."""
+"""What differs between writing systems: whether words are spaced."""
 
 import unicodedata
-
-SENTENCE_ENDS = tuple(".?!。？！؟।")
 
 _UNSPACED_SCRIPTS = ("CJK", "HIRAGANA", "KATAKANA", "THAI", "LAO", "MYANMAR", "KHMER", "TIBETAN")
 

@@ -35,9 +35,9 @@ def split_segment(segment: Segment, previous: Atom | None, limits: CueLimits) ->
     if not text.strip():
         return []
     dense = previous.dense if previous and not any(map(str.isalpha, text)) else breaks.is_dense(text)
-    costs = breaks.find_breaks(text, word_starts, line_width(limits, dense))
+    costs = breaks.find_breaks(text, word_starts, line_width(limits, dense), segment.language)
     apart = not breaks.closes(text[0]) and (not dense or segment.text.startswith(" "))
-    costs = {0: _cost_of_seam(previous, text, apart)} | costs
+    costs = {0: _cost_of_seam(previous, text, apart, segment.language)} | costs
     atoms: list[Atom] = []
     for start, end in pairwise([*costs, len(text)]):
         run = text[start:end].rstrip(" ")
@@ -49,11 +49,11 @@ def split_segment(segment: Segment, previous: Atom | None, limits: CueLimits) ->
     return atoms
 
 
-def _cost_of_seam(previous: Atom | None, text: str, apart: bool) -> float:
+def _cost_of_seam(previous: Atom | None, text: str, apart: bool, language: str | None) -> float:
     if previous is None:
         return breaks.SENTENCE
     before = previous.text + " " * apart
-    cost = breaks.break_cost(before + text, len(before), starts_word=True)
+    cost = breaks.break_cost(before + text, len(before), starts_word=True, language=language)
     return (min(cost, breaks.WORD) if cost <= breaks.INSIDE_WORD and not apart else cost) - _SEGMENT_GAIN
 
 

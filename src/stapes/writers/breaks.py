@@ -4,21 +4,23 @@ import re
 import unicodedata
 from itertools import pairwise
 
+from stapes.util.sentences import CLOSERS, STOPS, ends_sentence, is_abbreviation
+
 # What a break costs. Only their order and their rough ratios matter.
 SENTENCE, CLAUSE, BEFORE_PHRASE, WORD, AFTER_LEANING_WORD = 0.0, 2.0, 4.5, 6.0, 9.0
 TOKEN, CHARACTER = 11.0, 14.0
 """Breaks in scripts without spaces. The model's runs of characters are often words, but not always."""
+AFTER_ABBREVIATION = 30.0
+"""At the end of a line, the dot of "Dr." or of "am 3. Mai" is read as a full stop."""
 INSIDE_WORD, STRANDED_MARK = 40.0, 100.0
 """These two are taken only when a line has room for nothing else."""
 
-_STOPS = ".!?…。！？．｡؟۔।॥።։။។"
 _COMMAS = ",;:—–，、；：､،؛၊"
 # Japanese lets no line begin with a small kana, a long vowel or a repeat mark, and Thai none with its own.
 _NEVER_FIRST = frozenset(
-    _STOPS + _COMMAS + "%％・ー々ゝゞヽヾぁぃぅぇぉっゃゅょゎァィゥェォッャュョヮๆฯ"
+    STOPS + _COMMAS + "%％・ー々ゝゞヽヾぁぃぅぇぉっゃゅょゎァィゥェォッャュョヮๆฯ"
 ) - set("—–")
 _NO_BREAK_SPACES = "\u00a0\u2007\u202f"
-_TITLES = re.compile(r"(Mr|Mrs|Ms|Dr|Prof|St|Sr|Sra|Mme|vs|[A-HJ-Z])\.")
 _LEANING_WORDS = re.compile(
     "an?|the|of|to|in|on|at|by|for|from|with|into|and|or|but|my|your|his|its|our|their|i"
 )
@@ -42,12 +44,12 @@ def closes(character: str) -> bool:
     return character in _NEVER_FIRST or unicodedata.category(character) in ("Pe", "Pf")
 
 
-def find_breaks(text: str, word_starts: set[int], width: int) -> dict[int, float]:
+def find_breaks(text: str, word_starts: set[int], width: int, language: str | None) -> dict[int, float]:
     """Return the cost of each offset at which a new line may begin, in order. `text` has only single spaces.
 
     What lies between two of them fits in `width`, unless it is one grapheme.
     """
-    costs = {at: break_cost(text, at, at in word_starts) for at in _grapheme_starts(text)}
+    costs = {at: break_cost(text, at, at in word_starts, language) for at in _grapheme_starts(text)}
     chosen = {at for at, cost in costs.items() if cost < INSIDE_WORD}
     for worst in (INSIDE_WORD, STRANDED_MARK):
         for start, end in pairwise([0, *sorted(chosen), len(text)]):
@@ -56,19 +58,19 @@ def find_breaks(text: str, word_starts: set[int], width: int) -> dict[int, float
     return {at: costs[at] for at in sorted(chosen)}
 
 
-def break_cost(text: str, at: int, starts_word: bool) -> float:
+def break_cost(text: str, at: int, starts_word: bool, language: str | None) -> float:
     """Return the cost of beginning a line with text[at]."""
     left, right = text[at - 1], text[at]
     if closes(right):
         return STRANDED_MARK
     if left == " ":
-        return _between_words(text[: at - 1].rpartition(" ")[2], text[at:].partition(" ")[0])
+        return _between_words(text[: at - 1].rpartition(" ")[2], text[at:].partition(" ")[0], language)
     if _opens(left):
         return STRANDED_MARK
     if not (_is_unspaced(left) or _is_unspaced(right)):
         joins_words = left in "-—–" and at > 1 and text[at - 2].isalpha() and right.isalpha()
         return INSIDE_WORD if not joins_words else TOKEN if left == "-" else CLAUSE
-    if (cost := _after_punctuation(text[:at])) is not None:
+    if (cost := _after_punctuation(text[:at], text[at:], language)) is not None:
         return cost
     if left in _LEADING_VOWELS or right in _TRAILING_VOWELS:
         return INSIDE_WORD
@@ -77,13 +79,15 @@ def break_cost(text: str, at: int, starts_word: bool) -> float:
     return TOKEN if starts_word and not _is_hiragana(right) else CHARACTER
 
 
-def _between_words(before: str, after: str) -> float:
+def _between_words(before: str, after: str, language: str | None) -> float:
     if len(before) == 1 and _opens(before):
         return STRANDED_MARK
-    if _TITLES.fullmatch(before) or _LEANING_WORDS.fullmatch(before.lower()):
+    if is_abbreviation(before, after, language):
+        return AFTER_ABBREVIATION
+    if _LEANING_WORDS.fullmatch(before.lower()):
         return AFTER_LEANING_WORD
-    if (cost := _after_punctuation(before)) is not None:
-        return max(cost, CLAUSE) if after[0].islower() else cost
+    if (cost := _after_punctuation(before, after, language)) is not None:
+        return cost
     if _is_unspaced(before[-1]) and _is_unspaced(after[0]):
         return CLAUSE  # in these scripts a space is punctuation
     if _PHRASE_OPENERS.fullmatch(after):
@@ -92,11 +96,11 @@ def _between_words(before: str, after: str) -> float:
     return WORD + 1 if len(before) <= 2 else WORD
 
 
-def _after_punctuation(text: str) -> float | None:
-    last = text.rstrip("\"'”’»)]）」』》")[-1:]
-    if not last:  # a closing mark that stands alone, as in French
-        return CLAUSE
-    return SENTENCE if last in _STOPS else CLAUSE if last in _COMMAS else None
+def _after_punctuation(before: str, after: str, language: str | None) -> float | None:
+    if ends_sentence(before, after, language):
+        return SENTENCE
+    last = before.rstrip(CLOSERS)[-1:]  # none after a closing mark that stands alone, as in French
+    return CLAUSE if not last or last in STOPS + _COMMAS else None
 
 
 def _grapheme_starts(text: str) -> list[int]:

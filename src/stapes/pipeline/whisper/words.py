@@ -18,7 +18,8 @@ from stapes.pipeline.whisper.phrases import Phrase
 from stapes.pipeline.windows import Window
 from stapes.results import Word
 from stapes.units import SECONDS_PER_POSITION
-from stapes.util.scripts import SENTENCE_ENDS, is_unspaced
+from stapes.util.scripts import is_unspaced
+from stapes.util.sentences import ends_sentence
 from stapes.vad.masks import Mask
 
 _SEAM_SLACK_S = 0.35  # the quiet on each side of a seam: no word fits in it
@@ -114,7 +115,7 @@ def _move_early_first_words(phrases: Sequence[TimedPhrase]) -> list[TimedPhrase]
             before = mended.pop()
             text, tokens, words = before.text + text, before.tokens + tokens, [*lone, *words]
         for index, (word, following) in enumerate(pairwise(words)):
-            if (not index or words[index - 1].word.endswith(SENTENCE_ENDS)) and _is_early(word, following):
+            if (not index or ends_sentence(words[index - 1].word, word.word)) and _is_early(word, following):
                 start_s = round(following.start - min(word.end - word.start, _LONGEST_MOVED_S), 3)
                 words[index] = dataclasses.replace(word, start=start_s, end=following.start)
         mended.append(TimedPhrase(words[0].start, end, text, tokens, tuple(words)))

@@ -125,6 +125,34 @@ def test_the_names_that_a_server_without_a_key_answers_to(host, public, answered
             policy.check(scope)
 
 
+@pytest.mark.parametrize(
+    ("name", "value", "remote"),
+    [
+        ("x-forwarded-for", "192.0.2.7", True),
+        ("x-forwarded-for", "127.0.0.1, 192.0.2.7", True),
+        ("x-forwarded-for", "192.0.2.7, 127.0.0.1", True),
+        ("x-real-ip", "2001:db8::1", True),
+        ("forwarded", 'proto=https;For="[2001:db8::1]:4711"', True),
+        ("forwarded", "for=unknown", True),
+        ("x-forwarded-for", "::ffff:127.0.0.1, ::1", False),
+        ("forwarded", 'for="[::1]:4711", for=127.0.0.1;by=192.0.2.7', False),
+    ],
+)
+def test_a_proxy_does_not_open_a_server_without_a_key_to_other_machines(name, value, remote):
+    def refusal(access, keys=(), path="/v1/models"):
+        headers = [(name.encode(), value.encode()), (b"authorization", f"Bearer {KEY}".encode())]
+        try:
+            AccessPolicy(access, ApiKeys(keys), False, ["/health"]).check({"path": path, "headers": headers})
+        except ApiError as error:
+            return error.code
+        return None
+
+    assert refusal(Access()) == ("proxy_not_allowed" if remote else None)
+    assert refusal(Access(), path="/health") is None
+    assert refusal(Access(), keys=[KEY]) is None
+    assert refusal(Access(allow_anyone=True)) is None
+
+
 def test_a_playlist_fetches_and_reads_nothing(server, sample):
     with socket.create_server(("127.0.0.1", 0)) as bait:
         url = f"http://127.0.0.1:{bait.getsockname()[1]}/a.wav"

@@ -19,6 +19,9 @@ from stapes.serve.settings import Access
 _KEY_PROTOCOL = "openai-insecure-api-key."
 _THIS_MACHINE = re.compile(r"(.+\.)?localhost|host\.(docker|containers)\.internal")
 _THIS_NETWORK = re.compile(r"[^.]+|.+\.(local|internal|home\.arpa)")  # names that no public DNS gives out
+_CLIENT_HEADERS = ("x-forwarded-for", "x-real-ip", "cf-connecting-ip")
+_FORWARDED_FOR = re.compile(r"\bfor=([^;,]*)", re.IGNORECASE)  # RFC 7239
+_LOOPBACK = re.compile(r"(::ffff:)?127(\.\d+){3}(:\d+)?|::1|\[(::1|::ffff:127(\.\d+){3})\](:\d+)?")
 _HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; media-src blob:; "
@@ -39,10 +42,14 @@ class AccessPolicy:
     def __init__(self, access: Access, keys: ApiKeys, public: bool, open_paths: Collection[str]) -> None:
         self._keys, self._public, self._open_paths = keys, public, open_paths
         self._origins = access.origins
+        self._only_this_machine = not keys and not access.allow_anyone
         self._hosts = {name.strip().lower().rstrip(".") for name in (access.host, *access.allow_host)}
 
     def check(self, scope: Scope) -> None:
         headers = Headers(scope=scope)
+        if self._only_this_machine and scope["path"] not in self._open_paths and _is_passed_on(headers):
+            message = "a server behind a proxy needs an API key, or --allow-anyone if the proxy guards it"
+            raise ApiError(403, "proxy_not_allowed", message)
         # A site can point its own name at this machine, and is then the same origin. It cannot know a key.
         if not self._keys and not self._allows_host(host := _host_name(headers.get("host", "localhost"))):
             message = f"this server does not answer to the name {host!r:.100}; --allow-host would let it"
@@ -102,6 +109,13 @@ class RequestMiddleware:
                     await api_error.response()(scope, receive, send_on)
         route = getattr(scope.get("route"), "path", "other")  # the pattern, never the client's own path
         self._service.record(route, scope["state"].get("outcome", status), began)
+
+
+def _is_passed_on(headers: Headers) -> bool:
+    """Return whether a proxy or a tunnel says that the request came from another machine."""
+    clients = [one for name in _CLIENT_HEADERS for line in headers.getlist(name) for one in line.split(",")]
+    clients += _FORWARDED_FOR.findall(",".join(headers.getlist("forwarded")))
+    return not all(_LOOPBACK.fullmatch(client.strip(' "')) for client in clients)
 
 
 def _host_name(header: str) -> str:

@@ -16,6 +16,7 @@ import pytest
 from whisper_normalizer.english import EnglishTextNormalizer
 
 import stapes
+from stapes.checkpoints import locate
 from stapes.ops.machine import usable_cores
 from tests.support.random_models import make_checkpoint
 from tests.support.sample_text import SAMPLE_WORDS, words
@@ -164,6 +165,15 @@ def test_an_english_model_takes_no_language(tmp_path, samples):
     for options in ({"language": "fr"}, {"task": "translate"}):
         with pytest.raises(stapes.OptionError, match="only English"):
             model.transcribe(samples, **options)
+
+
+def test_a_model_that_was_not_trained_to_translate_refuses_unless_it_may_be_tuned(samples, monkeypatch):
+    monkeypatch.setenv("STAPES_VARIANTS", '{"tiny": {"translates": false}}')
+    for name in ("tiny", "openai/whisper-tiny"):
+        with pytest.raises(stapes.OptionError, match=f"{name}: .* not trained to translate; large-v3"):
+            stapes.load(name, threads=1).stream(samples, task="translate")
+    with pytest.warns(stapes.StapesWarning, match="not trained to translate"):
+        stapes.load(locate("tiny").path, threads=1).stream(samples, task="translate").close()
 
 
 def test_a_saved_model_gives_the_same(model, samples, tmp_path):

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeAlias, TypeVar, cast
 
 from stapes.audio import Audio, audio_name
+from stapes.checkpoints.hub import is_stock
 from stapes.devices.placement import place_model
 from stapes.engines import ModelSpec
 from stapes.errors import OptionError
@@ -207,6 +208,8 @@ class Model:
         translates = options.task == "translate" and not (like and like.options.task == "translate")
         if translates and not self.spec.variant.translates:
             message = "turbo and distilled models were not trained to translate; large-v3 and medium were"
+            if is_stock(self.name):  # another model of that shape may have been tuned to translate
+                raise OptionError(f"{self.name}: {message}")
             notify(f"{self.name}: {message}")
         setup = WhisperSetup.of(self.spec, options, self.checks, like)
         return RequestContext(scheduler, self._stopwatch, setup, options.sample_rate)

@@ -11,6 +11,7 @@ __all__ = [
     "cache_folder",
     "cached_model",
     "cached_snapshot",
+    "is_stock",
     "model_folder",
     "repository_folder",
     "vocabulary_file",
@@ -33,6 +34,11 @@ REPOSITORIES = {
         for size in ("small.en", "medium.en", "large-v2", "large-v3", "large-v3.5")
     },
 }
+
+
+def is_stock(name: str) -> bool:
+    """Return whether this is the name or the hub id of a model as its makers published it."""
+    return name.lower() in (*REPOSITORIES, *REPOSITORIES.values())
 
 
 def model_folder(repository: str) -> Path:

@@ -17,7 +17,7 @@ from tests.support.sample_text import SAMPLE_WORDS, words
 
 @pytest.fixture(scope="module")
 def model():
-    return stapes.load("tiny", engine="ctranslate2", device="cpu", threads=1)
+    return stapes.load("tiny", engine="ctranslate2", device="cpu", precision="int8", threads=1)
 
 
 @pytest.fixture(scope="module")
@@ -54,6 +54,25 @@ def test_attempts_of_different_kinds_score_as_on_the_native_engine(decode):
         assert ours.no_speech_prob == pytest.approx(native.no_speech_prob, abs=0.002)
 
 
+@pytest.mark.parametrize(
+    ("machine", "features", "asked", "precision"),
+    [
+        ("x86_64", ["avx2", "fma"], None, "f32"),
+        ("AMD64", ["avx2", "avx512f"], None, "f32"),
+        ("x86_64", ["avx2", "fma"], "int8", "int8"),
+        ("x86_64", ["avx2", "avx_vnni"], None, "int8"),
+        ("aarch64", ["asimd"], None, "int8"),
+    ],
+)
+def test_int8_is_the_default_only_where_it_cannot_overflow(monkeypatch, machine, features, asked, precision):
+    monkeypatch.setattr("platform.machine", lambda: machine)
+    monkeypatch.setattr("stapes.hardware.processor.cpu_features", lambda: features)
+    monkeypatch.setattr("stapes.devices.cpu_placement.kernel_sets", lambda: ["portable"])
+    monkeypatch.setattr("stapes.devices.request.ModelRequest.load", lambda _, config: config)
+    options = LoadOptions(engine="ctranslate2", device="cpu", precision=asked)
+    assert place_model("tiny", options).precision == precision
+
+
 @pytest.mark.parametrize("options", [{"glossary": ["stapes"]}, {"seed": 1}], ids=lambda one: next(iter(one)))
 def test_what_it_cannot_honour_is_refused_by_name(model, sample, options):
     with pytest.raises(stapes.OptionError, match=f"ctranslate2 engine cannot honour {next(iter(options))}"):
@@ -82,7 +101,7 @@ def test_words_are_timed_in_the_shortest_window(model, samples):
 def test_a_folder_of_faster_whispers_is_run_as_it_is(model, sample):
     before, tiny = converted_folders(), locate("tiny").path.resolve()
     (folder,) = (one for one in before if before[one] == tiny and one.name.endswith("ctranslate2-int8"))
-    again = stapes.load(folder, engine="ctranslate2", device="cpu", threads=1)
+    again = stapes.load(folder, engine="ctranslate2", device="cpu", precision="int8", threads=1)
     assert words(again.transcribe(sample, language="en", beam_size=1).text) == SAMPLE_WORDS
     assert converted_folders() == before
 

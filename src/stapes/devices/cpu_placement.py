@@ -18,7 +18,7 @@ def on_cpu(request: ModelRequest) -> Placement:
     engine = _cpu_engine(request) if options.engine == "auto" else options.engine
     check_precision(engine, options)
     if engine != "native":
-        default: Precision = "int8" if engine == "ctranslate2" else "f32"
+        default: Precision = "int8" if engine == "ctranslate2" and not _int8_saturates() else "f32"
         _check_installed(engine)
         return request.load(DeviceConfig(engine, "cpu", 0, options.precision or default, request.threads))
     cpu = NativeConfig.of(options)
@@ -34,6 +34,16 @@ def _cpu_engine(request: ModelRequest) -> EngineName:
     check_precision("native", request.options)
     choose_kernel_set(request.options.precision or "int8")  # a refusal should not wait for a download
     return "onnx" if request.needs_onnx else "native"
+
+
+def _int8_saturates() -> bool:
+    """Return whether this is an x86 CPU without VNNI, on which CTranslate2 sums int8 products in 16 bits."""
+    import platform
+
+    from stapes.hardware.processor import cpu_features
+
+    is_x86 = platform.machine().lower() in ("x86_64", "amd64")
+    return is_x86 and not any("vnni" in name for name in (*cpu_features(), *kernel_sets()))
 
 
 def _check_installed(engine: EngineName) -> None:

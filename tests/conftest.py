@@ -17,9 +17,11 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
-    """Keep packed weights out of the user's cache."""
+    """Keep packed weights out of the user's cache, and the record of outputs out of the user's state."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("STAPES_CACHE", str(tmp_path_factory.mktemp("cache")))
+        for name in ("XDG_STATE_HOME", "WIN_PD_OVERRIDE_LOCAL_APPDATA"):
+            patch.setenv(name, str(tmp_path_factory.mktemp("state")))
         yield
 
 

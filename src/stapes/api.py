@@ -37,6 +37,7 @@ from stapes.util.stopwatch import Stopwatch
 from stapes.vad import check_detector
 
 if TYPE_CHECKING:
+    from stapes.checkpoints import ModelSource
     from stapes.live import Live
 
 _Keywords = ParamSpec("_Keywords")
@@ -117,6 +118,11 @@ class Model:
         if self._scheduler.is_inherited:
             self._start()
         return self._scheduler
+
+    @property
+    def source(self) -> "ModelSource":
+        """The files that it was loaded from. Not public."""
+        return self._source
 
     @property
     def spec(self) -> ModelSpec:

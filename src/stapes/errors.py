@@ -13,6 +13,10 @@ class AudioError(StapesError):
     """A recording cannot be read."""
 
 
+class SilentVideoError(AudioError):
+    """A video has no sound track. Not public."""
+
+
 class ModelError(StapesError):
     """A model cannot be found, downloaded, read or run."""
 

@@ -7,7 +7,7 @@ import platformdirs
 import pytest
 from platformdirs import macos, unix, windows
 
-from stapes.util.dirs import cache_folder
+from stapes.util.dirs import cache_folder, state_folder
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="describes each system with POSIX paths")
 
@@ -40,7 +40,11 @@ def test_variables_move_it(monkeypatch):
     assert cache_folder() == Path("here")
 
 
-def test_a_user_with_no_home_folder_has_one_too(monkeypatch):
-    monkeypatch.delenv("HOME")
+@pytest.mark.parametrize("folder", [cache_folder, state_folder])
+def test_a_user_with_no_home_gets_a_private_temporary_folder(monkeypatch, tmp_path, folder):
+    for name in ("HOME", "XDG_STATE_HOME"):
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
     monkeypatch.setattr("pwd.getpwuid", {}.__getitem__)
-    assert cache_folder().name == "stapes"
+    assert folder().parent.parent == tmp_path
+    assert folder().parent.stat().st_mode & 0o077 == 0

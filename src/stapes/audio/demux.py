@@ -12,6 +12,7 @@ from av.stream import Discard, Disposition
 from stapes.audio import containers
 from stapes.audio.source import ByteSource
 from stapes.audio.tracks import Track, no_such_track
+from stapes.errors import SilentVideoError
 
 REFERRING_FORMATS = frozenset(
     {"concat", "dash", "hls", "image2", "imf", "rtp", "rtsp", "sap", "sdp", "vobsub"}
@@ -164,4 +165,6 @@ def _default_track(container: InputContainer, source: ByteSource) -> AudioStream
         raise source.error("its audio is in a codec that FFmpeg cannot decode")
     if container.format.name.endswith("_pipe") or container.format.name in ("gif", "apng", "ico"):
         raise source.error("is an image, not a recording")
-    raise source.error("is a video with no sound" if container.streams.video else "has no audio track")
+    if container.streams.video:
+        raise SilentVideoError(f"{source.name}: is a video with no sound")
+    raise source.error("has no audio track")

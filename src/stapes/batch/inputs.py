@@ -19,6 +19,8 @@ class FoundInputs(NamedTuple):
     """For each recording, where its transcripts go within the output folder."""
     notes: list[str]
     errors: dict[str, AudioError]
+    in_folders: frozenset[str] = frozenset()
+    """The recordings that were only found in a folder, and not named."""
     has_folders: bool = False
 
 
@@ -39,7 +41,8 @@ def find(words: Sequence[str], output_dir: Location | None) -> FoundInputs:
     # The suffix is there to be taken off, so that a folder called 2024.01 keeps its whole name.
     tops = distinct_stems([f"{whole_path(root)}.d" for root in roots])
     top_of = dict(zip(roots, tops, strict=True))
-    found = FoundInputs([], [], [], {}, bool(roots))
+    in_folders = frozenset(name for root in roots for name in contents[root].recordings).difference(names)
+    found = FoundInputs([], [], [], {}, in_folders, bool(roots))
     for name in names:
         if name not in contents:
             found.names.append(name)

@@ -10,13 +10,17 @@ import dataclasses
 import hashlib
 import json
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from stapes.batch.plan import BatchJob
+from stapes.batch.resume_keys import ResumeKeys
 from stapes.errors import OutputError
 from stapes.results import Segment, Word
+from stapes.util.files import open_private
 from stapes.util.storage import Location, Url, stamp_of
 
 FORMAT_VERSION = 1
@@ -33,13 +37,12 @@ class SavedSpan(NamedTuple):
 
 
 class Journal:
-    def __init__(self, folder: Location, outputs: Iterable[Location], keys: Sequence[str]) -> None:
-        """Earlier work counts if it has one of `keys`. New work is saved under the first."""
-        self._outputs = sorted(outputs, key=str)
+    def __init__(self, folder: Location, job: BatchJob, keys: ResumeKeys) -> None:
+        self._job, self._keys = job, keys
+        self._outputs = sorted(job.files.values(), key=str)
         # Named by the outputs alone, so that a run with other settings clears away this one's lines too.
         names = [_relative(path, folder) for path in self._outputs]
         self._path = folder / f"{_digest(repr(names))}.jsonl"
-        self._keys = [*map(_digest, keys)]
 
     def add_span(self, span: SavedSpan) -> None:
         if isinstance(self._path, Path):
@@ -85,26 +88,31 @@ class Journal:
         with suppress(FileNotFoundError):
             self._path.unlink()
 
+    @cached_property
+    def _key(self) -> str:
+        return _digest(self._keys.key(self._job))
+
+    @cached_property
+    def _earlier_keys(self) -> list[str]:
+        return [*map(_digest, self._keys.earlier_keys(self._job))]
+
+    def _has_key(self, key: object) -> bool:
+        can_resume = self._keys.fingerprint(self._job) is not None
+        return can_resume and (key == self._key or key in self._earlier_keys)
+
     def _stamps(self) -> list[list[object]]:
         # A store that gives no version is saved with "" for it.
         return [[size, "" if version is None else version] for size, version in map(stamp_of, self._outputs)]
 
     def _append(self, entry: dict[str, object]) -> None:
-        heading = {"format_version": FORMAT_VERSION, "key": self._keys[0]}
+        heading = {"format_version": FORMAT_VERSION, "key": self._key}
         # The line break comes first, to set this line apart from a torn one. Scores may be NumPy's numbers.
         line = "\n" + json.dumps(heading | entry, default=lambda number: number.item())
         if isinstance(self._path, Url):
             self._path.write_bytes(line.encode())
-            return
-        for last_try in (False, True):
-            self._path.parent.mkdir(exist_ok=True)
-            try:
-                with self._path.open("ab") as file:
-                    file.write(line.encode())
-                return
-            except FileNotFoundError:  # another run has just removed the empty folder
-                if last_try:
-                    raise
+        else:
+            with open_private(self._path) as file:
+                file.write(line.encode())
 
     def _read(self, kind: str) -> Iterator[dict[str, Any]]:
         """Yield this job's lines that have the field `kind`."""
@@ -116,7 +124,7 @@ class Journal:
                     continue
                 if isinstance(entry, dict):
                     self._check_version(version := entry.get("format_version"))
-                    if kind in entry and version == FORMAT_VERSION and entry.get("key") in self._keys:
+                    if kind in entry and version == FORMAT_VERSION and self._has_key(entry.get("key")):
                         yield entry
 
     def _check_version(self, version: object) -> None:

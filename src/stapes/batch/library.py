@@ -50,7 +50,7 @@ def transcribe_folder(
         raise AudioError(f"{os.fspath(folder)}: no such folder")
     if not os.fspath(output_dir):
         raise OptionError("`output_dir` is empty")
-    name, source = str(Path(folder)), model._source
+    name, source = str(Path(folder)), model.source
     request = BatchRequest(
         inputs=[f".{os.sep}{name}" if name == STDIN else name],
         model=(source.base or source).path,

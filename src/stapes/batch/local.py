@@ -41,6 +41,7 @@ class LocalExecutor:
     def _item(self, pending: PendingJob) -> Any:
         """Return what `stream_many` takes for a job: its audio, from where an earlier run stopped."""
         job, saved = pending
+        self._work.state.fingerprint(job)  # now, so that it is of the recording that is about to be read
         audio = [*map(as_audio, job.speaker_files)] or as_audio(job.audio)
         if saved is None:
             return audio

@@ -10,20 +10,21 @@ from stapes.batch.model_paths import model_paths
 from stapes.batch.naming import STDIN
 from stapes.batch.request import BatchRequest
 from stapes.errors import OptionError, OutputError
-from stapes.util.files import draft_name
-from stapes.util.storage import Location, Url, location_of
+from stapes.util.drafts import draft_file, remove_stale_drafts
+from stapes.util.storage import Location, Url, location_of, stamp_of
+from stapes.writers import format_of
 from stapes.writers.destination import descriptor_of, is_stream, put
 
 STDOUT = Path("/dev/stdout")  # only a name for descriptor 1, so it serves on Windows too
+_PROBE = ".stapes-probe.part"  # always the same, so that each run removes one that a killed run left
 
 
-def write_output(location: Location, text: str) -> None:
-    """Write a whole transcript, or raise OutputError. Every transcript file of a run goes through here."""
+def write_output(
+    location: Location, text: str, origin: str | None, previous: str | None = None
+) -> str | None:
+    """Write a whole transcript as `put` does, or raise OutputError."""
     with _blaming(location):
-        if isinstance(location, Url):
-            location.write_bytes(text.encode())
-        else:
-            put(location, text.encode())
+        return put(location, text.encode(), origin, previous)
 
 
 def is_output_stream(location: Location) -> bool:
@@ -48,6 +49,18 @@ def refuse_overwriting(request: BatchRequest, recordings: Sequence[str], outputs
         if identity in taken and not is_output_stream(path):
             raise OptionError(f"{path}: writing there would overwrite {taken[identity]}")
         taken[identity] = "the saved model" if path is request.save else f"the transcript {path}"
+
+
+def refuse_replacing_media(output: Location) -> None:
+    """Raise OptionError if the file for a transcript is a recording, as `--output *.flac` makes the first."""
+    if format_of(output) is None:
+        from stapes.util.media_suffixes import MEDIA_SUFFIXES
+
+        with suppress(OSError):
+            if Path(output).suffix.lower() in MEDIA_SUFFIXES and stamp_of(output).size:
+                raise OptionError(
+                    f"{output}: `output` would replace this recording; name the transcript's file"
+                )
 
 
 def _identity(location: Location) -> tuple[int, int] | str:
@@ -79,16 +92,15 @@ def check_folder(folder: Location, target: Location) -> None:
 
     Only trying tells: permission bits say nothing of read-only mounts, quotas and access lists.
     """
-    probe = folder / draft_name()
     with _blaming(target):
-        if isinstance(folder, Path) and not folder.is_dir():
+        if isinstance(folder, Url):
+            _probe(folder / _PROBE)
+            return
+        if not folder.is_dir():
             raise OutputError(f"{target}: cannot write: its folder does not exist")
-        try:
-            probe.write_bytes(b"")
-        except KeyboardInterrupt:
-            _remove(probe)
-            raise
-    _remove(probe)
+        remove_stale_drafts(folder)
+        with draft_file(folder, private=True):
+            pass
 
 
 def make_folder(folder: Path) -> None:
@@ -97,7 +109,21 @@ def make_folder(folder: Path) -> None:
     check_folder(folder, folder)
 
 
-def _remove(probe: Location) -> None:
+def _probe(url: Url) -> None:
+    """Write a file and read it, as a store that cannot be read would not show what a transcript replaces."""
+    try:
+        url.write_bytes(b"")
+    except KeyboardInterrupt:
+        _remove(url)
+        raise
+    try:
+        with suppress(FileNotFoundError):  # another run's check has removed it
+            url.read_bytes()
+    finally:
+        _remove(url)
+
+
+def _remove(probe: Url) -> None:
     with suppress(OSError):
         probe.unlink()
 

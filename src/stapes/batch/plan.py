@@ -14,6 +14,7 @@ from stapes.batch.outputs import (
     is_output_stream,
     make_folder,
     refuse_overwriting,
+    refuse_replacing_media,
 )
 from stapes.batch.request import BatchRequest
 from stapes.errors import AudioError, OptionError, OutputError, StapesError
@@ -52,6 +53,8 @@ class BatchPlan:
     formats: tuple[str, ...]
     several: bool
     """Whether more than one transcript was asked for, counting those that were refused."""
+    in_folders: frozenset[str]
+    """The recordings that were only found in a folder, and not named."""
     notes: list[str]
     options: dict[str, Any]
     """Those of the request, and what the formats call for."""
@@ -72,6 +75,8 @@ def make_plan(request: BatchRequest) -> BatchPlan:
         [name for job in wanted for name in job.inputs],
         [path for job in wanted for path in job.files.values()],
     )
+    if request.output is not None:
+        refuse_replacing_media(request.output)
     if request.save is not None:
         _check_save(request.save)
 
@@ -96,6 +101,7 @@ def make_plan(request: BatchRequest) -> BatchPlan:
         stream=stream,
         formats=formats,
         several=len(wanted) > 1,
+        in_folders=found.in_folders,
         notes=found.notes,
         options=options,
     )
@@ -105,6 +111,12 @@ def _check_save(path: Path) -> None:
     if str(path) == "-" or is_output_stream(path):
         raise OptionError(f"`save` needs a regular file, not {path}")
     check_file(path)
+    if path.exists():
+        from stapes.checkpoints.signatures import READABLE, Format, identify, reading
+
+        with reading(path):
+            if identify(path) not in (*READABLE, Format.EMPTY):
+                raise OptionError(f"{path}: `save` replaces only a model, and this is none; name a new file")
     check_folder(path.parent, path)
 
 

@@ -16,7 +16,7 @@ class BatchReport:
     written: tuple[str, ...]
     """The paths of the transcripts that it wrote."""
     skipped: tuple[str, ...]
-    """The recordings that an earlier run had finished."""
+    """The recordings that an earlier run had finished, and a folder's videos that have no sound."""
     failed: Mapping[str, StapesError]
     """Each recording or folder that could not be read, or whose transcript could not be written, and why."""
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from stapes.batch.plan import BatchJob, BatchPlan
-from stapes.batch.resume_keys import resume_keys
+from stapes.batch.resume_keys import ResumeKeys
 from stapes.options import Options
 from stapes.results import Segment
 from stapes.util.notices import notify
@@ -35,16 +35,23 @@ class ResumeState:
         self.folder = plan.request.output_folder / STATE_FOLDER
         self._jobs = plan.jobs
         self._start_s: float = plan.options.get("start", Options.start)
-        self._keys = resume_keys(plan)
+        self._keys = ResumeKeys(plan)
         self._warned = False
 
     def read(self) -> tuple[list[BatchJob], list[PendingJob]]:
         """Return the jobs that earlier runs finished, and the rest. Raises if a later version saved them."""
         if not self._exists():
             return [], [*map(PendingJob, self._jobs)]
+        if isinstance(self.folder, Path) and not self.folder.is_symlink():
+            with suppress(OSError):
+                self.folder.chmod(0o700)  # 0.1.0 left it open to all
         pending = self._for_each_job(self._unless_finished)
         finished = [job for job, rest in zip(self._jobs, pending, strict=True) if rest is None]
         return finished, [rest for rest in pending if rest is not None]
+
+    def fingerprint(self, job: BatchJob) -> str | None:
+        """Return that of a job's recordings, if they are files. The first answer stands for the whole run."""
+        return self._keys.fingerprint(job)
 
     def save_span(
         self,
@@ -55,14 +62,14 @@ class ResumeState:
         segments: list[Segment],
         warnings: list[str],
     ) -> None:
-        if job.audio in self._keys:
+        if self.fingerprint(job):
             from stapes.batch.journal import SavedSpan
 
             with self._warn_on_error():
                 self._journal(job).add_span(SavedSpan(from_s, to_s, language, segments, warnings))
 
     def save_finished(self, job: BatchJob) -> None:
-        if job.audio in self._keys:
+        if self.fingerprint(job):
             with self._warn_on_error():
                 self._journal(job).add_finish()
 
@@ -89,20 +96,19 @@ class ResumeState:
             return list(requests.map(work, self._jobs))
 
     def _remove(self, job: BatchJob) -> None:
-        if job.audio in self._keys:
+        if self.fingerprint(job):
             self._journal(job).remove()
 
     def _unless_finished(self, job: BatchJob) -> PendingJob | None:
-        if job.audio in self._keys:
-            with self._warn_on_error():
-                journal = self._journal(job)
-                return None if journal.is_finished() else PendingJob(job, journal.longest_span(self._start_s))
+        with self._warn_on_error():
+            journal = self._journal(job)
+            return None if journal.is_finished() else PendingJob(job, journal.longest_span(self._start_s))
         return PendingJob(job)
 
     def _journal(self, job: BatchJob) -> "Journal":
         from stapes.batch.journal import Journal
 
-        return Journal(self.folder, job.files.values(), self._keys[job.audio])
+        return Journal(self.folder, job, self._keys)
 
     @contextmanager
     def _warn_on_error(self) -> Iterator[None]:

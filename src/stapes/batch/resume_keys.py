@@ -6,40 +6,64 @@ Later versions must make the same keys, so neither the version nor an option lef
 import dataclasses
 import json
 from collections.abc import Callable
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from stapes.batch.model_paths import model_paths, paths_by_name
 from stapes.batch.naming import STDIN
-from stapes.batch.plan import BatchPlan
+from stapes.batch.plan import BatchJob, BatchPlan
 from stapes.languages import usual_script
 from stapes.options import LoadOptions, Options
-from stapes.util.storage import location_of, resolved, stamp_of
+from stapes.util.fingerprints import fingerprint, full_stamp
 from stapes.writers import CueLimits
 
 if TYPE_CHECKING:
     from _typeshed import DataclassInstance
 
 
-def resume_keys(plan: BatchPlan) -> dict[str, list[str]]:
-    """Return, for each recording that can be resumed, its key and then any that earlier versions gave it.
+class ResumeKeys:
+    """The keys of one run. Each is made when it is wanted, since the settings may hold a long glossary."""
 
-    A pipe cannot be resumed, nor can a transcript that goes to no file.
-    """
-    stamps = {
-        job.audio: [*map(_stamp, job.inputs)] for job in plan.jobs if job.files and STDIN not in job.inputs
-    }
-    if not stamps:
-        return {}
-    settings = dict.fromkeys(_settings(plan, files_of) for files_of in (model_paths, paths_by_name))
-    return {
-        name: [json.dumps(stamp) + one for one in settings] for name, stamp in stamps.items() if all(stamp)
-    }
+    def __init__(self, plan: BatchPlan) -> None:
+        self._is_wanted = any(job.files for job in plan.jobs)
+        self._fingerprints: dict[str, str | None] = {}
+        files = (model_paths, paths_by_name) if self._is_wanted else ()
+        self._settings = [*dict.fromkeys(_settings(plan, files_of) for files_of in files)]
+
+    def __bool__(self) -> bool:
+        return self._is_wanted
+
+    def fingerprint(self, job: BatchJob) -> str | None:
+        """Return that of a job's recordings, as they were when it was first asked for.
+
+        It is None for a job that cannot be resumed: one from a pipe, or whose transcript goes to no file.
+        """
+        if job.audio not in self._fingerprints:
+            can_resume = job.files and STDIN not in job.inputs
+            self._fingerprints[job.audio] = fingerprint(job.inputs) if can_resume else None
+        return self._fingerprints[job.audio]
+
+    def key(self, job: BatchJob) -> str:
+        return f"{self.fingerprint(job)}{self._settings_digest}"
+
+    def earlier_keys(self, job: BatchJob) -> list[str]:
+        """Return the keys that 0.1.0 gave a job, which do not cover the recordings' content."""
+        stamps = json.dumps([*map(full_stamp, job.inputs)])
+        return [stamps + settings for settings in self._settings]
+
+    @cached_property
+    def _settings_digest(self) -> str:
+        import hashlib
+
+        return hashlib.sha256(self._settings[0].encode()).hexdigest()
 
 
 def _settings(plan: BatchPlan, files_of: Callable[[str | Path], list[Path]]) -> str:
     request = plan.request
-    model = [sorted(filter(None, map(_stamp, files_of(part)))) or str(part) for part in request.model_parts]
+    model = [
+        sorted(filter(None, map(full_stamp, files_of(part)))) or str(part) for part in request.model_parts
+    ]
     running = dataclasses.replace(LoadOptions(**request.load_options), threads=None)  # no effect on the text
     options = Options(**plan.options)
     if language := options.language:  # zh-CN shares the key of zh
@@ -54,12 +78,3 @@ def _chosen(options: "DataclassInstance") -> dict[str, object]:
     """Return the fields that differ from their defaults. JSON makes a list and a tuple the same."""
     fields = ((one.name, getattr(options, one.name), one.default) for one in dataclasses.fields(options))
     return {name: value for name, value, default in fields if json.dumps(value) != json.dumps(default)}
-
-
-def _stamp(name: str | Path) -> tuple[str, int | None, int | str] | None:
-    """Return a file's full name, size and version, or None if a change of it would not show."""
-    try:
-        size, version = stamp_of(location := location_of(name))
-    except OSError:
-        return None
-    return None if version is None else (str(resolved(location)), size, version)

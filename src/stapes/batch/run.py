@@ -8,7 +8,7 @@ from stapes.batch.outputs import write_output
 from stapes.batch.plan import BatchJob, BatchPlan
 from stapes.batch.reporting import BatchReport, BatchReporter
 from stapes.batch.resume import PendingJob, ResumeState
-from stapes.errors import OutputError, StapesError
+from stapes.errors import OutputError, SilentVideoError, StapesError
 from stapes.results import Result
 from stapes.writers import render
 
@@ -39,17 +39,22 @@ def run_batch(
     if finished:
         reporter.skipped(finished, state.folder)
     written: list[str] = []
+    skipped = [job.audio for job in finished]
     failed = {**plan.refused}
     # A job that is alone in its run leaves nothing to be resumed once it is written.
     saves_finished = plan.several or plan.refused or keep_state
     if pending:
         with closing(executor(BatchWork(plan, pending, state, reporter))) as outcomes:
             for job, outcome in outcomes:
+                if isinstance(outcome, SilentVideoError) and job.audio in plan.in_folders:
+                    skipped.append(job.audio)
+                    reporter.note(f"skipping {outcome}")
+                    continue
                 if isinstance(outcome, StapesError):
                     failed[job.audio] = outcome
                     reporter.failed(job, outcome)
                     continue
-                paths, errors = write_transcripts(plan, job, outcome, reporter)
+                paths, errors = write_transcripts(plan, job, outcome, reporter, state.fingerprint(job))
                 written += paths
                 if errors:
                     failed[job.audio] = errors[0]
@@ -58,18 +63,26 @@ def run_batch(
                 reporter.transcribed(job, outcome)
     if not failed and not keep_state:
         state.clear()
-    return BatchReport(written=tuple(written), skipped=tuple(job.audio for job in finished), failed=failed)
+    return BatchReport(written=tuple(written), skipped=tuple(skipped), failed=failed)
 
 
 def write_transcripts(
-    plan: BatchPlan, job: BatchJob, result: Result, reporter: BatchReporter
+    plan: BatchPlan,
+    job: BatchJob,
+    result: Result,
+    reporter: BatchReporter,
+    origin: str | None,
+    previous: str | None = None,
 ) -> tuple[list[str], list[OutputError]]:
-    """Write a job's file in each format. Return those that were written, and why the others were not."""
+    """Write a job's file in each format. Return those that were written, and why the others were not.
+
+    `origin` and `previous` say which files in the way need not be kept, as in `Provenance`.
+    """
     written, errors = [], []
     for format, path in job.files.items():
         text = render(result, format, **plan.limits)
         try:
-            write_output(path, text)
+            write_output(path, text, origin, previous)
         except OutputError as error:
             errors.append(error)
             reporter.not_written(job, path, text, error)

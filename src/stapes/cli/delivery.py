@@ -46,9 +46,11 @@ class Delivery(BatchReporter):
             with suppress(OSError):  # every write was flushed, so this could only repeat an error
                 self._opened.close()
 
-    def deliver(self, job: BatchJob, result: Result) -> None:
-        """Write or print a transcript that was made outside a batch run."""
-        write_transcripts(self._plan, job, result, self)
+    def deliver(
+        self, job: BatchJob, result: Result, *, origin: str | None = None, previous: str | None = None
+    ) -> None:
+        """Write or print a transcript that was made outside a batch run. The keywords are `Provenance`'s."""
+        write_transcripts(self._plan, job, result, self, origin, previous)
         if not job.files:
             self._print(render(result, self._plan.formats[0], **self._plan.limits))
 

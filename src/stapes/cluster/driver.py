@@ -39,7 +39,7 @@ def on_cluster(address: str, work: BatchWork) -> Outcomes:
         reporter.started_all(len(jobs))
         reporter.progress(Progress(done_s=0.0, total_s=queue.total_s))
         for item, outcome in pool.outcomes():
-            yield jobs[item.number], outcome if isinstance(outcome, Result) else AudioError(outcome.message)
+            yield jobs[item.number], outcome if isinstance(outcome, Result) else outcome.kind(outcome.message)
             done_s += item.seconds
             reporter.progress(Progress(done_s=done_s, total_s=queue.total_s))
         reporter.note(f"{done_s:.1f} s of audio in {time.perf_counter() - began:.1f} s", is_detail=True)

@@ -23,6 +23,7 @@ class WorkerFailure(NamedTuple):
     message: str
     is_transient: bool
     """The bytes did not arrive, which says nothing against the recording."""
+    kind: type[AudioError] = AudioError
 
 
 class Worker:
@@ -75,7 +76,9 @@ class Worker:
                 try:
                     outcomes.append(stream.result())
                 except AudioError as error:
-                    outcomes.append(WorkerFailure(str(error), isinstance(error.__cause__, OSError)))
+                    outcomes.append(
+                        WorkerFailure(str(error), isinstance(error.__cause__, OSError), type(error))
+                    )
         self._received.clear()
         noted, self._warnings = self._warnings, []
         return outcomes, noted

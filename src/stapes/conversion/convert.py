@@ -10,10 +10,13 @@ from typing import Any, cast
 
 from stapes.checkpoints import Checkpoint, ModelSource, locate, read_checkpoint
 from stapes.checkpoints.folders import TRAINING_RECORD, companion_files, usual_weights
+from stapes.checkpoints.signatures import READABLE, identify
 from stapes.checkpoints.sources import model_files
 from stapes.conversion.targets import TARGETS, choose_target
 from stapes.errors import OptionError, OutputError, missing_extra
-from stapes.util.files import draft_name, write_atomically, writing
+from stapes.util.drafts import draft_folder, remove_stale_drafts
+from stapes.util.files import writing
+from stapes.util.output_files import Provenance, move_output, open_output
 
 
 def convert(
@@ -33,7 +36,7 @@ def convert(
     to, quantize = choose_target(path, to, quantize)
     _check_destination(path, TARGETS[to].is_folder, force)
     _writer(to)  # a missing extra should not wait for a download
-    write_model(locate(source, adapter), path, to, quantize)
+    write_model(locate(source, adapter), path, to, quantize, force=force)
 
 
 def _check_destination(path: Path, is_folder: bool, force: bool) -> None:
@@ -49,17 +52,21 @@ def _check_destination(path: Path, is_folder: bool, force: bool) -> None:
                 else "it is a folder or a device, not a file"
             )
             raise OutputError(f"{path}: cannot be written: {wrong}")
+        remove_stale_drafts(path if is_folder else path.parent)
         if not force and (not is_folder or any(path.iterdir())):
             raise OptionError(f"{path}: it already exists; name another, or replace it with `force`")
 
 
-def write_model(source: ModelSource, path: Path, to: str, quantize: str) -> None:
+def write_model(source: ModelSource, path: Path, to: str, quantize: str, *, force: bool = False) -> None:
+    """Write a model, and keep what it replaces unless stapes made that from it, or with `force` from any."""
     target = TARGETS[to]
     _check_destination(path, target.is_folder, force=True)
     checkpoint = read_checkpoint(source)
     with writing(path):
         _protect(source, path)
-        with (_folder_atomically if target.is_folder else write_atomically)(path) as place:
+        any_model = force and (target.is_folder or identify(path) in READABLE)
+        provenance = Provenance(f"{source.path.resolve()} {source.fingerprint}", any_origin=any_model)
+        with (_folder_atomically if target.is_folder else open_output)(path, provenance) as place:
             _writer(to)(checkpoint, place, quantize)
             record = model_files(source.path)[0].with_name(TRAINING_RECORD)
             if isinstance(place, Path) and to != "coreml" and record.is_file():
@@ -91,29 +98,24 @@ def _protect(source: ModelSource, path: Path) -> None:
 
 
 @contextmanager
-def _folder_atomically(path: Path) -> Iterator[Path]:
+def _folder_atomically(path: Path, provenance: Provenance) -> Iterator[Path]:
     """Yield a draft folder whose files move to `path` if the block succeeds.
 
     In a folder that exists, the new model takes the place of the old one, and other files stay.
     """
     path = Path(os.path.realpath(path))
-    draft = (path if path.exists() else path.parent) / draft_name()
-    try:
-        draft.mkdir()
+    with draft_folder(path if path.exists() else path.parent) as draft:
         yield draft
-        if not path.exists():
-            draft.rename(path)
-            return
-        # Left there, another format's weights or settings could be read in place of the new ones.
-        written = {file.name for file in draft.iterdir()}
-        present = (*usual_weights(path), *companion_files(path), *path.glob(TRAINING_RECORD))
-        if stale := [file for file in present if file.name not in written]:
-            raise OutputError(
-                f"{path}: it holds another model's {stale[0].name}: remove that, or name another folder"
-            )
-        for name in written:
-            if (draft / name).is_dir():
-                shutil.rmtree(path / name, ignore_errors=True)
-            (draft / name).replace(path / name)
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)
+        if path.exists():
+            _refuse_mixing(path, draft)
+        move_output(draft, path, provenance)
+
+
+def _refuse_mixing(path: Path, draft: Path) -> None:
+    """Raise if another format's weights or settings would stay, and could be read in place of the new."""
+    written = {file.name for file in draft.iterdir()}
+    present = (*usual_weights(path), *companion_files(path), *path.glob(TRAINING_RECORD))
+    if stale := [file for file in present if file.name not in written]:
+        raise OutputError(
+            f"{path}: it holds another model's {stale[0].name}: remove that, or name another folder"
+        )

@@ -15,7 +15,7 @@ from stapes.desktop.microphone import as_wav
 from stapes.errors import OptionError, OutputError
 from stapes.ops import Floats
 from stapes.units import SAMPLE_RATE, WINDOW_S
-from stapes.util.files import write_atomically
+from stapes.util.output_files import Provenance, digest_of, write_bytes
 from stapes.util.text_files import read_text, split_lines
 from stapes.vad.energy import FRAME, EnergyDetector, levels_db
 from stapes.vad.regions import kept
@@ -70,6 +70,7 @@ class Takes:
         self._lock = FileLock(folder / ".stapes-record.lock", mode=0o600)
         self._rows: list[dict[str, Any]] = []
         self._by_text: dict[str, dict[str, Any]] = {}
+        self._manifest_digest: str | None = None
 
     def __enter__(self) -> Self:
         if self._folder.exists() and not self._folder.is_dir():
@@ -103,16 +104,17 @@ class Takes:
         row["duration"] = round(len(samples) / SAMPLE_RATE, 3)
         if self._language is not None:
             row["language"] = self._language
-        with write_atomically(self._folder / row["audio"]) as file:
-            file.write(as_wav(to_int16(samples).tobytes(), SAMPLE_RATE))
+        take = as_wav(to_int16(samples).tobytes(), SAMPLE_RATE)
+        write_bytes(self._folder / row["audio"], take, Provenance(f"a take of {sentence}"))
         rows = self._rows if sentence in self._by_text else [*self._rows, row]
-        with write_atomically(self.manifest) as file:
-            file.writelines(f"{json.dumps(one, ensure_ascii=False)}\n".encode() for one in rows)
+        lines = "".join(f"{json.dumps(one, ensure_ascii=False)}\n" for one in rows).encode()
+        self._manifest_digest = write_bytes(self.manifest, lines, Provenance(previous=self._manifest_digest))
         self._rows, self._by_text[sentence] = rows, row
 
     def _read(self) -> list[dict[str, Any]]:
         """Return the manifest's rows as they are, with whatever the user has added to them."""
         text, rows = read_text(self.manifest, "the manifest", "save it as UTF-8", _MAX_MANIFEST_BYTES), []
+        self._manifest_digest = digest_of(self.manifest.read_bytes())
         for number, line in enumerate(split_lines(text), 1):
             if not line.strip():
                 continue

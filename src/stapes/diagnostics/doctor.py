@@ -21,6 +21,7 @@ from stapes.hardware.processor import cpu_features, cpu_name
 from stapes.model.variants import VARIANTS
 from stapes.ops.machine import NUMPY, choose_kernel_set, kernel_sets, usable_cores
 from stapes.options import DEFAULT_MODEL, EngineName, LoadOptions
+from stapes.util.drafts import draft_folder
 
 _TESTS_AT_ONCE = 4
 _GPU_MODELS = ("turbo", "small", "base", "tiny")
@@ -34,10 +35,10 @@ def examine() -> dict[str, Any]:
     candidates, cpu = _candidates(gpus), _describe_cpu()
     present = [candidate for candidate in candidates if candidate.is_installed]
     with (
-        tempfile.TemporaryDirectory(prefix="stapes-doctor-", ignore_cleanup_errors=True) as scratch,
+        draft_folder(Path(tempfile.gettempdir())) as scratch,
         ThreadPoolExecutor(min(_TESTS_AT_ONCE, usable_cores())) as pool,
     ):
-        verdicts = dict(zip(present, pool.map(SelfTest(Path(scratch)).run, present), strict=True))
+        verdicts = dict(zip(present, pool.map(SelfTest(scratch).run, present), strict=True))
     working = {candidate: verdict for candidate, verdict in verdicts.items() if verdict.error is None}
     return {
         "cpu": cpu,

@@ -154,7 +154,7 @@ def main(address_file: Path, load_options: dict[str, Any]) -> None:
         Path(address).unlink(missing_ok=True)
     daemon, key = Daemon(load_options), secrets.token_bytes(32)
     listener = Listener(address, backlog=8, authkey=key)
-    with write_atomically(address_file) as file:
+    with write_atomically(address_file, private=True) as file:
         file.write(json.dumps({"address": address, "key": key.hex()}).encode())
     with notices.redirect_process(daemon.warnings.append):
         threading.Thread(target=daemon.accept, args=[listener], daemon=True).start()

@@ -10,6 +10,7 @@ from stapes.desktop.programs import copy_text, type_text
 from stapes.dictation.places import undelivered_folder
 from stapes.dictation.session import DictationSession
 from stapes.errors import AudioError, OutputError
+from stapes.util.files import write_atomically
 from stapes.writers.escaping import one_line
 
 Destination = Literal["stdout", "clipboard", "type"]
@@ -60,7 +61,8 @@ def _save(what: str, suffix: str, data: bytes) -> str:
     name = f"{time.strftime('%Y-%m-%d-%H%M%S')}-{time.time_ns() % 10**6:06}{suffix}"
     try:
         path = Path(undelivered_folder(), name)
-        path.write_bytes(data)
+        with write_atomically(path, private=True) as file:
+            file.write(data)
     except (OSError, OutputError) as error:
         return f"{what} is in no file ({error})"
     return f"{what} is in {path}"

@@ -19,7 +19,8 @@ from stapes.evaluate.passages import Passage
 from stapes.evaluate.scores import differences
 from stapes.evaluate.summary import Table
 from stapes.units import SAMPLE_RATE
-from stapes.util.files import write_atomically, writing
+from stapes.util.files import writing
+from stapes.util.output_files import Provenance, open_output
 from stapes.writers.escaping import without_controls
 
 _UTTERANCES_SHOWN = 40
@@ -52,8 +53,11 @@ ins { background: #e444; text-decoration: line-through }
 """
 
 
-def write_report(path: Path, evaluation: Evaluation, notes: Sequence[str], tables: Sequence[Table]) -> None:
-    with writing(path), write_atomically(path) as file:
+def write_report(
+    path: Path, data: Path, evaluation: Evaluation, notes: Sequence[str], tables: Sequence[Table]
+) -> None:
+    """Write the page. It replaces an unedited report on the same `data`, and any other file is kept."""
+    with writing(path), open_output(path, Provenance(f"a report on {data.resolve()}")) as file:
         file.writelines(part.encode() for part in _page(evaluation, notes, tables))
 
 

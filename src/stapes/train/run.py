@@ -79,7 +79,9 @@ def finetune(
         best, history = trainer.best, trainer.history
         del trainer, parameters  # scoring needs their memory
         outcome = TuningOutcome(run.base_name, settings, prepared, history, run.deliver(best, prepared))
-        write_model_card(outcome, job.output)
+        with workspace.scratch("card") as draft:
+            write_model_card(outcome, draft)
+            workspace.publish(draft)
         workspace.finish()
         return outcome
 

@@ -12,7 +12,9 @@ from filelock import FileLock, Timeout
 
 from stapes.checkpoints.folders import WEIGHTS
 from stapes.errors import OptionError, OutputError
+from stapes.util.drafts import remove_stale_drafts
 from stapes.util.files import write_atomically
+from stapes.util.output_files import Provenance, move_output
 
 CHECKPOINT_FOLDER = "stapes-checkpoint"
 FORMAT_VERSION = 1
@@ -39,8 +41,9 @@ class Workspace:
             raise OutputError(f"{output}: another stapes is tuning a model there") from None
         try:
             with lock:
-                for draft in self._folder.glob(".stapes-*.part"):  # of a run that was killed
-                    draft.unlink()
+                with suppress(OSError):  # FAT has no modes
+                    self._folder.chmod(self._folder.stat().st_mode & ~0o077)  # it holds the data's texts
+                remove_stale_drafts(self._folder)
                 yield
         finally:
             if not self._prepared.exists():
@@ -86,16 +89,14 @@ class Workspace:
     def publish(self, draft: Path) -> None:
         """Move a draft's files into the output, the weights last, so that no half of a model loads."""
         for path in sorted(draft.iterdir(), key=lambda path: path.name == WEIGHTS):
-            if path.is_dir():
-                shutil.rmtree(self.output / path.name, ignore_errors=True)
-            path.replace(self.output / path.name)
+            move_output(path, self.output / path.name, Provenance("finetune"))
 
     def finish(self) -> None:
         self._prepared.unlink()
 
     def _save(self, path: Path, content: dict[str, Any]) -> None:
         try:
-            with write_atomically(path) as file:
+            with write_atomically(path, private=True) as file:
                 torch.save(content | {"format_version": FORMAT_VERSION}, file)
         except (OSError, RuntimeError) as error:
             cause = error.__context__ if isinstance(error.__context__, OSError) else error

@@ -1,7 +1,13 @@
 """The folders that stapes keeps its own files in."""
 
 import os
+import stat
+import sys
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
+
+from stapes.errors import OutputError
 
 
 def cache_folder() -> Path:
@@ -10,7 +16,38 @@ def cache_folder() -> Path:
         return Path(chosen)
     from platformdirs import user_cache_path
 
+    return _at_home(lambda: user_cache_path("stapes", appauthor=False, opinion=False), "cache")
+
+
+def state_folder() -> Path:
+    """Return this user's folder for what stapes remembers between runs. It may not exist yet."""
+    from platformdirs import user_state_path
+
+    return _at_home(lambda: user_state_path("stapes", appauthor=False), "state")
+
+
+def temporary_folder() -> Path:
+    """Return this user's own folder among the temporary files. Not for Windows."""
+    user = "" if sys.platform == "win32" else os.getuid()
+    return private_folder(Path(os.environ.get("TMPDIR") or "/tmp", f"stapes-{user}"))
+
+
+def private_folder(folder: Path) -> Path:
+    """Make the folder, and refuse one that another user owns or can enter."""
+    folder.mkdir(0o700, parents=True, exist_ok=True)
+    if sys.platform != "win32":  # there, a user's application data is private already
+        status = folder.lstat()
+        if not stat.S_ISDIR(status.st_mode) or status.st_uid != os.getuid() or status.st_mode & 0o077:
+            raise OutputError(f"{folder}: must be a folder that is yours and closed to others; remove it")
+    return folder
+
+
+def _at_home(find: Callable[[], Path], name: str) -> Path:
+    """Return the folder that `find` gives; or a temporary one to a user with no home, as in containers."""
+    with suppress(RuntimeError):
+        if (folder := find()).parts[0] != "~":  # some versions of platformdirs raise, and some leave this
+            return folder
     try:
-        return user_cache_path("stapes", appauthor=False, opinion=False)
-    except RuntimeError:  # a user with no home folder, as in some containers
-        return Path("~/.cache/stapes")
+        return temporary_folder() / name
+    except OSError:  # no folder can be made there, which callers will find and report in their own way
+        return Path(os.devnull, name)

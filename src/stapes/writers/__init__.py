@@ -10,7 +10,6 @@ from typing import Any
 from stapes.errors import OptionError, OutputError
 from stapes.options import from_keywords
 from stapes.results import Result
-from stapes.writers.destination import put
 from stapes.writers.formats import JsonWriter, TsvWriter, TxtWriter, Writer
 from stapes.writers.limits import CueLimits
 
@@ -62,8 +61,10 @@ def render(result: Result, format: str, **limits: Any) -> str:
 
 def write(result: Result, path: str | os.PathLike[str], format: str | None = None, **limits: Any) -> None:
     """Write the transcript atomically, as UTF-8. The format defaults to the extension's, or else to txt."""
+    from stapes.writers.rewriting import put_result
+
     text = render(result, format or format_of(path) or "txt", **limits)
     try:
-        put(Path(path), text.encode())
+        put_result(Path(path), result, text.encode())
     except OSError as error:
         raise OutputError(f"{os.fspath(path)}: cannot write: {error.strerror or error}") from error

@@ -5,7 +5,7 @@ import stat
 from pathlib import Path
 from typing import BinaryIO
 
-from stapes.util.files import write_atomically
+from stapes.util.storage import Location
 
 _STANDARD_DESCRIPTORS = {"/dev/stdout": 1, "/dev/stderr": 2}
 _DESCRIPTOR_FOLDERS = ("/dev/fd", "/proc/self/fd")
@@ -35,6 +35,14 @@ def open_stream(path: Path) -> BinaryIO:
     return path.open("wb") if descriptor is None else os.fdopen(os.dup(descriptor), "wb")
 
 
-def put(path: Path, data: bytes) -> None:
-    with open_stream(path) if is_stream(path) else write_atomically(path) as file:
-        file.write(data)
+def put(
+    location: Location, data: bytes, origin: str | None = None, previous: str | None = None
+) -> str | None:
+    """Write a transcript, and return its digest if it went to a file. See `Provenance` for the rest."""
+    if isinstance(location, Path) and is_stream(location):
+        with open_stream(location) as stream:
+            stream.write(data)
+        return None
+    from stapes.util.output_files import Provenance, write_bytes
+
+    return write_bytes(location, data, Provenance(origin, previous))

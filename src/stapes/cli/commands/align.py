@@ -3,6 +3,7 @@
 import dataclasses
 from pathlib import Path
 
+from stapes.batch.naming import STDIN
 from stapes.batch.plan import make_plan
 from stapes.cli import process
 from stapes.cli.delivery import Delivery
@@ -11,6 +12,7 @@ from stapes.cli.loading import load_model
 from stapes.cli.progress import Bar
 from stapes.cli.request import add_shared_flags, request_from
 from stapes.errors import OptionError
+from stapes.util.fingerprints import fingerprint
 from stapes.util.storage import as_audio
 from stapes.util.text_files import read_text
 from stapes.writers import format_of
@@ -46,13 +48,15 @@ def main(argv: list[str]) -> int:
     if plan.several:
         raise OptionError(f"{files[0]}: align takes one recording, and this names {len(plan.jobs)}")
     (job,), model = plan.jobs, load_model(request)
+    # The output holds the user's own words, so only the same script may replace it.
+    recording = None if job.audio == STDIN else fingerprint(job.inputs)
     with Delivery(plan, request.verbose) as delivery:
         with Bar() as bar:
             bar.begin(Path(job.audio).name)
             result = model.align(
                 as_audio(job.audio), text, progress=bar.update, cancel=process.interrupted, **request.options
             )
-        delivery.deliver(job, result)
+        delivery.deliver(job, result, origin=recording and recording + text)
     return int(delivery.went_astray)
 
 

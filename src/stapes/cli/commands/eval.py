@@ -174,5 +174,5 @@ def _deliver(evaluation: "Evaluation", training: dict[str, int], values: argpars
         if values.report:
             from stapes.evaluate.report import write_report
 
-            write_report(values.report, evaluation, notes, tables(document))
+            write_report(values.report, values.data, evaluation, notes, tables(document))
             console.say(f"wrote {values.report}")

@@ -64,11 +64,12 @@ def _list(as_json: bool) -> None:
 
 
 def _remove(names: list[str], only_packed: bool) -> None:
-    from stapes.engines.cache.stored_models import find_stored, remove_stored, stored_models
+    from stapes.engines.cache.stored_models import find_stored, remove_leftovers, remove_stored, stored_models
 
     models = dict.fromkeys(map(find_stored, names) if names else stored_models())
     foreign = [] if names or only_packed else [model for model in models if model.is_foreign]
     kept = [model for model in foreign if not _confirms(model.name, model.download_bytes)]
+    remove_leftovers()
     for model in models:
         keep_download = only_packed or model in kept
         freed = model.packed_bytes + model.download_bytes * (not keep_download)

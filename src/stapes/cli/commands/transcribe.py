@@ -4,7 +4,6 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import stapes
 from stapes.cli import console, process
 from stapes.cli.loading import load_model
 from stapes.cli.request import CommandLine, make_parser, read_request
@@ -42,7 +41,10 @@ def main(argv: list[str]) -> int:
 
 
 def _save(request: CommandLine, path: Path) -> None:
-    stapes.convert(request.model, path, to="gguf", adapter=request.load_options.get("adapter"), force=True)
+    from stapes.checkpoints import locate
+    from stapes.conversion.convert import write_model
+
+    write_model(locate(request.model, request.load_options.get("adapter")), path, "gguf", "lossless")
     console.say(f"saved the model as {path} ({console.size(path.stat().st_size)})")
 
 

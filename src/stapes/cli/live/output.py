@@ -5,14 +5,14 @@ import time
 from contextlib import ExitStack, suppress
 from typing import Self
 
-from stapes.batch.outputs import STDOUT
+from stapes.batch.outputs import STDOUT, write_output
 from stapes.batch.plan import BatchPlan
 from stapes.cli import console
 from stapes.cli.delivery import Delivery
 from stapes.cli.live.captions import Captions
 from stapes.errors import OutputError
 from stapes.live.multi_speaker import Conversation
-from stapes.writers import new_writer, write
+from stapes.writers import new_writer, render
 
 _SAVE_EVERY_S = 5.0
 _SAVING_SHARE = 0.02  # of the time, at most, however long the transcript grows
@@ -30,6 +30,8 @@ class LiveOutput:
         self._by_word = format == "txt" and len(conversation.speakers) == 1
         self._captions = Captions(self._print)
         self._stack = ExitStack()
+        # No audio is kept, so the only file that may be lost is this call's own last version.
+        self._saved_digest: str | None = None
         self._save_at_s, self._unsaved, self._printing = 0.0, False, sys.stdout is not None
 
     def __enter__(self) -> Self:
@@ -80,13 +82,14 @@ class LiveOutput:
         began = time.monotonic()
         for format, path in self._job.files.items():
             with suppress(OutputError):  # the last try says so, and prints the transcript
-                write(self._conversation.result(), path, format, **self._plan.limits)
+                text = render(self._conversation.result(), format, **self._plan.limits)
+                self._saved_digest = write_output(path, text, None, self._saved_digest)
         self._unsaved = False
         self._save_at_s = began + max(_SAVE_EVERY_S, (time.monotonic() - began) / _SAVING_SHARE)
 
     def _deliver(self) -> None:
         if self._job.files or self._to_file:
-            self._delivery.deliver(self._job, self._conversation.result())
+            self._delivery.deliver(self._job, self._conversation.result(), previous=self._saved_digest)
         self.failed |= self._delivery.went_astray
 
     def _print(self, text: str) -> None:

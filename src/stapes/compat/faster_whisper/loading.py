@@ -3,14 +3,15 @@
 import tempfile
 import weakref
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from pathlib import Path
-from shutil import rmtree
 from typing import BinaryIO
 
 from stapes.compat.arguments import warn_ignored
 from stapes.engines.config import FULL_NAMES
 from stapes.errors import OptionError
 from stapes.options import Precision
+from stapes.util.drafts import draft_folder
 
 _PRECISIONS: dict[str, Precision | None] = {
     "default": None,
@@ -43,8 +44,9 @@ def device_of(device: str, device_index: int | Sequence[int]) -> str:
 
 def folder_of(files: Mapping[str, bytes | BinaryIO], owner: object) -> Path:
     """Write files from memory to a folder that lasts as long as `owner`."""
-    folder = Path(tempfile.mkdtemp(prefix="stapes-"))
-    weakref.finalize(owner, rmtree, folder, ignore_errors=True)
+    lifetime = ExitStack()
+    folder = lifetime.enter_context(draft_folder(Path(tempfile.gettempdir())))
+    weakref.finalize(owner, lifetime.close)
     for name, content in files.items():
         data = content.read() if hasattr(content, "read") else content
         (folder / Path(name).name).write_bytes(data)

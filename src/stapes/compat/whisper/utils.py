@@ -10,6 +10,7 @@ from typing import Any, TextIO
 
 from stapes.compat.samples import format_timestamp
 from stapes.errors import OptionError
+from stapes.util.fingerprints import fingerprint
 from stapes.writers import escaping
 from stapes.writers.destination import put
 
@@ -42,7 +43,8 @@ class ResultWriter:
     ) -> None:
         text = io.StringIO()
         self.write_result(result, file=text, options=options, **kwargs)
-        put(Path(self.output_dir, f"{Path(audio_path).stem}.{self.extension}"), text.getvalue().encode())
+        path = Path(self.output_dir, f"{Path(audio_path).stem}.{self.extension}")
+        put(path, text.getvalue().encode(), fingerprint([Path(audio_path)]))
 
     def write_result(
         self, result: Fields, file: TextIO, options: Fields | None = None, **kwargs: Any

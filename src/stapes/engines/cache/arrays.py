@@ -22,6 +22,7 @@ from stapes.checkpoints import ModelSource
 from stapes.ops.buffers import Block
 from stapes.ops.checksum import Checksum
 from stapes.util.dirs import cache_folder
+from stapes.util.drafts import remove_stale_drafts
 from stapes.util.files import write_atomically
 from stapes.util.notices import notify
 
@@ -120,6 +121,7 @@ def cached(
     # With the layout in the name, two versions of stapes that share a cache do not pack in turn.
     name = f"{zlib.crc32(os.fsencode(origin)):08x}-{variant}.v{LAYOUT_VERSION}.bin"
     path = cache_folder() / "packed" / name
+    remove_stale_drafts(path.parent)
     with contextlib.suppress(*_UNREADABLE):
         return read(ArrayReader.map(path).verify(key, checksum))
 

@@ -4,7 +4,6 @@ import contextlib
 import hashlib
 import json
 import shutil
-import tempfile
 from collections.abc import Callable
 from importlib import import_module
 from pathlib import Path
@@ -14,6 +13,7 @@ from stapes.conversion.targets import TARGETS
 from stapes.engines.cache.seals import is_intact, seal
 from stapes.errors import ModelError
 from stapes.util.dirs import cache_folder
+from stapes.util.drafts import draft_folder, remove_stale_drafts
 
 VERSION = 2
 """Raise it with any change to what is written here."""
@@ -35,6 +35,7 @@ def converted(
     kind = f"{to}-{dtype}"
     digest = hashlib.sha256(ascii((VERSION, origin, source.fingerprint)).encode()).hexdigest()[:16]
     folder = cache_folder() / "converted" / f"{digest}-{kind}"
+    remove_stale_drafts(folder.parent, r"\..*\.part")  # 0.1.0 named them otherwise here
     if is_intact(folder):
         return folder
     checkpoint = read(source)
@@ -44,8 +45,7 @@ def converted(
             outdated = str(made_from) == origin and old.name.endswith(kind) and old != folder
             if outdated or not made_from.exists():
                 shutil.rmtree(old, ignore_errors=True)
-        with tempfile.TemporaryDirectory(".part", ".", folder.parent) as scratch:
-            (draft := Path(scratch, "model")).mkdir()
+        with draft_folder(folder.parent) as draft:
             (write or import_module(TARGETS[to].module).write_model)(checkpoint, draft, dtype)
             (draft / _STAMP).write_text(json.dumps({"origin": origin}))
             seal(draft)

@@ -14,6 +14,7 @@ from stapes.engines.cache.arrays import packed_files
 from stapes.engines.cache.converted import converted_folders
 from stapes.errors import ModelError, OptionError, OutputError
 from stapes.util.dirs import cache_folder
+from stapes.util.drafts import remove_stale_drafts
 from stapes.util.files import size_on_disk
 
 
@@ -93,6 +94,12 @@ def remove_stored(model: StoredModel, *, keep_download: bool) -> None:
         raise OutputError(
             f"{error.filename or model.name}: cannot be removed: {error.strerror or error}"
         ) from error
+
+
+def remove_leftovers() -> None:
+    """Remove the drafts that killed processes left in the cache."""
+    for folder in (cache_folder(), *cache_folder().glob("*/"), *cache_folder().glob("received/*/")):
+        remove_stale_drafts(folder)
 
 
 def _remove_from_hub_cache(folder: Path) -> None:

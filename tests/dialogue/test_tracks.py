@@ -1,6 +1,6 @@
 """Which channels, tracks or files are the speakers of a dialogue, and what they are called."""
 
-from contextlib import closing
+from contextlib import closing, nullcontext
 
 import numpy as np
 import pytest
@@ -81,6 +81,22 @@ def test_names_may_count_the_mix_or_not(tmp_path, sounds, kept):
 )
 def test_other_tracks_stay(tmp_path, sounds):
     assert read(tracks(tmp_path / "a.mkv", *sounds))[0] == ("Speaker 1", "Speaker 2", "Speaker 3")
+
+
+@pytest.mark.parametrize(
+    ("late", "end", "speakers"),
+    [
+        (MIX + talk(10, (4, 4.8), seed=3), None, 3),
+        (MIX + talk(10, (4, 4.8), seed=3), 100, 2),
+        (3 * MIX, None, 2),
+        (0 * MIX, None, 2),
+    ],
+    ids=["a word of its own", "beyond the end", "turned up", "muted"],
+)
+def test_a_mix_is_watched_to_the_end_for_a_sound_of_its_own(late, end, speakers):
+    sounds = [np.r_[np.tile(one, 24), last] for one, last in ((MIX, late), (ANN, ANN), (BOB, BOB))]
+    with pytest.warns(StapesWarning, match="is only a mix") if speakers == 2 else nullcontext():
+        assert len(read(np.stack(sounds) / 3, end=end)[0]) == speakers
 
 
 def test_channels_that_begin_alike_may_part():

@@ -3,12 +3,14 @@
 Its nearest relative is non-negative matrix factorization, with the other tracks' spectrograms as fixed bases.
 """
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
 
 from stapes.audio.chunks import Samples
 from stapes.dialogue.spectra import HOP, Mask, Powers, band_powers, neighbours, stft
+from stapes.units import SAMPLE_RATE
 
 _CHUNK = 640 * HOP  # about 20 s
 _ENOUGH_FRAMES = 2000  # of each track's sound: a minute
@@ -21,12 +23,19 @@ _MAX_UNEXPLAINED, _MAX_MISSING = 4, 0.02
 _PAIR_GAIN, _COPY_GAIN = 2.0, 8.0
 _MAX_ERROR = 0.12
 _FITTING_ROUNDS = 30
+# Later on, a sound is a mix's own if it outdoes all the parts by 15 dB, which a fader does not, for 0.4 s.
+_OWN_MARGIN, _OWN_FRAMES = 30.0, 12
 
 
 class MixDetector:
-    """Reads from the beginning until it has enough sound of every track, or no track can be a mix."""
+    """Finds the mixes in a minute of each track's sound, then watches them for a sound of their own."""
 
-    def __init__(self, count: int) -> None:
+    def __init__(self, count: int, end_s: float | None = None) -> None:
+        """What a mix holds after `end_s` does not count, beyond that first minute."""
+        self._left = math.inf if end_s is None else end_s * SAMPLE_RATE
+        self._settled = False
+        self._gains: dict[int, float] = {}
+        """For each mix, the greatest gain of its parts."""
         self.mixes: list[int] = []
         """The indices of the tracks that are mixes, as far as is known."""
         self._powers: Powers = np.empty((count, _BANDS.stop - _BANDS.start, 0), np.float32)
@@ -48,6 +57,23 @@ class MixDetector:
     def _update(self, samples: Samples) -> bool:
         """Take in one more chunk, and return whether `mixes` is now final."""
         new = np.stack([band_powers(stft(track))[_BANDS] for track in samples])
+        self._left -= samples.shape[1]
+        if self._settled:
+            for track in [*self.mixes]:
+                if self._has_own_sound(track, new.sum(axis=1)):
+                    self.mixes.remove(track)
+        else:
+            self._settled = self._fit(new)
+        return self._settled and (not self.mixes or self._left <= 0)
+
+    def _has_own_sound(self, track: int, levels: Powers) -> bool:
+        parts = self._gains[track] * np.delete(levels, self.mixes, axis=0).sum(axis=0)
+        nearby = neighbours(parts, _TIMING_FRAMES, _TIMING_FRAMES).max(axis=1)
+        floor = max(_floor(self._powers[track].sum(axis=0)), _ABOVE_NOISE * np.quantile(levels[track], 0.05))
+        return bool((levels[track] > np.maximum(floor, _OWN_MARGIN * nearby)).sum() >= _OWN_FRAMES)
+
+    def _fit(self, new: Powers) -> bool:
+        """Find the mixes in all the sound so far, and return whether that was enough of it."""
         levels = new.sum(axis=1)
         floors = np.maximum(_ABOVE_NOISE * np.quantile(levels, 0.05, axis=1, keepdims=True), _SILENCE)
         if not (new_active := levels > floors).any():
@@ -72,8 +98,14 @@ class MixDetector:
                 if len(gains) > 1 or 1 / limit < gains[0] < limit:
                     others.remove(track)
                     self.mixes.append(track)
+                    self._gains[track] = max(gains)
         # Two tracks that begin alike, as with music on hold, may still part.
         return not possible or (len(others) > 1 and bool(active.sum(axis=1).min() >= _ENOUGH_FRAMES))
+
+
+def _floor(level: Powers) -> float:
+    """Return the level below which a frame is too faint to judge."""
+    return float(max(level.max() / _LOUD_RANGE, _ABOVE_NOISE * np.quantile(level, 0.05)))
 
 
 def _aligned(part: Powers, whole: Powers) -> Powers:
@@ -91,7 +123,7 @@ def _fit_gains(whole: Powers, parts: Powers, active: Mask) -> list[float]:
     """
     parts = np.stack([_aligned(part, whole) for part in parts])
     level = whole.sum(axis=0)
-    floor = max(level.max() / _LOUD_RANGE, _ABOVE_NOISE * np.quantile(level, 0.05))
+    floor = _floor(level)
     epsilon = np.float32(floor / len(whole))
     gains = (level.sum() / parts.sum(axis=(1, 2)) / len(parts)).astype(np.float32)
     for _ in range(_FITTING_ROUNDS):  # multiplicative steps that lower the Kullback-Leibler divergence

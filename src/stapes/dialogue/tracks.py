@@ -45,7 +45,7 @@ class SpeakerTracks:
         """Yield (speakers, n) from the options' start on, and None after work that gave no samples."""
         offered = origins = self._origins()
         if len(self._audios) == 1:
-            detector = MixDetector(len(offered))
+            detector = MixDetector(len(offered), self._options.end)
             # From the very beginning, so that every part of a recording has the same speakers.
             with ExitStack() as survey:
                 recordings = [survey.enter_context(_recording(origin, 0.0, None)) for origin in offered]

@@ -15,6 +15,7 @@ import soxr
 
 from stapes import AudioError, OptionError, OutputError
 from stapes.cli import main
+from stapes.cli.commands import listen as listen_command
 from stapes.cli.commands.record import read_sentences
 from stapes.cli.live.captions import Captions
 from stapes.datasets.recorder import Takes, judge
@@ -60,6 +61,18 @@ def test_a_pipe_gets_words_while_it_is_open_and_ctrl_c_finishes_the_last(model, 
     assert re.fullmatch(r"[\w ,.]+\n", command.out)
     cues = re.sub(r"^\d.*", "", (tmp_path / "talk.srt").read_text(encoding="utf-8"), flags=re.M)
     assert words(cues) == words(command.out)
+
+
+def test_a_microphone_that_the_model_cannot_keep_up_with_loses_nothing(samples, monkeypatch, capfd):
+    class Burst(list):
+        rate = 16000
+
+    sound = Burst([pcm(np.pad(samples, (0, 16000)))] * 22)  # three minutes, all at once
+    monkeypatch.setattr(listen_command, "_open_microphones", lambda *_: [(sound, [None], False)])
+    status = main(["listen", *TINY, "--microphone", "any", "--beam-size", "1", "--threads", "1"])
+    out, err = capfd.readouterr()
+    assert (status, words(out).count("smallest")) == (0, 22)
+    assert err.count("cannot keep up") == 1
 
 
 def test_a_wav_stream_with_a_speaker_on_each_channel(listen, samples):

@@ -35,6 +35,7 @@ _EXAMPLES = {
     "arecord -f S16_LE -r 16000 | stapes listen": "PCM or WAV from a pipe",
 }
 _POLL_S = 0.02
+_BUFFER_S = 3600.0  # 230 MB at most. A microphone's sound is nowhere else, so late words beat lost ones.
 
 
 class _SoundSource(NamedTuple):
@@ -69,6 +70,7 @@ def main(argv: list[str]) -> int:
             ]
             for name, live in zip(names, lives, strict=True):
                 live.pause_s = live.pause_s if values.pause is None else values.pause
+                live.buffer_s = _BUFFER_S
                 speakers.append(LiveSpeaker(name, live, is_playback))
             feeders.append(Feeder(sound, lives, console.error))
         with LiveOutput(plan, Conversation(speakers)) as output, ending_on_signal(lambda: _stop(feeders)):

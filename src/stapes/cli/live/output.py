@@ -15,12 +15,13 @@ from stapes.live.multi_speaker import Conversation
 from stapes.writers import new_writer, render
 
 _SAVE_EVERY_S = 5.0
+_LATE_S = 90.0  # more than a pipe is read ahead
 _SAVING_SHARE = 0.02  # of the time, at most, however long the transcript grows
 
 
 class LiveOutput:
     def __init__(self, plan: BatchPlan, conversation: Conversation) -> None:
-        self.failed = False
+        self.failed = self._late = False
         self._plan, self._conversation = plan, conversation
         (self._job,), (format,) = plan.jobs, plan.formats
         self._to_file = plan.stream != STDOUT
@@ -55,6 +56,9 @@ class LiveOutput:
         over, events = all(speaker.live.done for speaker in speakers), []
         for speaker in speakers:
             events += speaker.poll()
+        if not self._late and any(speaker.live.behind_s > _LATE_S for speaker in speakers):
+            self._late = True
+            console.warning("the model cannot keep up, so words come late; try a smaller --model")
         for event in events:
             if event.kind == "dropped":
                 self.failed = True

@@ -10,6 +10,8 @@ import numpy as np
 import pytest
 
 import stapes
+from stapes.cli import main
+from tests.support.media import encode
 
 QUICK = {"language": "en", "beam_size": 1}
 
@@ -83,3 +85,17 @@ def test_a_wrong_call_raises_before_anything_is_made(model, folder, settings, er
     with pytest.raises(error, match=message):
         stapes.transcribe_folder(model, folder, "out", **settings)
     assert not Path("out").exists()
+
+
+def test_a_video_with_no_sound_is_skipped_in_a_folder_and_fails_when_named(model, monkeypatch, capsys):
+    mute = str(encode(Path("in/mute.mp4"), None, codec=None, video_s=1))
+    report = stapes.transcribe_folder(model, "in", "out", **QUICK)
+    assert (report.written, report.skipped, report.failed) == (paths("out/2024/a.txt"), (mute,), {})
+    assert not Path("out/.stapes-resume").exists()
+
+    Path("in/2024/a.wav").unlink()
+    monkeypatch.setattr(stapes, "load", lambda *_, **__: model)
+    for flags in ([], ["-o", "out"], ["--dialogue"], ["--start", "1"]):
+        assert main(["in", *flags]) == 0
+        assert capsys.readouterr() == ("", f"skipping {mute}: is a video with no sound\n")
+    assert main([mute]) == main(["in", mute, "-o", "out"]) == 1

@@ -183,6 +183,19 @@ def test_force_replaces_any_conversion_and_keeps_what_a_user_wrote(run, stored):
     assert (kept(), kept("m")) == ([b"mine"], [b'{"edited": true}'])
 
 
+def test_aligning_replaces_only_the_output_for_the_same_script(run, echo):
+    echo.align = lambda audio, text, beam_size=5, **_: result_of(f"{text}/{beam_size}")
+    write("a.wav", "sound")
+    write("script.txt", "first")
+    for beam_size in (1, 2):
+        run(f"align a.wav script.txt --output a.txt --beam-size {beam_size}")
+    assert kept() == []
+    write("script.txt", "second")
+    run("align a.wav script.txt --output a.txt")
+    run("a.wav -o .")
+    assert kept() == [b"first/2\n", b"second/5\n"]
+
+
 def test_the_librarys_writer_keeps_other_files_but_not_the_stages_of_a_growing_one():
     for count in range(4):
         stapes.write(result_of(*["word"] * count), "t.json")

@@ -24,6 +24,7 @@ from stapes.desktop.devices import InputDevice, find_device
 from stapes.desktop.programs import type_text
 from stapes.live.multi_speaker import Conversation, LiveSpeaker
 from tests.support.desktop import FIRST_CLAUSE_S, Command, pcm
+from tests.support.folders import kept
 from tests.support.sample_text import SAMPLE_WORDS, words
 
 TINY = ("--model", "tiny", "--language", "en")
@@ -73,6 +74,19 @@ def test_a_microphone_that_the_model_cannot_keep_up_with_loses_nothing(samples, 
     out, err = capfd.readouterr()
     assert (status, words(out).count("smallest")) == (0, 22)
     assert err.count("cannot keep up") == 1
+
+
+def test_a_second_call_keeps_the_first_ones_transcript_and_no_stage_of_its_own(
+    listen, samples, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("stapes.cli.live.output._SAVE_EVERY_S", 0)
+    monkeypatch.setattr("stapes.cli.live.output._SAVING_SHARE", 1e9)
+    call, clause = tmp_path / "call.srt", np.pad(samples[: round(FIRST_CLAUSE_S * 16000)], (0, 32000))
+    assert listen(pcm(np.tile(clause, 2)), "--output", call)[::2] == (0, "")
+    first = call.read_bytes()
+    assert first.count(b"smallest") == 2 and kept(tmp_path) == []
+    status, _, err = listen(b"", "--output", call)
+    assert (status, call.read_bytes(), kept(tmp_path)) == (0, b"", [first]) and "is kept as" in err
 
 
 def test_a_wav_stream_with_a_speaker_on_each_channel(listen, samples):

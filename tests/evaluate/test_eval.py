@@ -21,6 +21,7 @@ from stapes.evaluate.evaluation import ModelRun, score_runs
 from stapes.evaluate.inference import RowHypothesis, transcribe_rows
 from stapes.evaluate.summary import summarise, tables
 from stapes.evaluate.training_record import write_record
+from tests.support.folders import kept, write
 from tests.support.media import encode, wav_bytes
 from tests.support.sample_text import SAMPLE_WORDS
 
@@ -178,6 +179,13 @@ def test_the_report_marks_differences_plays_them_and_keeps_text_as_text(manifest
     assert np.array_equal(
         read_audio(base64.b64decode(source.removeprefix("data:audio/flac;base64,"))), samples
     )
+
+
+def test_a_report_replaces_only_an_unedited_one_on_the_same_data(manifest, run, tmp_path):
+    page = write(tmp_path / "index.html", "my own page")
+    for text in (RIGHT, ONE_WRONG):
+        run(manifest({"text": text}), "--report", page)
+    assert kept(tmp_path) == [b"my own page"] and b"stone" in page.read_bytes()
 
 
 @pytest.mark.parametrize(

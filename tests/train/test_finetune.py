@@ -21,6 +21,7 @@ from stapes.train.augment import at_speed
 from stapes.train.trainer import Trainer
 from stapes.train.workspace import Workspace
 from tests.support.damage import zero_a_stretch
+from tests.support.folders import kept, write
 from tests.support.random_models import make_checkpoint
 
 NAMES = ("Stapes.", "Incus malleus.")
@@ -122,7 +123,10 @@ def test_a_resumed_run_ends_as_an_unbroken_one(small_run, tmp_path, monkeypatch,
     shutil.move(broken, moved)
     assert main(small_run(moved, *flags, "--seed=1")) == 2
     assert "an unfinished run that differs in seed" in capsys.readouterr().err
+    assert os.name != "posix" or (moved / "stapes-checkpoint").stat().st_mode & 0o077 == 0
+    write(moved / "README.md", "my notes")
     assert main(small_run(moved, *flags)) == 0
+    assert kept(moved) == [b"my notes"]
     assert "resuming after 14 of 24 steps" in capsys.readouterr().err
     assert (moved / "model.safetensors").read_bytes() == (whole / "model.safetensors").read_bytes()
     assert facts(moved) == facts(whole)

@@ -8,7 +8,7 @@ import pytest
 import stapes
 from stapes.audio import read_audio
 from stapes.cli import main
-from stapes.cli.commands.align import read_script
+from stapes.cli.script import read_script
 from stapes.pipeline.text_alignment import script_lines
 
 SCRIPT = "The SMALLEST bone in your body <sits> inside your ear —\nand it carries ev'ry word that U hear!"
@@ -77,7 +77,7 @@ def test_words_of_a_script():
 )
 def test_scripts_as_text_and_as_subtitles(tmp_path, content, encoding):
     (path := tmp_path / "script").write_bytes(content.encode(encoding))
-    assert read_script(path) == "Café & 2 < 3\n42"
+    assert read_script(path).text == "Café & 2 < 3\n42"
 
 
 def test_the_command(tmp_path, sample, capfd):

@@ -73,6 +73,8 @@ def write_transcripts(
     reporter: BatchReporter,
     origin: str | None,
     previous: str | None = None,
+    *,
+    renderer: Callable[..., str] = render,
 ) -> tuple[list[str], list[OutputError]]:
     """Write a job's file in each format. Return those that were written, and why the others were not.
 
@@ -80,7 +82,7 @@ def write_transcripts(
     """
     written, errors = [], []
     for format, path in job.files.items():
-        text = render(result, format, **plan.limits)
+        text = renderer(result, format, **plan.limits)
         try:
             write_output(path, text, origin, previous)
         except OutputError as error:

@@ -1,6 +1,7 @@
 """Printing transcripts: those that go to no file, and those whose file could not be written."""
 
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from typing import BinaryIO, Self
 
@@ -47,12 +48,18 @@ class Delivery(BatchReporter):
                 self._opened.close()
 
     def deliver(
-        self, job: BatchJob, result: Result, *, origin: str | None = None, previous: str | None = None
+        self,
+        job: BatchJob,
+        result: Result,
+        *,
+        origin: str | None = None,
+        previous: str | None = None,
+        renderer: Callable[..., str] = render,
     ) -> None:
-        """Write or print a transcript that was made outside a batch run. The keywords are `Provenance`'s."""
-        write_transcripts(self._plan, job, result, self, origin, previous)
+        """Write or print a transcript that was made outside a batch run, as `write_transcripts` does."""
+        write_transcripts(self._plan, job, result, self, origin, previous, renderer=renderer)
         if not job.files:
-            self._print(render(result, self._plan.formats[0], **self._plan.limits))
+            self._print(renderer(result, self._plan.formats[0], **self._plan.limits))
 
     def segment(self, job: BatchJob, segment: Segment) -> None:
         if not job.files:

@@ -13,11 +13,12 @@ from stapes.datasets.rows import Cue, Problem, Row
 from stapes.datasets.subtitles import join_texts, parse_subtitles, without_labels
 from stapes.errors import OptionError
 from stapes.languages import language_code
-from stapes.util.text_files import read_text, split_lines
-from stapes.writers.subtitle_reader import has_cues
+from stapes.util.text_files import read_text
+from stapes.writers.subtitle_reader import is_subtitles
+from stapes.writers.transcript_reader import transcript_lines
 
 TEXT_SUFFIXES = (".srt", ".vtt", ".txt", ".lab")
-"""In order of preference."""
+"""In order of preference, where they have the same words."""
 MAX_BYTES = 16 << 20
 
 
@@ -54,9 +55,12 @@ def sidecar_rows(audio: Path, sidecar: Sidecar, split: str | None) -> Iterator[R
         yield Problem(str(path), str(error).removeprefix(f"{path}: "))
         return
     whole = Row(origin=str(path), audio=audio, text="", language=sidecar.language, split=split)
-    if path.suffix.lower() in (".txt", ".lab") and not has_cues(content):
-        said = list(without_labels([[line.strip()] for line in split_lines(content) if line.strip()]))
-        yield replace(whole, text=join_texts(line for line, _ in said))
+    if path.suffix.lower() in (".txt", ".lab") and not is_subtitles(content, path.suffix):
+        try:
+            said = without_labels([[line] for line in transcript_lines(content, str(path), speakers=False)])
+            yield replace(whole, text=join_texts(line for line, _ in said))
+        except OptionError as error:
+            yield Problem(str(path), str(error).removeprefix(f"{path}: "))
         return
     if not (subtitles := parse_subtitles(content)):
         yield Problem(str(path), "it has no cues with words")

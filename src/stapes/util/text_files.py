@@ -19,6 +19,16 @@ def read_text(path: Path, what: str, advice: str, max_bytes: int, *, keep_damage
     A text that holds U+FFFD was damaged by some earlier program. With `keep_damage` it is returned all
     the same, so that the caller can give up one row and not the whole file.
     """
+    return normal_form(read_verbatim(path, what, advice, max_bytes, keep_damage=keep_damage))
+
+
+def normal_form(text: str) -> str:
+    """Return the text in NFC, without the invisible characters that pasting and joining files leave."""
+    return unicodedata.normalize("NFC", re.sub("[\ufeff\u200b]", "", text))
+
+
+def read_verbatim(path: Path, what: str, advice: str, max_bytes: int, *, keep_damage: bool = False) -> str:
+    """Return a file's text as `read_text` does, with each character as it is written."""
     from charset_normalizer import from_bytes
 
     try:
@@ -44,7 +54,7 @@ def read_text(path: Path, what: str, advice: str, max_bytes: int, *, keep_damage
     if match.encoding == "cp1252":  # a guess: any legacy encoding would decode
         example = next(line for line in text.split("\n") if not line.isascii()).strip()[:40]
         notify(f"{path}: is not UTF-8, and is read as Windows-1252, as in {example!r}")
-    return unicodedata.normalize("NFC", re.sub("[\ufeff\u200b]", "", text))
+    return text.removeprefix("\ufeff")
 
 
 def split_lines(text: str) -> list[str]:

@@ -18,6 +18,10 @@ _LEAST_GAP_MS = 200
 _HURRIED_SHARE = 0.6
 
 
+def reading_time_ms(text: str, dense: bool) -> int:
+    return len(text) * (_MS_PER_DENSE_CHARACTER if dense else _MS_PER_CHARACTER)
+
+
 class SubtitleCue(NamedTuple):
     start_ms: int
     end_ms: int
@@ -55,7 +59,7 @@ class CueMaker:
         text = "\n".join("".join(" " * a.spaced + a.text for a in line).lstrip(" ") for line in lines)
         first, said_ms = lines[0][0], lines[-1][-1].end_ms
         start_ms = max(first.start_ms, self._clock_ms)
-        reading_ms = len(text) * (_MS_PER_DENSE_CHARACTER if first.dense else _MS_PER_CHARACTER)
+        reading_ms = reading_time_ms(text, first.dense)
         end_ms = max(said_ms, start_ms + max(reading_ms, LEAST_CUE_MS))
         if followed and room_ends_ms - end_ms < _LEAST_GAP_MS:
             end_ms = room_ends_ms

@@ -1,7 +1,9 @@
 """`stapes align`: time a script that the user already has."""
 
 import dataclasses
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from stapes.batch.naming import STDIN
 from stapes.batch.plan import make_plan
@@ -11,14 +13,13 @@ from stapes.cli.flags import Parser
 from stapes.cli.loading import load_model
 from stapes.cli.progress import Bar
 from stapes.cli.request import add_shared_flags, request_from
+from stapes.cli.script import read_script
 from stapes.errors import OptionError
+from stapes.results import Result
 from stapes.util.fingerprints import fingerprint
 from stapes.util.storage import as_audio
-from stapes.util.text_files import read_text
-from stapes.writers import format_of
-from stapes.writers.subtitle_reader import has_cues, shown_cues
-
-MAX_SCRIPT_BYTES = 16 << 20  # over a hundred hours of talk
+from stapes.writers import SUBTITLE_FORMATS, format_of, render
+from stapes.writers.retiming import Subtitles
 
 _EXAMPLES = {
     "stapes align talk.mp4 script.txt --output talk.srt": "subtitles in your own words",
@@ -40,9 +41,9 @@ def main(argv: list[str]) -> int:
         raise OptionError("align takes a recording and a text file; try stapes align talk.mp4 script.txt")
     if not values.format:
         values.format = [format_of(values.output or "") or "srt"]
-    request, script = request_from(values, files[:1]), Path(files[1])
-    text = read_script(script)
-    plan = make_plan(dataclasses.replace(request, sources=request.sources | {script: "the script"}))
+    request, path = request_from(values, files[:1]), Path(files[1])
+    script = read_script(path)
+    plan = make_plan(dataclasses.replace(request, sources=request.sources | {path: "the script"}))
     for error in plan.refused.values():
         raise error
     if plan.several:
@@ -54,17 +55,19 @@ def main(argv: list[str]) -> int:
         with Bar() as bar:
             bar.begin(Path(job.audio).name)
             result = model.align(
-                as_audio(job.audio), text, progress=bar.update, cancel=process.interrupted, **request.options
+                as_audio(job.audio),
+                script.text,
+                progress=bar.update,
+                cancel=process.interrupted,
+                **request.options,
             )
-        delivery.deliver(job, result, origin=recording and recording + text)
+        origin = recording and recording + script.source
+        delivery.deliver(job, result, origin=origin, renderer=partial(_render, script.subtitles))
     return int(delivery.went_astray)
 
 
-def read_script(path: Path) -> str:
-    """Return a script's text: plain text as it is, and of subtitles a line for each cue."""
-    text = read_text(path, "the script", "save it as UTF-8 text", MAX_SCRIPT_BYTES)
-    lines = (" ".join(cue.lines) for cue in shown_cues(text)) if has_cues(text) else text.splitlines()
-    text = "\n".join(line.rstrip() for line in lines if line.strip())
-    if not any(map(str.isalnum, text)):
-        raise OptionError(f"{path}: the script has no words")
-    return text
+def _render(subtitles: Subtitles | None, result: Result, format: str, **limits: Any) -> str:
+    """Return the transcript in a format. Subtitles keep their cues, unless limits ask for new ones."""
+    if subtitles and format in SUBTITLE_FORMATS and not limits:
+        return subtitles.render(result, format)
+    return render(subtitles.with_speakers(result) if subtitles else result, format, **limits)

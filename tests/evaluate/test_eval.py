@@ -213,3 +213,10 @@ def test_it_needs_its_own_extra_and_no_pytorch(manifest, absent, status):
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == status
     assert "stapes[eval]" in done.stderr if status else "0.00%" in done.stdout
+
+
+def test_spoken_words_in_round_brackets_count_and_are_pointed_out(manifest, run):
+    text = " ".join([SAMPLE_WORDS[0], f"({' '.join(SAMPLE_WORDS[1:])})", "(coughs)"])
+    document, err = run(manifest({"text": text}), "--json")
+    assert (document["words"], document["wrong_words"]) == (len(SAMPLE_WORDS), 0)
+    assert "words in round brackets count as spoken: 1," in err

@@ -20,6 +20,10 @@ from stapes.languages import LANGUAGES
     ("language", "reference", "hypothesis"),
     [
         ("en", "Mr. Smith won’t pay twenty-five dollars.", "mister smith will not pay $25"),
+        ("en", "It was (as my aunt (Jo) says) cold (laughs).", "it was as my aunt Jo says cold (music)"),
+        ("en", "The student(s) saw a < b and c > d <unk>", "the students saw a b and c d"),
+        ("de", "Er kam (wie immer) zu spät. (Applaus)", "er kam wie immer zu spät"),
+        ("zh", "北京（首都）很大（笑）", "北京首都很大"),
         ("it", "Premere ventitré, o un tasto [bip].", "premere 23 o 1 tasto"),
         ("it", "il primo maggio alle 10:30", "Il 1º maggio alle 10.30"),
         ("it", "interno zero zero sette o duecento trenta", "interno 007 o 230"),
@@ -47,6 +51,7 @@ def test_what_sounds_the_same_is_no_error(language, reference, hypothesis):
         ("it", "perché", "perche", (1, 1)),
         ("hi", "किताब", "कुतुब", (1, 1)),  # only the marks differ
         ("zh", "我用 iPhone 打字", "我用iphone打子", (1, 5)),
+        ("en", "It was (very) cold.", "It was cold.", (1, 4)),
         ("fr", "", "merci beaucoup", (2, 0)),
         (None, "One 2", "", (2, 2)),
     ],

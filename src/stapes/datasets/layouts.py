@@ -7,8 +7,9 @@ from pathlib import Path
 
 from stapes.datasets.manifests import manifest_rows
 from stapes.datasets.paths import is_media
+from stapes.datasets.references import reference_rows
 from stapes.datasets.rows import Problem, Row, split_name
-from stapes.datasets.sidecars import TEXT_SUFFIXES, find_sidecars, sidecar_rows
+from stapes.datasets.sidecars import TEXT_SUFFIXES, find_sidecars
 from stapes.errors import OptionError
 from stapes.util.notices import notify
 
@@ -20,7 +21,8 @@ _USUAL_MANIFESTS = ("manifest", "metadata", "validated")
 class LayoutScan:
     """One pass over a dataset's files, which finds its rows and opens no recording."""
 
-    def __init__(self, splits: Collection[str | None]) -> None:
+    def __init__(self, splits: Collection[str | None], languages: Collection[str]) -> None:
+        self._languages = languages
         self._splits = {name and split_name(name) for name in splits}
         self._visited: set[str] = set()
         self._passed_over = defaultdict[str, list[Path]](list)
@@ -43,9 +45,11 @@ class LayoutScan:
     def _file(self, path: Path) -> Iterator[Row | Problem]:
         if is_media(path) or path.suffix.lower() in TEXT_SUFFIXES:
             for audio, sidecars in find_sidecars(_entries(path.parent)).items():
-                for sidecar in sidecars:
-                    if path.samefile(audio) or path.samefile(sidecar.path):
-                        return sidecar_rows(audio, sidecar, None) if self._wanted(None) else iter(())
+                if named_texts := [
+                    one for one in sidecars if path.samefile(audio) or path.samefile(one.path)
+                ]:
+                    wanted = self._wanted(None)
+                    return iter(reference_rows(audio, named_texts, None, self._languages) if wanted else ())
             if path.suffix.lower() != ".txt":  # which may be a manifest
                 lacking = ".srt, .vtt or .txt" if is_media(path) else "recording"
                 raise OptionError(f"{path}: there is no {lacking} of the same name beside it")
@@ -75,9 +79,7 @@ class LayoutScan:
             if not sidecars:
                 self._passed_over["recordings with no .srt, .vtt or .txt of their name"].append(audio)
             elif self._wanted(split):
-                yield from sidecar_rows(audio, sidecars[0], split)
-                for spare in sidecars[1:]:
-                    self._passed_over["second texts of a recording"].append(spare.path)
+                yield from reference_rows(audio, sidecars, split, self._languages)
         used = {sidecar.path for sidecars in pairs.values() for sidecar in sidecars}
         for path in files:
             if pairs and path.suffix.lower() in TEXT_SUFFIXES and path not in used:

@@ -41,10 +41,11 @@ def read_rows(
     none, and leaves out those that name another. Without `must_fit`, a text too long for its audio is only
     warned of. `progress` counts rows.
     """
-    scan = LayoutScan(splits)
+    languages = Options(language=language).languages
+    scan = LayoutScan(splits, languages)
     if not (found := list(scan.rows(path))):
         raise OptionError(f"{path}: {_why_empty(path, splits, scan.splits_seen)}")
-    if languages := Options(language=language).languages:
+    if languages:
         found = _in_languages(path, found, languages)
     rows, problems, misfits = [], [], []
     measure = lru_cache(maxsize=1024)(_measure)

@@ -8,10 +8,12 @@ from typing import NamedTuple
 
 from stapes.datasets.rows import Cue, parse_seconds
 from stapes.util.scripts import is_unspaced
+from stapes.util.unspoken import is_caption
 from stapes.writers.subtitle_reader import shown_cues
 
-# Words in round brackets may be spoken, unless they are a line of their own or in capitals.
-_SOUNDS = re.compile(r"\[[^\]]*\]:?|^[-\s]*[(（][^)）]*[)）]\s*$|\([A-Z][A-Z\s,'-]{4,}\)|[♪♫]", re.MULTILINE)
+# Words in round brackets may be spoken, unless they are in capitals.
+_SOUNDS = re.compile(r"\[[^\]]*\]:?|\([A-Z][A-Z\s,'-]{4,}\)|[♪♫]")
+_BRACKETED_LINE = re.compile(r"^[-\s]*[(（]([^)）]*)[)）]\s*$", re.MULTILINE)
 _TURN = re.compile(r"^\s*(?:>>+|[-–—](?!\d))\s*")
 _LABEL = re.compile(r"(\w[\w.'#-]*(?: [\w.'#-]+){0,2}):(?:\s+|$)")
 _USES_OF_A_NAME = 3
@@ -81,4 +83,5 @@ def _ends_unspaced(text: str) -> bool:
 
 def _spoken_lines(shown: Sequence[str]) -> list[str]:
     text = _SOUNDS.sub(" ", "\n".join(shown))
+    text = _BRACKETED_LINE.sub(lambda line: " " if is_caption(line[1]) else line[0], text)
     return [said for line in text.split("\n") if (said := _TURN.sub("", line).strip())]

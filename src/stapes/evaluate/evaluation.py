@@ -12,6 +12,7 @@ from stapes.evaluate.passages import Passage, passages_of
 from stapes.evaluate.training_record import Role, TrainingRecord
 from stapes.results import Progress
 from stapes.util.notices import notify
+from stapes.util.unspoken import ROUND_BRACKETS, is_sound
 
 if TYPE_CHECKING:
     from stapes.api import Model
@@ -96,4 +97,18 @@ def score_runs(rows: Sequence[Row], runs: Sequence[ModelRun], translated: bool) 
         language = row.language or next((one.language for one in hypotheses if one.language), None)
         passages = [passages_of(row, one, "en" if translated else language) for one in hypotheses]
         scored.append(ScoredRow(row, language, [one.text for one in hypotheses], passages))
+    _warn_of_brackets(rows)
     return Evaluation(runs, scored, failed, sum(row.duration_s for row in rows))
+
+
+def _warn_of_brackets(rows: Sequence[Row]) -> None:
+    """Say how words in round brackets were read, as only the user knows whether they were spoken."""
+    found = [
+        (row, one[0]) for row in rows for one in ROUND_BRACKETS.finditer(row.text) if not is_sound(one[1])
+    ]
+    if found:
+        row, example = found[0]
+        notify(
+            f"words in round brackets count as spoken: {len(found)}, such as {example[:60]!r} "
+            f"in {row.origin}; put what nobody says in square brackets"
+        )

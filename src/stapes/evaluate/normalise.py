@@ -6,6 +6,7 @@ from functools import cache
 
 from stapes.errors import missing_extra
 from stapes.util.scripts import is_unspaced
+from stapes.util.unspoken import spoken_text
 
 try:
     from whisper_normalizer.basic import BasicTextNormalizer
@@ -22,11 +23,13 @@ _REACH = 200  # characters, around a number's own place, in which its spelling i
 
 
 def normalise(text: str, language: str | None, like: str = "") -> str:
-    """Apply Whisper's published normaliser, and put numbers in one form.
+    """Apply Whisper's published normaliser, but keep speech in round brackets, and put numbers in one form.
 
     Where a number can be said in several ways, it is spelled as in the normalised text `like`.
     """
     text = "".join(one for one in text if unicodedata.category(one) != "Cf")
+    # The normalisers drop whatever is in brackets, and take the signs in "2 < 3 and 5 > 4" for a pair.
+    text = re.sub(r"<(?=[\s\d=])", " ", spoken_text(text))
     if language == "en":  # its rules for contractions know only the straight apostrophe
         return " ".join(_english()(text.replace("’", "'")).split())
     text = unicodedata.normalize("NFKC", text)

@@ -3,8 +3,11 @@
 import os
 import stat
 import struct
+import sys
 import tracemalloc
+from contextlib import nullcontext
 from pathlib import Path
+from types import SimpleNamespace
 
 import fsspec
 import pytest
@@ -303,3 +306,24 @@ def test_a_long_glossary_is_not_copied_for_each_file(run):
     finally:
         tracemalloc.stop()
     assert peak < 25 * Path("terms.txt").stat().st_size
+
+
+def test_a_recording_that_grew_while_a_cluster_had_it_is_done_again(run, stored, monkeypatch):
+    class Pool:
+        def __init__(self, config, queue, note):
+            self.items = queue.take(1)
+
+        def outcomes(self):
+            for item in self.items:
+                heard = Path("a.wav").read_text()
+                write("a.wav", "first second")
+                yield item, result_of(heard)
+
+    pool = SimpleNamespace(WorkerConfig=lambda *_: None, WorkerPool=Pool)
+    monkeypatch.setitem(sys.modules, "stapes.cluster.pool", pool)
+    monkeypatch.setattr("stapes.cluster.driver.connected", lambda *_: nullcontext())
+    monkeypatch.setattr("stapes.cluster.driver.node_resources", lambda: [{"CPU": 1}])
+    write("a.wav", "first")
+    for _ in range(2):
+        run("a.wav -m q8_0.gguf -o out --ray local")
+    assert Path("out/a.txt").read_text() == "first second\n"

@@ -1,6 +1,7 @@
 """The executor for a Ray cluster: workers transcribe, and the results come back here to be written."""
 
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 from stapes.batch import inputs
 from stapes.batch.reporting import BatchReporter
@@ -8,7 +9,7 @@ from stapes.batch.run import BatchWork, Outcomes
 from stapes.checkpoints import locate
 from stapes.cluster.file_transfer import InputFile, ModelBundle
 from stapes.cluster.session import LOCAL, WorkerResources, connected, node_resources
-from stapes.cluster.work_queue import WorkItem, WorkQueue
+from stapes.cluster.work_queue import READERS, WorkItem, WorkQueue
 from stapes.errors import AudioError, OptionError
 from stapes.options import LoadOptions
 from stapes.results import Progress, Result
@@ -28,6 +29,8 @@ def on_cluster(address: str, work: BatchWork) -> Outcomes:
         bundles = [ModelBundle.of(part) for part in (source.base, source) if part is not None]
         running = {"threads": resources.cpus, "device": options.device if resources.gpus else "cpu"}
         config = WorkerConfig(resources, bundles, request.load_options | running, work.plan.options)
+        with ThreadPoolExecutor(READERS) as readers:  # now, as a recording may grow while a worker has it
+            list(readers.map(work.state.fingerprint, jobs))
         items = []
         for number, job in enumerate(jobs):
             try:

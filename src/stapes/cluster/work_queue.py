@@ -12,13 +12,13 @@ from stapes.errors import AudioError
 from stapes.util.storage import Url, as_audio
 
 MAX_TRIES = 3
+READERS = 16  # threads that look into files, as each waits for a disk or a store
 
 _FULL_BATCH_S = 240  # the eight windows that an engine has in flight
 _MAX_BATCH_FILES = 32
 # Of a larger archive only the largest files are opened for their length, as those decide when the run ends.
 _MAX_MEASURED = 2000
 _USUAL_BYTES_PER_S = 16_000
-_READERS = 16
 
 
 @dataclass(eq=False)
@@ -34,7 +34,7 @@ class WorkQueue:
     def __init__(self, items: Sequence[WorkItem]) -> None:
         for item in items:
             item.seconds = sum(file.stamp.size or 0 for file in item.files) / _USUAL_BYTES_PER_S
-        with ThreadPoolExecutor(_READERS) as readers:
+        with ThreadPoolExecutor(READERS) as readers:
             list(readers.map(_measure, _longest_first(items)[:_MAX_MEASURED]))
         self._waiting = deque(_longest_first(items))
         self.total_s = self._waiting_s = sum(item.seconds for item in items)

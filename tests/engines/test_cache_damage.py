@@ -1,5 +1,10 @@
 """Damage to what engines keep in the cache is noticed before it is used, and the copy is made again."""
 
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -91,3 +96,20 @@ def test_what_a_gpus_provider_compiled_is_kept_unless_it_is_damaged(cache, monke
             zero_a_stretch(*cache.glob("compiled/*/engine"))
         providers.probe(DeviceConfig("onnx", "cpu", 0, "f32", 1))
     assert found == [False, True, False, True]
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs permissions")
+@pytest.mark.parametrize("closed", ["nothing", "the weights", "a folder above"])
+def test_others_can_read_a_copy_only_if_they_can_read_the_model(cache, folder, closed):
+    with tempfile.TemporaryDirectory(dir="/tmp") as top:  # pytest's own folders are closed to others
+        model = Path(shutil.copytree(folder, Path(top, "model")))
+        model.chmod(0o755)
+        Path(top).chmod(0o700 if closed == "a folder above" else 0o755)
+        (model / "model.safetensors").chmod(0o640 if closed == "the weights" else 0o644)
+        before = os.umask(0o022)
+        try:
+            stapes.load(model, threads=1)
+            copies = [*cache.glob("packed/*"), converted(locate(model), "ctranslate2", "f32")]
+        finally:
+            os.umask(before)
+    assert [bool(copy.stat().st_mode & 0o077) for copy in copies] == [closed == "nothing"] * 2

@@ -2,6 +2,7 @@
 
 import os
 import re
+import stat
 import zlib
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -36,6 +37,15 @@ class ModelSource:
     """Changes whenever one of the model's files does."""
     base: "ModelSource | None" = None
     """The model that this one adapts, if it is an adapter."""
+
+    @property
+    def is_private(self) -> bool:
+        """Whether some users of this machine cannot read the weights, and so may not read a copy of them."""
+        for file in map(Path.resolve, weights_of(self.path)):
+            needs = [(file, stat.S_IROTH), *((folder, stat.S_IXOTH) for folder in file.parents)]
+            if not all(path.stat().st_mode & bit for path, bit in needs):
+                return True
+        return self.base is not None and self.base.is_private
 
 
 def locate(model: str | os.PathLike[str], adapter: str | os.PathLike[str] | None = None) -> ModelSource:

@@ -107,7 +107,7 @@ class Worker:
             with self._open(file) as content:
                 if not path.is_file():  # another worker on this machine may have been quicker
                     path.parent.mkdir(parents=True, exist_ok=True)
-                    with write_atomically(path) as copy:
+                    with write_atomically(path, private=True) as copy:
                         shutil.copyfileobj(content, copy)
         is_file = any(file.address == bundle.path for file in bundle.files)
         return _copy_of(bundle, bundle.path) if is_file else path.parent

@@ -133,7 +133,7 @@ def cached(
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         _remove_stale(path)
-        with write_atomically(path) as file:
+        with write_atomically(path, private=source.is_private) as file:
             fill(file)
         return read(_read_back(path, key, checksum))
     except OSError as error:

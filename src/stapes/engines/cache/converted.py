@@ -49,6 +49,8 @@ def converted(
             (write or import_module(TARGETS[to].module).write_model)(checkpoint, draft, dtype)
             (draft / _STAMP).write_text(json.dumps({"origin": origin}))
             seal(draft)
+            if source.is_private:
+                draft.chmod(0o700)
             _publish(draft, folder)
     except OSError as error:
         raise ModelError(

@@ -257,7 +257,7 @@ def _compiled_cache(model: bytes, config: DeviceConfig) -> Iterator[Callable[[],
         if not is_intact(folder := cache_folder() / "compiled" / name):
             if (folder / SEAL).exists():  # with none, another process may be compiling there
                 shutil.rmtree(folder, ignore_errors=True)
-            folder.mkdir(parents=True, exist_ok=True)
+            folder.mkdir(0o700, parents=True, exist_ok=True)  # it will hold weights, which may be private
             unsealed.append(folder)
         return str(folder)
 

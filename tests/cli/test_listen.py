@@ -7,6 +7,7 @@ import signal
 import struct
 import subprocess
 import sys
+from contextlib import nullcontext
 from types import SimpleNamespace
 
 import numpy as np
@@ -238,3 +239,33 @@ def test_where_wtype_is_refused_ydotool_types_only_what_it_can(tmp_path, monkeyp
     with pytest.raises(OutputError, match=r"wtype failed \(no such protocol\)$"):
         type_text("déjà")
     assert (tmp_path / "ydotool.got").read_text(encoding="utf-8") == "plain"
+
+
+@posix
+@pytest.mark.parametrize(
+    ("where", "settings", "text", "layout"),
+    [
+        ("gsettings", "[('xkb', 'us'), ('ibus', 'anthy')]", "lazy", None),
+        ("gsettings", "[('xkb', 'us'), ('xkb', 'de')]", "lazy", "de"),
+        ("gsettings", "[('xkb', 'gb')]", "lazy", None),
+        ("gsettings", "[('xkb', 'gb')]", "a@b", "gb"),
+        ("kxkbrc", "[Layout]\nLayoutList=us,us\nUse=true\nVariantList=,dvorak\n", "lazy", "us+dvorak"),
+        ("kxkbrc", "[Layout]\nLayoutList=de\nUse=false\n", "lazy", None),
+        ("localectl", "  VC Keymap: fr\n  X11 Layout: fr\n  X11 Model: pc105\n", "lazy", "fr"),
+        ("localectl", "  X11 Layout: n/a\n", "lazy", None),
+    ],
+)
+def test_ydotool_does_not_type_on_a_layout_that_would_garble(
+    tmp_path, monkeypatch, where, settings, text, layout
+):
+    (tmp_path / "kxkbrc").write_text(settings, encoding="utf-8")
+    for name, script in ((where, '/bin/cat "$XDG_CONFIG_HOME/kxkbrc"'), ("ydotool", '/bin/cat > "$0.got"')):
+        if name != "kxkbrc":
+            (tmp_path / name).write_text(f"#!/bin/sh\n{script}\n", encoding="utf-8")
+            (tmp_path / name).chmod(0o700)
+    for name in ("PATH", "XDG_CONFIG_HOME", "WAYLAND_DISPLAY"):
+        monkeypatch.setenv(name, str(tmp_path))
+    monkeypatch.setenv("XDG_CURRENT_DESKTOP", "KDE" if where == "kxkbrc" else "GNOME")
+    with pytest.raises(OutputError, match=f"layout {re.escape(layout)}$") if layout else nullcontext():
+        type_text(text)
+    assert (tmp_path / "ydotool.got").exists() == (layout is None)

@@ -12,6 +12,7 @@ import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
 
+from stapes.desktop.layouts import layout_that_garbles
 from stapes.errors import OutputError, missing_extra
 from stapes.writers.escaping import one_line
 
@@ -100,6 +101,8 @@ def _run(command: _Command, text: str) -> str | None:
     """Return what went wrong, or None."""
     if shutil.which(command[0]) is None:
         return "is not installed"
+    if command[0] == "ydotool" and (layout := layout_that_garbles(text)):
+        return f"would press the wrong keys on the layout {layout}"
     # No pipes for its output: a copier stays behind to serve the clipboard, and would hold them open.
     with tempfile.TemporaryFile() as errors:
         try:

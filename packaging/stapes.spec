@@ -2,6 +2,8 @@
 from importlib.util import find_spec
 from pathlib import Path
 
+from PyInstaller.utils.hooks import collect_data_files
+
 # Commands, engines and writers are imported by name. collect_submodules would have to import each
 # package to list it, and those of the extras refuse.
 home = Path(find_spec("stapes").origin).parent
@@ -13,6 +15,7 @@ modules = [
 analysis = Analysis(
     [str(Path(SPECPATH, "entry.py"))],
     hiddenimports=modules,
+    datas=collect_data_files("budoux"),
     excludes=["_curses", "_sqlite3", "pip", "pkg_resources", "readline", "setuptools", "tkinter"],
 )
 # libmvec reads private data of the glibc that it came with, and Vulkan's loader goes with the machine's drivers.

@@ -5,7 +5,7 @@ import json
 import random
 import re
 import unicodedata
-from itertools import pairwise
+from itertools import accumulate, pairwise
 
 import pytest
 
@@ -208,3 +208,19 @@ def test_no_line_ends_at_an_ordinal_or_an_abbreviation(text, width, language):
     *lines, _ = (line for _, _, lines in cues(said, max_line_width=width) for line in lines)
     assert lines
     assert not [line for line in lines if line.endswith(".")]
+
+
+@pytest.mark.parametrize(
+    ("words", "widths"),
+    [
+        ("我们 已经 放弃 了 专业 钢琴 比赛 虽然 没有 得到 老师 的 同意", range(6, 14)),
+        ("我們 已經 放棄 了 專業 鋼琴 比賽 雖然 沒有 得到 老師 的 同意", range(6, 14)),
+        ("วัน นี้ เด็ก ของ เรา กลาย เป็น คน ที่ ชอบ เดิน เล่น ริม น้ำ มาก", range(16, 30)),
+    ],
+    ids=["simplified", "traditional", "Thai"],
+)
+def test_lines_break_between_words_that_have_no_spaces(words, widths):
+    text, ends = words.replace(" ", ""), set(accumulate(map(len, words.split())))
+    for width in widths:
+        lines = [line for *_, lines in cues(spoken(text), max_line_width=width) for line in lines]
+        assert set(accumulate(map(len, lines))) <= ends, lines

@@ -5,11 +5,14 @@ import unicodedata
 from itertools import pairwise
 
 from stapes.util.sentences import CLOSERS, STOPS, ends_sentence, is_abbreviation
+from stapes.writers.phrases import phrase_starts
 
 # What a break costs. Only their order and their rough ratios matter.
 SENTENCE, CLAUSE, BEFORE_PHRASE, WORD, AFTER_LEANING_WORD = 0.0, 2.0, 4.5, 6.0, 9.0
 TOKEN, CHARACTER = 11.0, 14.0
 """Breaks in scripts without spaces. The model's runs of characters are often words, but not always."""
+_WITHIN_PHRASE = 35.0
+"""What a break adds if it divides a phrase, in those scripts whose phrases are known."""
 AFTER_ABBREVIATION = 30.0
 """At the end of a line, the dot of "Dr." or of "am 3. Mai" is read as a full stop."""
 INSIDE_WORD, STRANDED_MARK = 40.0, 100.0
@@ -55,6 +58,10 @@ def find_breaks(text: str, word_starts: set[int], width: int, language: str | No
         for start, end in pairwise([0, *sorted(chosen), len(text)]):
             if len(text[start:end].rstrip(" ")) > width:
                 chosen.update(at for at in range(start + 1, end) if at in costs and costs[at] <= worst)
+    if not text.isascii() and (phrases := phrase_starts(text, language)) is not None:
+        for at, cost in costs.items():
+            if cost in (TOKEN, CHARACTER) and _is_unspaced(text[at - 1]) and _is_unspaced(text[at]):
+                costs[at] = TOKEN if at in phrases else cost + _WITHIN_PHRASE
     return {at: costs[at] for at in sorted(chosen)}
 
 

@@ -33,6 +33,14 @@ from stapes.languages import LANGUAGES
         ("ru", "в двух домах", "в 2 домах"),
         ("tr", "İki ırmak", "2 IRMAK"),
         ("zh", "二零二四年，有一百零一个人。", "2024年 有101个人"),
+        ("zh", "我们学习汉语", "我們學習漢語"),
+        ("yue", "佢有三萬蚊", "佢有30000蚊"),
+        ("de", "fünfzig Prozent von zwölf Euro", "50 % von 12 €"),
+        ("de", "50% von 12 €", "fünfzig Prozent von zwölf Euro"),
+        ("fr", "dix pour cent, soit trois dollars", "10%, soit $3"),
+        ("ru", "на пять процентов", "на 5%"),
+        ("tr", "yüzde on indirim", "%10 indirim"),
+        ("zh", "增长了百分之二十", "增长了20%"),
         ("ko", "이십삼년에", "23년에"),
         ("hi", "तेईस लोग", "२३ लोग"),
         ("bn", "তেইশ জন", "23 জন"),
@@ -48,6 +56,8 @@ def test_what_sounds_the_same_is_no_error(language, reference, hypothesis):
     [
         ("it", "premere ventitré", "premere 24", (1, 2)),
         ("it", "premere 23", "premere ventitré", (0, 2)),
+        ("de", "zwölf Euro", "12 %", (1, 2)),
+        ("de", "zwölf Euro", "12", (1, 2)),
         ("it", "perché", "perche", (1, 1)),
         ("hi", "किताब", "कुतुब", (1, 1)),  # only the marks differ
         ("zh", "我用 iPhone 打字", "我用iphone打子", (1, 5)),

@@ -9,6 +9,7 @@ from stapes.util.scripts import is_unspaced
 from stapes.util.unspoken import spoken_text
 
 try:
+    from opencc import OpenCC
     from whisper_normalizer.basic import BasicTextNormalizer
     from whisper_normalizer.english import EnglishTextNormalizer
 
@@ -17,6 +18,7 @@ except ImportError as error:
     raise missing_extra("scoring", "eval", error) from error
 
 _english = cache(EnglishTextNormalizer)
+_to_simplified = cache(OpenCC)
 _basic = BasicTextNormalizer(preserve_marks=True)  # the marks are the vowels of Hindi and Thai
 _NUMBER_AND_ENDING = re.compile(NUMBER.pattern + r"(?P<ending>-?[^\W\d_]{1,3}\b)?")
 _REACH = 200  # characters, around a number's own place, in which its spelling is looked for
@@ -33,6 +35,8 @@ def normalise(text: str, language: str | None, like: str = "") -> str:
     if language == "en":  # its rules for contractions know only the straight apostrophe
         return " ".join(_english()(text.replace("’", "'")).split())
     text = unicodedata.normalize("NFKC", text)
+    if language in ("zh", "yue"):
+        text = _to_simplified("t2s").convert(text)
     if language in ("tr", "az"):
         text = text.replace("İ", "i").replace("I", "ı")
     return _plain(_NUMBER_AND_ENDING.sub(lambda number: _spelled(number, language, like), text))
@@ -67,6 +71,8 @@ def _plain(text: str) -> str:
 def _spelled(number: re.Match[str], language: str | None, like: str) -> str:
     if not (forms := [form for form in map(_plain, spellings(number, language)) if form]):
         return number[0]
+    if language == "yue":
+        forms = [_to_simplified("t2s").convert(form) for form in forms]
     ending = (number["ending"] or "").lstrip("-").lower()
     # Korean writes a counter and its particles straight after the number.
     joined = language == "ko" and bool(ending or number.string[number.end() :][:1].isalpha())

@@ -10,6 +10,7 @@ from stapes.datasets.rows import Row
 from stapes.errors import StapesError, missing_extra
 from stapes.evaluate.inference import transcribe_rows
 from stapes.evaluate.normalise import characters_of, normalise, words_of
+from stapes.evaluate.signs import signs_as_in
 from stapes.results import Progress
 
 try:
@@ -52,6 +53,8 @@ def count_errors(reference: str, hypothesis: str, language: str | None) -> Error
 def normalised_words(reference: str, hypothesis: str, language: str | None) -> tuple[list[str], list[str]]:
     """Normalise both texts. The reference never depends on the hypothesis, so all models meet the same."""
     normal = normalise(reference, language)
+    if language != "en":  # its normaliser knows the signs
+        hypothesis = signs_as_in(reference, hypothesis)
     return words_of(normal), words_of(normalise(hypothesis, language, like=normal))
 
 

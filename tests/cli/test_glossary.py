@@ -42,6 +42,7 @@ def test_a_guessed_encoding_is_announced():
         "# people\n\n  Zoe\u0308\u00a0O’Neill \n\nC#  # a language\nSmith, John\nC#\n",
         'Term\n"Zoë O’Neill"\n"C#"\n""\n"Smith, John"\n',
         'Zoë O’Neill,,\nC#,,\n,,\n"Smith, John",,\n',
+        '"Zoë O’Neill\nC#"\r\n"Smith, John"\r\n',
         "sep=;\n;Zoë O’Neill;\n;C#;\n;Smith, John;\n",
         '"Zoë O’Neill",""\n"C#",""\n"Smith, John",""\n',
         'Zoë O’Neill, C#,"Smith, John",\n',

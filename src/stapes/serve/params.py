@@ -27,7 +27,7 @@ def parse_params(texts: Mapping[str, Sequence[str]]) -> dict[str, Any]:
     """Return the options in a form's fields, which are in OPTION_PARAMS and may come several times."""
     if texts.get("language") and texts.get("languages"):
         raise ApiError.invalid("languages", "send language or languages, not both")
-    requested = {}
+    requested: dict[str, Any] = {}
     for param, values in texts.items():
         if param == "languages":
             requested["language"] = ",".join(values)

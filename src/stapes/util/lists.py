@@ -14,7 +14,7 @@ _NUMBER = re.compile(
     r"[(（]?(?:(?:\d{1,3}\.)+(?=\d+\.?\s))?(\d{1,5})(\.(?!\d)|[)）．、:,;]|\s+[-–—]\s|\s)\s*(?=\S)"
     r"|([a-zA-Z]|[ivxIVX]{2,5})(\.)\s+"
 )
-_ROMAN = ("i", "ii", "iii", "iv", "v", "vi", "vii", "viii", "ix", "x")
+_ROMAN: tuple[str, ...] = ("i", "ii", "iii", "iv", "v", "vi", "vii", "viii", "ix", "x")
 _ROMAN += tuple(f"x{numeral}" for numeral in _ROMAN)
 
 

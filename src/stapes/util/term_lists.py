@@ -21,6 +21,8 @@ _GROUP = re.compile(
 )
 # Comments, Markdown's fences and rules, Excel's note of its separator, and the brackets of a list in code.
 _NO_TERMS = re.compile(r'(?:"?#|//|```).*|"?sep=.?"?|[\W_]*')
+# A spreadsheet's cell with line breaks in it.
+_BROKEN_CELL = re.compile(r'(?<![^\r\n])"([^"\r\n]+(?:[\r\n]+[^"\r\n]+){1,99})"(?=[,;\t]*(?:[\r\n]|$))')
 _UNDERLINE = re.compile(r"={3,}|-{3,}")
 # Separators within these belong to a term: quotes, brackets, "1,3-butadiene", "N,N-dimethyl", "Acme, Inc."
 _KEPT_WHOLE = (
@@ -81,6 +83,7 @@ def _lines(text: str) -> list[_Line]:
             text = "\n".join('"' + " ".join(one.split()).replace('"', '""') + '"' for one in items)
     if listed := re.fullmatch(r"""(?:\w+ ?= ?)?\[(\s*["'].*)\]""", text.strip(), re.DOTALL):
         text = listed[1]
+    text = _BROKEN_CELL.sub(lambda cell: "\n".join(f'"{part}"' for part in cell[1].splitlines()), text)
     raw = [re.sub(r"[^\S\t]+", " ", line).strip() for line in text.splitlines()]
     lines = []
     for at, line in enumerate(raw):

@@ -5,6 +5,7 @@ import pytest
 
 from stapes import OptionError, StapesWarning
 from stapes.datasets.loading import read_rows
+from stapes.util.output_files import Provenance, write_bytes
 from tests.support.media import wav_bytes
 
 CUE = "1\n00:00:01,000 --> 00:00:08,000\n{}\n\n"
@@ -58,7 +59,33 @@ def test_no_spoken_word_is_dropped(folder, name, content, words):
     assert texts(folder) == [words]
 
 
-def test_timestamps_and_the_names_beside_them_are_not_words(folder):
-    (folder / "talk.txt").write_text("Ann Lee  0:01\nWe left.\n\nBob  0:04\nEarly?\n")
+@pytest.mark.parametrize(
+    "content",
+    [
+        "Ann Lee  0:01\nWe left.\n\nBob  0:04\nEarly?\n",
+        "Ann (00:01): We left.\nBob (00:04): Early?",
+        "[00:01] **Ann:** We left.\n[00:04] **Bob:** Early?",
+        "[Ann] 10:01:02\nWe left.\n\n[Bob] 10:01:05\nEarly?",
+        "00:00:01 Speaker 1\nWe left.\n00:00:04 Speaker 2\nEarly?",
+        "Speaker 1:\n10:00:01 We left.\nInterviewer:\n10:00:04 Early?",
+    ],
+)
+def test_timestamps_and_the_names_beside_them_are_not_words(folder, content):
+    (folder / "talk.txt").write_text(content)
     with pytest.warns(StapesWarning, match="timestamps are not taken for words"):
         assert texts(folder) == ["We left. Early?"]
+
+
+def test_what_may_be_a_name_is_pointed_out(folder):
+    (folder / "talk.txt").write_text("Remember: we left.\nEarly?")
+    with pytest.warns(StapesWarning, match="'Remember:' counts as spoken"):
+        assert texts(folder) == ["Remember: we left. Early?"]
+
+
+def test_a_reference_that_stapes_wrote_is_pointed_out(folder, recwarn):
+    write_bytes(folder / "talk.txt", b"The smallest stone.", Provenance("talk"))
+    with pytest.warns(StapesWarning, match="wrote and nobody has corrected: 1, such as .*talk.txt"):
+        read_rows(folder / "talk.wav")
+    (folder / "talk.txt").write_text("The smallest bone.")
+    assert texts(folder) == ["The smallest bone."]
+    assert not recwarn

@@ -9,9 +9,10 @@ from stapes.datasets.manifests import manifest_rows
 from stapes.datasets.paths import is_media
 from stapes.datasets.references import reference_rows
 from stapes.datasets.rows import Problem, Row, split_name
-from stapes.datasets.sidecars import TEXT_SUFFIXES, find_sidecars
+from stapes.datasets.sidecars import TEXT_SUFFIXES, Sidecar, find_sidecars
 from stapes.errors import OptionError
 from stapes.util.notices import notify
+from stapes.util.output_files import is_own_output
 
 _MANIFEST_SUFFIXES = (".jsonl", ".csv", ".tsv", ".json")
 _USUAL_SPLITS = ("train", "validation", "test")
@@ -26,6 +27,7 @@ class LayoutScan:
         self._splits = {name and split_name(name) for name in splits}
         self._visited: set[str] = set()
         self._passed_over = defaultdict[str, list[Path]](list)
+        self._uncorrected: list[Path] = []
         self._rows_seen = 0
         self.splits_seen: set[str | None] = set()
 
@@ -36,6 +38,13 @@ class LayoutScan:
         for what, paths in self._passed_over.items():
             message = f"{path}: passed over {what}: {len(paths)}, such as {paths[0].relative_to(path)}"
             notify(message)
+        if paths := self._uncorrected:
+            notify(f"references that stapes wrote and nobody has corrected: {len(paths)}, such as {paths[0]}")
+
+    def _references(self, audio: Path, sidecars: list[Sidecar], split: str | None) -> Iterator[Row | Problem]:
+        if self._wanted(split):
+            self._uncorrected += [one.path for one in sidecars if is_own_output(one.path)]
+            yield from reference_rows(audio, sidecars, split, self._languages)
 
     def _wanted(self, split: str | None) -> bool:
         self._rows_seen += 1
@@ -48,8 +57,7 @@ class LayoutScan:
                 if named_texts := [
                     one for one in sidecars if path.samefile(audio) or path.samefile(one.path)
                 ]:
-                    wanted = self._wanted(None)
-                    return iter(reference_rows(audio, named_texts, None, self._languages) if wanted else ())
+                    return self._references(audio, named_texts, None)
             if path.suffix.lower() != ".txt":  # which may be a manifest
                 lacking = ".srt, .vtt or .txt" if is_media(path) else "recording"
                 raise OptionError(f"{path}: there is no {lacking} of the same name beside it")
@@ -78,8 +86,8 @@ class LayoutScan:
         for audio, sidecars in pairs.items():
             if not sidecars:
                 self._passed_over["recordings with no .srt, .vtt or .txt of their name"].append(audio)
-            elif self._wanted(split):
-                yield from reference_rows(audio, sidecars, split, self._languages)
+            else:
+                yield from self._references(audio, sidecars, split)
         used = {sidecar.path for sidecars in pairs.values() for sidecar in sidecars}
         for path in files:
             if pairs and path.suffix.lower() in TEXT_SUFFIXES and path not in used:

@@ -10,9 +10,10 @@ from typing import NamedTuple
 from stapes.datasets.joining import SourcedCue, join_cues
 from stapes.datasets.paths import folded, is_media
 from stapes.datasets.rows import Cue, Problem, Row
-from stapes.datasets.subtitles import join_texts, parse_subtitles, without_labels
+from stapes.datasets.subtitles import join_texts, kept_label, parse_subtitles, without_labels
 from stapes.errors import OptionError
 from stapes.languages import language_code
+from stapes.util.notices import notify
 from stapes.util.text_files import read_text
 from stapes.writers.subtitle_reader import is_subtitles
 from stapes.writers.transcript_reader import transcript_lines
@@ -49,18 +50,14 @@ def find_sidecars(files: Sequence[Path]) -> dict[Path, list[Sidecar]]:
 
 def sidecar_rows(audio: Path, sidecar: Sidecar, split: str | None) -> Iterator[Row | Problem]:
     path = sidecar.path
+    whole = Row(origin=str(path), audio=audio, text="", language=sidecar.language, split=split)
     try:
         content = read_text(path, "the file", "save it as UTF-8 text", MAX_BYTES)
+        if path.suffix.lower() in (".txt", ".lab") and not is_subtitles(content, path.suffix):
+            yield replace(whole, text=_spoken(content, path))
+            return
     except OptionError as error:
         yield Problem(str(path), str(error).removeprefix(f"{path}: "))
-        return
-    whole = Row(origin=str(path), audio=audio, text="", language=sidecar.language, split=split)
-    if path.suffix.lower() in (".txt", ".lab") and not is_subtitles(content, path.suffix):
-        try:
-            said = without_labels([[line] for line in transcript_lines(content, str(path), speakers=False)])
-            yield replace(whole, text=join_texts(line for line, _ in said))
-        except OptionError as error:
-            yield Problem(str(path), str(error).removeprefix(f"{path}: "))
         return
     if not (subtitles := parse_subtitles(content)):
         yield Problem(str(path), "it has no cues with words")
@@ -73,3 +70,12 @@ def sidecar_rows(audio: Path, sidecar: Sidecar, split: str | None) -> Iterator[R
             cue = Cue(hole_s, hole_s, "")
         cues.append(SourcedCue(origin, cue))
     yield from join_cues(whole, cues)
+
+
+def _spoken(content: str, path: Path) -> str:
+    """Return the words of a plain transcript, without its timestamps and its speakers' names."""
+    lines = transcript_lines(content, str(path), speakers=False)
+    said = [text for text, _ in without_labels([[line] for line in lines])]
+    if len(said) > 1 and (label := kept_label(said)):
+        notify(f"{path}: {label + ':'!r} counts as spoken; if it names a speaker, write it in capitals")
+    return join_texts(said)

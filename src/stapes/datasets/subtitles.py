@@ -15,7 +15,10 @@ from stapes.writers.subtitle_reader import shown_cues
 _SOUNDS = re.compile(r"\[[^\]]*\]:?|\([A-Z][A-Z\s,'-]{4,}\)|[♪♫]")
 _BRACKETED_LINE = re.compile(r"^[-\s]*[(（]([^)）]*)[)）]\s*$", re.MULTILINE)
 _TURN = re.compile(r"^\s*(?:>>+|[-–—](?!\d))\s*")
-_LABEL = re.compile(r"(\w[\w.'#-]*(?: [\w.'#-]+){0,2}):(?:\s+|$)")
+_LABEL = re.compile(r"\**(\w[\w.'#-]*(?: [\w.'#-]+){0,2})\**:\**(?:\s+|$)")
+_ROLE = re.compile(
+    r"(?:speaker|participant|person)[ _]?\w{1,2}|interviewe[er]|moderator|narrator", re.IGNORECASE
+)
 _USES_OF_A_NAME = 3
 
 
@@ -63,6 +66,12 @@ def without_labels(passages: Sequence[Sequence[str]]) -> Iterator[tuple[str, str
         yield join_texts(said), speakers.pop() if len(speakers) == 1 else None
 
 
+def kept_label(passages: Iterable[str]) -> str | None:
+    """Return a word before a colon that was taken for speech, and may be a name."""
+    labels = (label[1] for passage in passages if (label := _LABEL.match(passage)))
+    return next((label for label in labels if label.istitle()), None)
+
+
 def _names(passages: Sequence[Sequence[str]]) -> set[str]:
     """Return the labels that name speakers. Not every word before a colon does, as in "Remember: ..."."""
     uses = Counter(label[1] for lines in passages for line in lines if (label := _LABEL.match(line)))
@@ -73,7 +82,9 @@ def _names(passages: Sequence[Sequence[str]]) -> set[str]:
     return {
         name
         for name, count in uses.items()
-        if (name.isupper() and len(name) > 2) or (name.istitle() and count >= _USES_OF_A_NAME)
+        if (name.isupper() and len(name) > 2)
+        or (name.istitle() and count >= _USES_OF_A_NAME)
+        or _ROLE.fullmatch(name)
     }
 
 

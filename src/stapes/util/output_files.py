@@ -72,6 +72,12 @@ def move_output(draft: Path, path: Path, provenance: Provenance) -> None:
         draft.rename(path)
 
 
+def is_own_output(path: Path) -> bool:
+    """Return whether stapes is known to have written this file, just as it is now."""
+    path = Path(os.path.realpath(path))
+    return output_record.holds(path, _file_digest(path), None)
+
+
 def digest_of(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()
 

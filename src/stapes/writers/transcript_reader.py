@@ -67,7 +67,7 @@ def _without_times(lines: Sequence[str], speakers: bool) -> list[str]:
         are_names = all(name.istitle() and re.fullmatch(rf"{_NAME}\b", name) for name in names if name)
         if not are_names or any(names[-1:]) or any(one and other for one, other in pairwise(names)):
             return bare
-    labels = (f"{name}: " if name and speakers else "" for name in [None, *names[:-1]])
+    labels = (f"{name}: " if name and speakers else "" for name in [None, *names][:-1])
     return [
         label + line if name is None else "" for label, line, name in zip(labels, lines, names, strict=True)
     ]

@@ -62,6 +62,14 @@ def speech():
     return rows
 
 
+@pytest.fixture(scope="session")
+def reports():
+    """The folder of recordings that follow faults which users of Whisper programs report."""
+    if not SPEECH.is_dir():
+        pytest.skip("needs the recordings in ../shared/speech")
+    return SPEECH / "reports"
+
+
 @pytest.fixture
 def stored(tmp_path):
     """Unpack what 0.1.0 stored: a made-up model in several formats, recordings, and a run that tuned it.

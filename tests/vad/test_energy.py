@@ -11,6 +11,7 @@ from stapes.pipeline.windows import quietest
 from stapes.units import SAMPLE_RATE
 from stapes.vad.energy import FRAME, EnergyDetector, loud_positions
 from tests.support.media import talk
+from tests.support.sample_text import plain
 
 TIME = np.arange(12 * SAMPLE_RATE) / SAMPLE_RATE
 SPEECH = talk(12, (2, 5), (8, 10))
@@ -89,3 +90,9 @@ def test_words_under_hum_are_transcribed(model, samples):
     noisy = samples + 6 * samples.std() * np.sin(2 * np.pi * 50 * time).astype(np.float32)
     heard, clean = (re.findall(r"\w+", model.transcribe(one).text.lower()) for one in (noisy / 4, samples))
     assert heard == clean
+
+
+def test_a_reading_under_mains_hum_is_transcribed_whole(model, reports):
+    heard = plain(model.transcribe(reports / "hum.flac", beam_size=1).text)
+    assert heard.startswith("since the period of our tale")
+    assert "penetrate its wild recesses" in heard and heard.endswith("resumed their journey")

@@ -62,13 +62,13 @@ Segment(*, id, start, end, text, tokens, avg_logprob, no_speech_prob, compressio
     doubtful=False, language=None, speaker=None, words=None)
 Word(*, word, start, end, probability)
 Options(*, language=None, task='transcribe', prompt=None, glossary=(), vad='energy', vad_threshold=None,
-    track=None, dialogue=False, speakers=(), start=0.0, end=None, beam_size=5, patience=1.0,
+    track=None, channel=None, dialogue=False, speakers=(), start=0.0, end=None, beam_size=5, patience=1.0,
     length_penalty=None, temperature=(0.0, 0.2, 0.4, 0.6, 0.8, 1.0), best_of=5, seed=0,
     compression_ratio_threshold=2.4, logprob_threshold=-1.0, no_speech_threshold=0.6, suppress_tokens=(-1,),
     timestamps=True, word_timestamps=False, condition_on_previous_text=False, exact=False)
 
-audio.open_audio(audio, *, sample_rate=16000, start=0.0, end=None, track=None)
-audio.read_audio(audio, *, sample_rate=16000, start=0.0, end=None, track=None)
+audio.open_audio(audio, *, sample_rate=16000, start=0.0, end=None, track=None, channel=None)
+audio.read_audio(audio, *, sample_rate=16000, start=0.0, end=None, track=None, channel=None)
 audio.Recording.blocks(self)
 audio.Recording.close(self)
 writers.new_writer(format, **limits)

@@ -109,6 +109,9 @@ class Options:
         default=None,
         metadata=about("which audio track to take, from 1 (default: the file's own choice)", "N"),
     )
+    channel: int | None = field(
+        default=None, metadata=about("which channel of the track to take, from 1 (default: their mix)", "N")
+    )
     dialogue: bool = field(
         default=False, metadata=about("take each channel, track or file as a speaker, and write their turns")
     )
@@ -174,8 +177,9 @@ class Options:
                     f"and the one that begins {term[:30]!r} has {len(term)}"
                 )
         self._check_speakers()
-        if self.track is not None:
-            check_number("track", self.track, 1, whole=True)
+        for name in ("track", "channel"):
+            if getattr(self, name) is not None:
+                check_number(name, getattr(self, name), 1, whole=True)
         check_number("start", self.start, 0)
         for name, low, high in (
             ("end", 0, math.inf),

@@ -148,7 +148,9 @@ def test_a_tiny_file_is_no_error(tmp_path, name, length):
 @pytest.mark.parametrize(("name", "codec"), [("a.flac", "flac"), ("a.m4a", "aac")])
 def test_many_channels(tmp_path, name, codec, channels):
     path = encode(tmp_path / name, sweep(1) * np.linspace(0.5, 1.5, channels)[:, None], codec=codec)
-    np.testing.assert_allclose(read_audio(path), reference(path), atol=1e-4)
+    weights = [1, 1, 3, 1, 1, 1, 1, 1][:channels]  # the third is the centre
+    expected = np.average(decode(path)[0], axis=0, weights=weights)
+    np.testing.assert_allclose(read_audio(path), expected, atol=1e-4)
 
 
 @pytest.mark.parametrize(("name", "codec"), [("a.mp3", "mp3"), ("a.aac", "aac")])

@@ -24,9 +24,13 @@ class Chunk(NamedTuple):
     rate: int
     at_s: float | None = None
     """Its time on the recording's clock, where it does not simply follow the chunk before."""
+    centre: int | None = None
+    """The index of the front centre channel, in a surround layout."""
 
 
 class Decoder(Protocol):
+    channels: int
+    """How many there are at the beginning."""
     duration_s: float | None
     problem: str | None
     """What has been found wrong with the recording so far, as words that follow its name."""
@@ -39,6 +43,11 @@ class Decoder(Protocol):
 
 def chunk_length(rate: int, channels: int) -> int:
     return max(1, min(CHUNK_S * rate, MAX_CHUNK_VALUES // channels))
+
+
+def usual_centre(channels: int) -> int | None:
+    """Return the centre of a file that states no layout. As in FFmpeg, 6 channels are 5.1, and 8 are 7.1."""
+    return 2 if channels in (6, 8) else None
 
 
 def to_float(values: NDArray[Any]) -> Samples:

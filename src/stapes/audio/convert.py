@@ -1,4 +1,4 @@
-"""Downmixing and resampling: from chunks at any rate, with any channels, to mono at 16 kHz."""
+"""From chunks at any rate, with any channels, to mono at 16 kHz."""
 
 import math
 from collections.abc import Iterable, Iterator
@@ -6,48 +6,8 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from stapes.audio.chunks import Chunk, Samples
+from stapes.audio.downmix import Downmix
 from stapes.units import SAMPLE_RATE
-
-OPPOSED_CORRELATION = -0.5
-"""Below this, the mean of two equally loud channels has lost three quarters of their power."""
-JUDGED_S = 0.1
-"""Less sound than this says nothing about polarity."""
-JUDGED_STRIDE = 7
-FADE_S = 0.01
-
-
-class Downmix:
-    """Mixes channels to mono by their mean, except where opposite polarity would cancel them."""
-
-    def __init__(self) -> None:
-        self._weights: Samples = np.empty(0, np.float32)
-
-    def __call__(self, samples: Samples, rate: int) -> Samples:
-        # einsum, because a matrix product would wake BLAS threads to fight the engine's.
-        channels, length = samples.shape
-        if channels == 1 or not length:
-            return samples.reshape(-1)
-        before = self._weights
-        if length >= JUDGED_S * rate:
-            self._weights = _weights(samples)
-        elif len(before) != channels:
-            self._weights = np.full(channels, 1 / channels, np.float32)
-        mono: Samples = np.einsum("c,cn->n", self._weights, samples)
-        if len(before) == channels and not np.array_equal(before, self._weights):
-            fade = np.linspace(1, 0, min(length, round(FADE_S * rate)), dtype=np.float32)
-            mono[: len(fade)] += fade * np.einsum("c,cn->n", before - self._weights, samples[:, : len(fade)])
-        return mono
-
-
-def _weights(samples: Samples) -> Samples:
-    some = samples[:, ::JUDGED_STRIDE].astype(np.float64)
-    some -= some.mean(axis=1, keepdims=True)
-    power = np.einsum("cn,cn->c", some, some)
-    lead = np.argmax(power >= power.max() / 4)  # the first loud one, so that near ties do not flip the sign
-    opposed = np.einsum("cn,n->c", some, some[lead]) < OPPOSED_CORRELATION * np.sqrt(power * power[lead])
-    # Unequal weights: simply flipping the opposed channel would cancel whatever the two have in phase.
-    weights = np.where(opposed, -0.5, 1.5) if opposed.any() else np.ones(len(power))
-    return np.asarray(weights / np.abs(weights).sum(), np.float32)
 
 
 class Resampler:
@@ -69,13 +29,12 @@ class Resampler:
         return self(np.empty(0, np.float32), last=True)
 
 
-def convert(chunks: Iterable[Chunk]) -> Iterator[tuple[int, Samples]]:
+def convert(chunks: Iterable[Chunk], downmix: Downmix) -> Iterator[tuple[int, Samples]]:
     """Yield each block with the index of its first sample. After a jump, blocks may be apart or overlap."""
-    downmix = Downmix()
     resampler = Resampler(SAMPLE_RATE)
     position = 0
-    for samples, rate, at_s in chunks:
-        mono = downmix(samples, rate)
+    for chunk in chunks:
+        mono, rate, at_s = downmix(chunk), chunk.rate, chunk.at_s
         if at_s is not None or rate != resampler.rate:
             rest = resampler.finish()
             yield position, rest

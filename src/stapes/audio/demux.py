@@ -3,15 +3,18 @@
 import os
 from collections.abc import Iterator
 from functools import cache
+from typing import cast
 
 import av
 from av.audio.stream import AudioStream
 from av.container import InputContainer
-from av.stream import Discard, Disposition
+from av.stream import Discard, Disposition, Stream
 
 from stapes.audio import containers
 from stapes.audio.source import ByteSource
+from stapes.audio.splices import SpliceCloser
 from stapes.audio.tracks import Track, no_such_track
+from stapes.audio.transport_stream import UnreadAudio
 from stapes.errors import SilentVideoError
 
 REFERRING_FORMATS = frozenset(
@@ -20,6 +23,8 @@ REFERRING_FORMATS = frozenset(
 """Formats that are refused, as they exist to open other files or addresses."""
 HEADERLESS_SUFFIXES = frozenset({".722", ".al", ".g722", ".g729", ".gsm", ".sln", ".ul"})
 """Only these are recognised by name. Given any other name, FFmpeg would find MP3 frames in noise."""
+SPLICED_FORMATS = frozenset({"dhav", "live_flv", "mpeg", "mpegts", "ty"})
+"""Their clocks may jump. FFmpeg says so of Ogg too, but there a gap is data that was lost."""
 MAX_FAILURES = 100
 """Reads in a row that may fail before the rest of the file is given up."""
 
@@ -82,18 +87,30 @@ class Demuxer:
         except BaseException:
             container.close()
             raise
+        self._splices = SpliceCloser() if self.format_name in SPLICED_FORMATS else None
+        known_pids = {stream.id for stream in container.streams}
+        self.unread_audio = UnreadAudio(source, known_pids) if self.format_name == "mpegts" else None
+        # Another stream tells a splice from a gap in this one.
+        self._read = [self.track, *(self._others()[:1] if self._splices else ())]
         for stream in container.streams:
-            if stream.index != self.track.index:
+            if all(stream.index != one.index for one in self._read):
                 stream.discard = Discard.all  # lets FFmpeg skip a video's pictures unread
 
     def packets(self) -> Iterator["av.Packet[AudioStream]"]:
         failures = 0
         while failures < MAX_FAILURES:
             try:
-                for packet in self.container.demux(self.track):
-                    if packet.size:  # an empty one would end the decoding
+                for packet in self.container.demux(self._read):
+                    is_wanted = packet.stream_index == self.track.index
+                    if is_wanted and self.unread_audio:
+                        self.unread_audio.follow(packet)
+                    if self._splices:
+                        self._splices.move(packet)
+                    if is_wanted and packet.size:  # an empty one would end the decoding
                         failures = 0
-                        yield packet
+                        yield cast("av.Packet[AudioStream]", packet)
+                break
+            except IndexError:  # PyAV's, after the last packet, if a stream began midway
                 break
             except av.FFmpegError:
                 self.failed = True
@@ -105,11 +122,8 @@ class Demuxer:
         return min(
             (
                 max(0.0, float(stream.start_time * stream.time_base))  # before 0 there is only priming
-                for stream in (*self.container.streams.video, *self.container.streams.audio)
-                if stream.index != self.track.index
-                and not stream.disposition & Disposition.attached_pic
-                and stream.start_time is not None
-                and stream.time_base
+                for stream in self._others()
+                if stream.start_time is not None and stream.time_base
             ),
             default=None,
         )
@@ -119,6 +133,13 @@ class Demuxer:
             _describe(stream, number, stream.index == self._default.index)
             for number, stream in enumerate(self.container.streams.audio, 1)
         )
+
+    def _others(self) -> list[Stream]:
+        return [
+            stream
+            for stream in (*self.container.streams.video, *self.container.streams.audio)
+            if stream.index != self.track.index and not stream.disposition & Disposition.attached_pic
+        ]
 
     def _numbered_track(self, number: int, source: ByteSource) -> AudioStream:
         streams = self.container.streams.audio

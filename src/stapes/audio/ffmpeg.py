@@ -7,11 +7,11 @@ from typing import cast
 
 import av
 import numpy as np
-from av import AudioFifo, AudioFrame
+from av import AudioFifo, AudioFrame, AudioLayout
 
 from stapes.audio import containers, mp3, wav
-from stapes.audio.chunks import MAX_RATE, MIN_RATE, Chunk, chunk_length, to_float
-from stapes.audio.demux import Demuxer
+from stapes.audio.chunks import MAX_RATE, MIN_RATE, Chunk, chunk_length, to_float, usual_centre
+from stapes.audio.demux import SPLICED_FORMATS, Demuxer
 from stapes.audio.source import ByteSource
 from stapes.audio.tracks import Media
 
@@ -24,6 +24,8 @@ MAX_GAP_S = 3600.0
 MAX_FRAMING_BYTES = 256
 """The headers between two Matroska packets take up less than this."""
 MIN_SEEK_S = 5.0
+MAX_RATE_SWING = 4
+"""A stream's mean bit rate is seldom this many times less than at its beginning."""
 MIN_SHORTFALL_S = 0.25
 """A stated length may include this much of a codec's priming and padding."""
 
@@ -56,6 +58,7 @@ class FFmpegDecoder:
             if source.spooled and not 0 < header.data_bytes < wav.PLACEHOLDER_SIZE:
                 self._wav_problem = None
         self._open()
+        self.channels = self._first.layout.nb_channels if self._first else 1
         self.duration_s = self._stated_duration_s()
 
     def media(self) -> Media:
@@ -99,8 +102,13 @@ class FFmpegDecoder:
             raise
 
     def _stated_duration_s(self) -> float | None:
-        duration = self._demuxer.container.duration
-        return duration / av.time_base if duration and duration > 0 else None
+        duration_s = (self._demuxer.container.duration or 0) / av.time_base
+        if self._demuxer.format_name in SPLICED_FORMATS:
+            # The last timestamp less the first: after a splice, that may be more than the file can hold.
+            least_bytes = duration_s * (self._demuxer.track.codec_context.bit_rate or 0) / 8 / MAX_RATE_SWING
+            if least_bytes > (self._source.size or 0):
+                return None
+        return duration_s if duration_s > 0 else None
 
     def _decode(self) -> Iterator[AudioFrame]:
         decode = self._demuxer.track.codec_context.decode
@@ -196,19 +204,44 @@ class FFmpegDecoder:
     def _check_ending(self, end_s: float) -> None:
         name, promised_s = self._demuxer.format_name, self._promised_s()
         last = bytes(self._last_packets[-1]) if self._last_packets else b""
-        if self._wav_problem:
-            self.problem = self._wav_problem
+        if fault := self._source.change() or self._wav_problem:
+            self.problem = fault
         elif promised_s and promised_s - end_s > MIN_SHORTFALL_S:
             self.problem = (
                 f"is cut off or damaged: it holds {end_s:.1f} s of the {promised_s:.1f} s it promises"
             )
+        elif self._has_unread_audio():
+            self.problem = containers.UNREAD_AUDIO
         elif (
             containers.is_cut_off(name, self._source, self._head)
             or (name == "mp3" and mp3.is_partial_frame(last))
-            or (not self.problem and (self._lost_packets or self._demuxer.failed))  # only at the very end
+            or (
+                not self.problem
+                and (self._lost_packets or self._demuxer.failed)
+                and not self._ends_in_filler()
+            )
         ):
             fault = "damaged, and cut off" if self.problem else "cut off"
             self.problem = f"is {fault} at {end_s:.1f} s; the audio before that is used"
+
+    def _ends_in_filler(self) -> bool:
+        """Whether a stream with no index has only tags or a few zeros after the last packet that decoded."""
+        if self._demuxer.format_name not in UNTIMED_FORMATS | {"wv"} or not self._last_packets:
+            return False
+        last, (size, tail) = self._last_packets[-1], self._source.ending()
+        if last.pos is None or not 0 < (count := size - last.pos - last.size) <= len(tail):
+            return False
+        rest = tail[-count:]
+        return rest.startswith(containers.TAGS) or (count < wav.TRAILER_BYTES and not any(rest))
+
+    def _has_unread_audio(self) -> bool:
+        if self._demuxer.unread_audio:
+            return self._demuxer.unread_audio.found()
+        last = self._last_packets[-1] if self._last_packets else None
+        if last is None or last.pos is None:
+            return False
+        offsets = range(last.pos, last.pos + last.size)
+        return containers.has_unread_audio(self._demuxer.format_name, self._source, offsets)
 
     def _promised_s(self) -> float | None:
         track = self._demuxer.track
@@ -235,4 +268,13 @@ def _drain(queue: AudioFifo, at_s: float | None) -> Chunk:
         values = np.stack([np.frombuffer(plane, dtype, length) for plane in planes])
     else:
         values = np.frombuffer(planes[0], dtype, length * channels).reshape(length, channels).T
-    return Chunk(to_float(values), frame.sample_rate, at_s)
+    return Chunk(to_float(values), frame.sample_rate, at_s, _centre(frame.layout))
+
+
+def _centre(layout: AudioLayout) -> int | None:
+    if layout.nb_channels < 3:
+        return None
+    names = [channel.name for channel in layout.channels]
+    if "FC" in names:
+        return names.index("FC")
+    return usual_centre(len(names)) if set(names) == {"NONE"} else None

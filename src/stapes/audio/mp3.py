@@ -6,6 +6,7 @@ from stapes.audio.source import ByteSource
 
 MPEG1_KBPS = (0, 32, 40, 48, 56, 64, 80, 96, 112, 128, 160, 192, 224, 256, 320, 0)
 MPEG2_KBPS = (0, 8, 16, 24, 32, 40, 48, 56, 64, 80, 96, 112, 128, 144, 160, 0)
+TELLING_FRAMES = 4
 PADDING_SAMPLES = 2304
 """At most this many of the counted samples are the encoder's delay and padding."""
 
@@ -25,6 +26,18 @@ def stated_duration_s(source: ByteSource) -> float | None:
                 count = int.from_bytes(data[data.index(mark) + count_offset :][:4])
                 return max(0, count * frame.samples - PADDING_SAMPLES) / frame.rate
     return None
+
+
+def is_recognised(source: ByteSource) -> bool:
+    """Whether the source begins with several frames of one rate, perhaps after an ID3 tag."""
+    offset, rates = _first_frame_offset(source), set()
+    for _ in range(TELLING_FRAMES):
+        header = source.peek(offset, 4)
+        if not (frame := _parse(header)) or not frame.least_bytes:
+            return False
+        rates.add(frame.rate)
+        offset += frame.least_bytes + (header[2] >> 1 & 1)  # the padding bit
+    return len(rates) == 1
 
 
 def is_only_its_tag(source: ByteSource) -> bool:

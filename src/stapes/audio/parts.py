@@ -29,7 +29,10 @@ class Parts:
             self.close()
             raise
 
-    def track(self, number: int) -> Track:
+    def track(self, number: int | None) -> Track:
+        """Return the track of this number, or else the default one."""
+        if number is None:
+            return next(track for track in self.tracks if track.default)
         if number > len(self.tracks):
             raise AudioError(f"{self.name}: {no_such_track(number, self.tracks)}")
         return self.tracks[number - 1]

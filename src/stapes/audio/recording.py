@@ -4,14 +4,16 @@ import math
 import os
 from collections.abc import Iterator
 from contextlib import closing
+from functools import partial
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any, BinaryIO, Protocol, Self, TypeAlias, cast
 
 import numpy as np
 
-from stapes.audio import arrays, containers, source, wav
+from stapes.audio import arrays, containers, joined, source, wav
 from stapes.audio.chunks import LOUDEST, MAX_RATE, MIN_RATE, Chunk, Decoder, Samples, peak
 from stapes.audio.convert import convert
+from stapes.audio.downmix import Downmix
 from stapes.errors import AudioError, OptionError
 from stapes.units import SAMPLE_RATE
 from stapes.util.notices import notify
@@ -51,6 +53,9 @@ class Recording:
     def __init__(
         self, name: str, decoder: Decoder, start: float, end: float | None, channel: int | None = None
     ) -> None:
+        if channel is not None and channel >= decoder.channels:
+            decoder.close()
+            raise AudioError(f"{name}: has no channel {channel + 1}, only {decoder.channels}")
         self.warns = True
         self._channel = channel
         self.name = name
@@ -70,7 +75,8 @@ class Recording:
         cursor = round(min(self._start_s, LATEST_S) * SAMPLE_RATE)
         stop = round(min(LATEST_S + 1 if self._end_s is None else self._end_s, LATEST_S + 1) * SAMPLE_RATE)
         first, length = cursor, 0
-        for position, block in convert(self._chunks()):
+        downmix = Downmix()
+        for position, block in convert(self._chunks(), downmix):
             length = max(length, position + len(block))
             while cursor < min(position + len(block), stop):
                 if cursor < position:
@@ -89,6 +95,11 @@ class Recording:
             )
         if problem and self.warns:
             notify(f"{self.name}: {problem}")
+        if downmix.turned_down is not None and self.warns:
+            notify(
+                f"{self.name}: channel {downmix.turned_down + 1} is turned down where it holds only a steady "
+                "noise, such as timecode (`channel` takes one channel alone)"
+            )
 
     def close(self) -> None:
         if not self._closed:
@@ -115,9 +126,10 @@ class Recording:
             if self._channel is None:
                 yield chunk
             elif self._channel < len(chunk.samples):
-                yield chunk._replace(samples=chunk.samples[self._channel, None])
+                yield chunk._replace(samples=chunk.samples[self._channel, None], centre=None)
             else:  # the number of channels may change midway
-                yield chunk._replace(samples=np.zeros_like(chunk.samples[:1]))
+                self._problem = f"has no channel {self._channel + 1} for a time, which is read as silence"
+                yield chunk._replace(samples=np.zeros_like(chunk.samples[:1]), centre=None)
 
 
 def open_audio(
@@ -127,25 +139,29 @@ def open_audio(
     start: float = 0.0,
     end: float | None = None,
     track: int | None = None,
+    channel: int | None = None,
 ) -> Recording:
     """Open a path, "-" for standard input, a binary file, a file's bytes, or an array at `sample_rate`.
 
-    `track` counts the audio tracks from 1. Without it, the file's default is read.
+    `track` counts the audio tracks from 1. Without it, the file's default is read. `channel` counts that
+    track's channels from 1. Without it, they are mixed.
     """
     if not (isinstance(start, Real) and 0 <= start < math.inf):
         raise OptionError(f"start must be a finite number of 0 or more, not {start!r}")
     if end is not None and not (isinstance(end, Real) and end > start):
         raise OptionError(f"end must be a number above start ({start:g} s), not {end!r}")
-    if track is not None and not (isinstance(track, Integral) and track >= 1):
-        raise OptionError(f"track must be a whole number of 1 or more, not {track!r}")
+    for name, number in (("track", track), ("channel", channel)):
+        if number is not None and not (isinstance(number, Integral) and number >= 1):
+            raise OptionError(f"{name} must be a whole number of 1 or more, not {number!r}")
+    index = None if channel is None else channel - 1
     if hasattr(audio, "__array__"):
         if track not in (None, 1):
             raise AudioError(f"{arrays.NAME}: has no audio track {track}, only 1")
         decoder = arrays.ArrayDecoder(audio, checked_rate(sample_rate), start, end)
-        return Recording(arrays.NAME, decoder, start, end)
+        return Recording(arrays.NAME, decoder, start, end, index)
     data = open_source(audio)
     try:
-        return Recording(data.name, open_decoder(data, track), start, end)
+        return Recording(data.name, open_decoder(data, track), start, end, index)
     except BaseException:
         data.close()
         raise
@@ -158,9 +174,12 @@ def read_audio(
     start: float = 0.0,
     end: float | None = None,
     track: int | None = None,
+    channel: int | None = None,
 ) -> Samples:
     """Return all that `open_audio` would give, as one array."""
-    with open_audio(audio, sample_rate=sample_rate, start=start, end=end, track=track) as recording:
+    with open_audio(
+        audio, sample_rate=sample_rate, start=start, end=end, track=track, channel=channel
+    ) as recording:
         return np.concatenate([np.empty(0, np.float32), *recording.blocks()])
 
 
@@ -172,6 +191,10 @@ def describe_audio(audio: str | os.PathLike[str] | BinaryIO | bytes) -> "Media":
 
 def describe_source(data: source.ByteSource) -> "Media":
     header = _read_header(data)
+    if len(files := _files(data, header)) > 1:
+        open_file = partial(_open_file, track=None, quiet=True)
+        with closing(joined.JoinedDecoder(data.view(), open_file(files[0]), files[1:], open_file)) as whole:
+            return describe_source(files[0].view())._replace(duration_s=whole.duration_s)
     if header and header.is_plain:
         return _describe_wav(header, wav.WavDecoder(data, header).duration_s)
     if containers.is_only_headers(data):
@@ -201,7 +224,24 @@ def _read_header(data: source.ByteSource) -> wav.WavHeader | None:
     return wav.read_header(data)
 
 
+def _files(data: source.ByteSource, header: wav.WavHeader | None) -> list[source.ByteSource]:
+    """Return the files that were joined to make this one, which are usually just itself."""
+    if not (header and header.is_plain):
+        containers.refuse_text(data)
+        if not containers.can_stream(data):
+            data.spool()
+    return joined.split(data)
+
+
 def open_decoder(data: source.ByteSource, track: int | None) -> Decoder:
+    files = _files(data, _read_header(data))
+    if len(files) == 1:
+        return _open_file(data, track)
+    first = _open_file(files[0], track)
+    return joined.JoinedDecoder(data, first, files[1:], partial(_open_file, track=track, quiet=True))
+
+
+def _open_file(data: source.ByteSource, track: int | None, quiet: bool = False) -> Decoder:
     header = _read_header(data)
     if header and header.is_plain:
         if track is not None and track > 1:
@@ -213,7 +253,7 @@ def open_decoder(data: source.ByteSource, track: int | None) -> Decoder:
         data.close()
         return arrays.ArrayDecoder(np.empty(0, np.float32), SAMPLE_RATE)
     decoder = _open_ffmpeg(data, header, track)
-    if track is None and len(tracks := decoder.media().tracks) > 1:
+    if track is None and not quiet and len(tracks := decoder.media().tracks) > 1:
         used = next(one for one in tracks if one.default)
         named = f" ({label!r})" if (label := used.title or used.language) else ""
         note = f"has {len(tracks)} audio tracks; only track {used.number}{named} is used"
@@ -222,9 +262,6 @@ def open_decoder(data: source.ByteSource, track: int | None) -> Decoder:
 
 
 def _open_ffmpeg(data: source.ByteSource, header: wav.WavHeader | None, track: int | None) -> "FFmpegDecoder":
-    containers.refuse_text(data)
-    if not containers.can_stream(data):
-        data.spool()
     from stapes.audio.ffmpeg import FFmpegDecoder
 
     return FFmpegDecoder(data, header, track)

@@ -27,13 +27,16 @@ class ByteSource:
         self._file = file
         self._owned = owned
         self._base = 0
+        self._end: int | None = None
+        self._fell_short = False
         self._ahead = bytearray()
         self._behind = bytearray()
         if seekable:
             try:
                 self._base = file.tell()
                 file.seek(0, os.SEEK_END)
-                self.size = max(0, file.tell() - self._base)
+                self._end = file.tell()
+                self.size = max(0, self._end - self._base)
             except (OSError, ValueError, EOFError) as error:
                 raise _unreadable(name, error) from error
 
@@ -49,7 +52,10 @@ class ByteSource:
         if self.size is None and offset - self.position > MAX_LOOKAHEAD_BYTES:
             self.spool()
         if self.size is not None:
-            return self._fetch(count, offset) if offset < self.size else b""
+            count = min(count, self.size - offset)
+            data = self._fetch(count, offset) if count > 0 else b""
+            self._fell_short |= len(data) < count
+            return data
         offset -= self.position
         self._ahead += self._fetch(offset + count - len(self._ahead))
         return bytes(self._ahead[offset : offset + count])
@@ -69,6 +75,19 @@ class ByteSource:
         if self.size is None:
             return self.position, bytes(self._behind)
         return self.size, self.peek(max(0, self.size - TAIL_BYTES), TAIL_BYTES)
+
+    def change(self) -> str | None:
+        """Return how the file's size has changed since it was opened, as words that follow its name."""
+        if self._end is None:
+            return None
+        try:
+            self._file.seek(0, os.SEEK_END)
+            end = self._file.tell()
+        except (OSError, ValueError, EOFError) as error:
+            raise _unreadable(self.name, error) from error
+        if self._fell_short or end < self._end:
+            return "was cut off while it was read; the audio before that is used"
+        return "grew while it was read; only what it held at first is used" if end > self._end else None
 
     def spool(self) -> None:
         """Make a pipe seekable by copying it to a temporary file. Nothing may have been read yet."""
@@ -91,9 +110,11 @@ class ByteSource:
         self._file, self._owned, self.size = spool, True, spool.tell()
         self.spooled = True
 
-    def view(self) -> "ByteSource":
+    def view(self, offset: int = 0, size: int | None = None) -> "ByteSource":
         """Return another reader of these bytes, which must be seekable. Closing it leaves the file open."""
+        assert self.size is not None
         other = copy.copy(self)
+        other._base, other.size = self._base + offset, self.size - offset if size is None else size
         other.position, other._owned = 0, False
         return other
 

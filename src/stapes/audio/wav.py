@@ -17,13 +17,16 @@ from stapes.audio.chunks import (
     chunk_length,
     peak,
     to_float,
+    usual_centre,
 )
-from stapes.audio.source import ByteSource
+from stapes.audio.containers import UNREAD_AUDIO, has_signature
+from stapes.audio.source import MAX_LOOKAHEAD_BYTES, ByteSource
 from stapes.errors import AudioError
 
 PCM, FLOAT, EXTENSIBLE = 1, 3, 0xFFFE
 PLACEHOLDER_SIZE = 0x7FFF0000
 """A program that writes to a pipe cannot know the size, and puts 0 or a number above this one."""
+FRONT_CENTRE = 4  # its bit in the channel mask
 TRAILER_BYTES = 4096
 MAX_RIFF_CHUNKS = 10_000
 UNFINISHED = "its header was never finished; all the audio in the file is used"
@@ -47,6 +50,14 @@ class WavHeader:
     bits: int
     data_offset: int
     data_bytes: int
+    channel_mask: int = 0
+
+    @property
+    def centre(self) -> int | None:
+        if self.channel_mask.bit_count() != self.channels:
+            return usual_centre(self.channels)
+        has_one = self.channels > 2 and self.channel_mask & FRONT_CENTRE
+        return (self.channel_mask & FRONT_CENTRE - 1).bit_count() if has_one else None
 
     @property
     def width(self) -> int:
@@ -97,8 +108,9 @@ def read_header(source: Peekable) -> WavHeader | None:
     if len(form) < 16 or data is None:
         raise source.error("is a WAV file whose header is cut off or damaged")
     codec, channels, rate, _, frame_bytes, bits = struct.unpack_from(order + "HHIIHH", form)
+    channel_mask = 0
     if codec == EXTENSIBLE and len(form) >= 28:
-        (codec,) = struct.unpack_from(order + "I", form, 24)
+        channel_mask, codec = struct.unpack_from(order + "II", form, 20)
     if not channels or not MIN_RATE <= rate <= MAX_RATE:
         raise source.error(f"has a damaged WAV header: {channels} channels at {rate} Hz")
     return WavHeader(
@@ -110,6 +122,7 @@ def read_header(source: Peekable) -> WavHeader | None:
         bits=bits,
         data_offset=data[0],
         data_bytes=data[1],
+        channel_mask=channel_mask,
     )
 
 
@@ -149,6 +162,7 @@ class WavDecoder:
     def __init__(self, source: ByteSource, header: WavHeader) -> None:
         self._source = source
         self._header = header
+        self.channels = header.channels
         self._frame_bytes = header.width * header.channels
         self._int16_scale = False
         self._data_bytes: int | None = None
@@ -173,14 +187,14 @@ class WavDecoder:
         source.position = header.data_offset + first * self._frame_bytes
         yield Chunk(np.empty((header.channels, 0), np.float32), header.rate, first / header.rate)
         yield from self._read(length - first)
-        self.problem = self._fault or self.problem
+        self.problem = source.change() or self._fault or self.problem
 
     def close(self) -> None:
         self._source.close()
 
     def _from_pipe(self) -> Iterator[Chunk]:
         source, header = self._source, self._header
-        source.read(header.data_offset)
+        stated_end = 8 + int.from_bytes(source.read(header.data_offset)[4:8], "little")
         if header.data_bytes < PLACEHOLDER_SIZE:
             length = header.data_bytes // self._frame_bytes
             yield from self._read(length)
@@ -189,6 +203,8 @@ class WavDecoder:
                 self.problem = _shortfall(header, held)
                 return
             if not _audio_follows(source, header):
+                if 0 <= stated_end - source.position < MAX_LOOKAHEAD_BYTES:  # beyond the metadata
+                    self.problem = UNREAD_AUDIO if has_signature(source, stated_end) else self.problem
                 return
             if header.data_bytes:
                 self.problem = UNFINISHED
@@ -202,7 +218,7 @@ class WavDecoder:
             if not count:
                 return
             length -= count
-            yield Chunk(self._unpack(data, count), self._header.rate)
+            yield Chunk(self._unpack(data, count), self._header.rate, centre=self._header.centre)
 
     def _unpack(self, data: bytes, count: int) -> Samples:
         header, width = self._header, self._header.width

@@ -3,7 +3,8 @@
 import numpy as np
 
 from stapes.audio.arrays import ArrayDecoder
-from stapes.audio.convert import Downmix, Resampler
+from stapes.audio.convert import Resampler
+from stapes.audio.downmix import Downmix
 from stapes.audio.recording import checked_rate
 from stapes.ops import Floats
 
@@ -19,7 +20,7 @@ class Intake:
             data = self._odd_byte + bytes(samples)
             samples, self._odd_byte = np.frombuffer(data, "<i2", len(data) // 2), data[len(data) // 2 * 2 :]
         pieces = ArrayDecoder(samples, self._resampler.rate).chunks(0)
-        return [self._resampler(self._downmix(piece.samples, piece.rate)) for piece in pieces]
+        return [self._resampler(self._downmix(piece)) for piece in pieces]
 
     def drain(self) -> Floats:
         """Return the samples that the resampler still holds, and reset it."""

@@ -19,7 +19,16 @@ from stapes.pipeline.context import RequestContext
 from stapes.pipeline.scheduler import FORKED, Task
 from stapes.results import Result, Segment
 
-_FOR_RECORDINGS = ("dialogue", "track", "start", "end", "condition_on_previous_text", "progress", "cancel")
+_FOR_RECORDINGS = (
+    "dialogue",
+    "track",
+    "channel",
+    "start",
+    "end",
+    "condition_on_previous_text",
+    "progress",
+    "cancel",
+)
 _SHORTEST_PAUSE_S, _LEAST_BUFFER_S = 0.1, 20.0
 _WAKE_EVERY_S = 0.25  # on Windows, Ctrl-C cannot interrupt a wait
 _streams: WeakSet["Live"] = WeakSet()

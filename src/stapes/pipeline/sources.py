@@ -142,7 +142,12 @@ class MonoSource(WindowSource):
         if self._recording is None:
             options, rate = self.options, self._context.sample_rate
             self._recording = open_audio(
-                self._audio, sample_rate=rate, start=options.start, end=options.end, track=options.track
+                self._audio,
+                sample_rate=rate,
+                start=options.start,
+                end=options.end,
+                track=options.track,
+                channel=options.channel,
             )
             self._blocks = self._recording.blocks()
             self._expect(self._recording.duration_s)

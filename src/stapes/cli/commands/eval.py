@@ -99,7 +99,9 @@ def make_parser() -> Parser:
     add("--json", action="store_true", help="print all figures and transcripts as JSON")
     add("--report", type=as_path, metavar="FILE", help="write an HTML page with the worst utterances")
     parser.add_options("running the models", LoadOptions, without=("adapter",))
-    parser.add_options("transcribing", Options, without=("start", "end", "track", "dialogue", "speakers"))
+    parser.add_options(
+        "transcribing", Options, without=("start", "end", "track", "channel", "dialogue", "speakers")
+    )
     return parser
 
 

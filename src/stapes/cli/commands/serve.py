@@ -15,7 +15,7 @@ _EXAMPLES = {
     "stapes serve --wyoming 10300": "Home Assistant too",
     "stapes serve --host 0.0.0.0 --api-key-file keys.txt": "for other machines",
 }
-_OF_ONE_REQUEST = ("task", "track", "dialogue", "speakers", "start", "end", "word_timestamps")
+_OF_ONE_REQUEST = ("task", "track", "channel", "dialogue", "speakers", "start", "end", "word_timestamps")
 # After each kernel the engine needs the GIL back, and by default a thread that reads audio keeps it for 5 ms.
 _SWITCH_INTERVAL_S = 0.0003
 

@@ -114,6 +114,7 @@ class TestCommand:
         ("arguments", "status", "message"),
         [
             (["ann.wav"], 1, "ann.wav: is mono"),
+            (["calls/1.wav", "calls/2.wav"], 1, "one at a time, or add --output-dir DIR"),
             (["ann.wav", "nobody.wav"], 1, "nobody.wav: No such file"),
             (["ann.wav", "bob.wav", "--speakers", "a,b,c"], 2, "3 names for 2 files"),
             (["ann.wav", "bob.wav", "--output", "bob.wav"], 2, "would overwrite"),

@@ -120,6 +120,40 @@ def test_files_may_differ_in_rate_and_length(tmp_path):
     assert read(files[0], files[0], BOB)[0] == ("ann 1", "ann 2", "Speaker 3")
 
 
+LEAKY = [ANN + through_a_room(BOB, -15, 0.1), BOB + through_a_room(ANN, -15, 0.1)]
+
+
+@pytest.mark.parametrize("call", [[ANN, BOB], [ANN, BOB / 30], LEAKY], ids=["clean", "unequal", "leaky"])
+def test_whole_calls_are_not_made_one_dialogue(call):
+    with pytest.raises(AudioError, match="they are 2 dialogues and not one; give them one at a time"):
+        read(np.stack(call), wav_bytes(call[::-1]))
+
+
+@pytest.mark.parametrize(
+    "stereo",
+    [
+        lambda voice: [voice, voice],
+        lambda voice: [voice, talk(10, seed=3)],
+        lambda voice: [through_a_room(voice, 0, 0.001, seed=1), through_a_room(voice, -6, 0.003, seed=2)],
+        lambda voice: [voice, voice * np.logspace(-0.2, 0.2, len(voice))],
+    ],
+    ids=["twice", "on one side", "in a room", "moving"],
+)
+def test_a_stereo_file_for_each_speaker(stereo):
+    assert len(read(np.stack(stereo(ANN)), np.stack(stereo(BOB)))[0]) == 2
+    assert len(read(np.stack([ANN, BOB]), np.stack(stereo(BOB)))[0]) == 2
+
+
+def test_channel_takes_one_side_of_each_file():
+    _, (ann, bob) = read(np.stack([BOB, ANN]), np.stack([ANN, BOB]), channel=2)
+    assert max(mismatch(ann, ANN), mismatch(bob, BOB)) < 1e-3
+
+
+def test_recorded_calls_are_not_made_one_dialogue(speech):
+    with pytest.raises(AudioError, match="they are 3 dialogues"):
+        read(*(call["audio"] for call in speech("calls")[:3]))
+
+
 def test_damage_is_reported_once():
     with pytest.warns(StapesWarning, match="cut off") as notes:
         read(wav_bytes([ANN, BOB])[:-4000])
@@ -137,6 +171,7 @@ def test_damage_is_reported_once():
             r"2 speakers \(channel 1, channel 2\), but 3 are named",
         ),
         ([np.stack([ANN, BOB])], {"track": 2}, "no audio track 2"),
+        ([np.stack([ANN, BOB])], {"channel": 2}, "`channel` leaves one speaker"),
         ([np.zeros((17, 100))], {}, "has 17 channels"),
         ([ANN, "missing.wav"], {}, "missing.wav: no such file"),
         ([], {}, "1 to 16 recordings"),

@@ -3,7 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Generator, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from pathlib import PurePath
 from typing import NamedTuple
 
@@ -14,10 +14,12 @@ from stapes.audio.chunks import Samples
 from stapes.audio.parts import Parts
 from stapes.audio.recording import MAX_BLOCK, BeyondEndError
 from stapes.dialogue.mixes import MixDetector
+from stapes.dialogue.sides import SideDetector
 from stapes.errors import AudioError
 from stapes.options import MAX_SPEAKERS, Options
 from stapes.util.notices import notify
 
+_SURVEYED_S = 600.0  # long enough to outlast a menu and music on hold
 _NEEDS = "a dialogue needs a channel, a track or a file for each speaker"
 
 
@@ -47,17 +49,16 @@ class SpeakerTracks:
         if len(self._audios) == 1:
             detector = MixDetector(len(offered), self._options.end)
             # From the very beginning, so that every part of a recording has the same speakers.
-            with ExitStack() as survey:
-                recordings = [survey.enter_context(_recording(origin, 0.0, None)) for origin in offered]
-                for recording in recordings:
-                    recording.warns = False
-                yield from detector.scan(_side_by_side(recordings))
+            with closing(_survey(offered, None)) as blocks:
+                yield from detector.scan(blocks)
             origins = self._without([offered[index] for index in detector.mixes], offered)
+        elif self._options.channel is None:
+            yield from self._refuse_whole_calls(offered)
         self.speakers = self._names(origins, offered)
         start, end = self._options.start, self._options.end
         recordings = [self._open.enter_context(_recording(origin, start, end)) for origin in origins]
         for recording in recordings[1:]:
-            recording.warns = origins[0].channel is None  # channels share their damage
+            recording.warns = _kind(origins) != "channels"  # they share their damage
         lengths = [recording.duration_s for recording in recordings]
         self.duration_s = None if None in lengths else max(length or 0.0 for length in lengths)
         yield from _side_by_side(recordings)
@@ -65,20 +66,42 @@ class SpeakerTracks:
     def close(self) -> None:
         self._open.close()
 
+    def _refuse_whole_calls(self, files: list[_Origin]) -> Iterator[None]:
+        """Raise if each file is a dialogue by itself, with different speakers on its channels."""
+        tracks = [file.parts.track(file.track) for file in files]
+        if not all(2 <= (track.channels or 1) <= MAX_SPEAKERS for track in tracks):
+            return
+        for file, track in zip(files, tracks, strict=True):
+            channels = [file._replace(track=track.number, channel=n) for n in range(track.channels or 1)]
+            detector = SideDetector()
+            with closing(_survey(channels, _SURVEYED_S)) as blocks:
+                for block in blocks:
+                    detector.feed(block)
+                    yield
+            if not detector.found():
+                return
+        raise AudioError(
+            f"{self._name}: each file has different speakers on its channels, so they are {len(files)} "
+            "dialogues and not one; give them one at a time, or add `output_dir` DIR for a transcript of each"
+        )
+
     def _origins(self) -> list[_Origin]:
         if not 1 <= len(self._audios) <= MAX_SPEAKERS:
             raise AudioError(f"a dialogue takes 1 to {MAX_SPEAKERS} recordings, not {len(self._audios)}")
         files = [self._open.enter_context(Parts(audio, self._sample_rate)) for audio in self._audios]
         parts, chosen = files[0], self._options.track
+        index = None if self._options.channel is None else self._options.channel - 1
         if len(files) > 1:
             return [
-                _Origin(file, chosen, None, file.name, _stem(audio))
+                _Origin(file, chosen, index, file.name, _stem(audio))
                 for file, audio in zip(files, self._audios, strict=True)
             ]
         if chosen is None and len(parts.tracks) > 1:
             origins = [
-                _Origin(parts, one.number, None, f"track {one.number}", one.title) for one in parts.tracks
+                _Origin(parts, one.number, index, f"track {one.number}", one.title) for one in parts.tracks
             ]
+        elif index is not None:
+            raise AudioError(f"{self._name}: `channel` leaves one speaker; {_NEEDS}")
         else:
             channels = range(parts.track(chosen or 1).channels or 1)
             origins = [
@@ -122,8 +145,17 @@ def _recording(origin: _Origin, start: float, end: float | None) -> Recording:
     return origin.parts.open(origin.track, origin.channel, start, end)
 
 
+def _survey(origins: list[_Origin], end: float | None) -> Generator[Samples, None, None]:
+    """Yield blocks of (origins, n) from the very beginning, with no warning of damage."""
+    with ExitStack() as stack:
+        recordings = [stack.enter_context(_recording(origin, 0.0, end)) for origin in origins]
+        for recording in recordings:
+            recording.warns = False
+        yield from _side_by_side(recordings)
+
+
 def _kind(origins: list[_Origin]) -> str:
-    return "tracks" if origins[0].channel is None else "channels"
+    return "tracks" if len({origin.channel for origin in origins}) == 1 else "channels"
 
 
 def _stem(audio: object) -> str | None:

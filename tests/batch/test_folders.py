@@ -29,6 +29,7 @@ class FakeStream:
 
     def __init__(self, model, audio, progress, start=0, language=None, **_):
         self.language, self._segments = language or "fr", []
+        self.language_probability = None if language else 0.75
         self._run = self._generate(model, audio, progress, int(start))
 
     def _generate(self, model, audio, progress, start):
@@ -53,8 +54,8 @@ class FakeStream:
 
     def result(self):
         list(self)
-        fields = {"language": self.language, "language_probability": None, "duration": self._length}
-        return Result(segments=tuple(self._segments), **fields)
+        fields = {"language": self.language, "language_probability": self.language_probability}
+        return Result(segments=tuple(self._segments), duration=self._length, **fields)
 
 
 class FakeModel:

@@ -44,7 +44,7 @@ class Echo:
 
 
 class _EchoStream:
-    language = "en"
+    language, language_probability = "en", None
 
     def __init__(self, model, words, start, progress):
         self._whole, self._first = result_of(*words), round(start / 30)

@@ -34,6 +34,7 @@ class SavedSpan(NamedTuple):
     language: str | None
     segments: Sequence[Segment]
     warnings: Sequence[str] = ()
+    language_probability: float | None = None
 
 
 class Journal:
@@ -47,8 +48,9 @@ class Journal:
     def add_span(self, span: SavedSpan) -> None:
         if isinstance(self._path, Path):
             fields = span._asdict() | {"segments": [dataclasses.asdict(one) for one in span.segments]}
-            # The warnings stand beside the span, as 0.1.0 drops a span with a field that it lacks.
-            self._append({"warnings": fields.pop("warnings"), "part": fields})
+            # These stand beside the span, as 0.1.0 drops a span with a field that it lacks.
+            newer = {name: fields.pop(name) for name in ("warnings", "language_probability")}
+            self._append(newer | {"part": fields})
 
     def add_finish(self) -> None:
         self._append({"finished": self._stamps()})
@@ -71,6 +73,7 @@ class Journal:
                 segments = [_segment(one) for one in entry["part"]["segments"]]
                 warnings = [*map(str, entry.get("warnings", ()))]
                 span = SavedSpan(**entry["part"] | {"segments": segments, "warnings": warnings})
+                span = span._replace(language_probability=entry.get("language_probability"))
                 if span.from_s < span.to_s and (span.from_s == from_s or span.from_s in by_end):
                     by_end.setdefault(span.to_s, span)
         if not by_end:

@@ -4,7 +4,7 @@ import contextvars
 import threading
 from contextlib import closing
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from stapes.api import Clip, Model
 from stapes.batch.resume import PendingJob, SpanCutter
@@ -15,6 +15,9 @@ from stapes.pipeline.stream import Stream
 from stapes.results import Progress, Result, Segment
 from stapes.util.notices import notify, redirect
 from stapes.util.storage import as_audio
+
+if TYPE_CHECKING:
+    from stapes.batch.journal import SavedSpan
 
 
 class LocalExecutor:
@@ -62,7 +65,10 @@ class LocalExecutor:
             self._work.reporter.segment(job, segment)
             if span := self._cutter.add_segment(segment):
                 from_s, to_s, segments = span
-                self._work.state.save_span(job, from_s, to_s, stream.language, segments, warnings)
+                probability = _probability(stream, saved)
+                self._work.state.save_span(
+                    job, from_s, to_s, stream.language, segments, warnings, probability
+                )
                 warnings = []
         result = stream.result()
         if saved is None:
@@ -71,7 +77,15 @@ class LocalExecutor:
         for message in unrepeated:
             notify(message)
         joined = (replace(one, id=n) for n, one in enumerate([*saved.segments, *result.segments]))
+        result = replace(result, language_probability=_probability(stream, saved))
         return replace(result, segments=tuple(joined), warnings=(*unrepeated, *result.warnings))
+
+
+def _probability(stream: Stream, saved: "SavedSpan | None") -> float | None:
+    """Return the language's probability. A continued recording is told its language, and detects none."""
+    if stream.language_probability is None and saved and saved.language == stream.language:
+        return saved.language_probability
+    return stream.language_probability
 
 
 def _next_segment(stream: Stream, warnings: list[str]) -> Segment | None:

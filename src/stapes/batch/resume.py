@@ -61,12 +61,15 @@ class ResumeState:
         language: str | None,
         segments: list[Segment],
         warnings: list[str],
+        language_probability: float | None,
     ) -> None:
         if self.fingerprint(job):
             from stapes.batch.journal import SavedSpan
 
             with self._warn_on_error():
-                self._journal(job).add_span(SavedSpan(from_s, to_s, language, segments, warnings))
+                self._journal(job).add_span(
+                    SavedSpan(from_s, to_s, language, segments, warnings, language_probability)
+                )
 
     def save_finished(self, job: BatchJob) -> None:
         if self.fingerprint(job):

@@ -41,17 +41,22 @@ class Stream:
         decoder = self._source.decoder
         return decoder.language if decoder else None
 
+    @property
+    def language_probability(self) -> float | None:
+        """Not public: it is for the resume state."""
+        decoder = self._source.decoder
+        return decoder.language_probability if decoder else None
+
     def result(self) -> Result:
         """Finish the work, and return the whole transcript, with the segments that were already read."""
         for _ in self:
             pass
         if not self._complete:
             raise self._source.error or CancelledError(f"{self.name}: the stream was closed before its end")
-        decoder = self._source.decoder
         return Result(
             segments=tuple(self._segments),
             language=self.language,
-            language_probability=decoder.language_probability if decoder else None,
+            language_probability=self.language_probability,
             duration=self._source.duration_s or 0.0,
             speakers=self._source.speakers,
             warnings=tuple(self._source.warnings),

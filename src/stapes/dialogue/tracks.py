@@ -14,6 +14,7 @@ from stapes.audio.chunks import Samples
 from stapes.audio.parts import Parts
 from stapes.audio.recording import MAX_BLOCK, BeyondEndError
 from stapes.dialogue.mixes import MixDetector
+from stapes.dialogue.offsets import SOUGHT_S, find_delays, own_span
 from stapes.dialogue.sides import SideDetector
 from stapes.errors import AudioError
 from stapes.options import MAX_SPEAKERS, Options
@@ -33,7 +34,7 @@ class _Origin(NamedTuple):
 
 
 class SpeakerTracks:
-    """Reads each speaker's samples from one recording, or from a list of recordings that began together."""
+    """Reads each speaker's samples from one recording, or from a list of recordings."""
 
     def __init__(self, audios: Sequence[Audio], name: str, options: Options, sample_rate: int) -> None:
         self._audios = audios
@@ -56,12 +57,18 @@ class SpeakerTracks:
             yield from self._refuse_whole_calls(offered)
         self.speakers = self._names(origins, offered)
         start, end = self._options.start, self._options.end
-        recordings = [self._open.enter_context(_recording(origin, start, end)) for origin in origins]
+        delays = (yield from self._delays(origins)) if len(self._audios) > 1 else [0.0] * len(origins)
+        spans = [own_span(start, end, delay) for delay in delays]
+        recordings = [
+            self._open.enter_context(_recording(origin, span.start, span.end))
+            for origin, span in zip(origins, spans, strict=True)
+        ]
         for recording in recordings[1:]:
             recording.warns = _kind(origins) != "channels"  # they share their damage
         lengths = [recording.duration_s for recording in recordings]
-        self.duration_s = None if None in lengths else max(length or 0.0 for length in lengths)
-        yield from _side_by_side(recordings)
+        ends = ((length or 0.0) + delay for length, delay in zip(lengths, delays, strict=True))
+        self.duration_s = None if None in lengths else max(ends)
+        yield from _side_by_side(recordings, [span.silence for span in spans])
 
     def close(self) -> None:
         self._open.close()
@@ -84,6 +91,15 @@ class SpeakerTracks:
             f"{self._name}: each file has different speakers on its channels, so they are {len(files)} "
             "dialogues and not one; give them one at a time, or add `output_dir` DIR for a transcript of each"
         )
+
+    def _delays(self, files: list[_Origin]) -> Generator[None, None, list[float]]:
+        """Return how many seconds after the earliest each file began."""
+        delays = yield from find_delays(map(_beginning, files))
+        earliest = files[delays.index(0)].place
+        for file, delay in zip(files, delays, strict=True):
+            if delay:
+                notify(f"{file.place}: began {delay:.2f} s after {earliest}, and is lined up with it")
+        return delays
 
     def _origins(self) -> list[_Origin]:
         if not 1 <= len(self._audios) <= MAX_SPEAKERS:
@@ -154,6 +170,10 @@ def _survey(origins: list[_Origin], end: float | None) -> Generator[Samples, Non
         yield from _side_by_side(recordings)
 
 
+def _beginning(origin: _Origin) -> Samples:
+    return np.concatenate([np.empty(0, np.float32), *(block[0] for block in _survey([origin], SOUGHT_S))])
+
+
 def _kind(origins: list[_Origin]) -> str:
     return "tracks" if len({origin.channel for origin in origins}) == 1 else "channels"
 
@@ -166,10 +186,10 @@ def _stem(audio: object) -> str | None:
     return PurePath(os.fsdecode(audio)).stem
 
 
-def _side_by_side(recordings: Sequence[Recording]) -> Iterator[Samples]:
-    """Yield blocks of (recordings, n), in which those that have ended are silent."""
+def _side_by_side(recordings: Sequence[Recording], silences: Sequence[int] = ()) -> Iterator[Samples]:
+    """Yield blocks of (recordings, n). Each is silent for its count in `silences`, and once it has ended."""
     readers = [recording.blocks() for recording in recordings]
-    held = [np.empty(0, np.float32) for _ in readers]
+    held = [np.zeros(count, np.float32) for count in silences or [0] * len(readers)]
     too_short: list[BeyondEndError] = []
     while True:
         for row, reader in enumerate(readers):

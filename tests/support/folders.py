@@ -5,7 +5,6 @@ import signal
 import sys
 from pathlib import Path
 
-import stapes
 from stapes.results import Progress, Result, Segment, Word
 
 KEPT = ".stapes-replaced"
@@ -36,11 +35,11 @@ class Echo:
     def __init__(self):
         self.on_word = lambda word: None
 
-    def stream_many(self, audios, progress, beam_size=5, **_):
+    def stream_many(self, audios, progress, beam_size=5, start=0, **_):
         for item in audios:
-            audio, start = (item.audio, item.options["start"]) if isinstance(item, stapes.Clip) else (item, 0)
+            audio, from_s = (item, start) if isinstance(item, str) else (item.audio, item.options["start"])
             words = Path(audio).read_text().split()
-            yield _EchoStream(self, [f"{word}/{beam_size}" for word in words], start, progress)
+            yield _EchoStream(self, [f"{word}/{beam_size}" for word in words], from_s, progress)
 
 
 class _EchoStream:
@@ -55,6 +54,9 @@ class _EchoStream:
             model.on_word(one.text.strip().partition("/")[0])
             progress(Progress(done_s=one.start + 29, total_s=self._whole.duration))
             yield one
+
+    def __iter__(self):
+        return self
 
     def __next__(self):
         return next(self._run)

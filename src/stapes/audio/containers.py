@@ -57,7 +57,7 @@ def is_only_headers(source: ByteSource) -> bool:
         return page is not None and not any(page[6:14]) and len(page) < len(data)
     if data.startswith(EBML):
         segment = data.find(MATROSKA_SEGMENT)
-        body, length = _ebml_element(data, max(0, segment))
+        body, length = ebml_element(data, max(0, segment))
         return length == len(data) - body and MATROSKA_CLUSTER not in data
     return mp3.is_only_its_tag(source)
 
@@ -128,7 +128,7 @@ def _stated_end(source: ByteSource) -> int:
     if head.startswith((b"RF64", b"BW64")):
         return 8 + int.from_bytes(head[20:28], "little")
     if head.startswith(EBML) and (segment := head.find(MATROSKA_SEGMENT)) > 0:
-        body, length = _ebml_element(head, segment)
+        body, length = ebml_element(head, segment)
         return body + length if length else 0
     if head.startswith(b"OggS"):
         return _ogg_link_end(source, head)
@@ -202,18 +202,18 @@ def _last_ogg_page(tail: bytes) -> bytes | None:
 
 def _matroska_is_cut_off(head: bytes, tail: bytes, size: int) -> bool:
     segment = head.find(MATROSKA_SEGMENT)
-    body, length = _ebml_element(head, max(0, segment))
+    body, length = ebml_element(head, max(0, segment))
     if length:
         return body + length > size
     # Browsers and killed recorders leave the size open, so see whether the last cluster is whole.
     offset = tail.rfind(MATROSKA_CLUSTER)
     while 0 <= offset < len(tail):
-        body, length = _ebml_element(tail, offset)
+        body, length = ebml_element(tail, offset)
         offset = body + (length or 0)
     return offset > len(tail)
 
 
-def _ebml_element(data: bytes, offset: int) -> tuple[int, int | None]:
+def ebml_element(data: bytes, offset: int) -> tuple[int, int | None]:
     """Return where an element's body begins, and its length unless that was left open."""
     offset += 9 - data[offset].bit_length()
     if offset >= len(data):

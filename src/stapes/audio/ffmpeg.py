@@ -12,6 +12,7 @@ from av import AudioFifo, AudioFrame, AudioLayout
 from stapes.audio import containers, mp3, wav
 from stapes.audio.chunks import MAX_RATE, MIN_RATE, Chunk, chunk_length, to_float, usual_centre
 from stapes.audio.demux import SPLICED_FORMATS, Demuxer
+from stapes.audio.matroska import ElementChain
 from stapes.audio.source import ByteSource
 from stapes.audio.tracks import Media
 
@@ -46,6 +47,7 @@ class FFmpegDecoder:
     def __init__(self, source: ByteSource, header: wav.WavHeader | None, track: int | None) -> None:
         self._source = source
         self._track = track
+        self._elements = ElementChain(source)
         self._head = source.peek(0, 4096)
         self._mp3_duration_s = mp3.stated_duration_s(source)
         self._options: dict[str, str] = {}
@@ -187,16 +189,19 @@ class FFmpegDecoder:
         if gap_s > MAX_GAP_S:
             self.problem = self.problem or f"its timestamps jump by hours at {clock_s:.1f} s; that is ignored"
             return False
-        if self._demuxer.format_name in GAPLESS_FORMATS or self._skipped_bytes() > MAX_FRAMING_BYTES:
+        if self._demuxer.format_name in GAPLESS_FORMATS or self._skipped_bytes():
             self._note_damage(clock_s)
         return True
 
-    def _skipped_bytes(self) -> int:
-        """Return the bytes skipped before the latest packet, if no other stream can account for them."""
-        if self._demuxer.format_name != "matroska" or len(self._demuxer.container.streams) > 1:
-            return 0
+    def _skipped_bytes(self) -> bool:
+        """Return whether FFmpeg passed over damage before the latest packet."""
+        if self._demuxer.format_name != "matroska":
+            return False
         before, after = self._last_packets[0], self._last_packets[-1]
-        return (after.pos or 0) - (before.pos or 0) - before.size
+        since, until = before.pos or 0, after.pos or 0
+        if len(self._demuxer.container.streams) == 1:
+            return until - since - before.size > MAX_FRAMING_BYTES
+        return self._source.size is not None and self._elements.is_broken(since, until)
 
     def _note_damage(self, clock_s: float) -> None:
         self.problem = self.problem or f"is damaged near {clock_s:.1f} s; what can be decoded is used"

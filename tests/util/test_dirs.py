@@ -28,9 +28,28 @@ def home(monkeypatch):
     ],
 )
 def test_each_systems_folder(monkeypatch, system, folder):
+    monkeypatch.setattr("stapes.util.dirs._on_linux", lambda *_: None)
     monkeypatch.setattr(platformdirs, "PlatformDirs", system)
     monkeypatch.setattr(windows, "get_win_folder", lambda name: "/AppData/Local")
     assert cache_folder() == Path(folder)
+
+
+@pytest.mark.parametrize("base", ["", "/scratch", "/scratch/", "relative"])
+def test_the_quick_way_agrees_with_platformdirs(monkeypatch, base):
+    for name in ("XDG_CACHE_HOME", "XDG_STATE_HOME"):
+        monkeypatch.setenv(name, base)
+    assert cache_folder() == platformdirs.user_cache_path("stapes")
+    assert state_folder() == platformdirs.user_state_path("stapes")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has the quick way")
+def test_the_plain_case_imports_nothing(monkeypatch):
+    monkeypatch.delenv("XDG_STATE_HOME")
+    monkeypatch.setitem(sys.modules, "platformdirs", None)
+    assert (cache_folder(), state_folder()) == (
+        Path("/home/ann/.cache/stapes"),
+        Path("/home/ann/.local/state/stapes"),
+    )
 
 
 def test_variables_move_it(monkeypatch):

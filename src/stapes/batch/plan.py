@@ -1,8 +1,7 @@
 """Where each transcript will go, decided and checked before the model is loaded."""
 
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from stapes.batch import inputs
 from stapes.batch.inputs import FoundInputs
@@ -26,8 +25,7 @@ from stapes.writers import format_of, needs_word_timestamps
 _JOINABLE_FORMATS = ("txt", "json")
 
 
-@dataclass(frozen=True)
-class BatchJob:
+class BatchJob(NamedTuple):
     """One transcript to be made."""
 
     audio: str
@@ -42,8 +40,7 @@ class BatchJob:
         return self.speaker_files or (self.audio,)
 
 
-@dataclass(frozen=True, kw_only=True)
-class BatchPlan:
+class BatchPlan(NamedTuple):
     request: BatchRequest
     jobs: list[BatchJob]
     refused: dict[str, StapesError]

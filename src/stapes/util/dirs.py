@@ -14,6 +14,8 @@ def cache_folder() -> Path:
     """Return `STAPES_CACHE`, or else this user's cache folder for stapes. It may not exist yet."""
     if chosen := os.environ.get("STAPES_CACHE"):
         return Path(chosen)
+    if folder := _on_linux("XDG_CACHE_HOME", ".cache"):
+        return folder
     from platformdirs import user_cache_path
 
     return _at_home(lambda: user_cache_path("stapes", appauthor=False, opinion=False), "cache")
@@ -21,6 +23,8 @@ def cache_folder() -> Path:
 
 def state_folder() -> Path:
     """Return this user's folder for what stapes remembers between runs. It may not exist yet."""
+    if folder := _on_linux("XDG_STATE_HOME", ".local/state"):
+        return folder
     from platformdirs import user_state_path
 
     return _at_home(lambda: user_state_path("stapes", appauthor=False), "state")
@@ -40,6 +44,13 @@ def private_folder(folder: Path) -> Path:
         if not stat.S_ISDIR(status.st_mode) or status.st_uid != os.getuid() or status.st_mode & 0o077:
             raise OutputError(f"{folder}: must be a folder that is yours and closed to others; remove it")
     return folder
+
+
+def _on_linux(variable: str, usual: str) -> Path | None:
+    """Return what platformdirs would in the plain case, as importing it adds 3% to the start."""
+    setting = os.environ.get
+    base, below = (chosen, "") if (chosen := setting(variable)) else (setting("HOME", ""), usual)
+    return Path(base, below, "stapes") if sys.platform == "linux" and base.startswith("/") else None
 
 
 def _at_home(find: Callable[[], Path], name: str) -> Path:

@@ -98,15 +98,18 @@ class Demuxer:
 
     def packets(self) -> Iterator["av.Packet[AudioStream]"]:
         failures = 0
+        ticks_s = {stream.index: float(stream.time_base or 0) for stream in self._read}  # a packet's is slow
         while failures < MAX_FAILURES:
             try:
                 for packet in self.container.demux(self._read):
+                    if not packet.size:  # it would end the decoding
+                        continue
                     is_wanted = packet.stream_index == self.track.index
                     if is_wanted and self.unread_audio:
-                        self.unread_audio.follow(packet)
+                        self.unread_audio.follow(packet, ticks_s[packet.stream_index])
                     if self._splices:
-                        self._splices.move(packet)
-                    if is_wanted and packet.size:  # an empty one would end the decoding
+                        self._splices.move(packet, ticks_s[packet.stream_index])
+                    if is_wanted:
                         failures = 0
                         yield cast("av.Packet[AudioStream]", packet)
                 break

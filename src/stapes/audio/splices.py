@@ -25,10 +25,9 @@ class SpliceCloser:
     def __init__(self) -> None:
         self._latest: dict[int, _Place] = {}
 
-    def move(self, packet: "av.Packet[Any]") -> None:
-        if packet.dts is None or not packet.time_base:
+    def move(self, packet: "av.Packet[Any]", tick_s: float) -> None:
+        if packet.dts is None or not tick_s:
             return
-        tick_s = float(packet.time_base)
         time_s, own = packet.dts * tick_s, self._latest.get(packet.stream_index)
         offset_s = self._offset_s(time_s, own)
         start_s = time_s + offset_s

@@ -22,11 +22,11 @@ class UnreadAudio:
         self._position, self._time_s = 0, 0.0
         self._found = False
 
-    def follow(self, packet: "av.Packet[Any]") -> None:
+    def follow(self, packet: "av.Packet[Any]", tick_s: float) -> None:
         """Take the track's next packet, with its timestamps as they are in the file."""
-        if packet.pos is None or packet.dts is None or not packet.time_base or self._source.size is None:
+        if packet.pos is None or packet.dts is None or self._source.size is None:
             return
-        time_s = packet.dts * float(packet.time_base)
+        time_s = packet.dts * tick_s
         if abs(time_s - self._time_s) > MIN_BREAK_S:
             self._search(self._source.peek(self._position, min(packet.pos - self._position, TAIL_BYTES)))
         self._position, self._time_s = packet.pos, time_s

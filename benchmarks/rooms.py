@@ -17,6 +17,8 @@ Samples = NDArray[np.float32]
 LEAK_DB, DELAY_MS = (-10, -25), (10, 200)
 REVERBERATION_S = (0.2, 0.8)  # to fade by 60 dB
 DIRECT_DB = (-10, 5)  # the direct sound, beside all the reflections
+# The corpus starts this turn, "[noise] okay", at a click. Digital silence follows, until the word.
+CORRECTED_STARTS_S = {("02e41649e7c441fd", 35.789): 36.35}
 
 
 @dataclass(frozen=True)
@@ -40,8 +42,10 @@ def calls(speech: Path) -> list[Call]:
     if not manifest.is_file():
         raise SystemExit(f"{manifest} is missing; name the recordings' folder with --speech")
     for row in map(json.loads, manifest.read_text(encoding="utf-8").splitlines()):
-        turns = [Turn(one["channel"], one["start"], one["end"], one["text"]) for one in row["turns"]]
-        file = speech / "calls" / row["audio"]
+        file, turns = speech / "calls" / row["audio"], []
+        for one in row["turns"]:
+            start_s = CORRECTED_STARTS_S.get((file.stem, one["start"]), one["start"])
+            turns.append(Turn(one["channel"], start_s, one["end"], one["text"]))
         with Parts(file, SAMPLE_RATE) as parts:
             channels = [np.concatenate([*parts.open(None, one, 0, None).blocks()]) for one in (0, 1)]
         found.append(Call(file, np.stack(channels), _in_order([turn for turn in turns if turn.text])))

@@ -94,6 +94,16 @@ def test_a_recorded_call_has_its_turns_in_order(model, speech):
     assert [speaker for speaker, _ in turns(result.segments)] == expected
 
 
+def test_a_turn_is_placed_by_its_first_word_and_not_by_a_click_before_it(model, speech):
+    """The corpus puts the agent's "okay" first, as its turn starts at a click at 35.85 s."""
+    path = next(call["audio"] for call in speech("calls") if call["audio"].stem == "02e41649e7c441fd")
+    channels = (read_audio(path, channel=channel, start=36.05, end=37) for channel in (1, 2))
+    agent_s, caller_s = (36.05 + np.argmax(np.abs(one) > 0.01) / 16000 for one in channels)
+    assert 36.25 < caller_s < agent_s < 36.4
+    result = model.transcribe(path, speakers=["agent", "caller"], start=35.5, end=38, **QUICK)
+    assert [speaker for speaker, _ in turns(result.segments)] == ["caller", "agent"]
+
+
 @pytest.mark.usefixtures("folder")
 class TestCommand:
     def test_several_files_are_one_dialogue(self, capsys):

@@ -102,7 +102,7 @@ def test_timestamp_rules_are_those_of_transformers(tiny):
             wanted = theirs(torch.tensor([[0, *hypothesis.tokens]]), torch.tensor(logits[None]))[0]
             seen = candidates_of(search, hypothesis, logits)
             spans, log_sum = seen.choices()
-            allowed = np.concatenate([np.arange(*seen.spans[span]) for span in spans])
+            allowed = np.concatenate([np.arange(*seen.ranges[span]) for span in spans])
             np.testing.assert_array_equal(allowed, np.flatnonzero(wanted.isfinite()))
             assert log_sum == pytest.approx(wanted.logsumexp(0).item(), rel=1e-5)
             kinds.add((len(spans), *(token >= TIME for token in hypothesis.tokens[-2:])))

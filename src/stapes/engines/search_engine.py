@@ -2,7 +2,6 @@
 
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass
-from itertools import repeat
 
 import numpy as np
 
@@ -23,6 +22,7 @@ from stapes.model.layout import Padding, lay_out, stem_length
 from stapes.ops import Tensor
 from stapes.options import Options
 from stapes.search.alignment import align_tokens, move_outliers
+from stapes.search.glossary import rows_with_glossary
 from stapes.search.logit_filters import LogitFilters, TokenRange
 from stapes.search.logits import LogitBias, token_probabilities
 from stapes.search.strategies import BeamSearch, Sampling, Search, StepCandidates
@@ -66,9 +66,8 @@ class SearchEngine:
         # A queue of encodes here would stand in the way of an urgent window that comes later.
         if self._encoders or self._answers or len(self._slots) == self.capacity:
             return None
-        wanted = max(
-            options.best_of if temperature else options.beam_size for temperature in options.temperatures
-        )
+        rows = rows_with_glossary(options.beam_size) if options.glossary else options.beam_size
+        wanted = max(options.best_of if temperature else rows for temperature in options.temperatures)
         free = sorted(set(range(self.runner.slots)).difference(*self._slots.values()))
         if len(free) < wanted:
             return None
@@ -152,6 +151,10 @@ class SearchEngine:
         search: Search
         if request.temperature:
             search = Sampling(filters, options, limit, request.temperature, request.seed)
+        elif request.glossary:
+            from stapes.search.glossary_search import GlossarySearch  # few starts need it
+
+            search = GlossarySearch(filters, options, limit, request.glossary)
         else:
             search = BeamSearch(filters, options, limit)
         with self._stopwatch.stage("decode"):
@@ -183,16 +186,16 @@ class SearchEngine:
             shares.append(slice(len(allowed), len(allowed) + len(live)))
             begun = live[0].tokens or sequence.request.prompt[-1] < filters.eot  # a prompt may hold a prefix
             biases.append(LogitBias(shares[-1], filters.banned if begun else filters.banned_first, -np.inf))
-            if glossary := sequence.request.glossary:
+            if sequence.request.temperature and (glossary := sequence.request.glossary):
                 for row, text in enumerate(live, len(allowed)):
-                    biases += glossary.biases(text.tokens, row)
+                    biases += glossary.sampling_biases(text.tokens, row)
             allowed += [filters.allowed(text.tokens, text.last_time) for text in live]
         reader, best = self.runner.logits, max(one.search.candidates for one in sequences)
         reader.add_biases(logits, biases)
         top = reader.topk_logsumexp(logits, np.array(allowed, np.int32), best)
         columns = [allowed, *(part.tolist() for part in top)]
         for sequence, rows in zip(sequences, shares, strict=True):
-            values = reader.fetch(logits[rows]) if sequence.request.temperature else repeat(None)
+            values = sequence.search.read(reader, logits[rows])
             try:
                 self._extend(sequence, list(map(StepCandidates, values, *(part[rows] for part in columns))))
             except ModelError as error:

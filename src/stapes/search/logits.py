@@ -26,6 +26,9 @@ class Logits(Protocol):
     def fetch(self, logits: Tensor) -> Floats:
         """Return every value on the host, which only sampling needs."""
 
+    def gather(self, logits: Tensor, tokens: NDArray[np.intp]) -> Floats:
+        """Return those tokens' values in each row, on the host."""
+
 
 class HostLogits:
     """Logits that are NumPy arrays."""
@@ -45,6 +48,9 @@ class HostLogits:
 
     def fetch(self, logits: Floats) -> Floats:
         return logits
+
+    def gather(self, logits: Floats, tokens: NDArray[np.intp]) -> Floats:
+        return logits.take(tokens, axis=1)
 
 
 def token_probabilities(reader: Logits, logits: Tensor, tokens: Sequence[int], choices: int) -> list[float]:

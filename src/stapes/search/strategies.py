@@ -1,15 +1,17 @@
 """Beam search and sampling. Greedy decoding is a beam of one."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
 
 from stapes.errors import ModelError
-from stapes.ops import Floats
+from stapes.ops import Floats, Tensor
 from stapes.options import Options
 from stapes.search.logit_filters import LogitFilters, TokenRange
+from stapes.search.logits import Logits
 
 
 class Hypothesis(NamedTuple):
@@ -25,7 +27,7 @@ class StepCandidates(NamedTuple):
     """One hypothesis's next logits, and the top k of its range of text and its range of timestamps."""
 
     logits: Floats | None
-    """Only sampling needs them all."""
+    """Those that the search's `read` gave."""
     ranges: tuple[TokenRange, TokenRange]
     log_sums: list[float]
     top_values: list[list[float]]
@@ -54,6 +56,7 @@ class Search:
         self.width = width
         """The most hypotheses that are ever live."""
         self.live = [Hypothesis((), 0.0, 0)]
+        self._beam_size = width
         self._finished: list[Hypothesis] = []
         self._options = options
         self._limit = limit
@@ -62,6 +65,10 @@ class Search:
     def candidates(self) -> int:
         """How many of each range's best tokens a step must list."""
         return 1
+
+    def read(self, reader: Logits, logits: Tensor) -> Iterable[Floats | None]:
+        """Return what is needed of each live hypothesis's logits, beside their top k."""
+        return repeat(None)
 
     def advance(self, candidates: Sequence[StepCandidates]) -> list[int]:
         """Extend the live hypotheses, and return the index that each one's parent had."""
@@ -73,28 +80,32 @@ class Search:
         return [parent for parent, _ in extended]
 
     def stop(self) -> None:
-        self._finished += self.live[: max(0, self.width - len(self._finished))]
+        self._finished += self.live[: max(0, self._beam_size - len(self._finished))]
         self.live = []
 
     def best(self) -> Hypothesis:
-        penalty = self._options.length_penalty
+        return max(self._finished, key=self._score)
 
-        def score(hypothesis: Hypothesis) -> float:
-            length = max(1, len(hypothesis.tokens))
-            return hypothesis.logprob / (length if penalty is None else math.pow((5 + length) / 6, penalty))
-
-        return max(self._finished, key=score)
+    def _score(self, hypothesis: Hypothesis) -> float:
+        penalty, length = self._options.length_penalty, max(1, len(hypothesis.tokens))
+        return hypothesis.logprob / (length if penalty is None else math.pow((5 + length) / 6, penalty))
 
     def _extend(self, candidates: Sequence[StepCandidates]) -> list[tuple[int, Hypothesis]]:
         raise NotImplementedError
 
     def _add(self, extended: list[tuple[int, Hypothesis]], parent: int, token: int, logprob: float) -> None:
+        hypothesis = self._followed(parent, token, logprob)
+        if hypothesis.ended:
+            self._finished.append(hypothesis)
+        else:
+            extended.append((parent, hypothesis))
+
+    def _followed(self, parent: int, token: int, logprob: float) -> Hypothesis:
         tokens, _, last_time, _ = self.live[parent]
         if token == self.filters.eot:
-            self._finished.append(Hypothesis(tokens, logprob, last_time, ended=True))
-        else:
-            last_time = token if token >= self.filters.timestamp_begin else last_time
-            extended.append((parent, Hypothesis((*tokens, token), logprob, last_time)))
+            return Hypothesis(tokens, logprob, last_time, ended=True)
+        last_time = token if token >= self.filters.timestamp_begin else last_time
+        return Hypothesis((*tokens, token), logprob, last_time)
 
 
 class BeamSearch(Search):
@@ -104,7 +115,7 @@ class BeamSearch(Search):
 
     @property
     def candidates(self) -> int:
-        return self.width + 1  # one may end the text
+        return self._beam_size + 1  # one may end the text
 
     def _extend(self, candidates: Sequence[StepCandidates]) -> list[tuple[int, Hypothesis]]:
         ranked = []
@@ -121,7 +132,7 @@ class BeamSearch(Search):
             self._add(extended, parent, token, -cost)
             if len(self._finished) == self._enough:
                 return []
-            if len(extended) == self.width:
+            if len(extended) == self._beam_size:
                 break
         return extended
 
@@ -133,6 +144,9 @@ class Sampling(Search):
         super().__init__(filters, options, limit, options.best_of)
         self._temperature = temperature
         self._random = np.random.default_rng(seed)
+
+    def read(self, reader: Logits, logits: Tensor) -> Iterable[Floats]:
+        return reader.fetch(logits)
 
     def _extend(self, candidates: Sequence[StepCandidates]) -> list[tuple[int, Hypothesis]]:
         extended: list[tuple[int, Hypothesis]] = []

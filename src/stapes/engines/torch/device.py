@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch.nn import functional
 
 from stapes.audio.mel import DYNAMIC_RANGE, POWER_FLOOR, mel_filters
@@ -94,6 +95,9 @@ class DeviceLogits:
     def fetch(self, logits: Tensor) -> Floats:
         values: Floats = logits.cpu().numpy()
         return values
+
+    def gather(self, logits: Tensor, tokens: NDArray[np.intp]) -> Floats:
+        return self.fetch(logits.index_select(1, torch.from_numpy(tokens).to(logits.device)))
 
 
 def device_log_mel(samples: Floats, n_mels: int, frames: int, device: torch.device) -> Tensor:

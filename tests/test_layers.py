@@ -46,6 +46,7 @@ ON_DEMAND = {
     "charset_normalizer",
     "filelock",
     "huggingface_hub",
+    "opencc",
     "rich",
     "soxr",
     "tiktoken",

@@ -28,8 +28,8 @@ class FakeStream:
     """A recording is a file that holds its length in seconds. Each window of 30 s gives two segments."""
 
     def __init__(self, model, audio, progress, start=0, language=None, **_):
-        self.language, self._segments = language or "fr", []
-        self.language_probability = None if language else 0.75
+        self.language, self._segments = (language or "fr").removeprefix("auto,"), []
+        self.language_probability = {None: 0.75, "auto,fr": 0.5}.get(language)
         self._run = self._generate(model, audio, progress, int(start))
 
     def _generate(self, model, audio, progress, start):
@@ -170,7 +170,7 @@ def test_a_killed_run_is_taken_up(model, capsys):
     line = "in -o out -f json,srt"
     model.kill(line, str(Path("in/b.wav")), 90)
     assert model.run(line + " --threads 1") == [("in/b.wav", 60), ("in/c.wav", 0)]
-    assert [options.get("language") for _, options in model.calls] == ["fr", None]
+    assert [options.get("language") for _, options in model.calls] == ["auto,fr", None]
     skipping, continuing = capsys.readouterr().err.splitlines()
     assert "a.wav: finished by an earlier run" in skipping
     assert continuing.endswith("b.wav: continuing from 1:00")

@@ -50,7 +50,8 @@ class LocalExecutor:
             return audio
         # The speakers of a dialogue need not share a language.
         was_detected = self._options.language is None and not self._options.dialogue
-        return Clip(audio, start=saved.to_s, **{"language": saved.language} if was_detected else {})
+        expected = {"language": f"auto,{saved.language}"} if was_detected and saved.language else {}
+        return Clip(audio, start=saved.to_s, **expected)
 
     def _progress(self, progress: Progress) -> None:
         self._work.reporter.progress(progress)
@@ -76,16 +77,23 @@ class LocalExecutor:
         unrepeated = [message for message in saved.warnings if message not in result.warnings]
         for message in unrepeated:
             notify(message)
-        joined = (replace(one, id=n) for n, one in enumerate([*saved.segments, *result.segments]))
-        result = replace(result, language_probability=_probability(stream, saved))
+        joined = [replace(one, id=n) for n, one in enumerate([*saved.segments, *result.segments])]
+        if _seconds_in(saved.language, joined) > _seconds_in(result.language, joined):
+            result = replace(result, language=saved.language, language_probability=saved.language_probability)
+        else:
+            result = replace(result, language_probability=_probability(stream, saved))
         return replace(result, segments=tuple(joined), warnings=(*unrepeated, *result.warnings))
 
 
 def _probability(stream: Stream, saved: "SavedSpan | None") -> float | None:
-    """Return the language's probability. A continued recording is told its language, and detects none."""
-    if stream.language_probability is None and saved and saved.language == stream.language:
+    """Return the language's probability. A continued recording keeps that of its start."""
+    if saved and saved.language_probability is not None and saved.language == stream.language:
         return saved.language_probability
     return stream.language_probability
+
+
+def _seconds_in(language: str | None, segments: list[Segment]) -> float:
+    return sum(one.end - one.start for one in segments if one.language == language)
 
 
 def _next_segment(stream: Stream, warnings: list[str]) -> Segment | None:

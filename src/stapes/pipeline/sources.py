@@ -2,13 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from stapes.audio import Audio, Recording, audio_name, open_audio
 from stapes.ops import Floats
 from stapes.pipeline.context import RequestContext, TranscriptDecoder
 from stapes.pipeline.scheduler import Task
+from stapes.pipeline.whisper.script import script_warnings
 from stapes.pipeline.windows import Window, WindowCutter
 from stapes.results import Segment
 from stapes.units import SAMPLE_RATE
@@ -88,6 +89,10 @@ class WindowSource(ABC):
     def take_rest(self) -> list[Segment]:
         """Return what `take` still holds after the last window."""
         return []
+
+    def warn_about(self, segments: Sequence[Segment]) -> None:
+        """Note what is wrong with the whole transcript."""
+        self.warnings += [f"{self.name}: {one}" for one in script_warnings(segments, self._context.setup)]
 
     def cancel(self) -> None:
         for queued in self.queue:

@@ -99,6 +99,7 @@ class Stream:
         elif source.finished and not source.queue and not self._drained:
             self._drained = True
             self._add(source.take_rest())
+            source.warn_about(self._segments)
         elif source.finished and not source.queue:
             if source.error is not None:
                 raise source.error

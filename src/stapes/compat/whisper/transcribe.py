@@ -57,7 +57,7 @@ def transcribe(
             print(f"[{format_timestamp(one.start)} --> {format_timestamp(one.end)}] {one.text}")
         segments.append(_fields(one))
     text = "".join(segment["text"] for segment in segments)
-    return {"text": text, "segments": segments, "language": language_code(options["language"])}
+    return {"text": text, "segments": segments, "language": language_code(str(options["language"]))}
 
 
 def _fields(segment: Segment) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from stapes.pipeline.whisper.encoder_state import EncoderState
 from stapes.pipeline.whisper.fallback import Fallback, Judged
 from stapes.pipeline.whisper.language_id import LanguageTracker
 from stapes.pipeline.whisper.phrases import Phrase, split_phrases
+from stapes.pipeline.whisper.script import in_one_script
 from stapes.pipeline.whisper.setup import WhisperSetup
 from stapes.pipeline.whisper.words import TimedPhrase, time_by_tokens, time_by_words
 from stapes.pipeline.windows import Window
@@ -57,13 +58,18 @@ class WhisperDecoder:
     def decode(self, window: Window) -> Steps[list[Segment]]:
         encoder, segments = EncoderState(self._setup), []
         for span in (yield from self._languages.divide(window, encoder)):
-            if found := (yield from self._transcribe(span.window, _Pass(encoder, span.language))):
-                self._languages.count(span)
-                segments += found
+            found = yield from self._transcribe(span.window, _Pass(encoder, span.language))
+            parts = (yield from self._languages.parts_if_mixed(span, encoder)) if found else []
+            for part in parts or [span]:
+                if parts:
+                    found = yield from self._transcribe(part.window, _Pass(encoder, part.language))
+                if found:
+                    self._languages.count(part)
+                    segments += found
         return segments
 
     def segments(self, phrases: Sequence[TimedPhrase], judged: Judged, language: str) -> list[Segment]:
-        return [
+        segments = [
             Segment(
                 id=0,
                 start=phrase.start,
@@ -81,6 +87,7 @@ class WhisperDecoder:
             for phrase in phrases
             if phrase.text.strip()
         ]
+        return in_one_script(segments, language, self._setup)
 
     def _transcribe(self, window: Window, how: _Pass) -> Steps[list[Segment]]:
         halves = loops.halves(window) if self._checks.loop_recovery else ()

@@ -8,11 +8,13 @@ import pytest
 import soxr
 
 import stapes
+from stapes.audio import read_audio
 from stapes.engines import EncodeRequest
 from stapes.live.endpointer import Endpointer, Utterance
 from stapes.live.local_agreement import LocalAgreement
 from stapes.live.transcript import Transcript, words_of
 from stapes.results import Segment, Word
+from tests.conftest import SPEECH
 from tests.support.desktop import FIRST_CLAUSE_S, pcm
 from tests.support.sample_text import SAMPLE_WORDS, words
 from tests.support.waiting import wait_until
@@ -234,3 +236,11 @@ def test_late_punctuation_joins_its_word_and_ends_its_sentence():
     spelled = [[word.word for word in segment.words] for segment in transcript.segments]
     assert spelled == [[" Ask", " Mr.", " Lee."], [" Then", " go."]]
     assert all(one.end <= following.start for one, following in pairwise(committed))
+
+
+def test_a_change_of_language_is_followed(model, speech):
+    sound = read_audio(SPEECH / "reports" / "english-then-german.flac")[11 * RATE : 41 * RATE]
+    with model.listen(beam_size=1) as live:
+        follow(live, sound, block=2 * RATE)
+        result = live.result()
+    assert [result.segments[0].language, result.segments[-1].language, result.language] == ["en", "de", "de"]

@@ -72,7 +72,8 @@ class IncrementalDecoder:
             )
             if not (alone and context.earlier):
                 return alone
-        segments, decoded_to = yield from self._decode_continuation(window, encoder)
+        language = alone[-1].language if alone else context.language
+        segments, decoded_to = yield from self._decode_continuation(window, language, encoder)
         if not context.text and (not segments or (alone[0].doubtful and not self._ends_in_pause)):
             return alone
         if self._ends_in_pause:  # after a full stop, the model may take the text for finished
@@ -95,13 +96,17 @@ class IncrementalDecoder:
             replace(one, doubtful=doubtful) for one in self._segments(judged, alignment, window, language)
         ]
 
-    def _decode_continuation(self, window: Window, encoder: EncoderState) -> Steps[tuple[list[Segment], int]]:
+    def _decode_continuation(
+        self, window: Window, language: str | None, encoder: EncoderState
+    ) -> Steps[tuple[list[Segment], int]]:
         """Return the segments that follow the committed text, and the position at which they end."""
-        text, _, language, earlier = self._context
+        text, _, _, earlier = self._context
         language = language or (yield from self._languages.choose(window, encoder)).language
         joined = Window(np.concatenate([*(one.samples for one in earlier), window.samples]), window.pieces)
         prefix = self._tokenizer.encode("".join(one.text for one in earlier) + text)[-self._prefix_limit :]
         judged = yield from self._decode_once(joined, language, encoder, prefix)
+        if self._ends_in_pause:
+            yield from self._languages.listen_for_change(joined, encoder)
         if judged.outcome.is_loop or not self._tokenizer.decode(new := judged.result.tokens).strip():
             return [], 0
         spans, probability = yield from encoder.align(language, [*prefix, *new], joined.positions)

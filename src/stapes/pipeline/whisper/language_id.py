@@ -75,7 +75,8 @@ class LanguageTracker:
 
     @property
     def fixed(self) -> bool:
-        return self._fixed
+        """Whether all the speech so far is known to be in one language."""
+        return self._fixed and len(self._heard) < 2
 
     @property
     def undecided(self) -> bool:
@@ -106,6 +107,11 @@ class LanguageTracker:
             )
         span = LanguageSpan(window, language, probs)
         return self._follow(span) if self._follows else span
+
+    def listen_for_change(self, window: Window, encoder: EncoderState) -> Steps[None]:
+        """Learn from a window whose text is already chosen, for the sake of later ones."""
+        if self._follows and self._fixed:
+            self.count((yield from self.choose(window, encoder)))
 
     def parts_if_mixed(self, span: LanguageSpan, encoder: EncoderState) -> Steps[list[LanguageSpan]]:
         """Return the parts of a span whose first or last utterances are in another language, or else none.

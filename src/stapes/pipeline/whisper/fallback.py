@@ -1,11 +1,12 @@
 """Temperature fallback, as in openai-whisper: decode a window, judge the text, and perhaps try again."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from stapes.engines import DecodeRequest, DecodeResult
 from stapes.pipeline.checks import Outcome
-from stapes.pipeline.checks.hallucination import filter_hallucination
+from stapes.pipeline.checks.hallucination import filter_hallucination, has_words, is_clear_voice
 from stapes.pipeline.checks.loops import compression_ratio, longest_run
 from stapes.pipeline.scheduler import Steps
 from stapes.pipeline.whisper.encoder_state import EncoderState
@@ -28,7 +29,12 @@ class Judged(NamedTuple):
 class Fallback:
     def __init__(self, setup: WhisperSetup) -> None:
         self._setup, self._options, self._tokenizer = setup, setup.options, setup.spec.tokenizer
-        self._hallucination_threshold = setup.spec.variant.hallucination_threshold
+        self._variant = setup.spec.variant
+        self._filters = (
+            setup.checks.hallucination_filter
+            and setup.options.no_speech_threshold is not None
+            and 0 in setup.options.temperatures
+        )
         self._previous_text: list[int] = []
 
     def decode(
@@ -46,6 +52,18 @@ class Fallback:
         A caller that deals with loops itself gives `most_repeats`. A longer run of one word then counts
         as a loop too, and a loop is returned at once. `prefix` is the known start of the text.
         """
+        filters = self._filters and not prefix
+        if filters and self._is_guided and not is_clear_voice(window.samples):
+            # A prompt or a glossary makes the model sure of text for any sound, so it is asked without them.
+            plain = replace(self._setup, prompt=(), glossary=None).with_options(temperature=0.0)
+            judged = yield from Fallback(plain).decode(
+                window, language, encoder, once=once, most_repeats=most_repeats
+            )
+            if judged.outcome.is_dropped or not has_words(self._tokenizer.decode(judged.result.tokens)):
+                return judged
+            if judged.outcome.is_loop and most_repeats is not None:
+                return judged
+            filters = False
         options, prompt = self._options, [*self._prompt(language), *prefix]
         returns_loops = most_repeats is not None
         yield from encoder.encode(window)
@@ -64,7 +82,8 @@ class Fallback:
                 glossary=self._setup.glossary,
                 should_stop=self._compresses_too_well if may_stop else None,
             )
-            outcome = self._judge(result, temperature, window, most_repeats)
+            # Sampling lowers avg_logprob for real speech too, so filter only at temperature 0.
+            outcome = self._judge(result, window, most_repeats, filters=filters and temperature == 0)
             tried.append(Judged(result, temperature, self._compression_ratio(result.tokens), outcome))
             if once or not outcome.is_doubtful or (returns_loops and outcome.is_loop):
                 return tried[-1]
@@ -75,6 +94,10 @@ class Fallback:
         if self._options.condition_on_previous_text:
             text = [*self._previous_text, *tokens][-self._setup.spec.dims.n_text_ctx :]
             self._previous_text = [] if temperature > _RESET_TEMPERATURE else text
+
+    @property
+    def _is_guided(self) -> bool:
+        return bool(self._setup.prompt or self._previous_text) or self._setup.glossary is not None
 
     def _prompt(self, language: str) -> list[int]:
         setup, tokenizer = self._setup, self._tokenizer
@@ -91,7 +114,7 @@ class Fallback:
         return limit is not None and self._compression_ratio(tokens) > limit
 
     def _judge(
-        self, result: DecodeResult, temperature: float, window: Window, most_repeats: int | None
+        self, result: DecodeResult, window: Window, most_repeats: int | None, *, filters: bool
     ) -> Outcome:
         options, text = self._options, self._tokenizer.decode(result.tokens)
         least_logprob, most_no_speech = options.logprob_threshold, options.no_speech_threshold
@@ -99,12 +122,9 @@ class Fallback:
         loops = self._compresses_too_well(result.tokens)
         if most_repeats is not None and options.compression_ratio_threshold is not None:
             loops = loops or longest_run(text) > most_repeats
-        if most_no_speech is not None:
-            if result.no_speech_prob > most_no_speech and (improbable or least_logprob is None):
-                return Outcome.NO_SPEECH
-            # Sampling lowers avg_logprob for real speech too, so filter only at temperature 0.
-            if self._setup.checks.hallucination_filter and temperature == 0:
-                threshold = self._hallucination_threshold
-                if dropped := filter_hallucination(result, text, loops, window.samples, threshold):
-                    return dropped
+        is_silence = most_no_speech is not None and result.no_speech_prob > most_no_speech
+        if is_silence and (improbable or least_logprob is None):
+            return Outcome.NO_SPEECH
+        if filters and (dropped := filter_hallucination(result, text, loops, window.samples, self._variant)):
+            return dropped
         return Outcome.LOOP if loops else Outcome.LOW_CONFIDENCE if improbable else Outcome.ACCEPTED

@@ -2,7 +2,8 @@
 
 A setting is `defaults`, or options of stapes.load() and transcribe(), as in
 `precision=bf16,beam_size=1,temperature=[0,0.4]`, or a peer with its own defaults:
-`engine=faster-whisper` or `engine=faster-whisper-batched`, with `beam_size` if not stapes' default.
+`engine=openvino`, `engine=faster-whisper` or `engine=faster-whisper-batched`,
+with `beam_size` if not stapes' default.
 The exit status is 1 if one of stapes' settings is outside the budget.
 """
 
@@ -39,6 +40,7 @@ CORPORA = {
     "librispeech": Corpus(corpora.librispeech),
     "multilingual": Corpus(corpora.multilingual, by_character=True),
     "long": Corpus(corpora.long),
+    "chapters": Corpus(corpora.chapters),
 }
 
 

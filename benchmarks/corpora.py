@@ -55,10 +55,23 @@ def multilingual(speech: Path) -> list[Recording]:
 
 
 def long(speech: Path) -> list[Recording]:
+    return clips(speech, "longform") + _joined_chapters(speech)
+
+
+def tuning(speech: Path) -> list[Recording]:
+    """Return every third chapter. The rules for seams were tuned on these."""
+    return _joined_chapters(speech)[2::3]
+
+
+def chapters(speech: Path) -> list[Recording]:
+    """Return the other chapters, on which seams are reported."""
+    return [chapter for at, chapter in enumerate(_joined_chapters(speech)) if at % 3 != 2]
+
+
+def _joined_chapters(speech: Path) -> list[Recording]:
     folder = speech / "librispeech"
-    chapters = groupby(manifest(folder), key=lambda row: row["chapter"])
-    joined = [join(name, [_recording(folder, row) for row in rows]) for name, rows in chapters]
-    return clips(speech, "longform") + joined
+    by_chapter = groupby(manifest(folder), key=lambda row: row["chapter"])
+    return [join(name, [_recording(folder, row) for row in rows]) for name, rows in by_chapter]
 
 
 def join(name: str, parts: Sequence[Recording]) -> Recording:

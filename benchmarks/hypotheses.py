@@ -17,7 +17,7 @@ from corpora import Recording
 
 from stapes.options import LoadOptions, Options
 
-PEERS = ("faster-whisper", "faster-whisper-batched")
+PEERS = ("openvino", "faster-whisper", "faster-whisper-batched")
 LOAD_OPTIONS = {field.name for field in fields(LoadOptions)}
 
 
@@ -107,7 +107,7 @@ def _peer(
         audio = Path(scratch) / "samples.npy"
         for recording in recordings:
             np.save(audio, recording.samples())
-            reply = worker.transcribe(audio, language=recording.language, **setting.options)
+            reply = worker.transcribe(audio, language=recording.language, timestamps=True, **setting.options)
             yield recording, Hypothesis(reply.text, reply.seconds)
 
 

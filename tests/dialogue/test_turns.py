@@ -17,6 +17,9 @@ class Letters:
     def decode_bytes(self, tokens):
         return bytes(token for token in tokens if token < 256)
 
+    def encode_bytes(self, text):
+        return list(text)
+
 
 def said(speaker, text, *starts):
     """Each word lasts 0.4 s. Those without a start follow the one before."""

@@ -10,6 +10,7 @@ import stapes
 from stapes.audio import read_audio
 from stapes.engines import DecodeResult
 from stapes.vad import silero
+from tests.conftest import SPEECH
 from tests.support.sample_text import SAMPLE_WORDS, words
 
 RATE = 16_000
@@ -20,6 +21,13 @@ DIGITS = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight"
 def prompt(speech):
     files = {row["audio"].stem: row["audio"] for row in speech("prompts") if row["language"] == "en"}
     return lambda name: read_audio(files[name])
+
+
+@pytest.fixture(scope="module")
+def reported(speech):
+    """Transcribe with `base` a recording that goes wrong."""
+    model = stapes.load("base")
+    return lambda name, **options: model.transcribe(SPEECH / "reports" / name, **options)
 
 
 def pause(seconds):
@@ -96,6 +104,57 @@ def test_speech_that_got_no_text_is_decoded_again(model, speech, monkeypatch, le
     for middle, sentence in zip(middles, sentences, strict=True):
         near = "".join(one.text for one in result.segments if one.start - 1 < middle < one.end + 1)
         assert len(set(words(near)) & set(words(sentence))) >= 3
+
+
+def test_a_quiet_sentence_between_loud_ones_is_kept(reported):
+    text = " ".join(words(reported("quiet-between-loud.flac", beam_size=1).text))
+    assert "suffered to exhale and the sun had dispersed the mists" in text
+
+
+def test_a_word_that_was_said_five_times_is_written_five_times(reported):
+    assert len(re.findall(r"cancell?ed", reported("word-said-five-times.flac").text.lower())) == 5
+
+
+def test_a_number_that_is_said_in_groups_keeps_both_ends(reported):
+    segments = reported("phone-number-in-groups.flac", word_timestamps=True).segments
+    calling, *rest = (word for segment in segments for word in segment.words)
+    number = [word for word in rest if digits_in(word.word)]
+    assert digits_in("".join(word.word for word in number)) == "4157620398"
+    assert (calling.start, number[0].start, number[-1].end) == pytest.approx((0, 1.1, 14.9), abs=0.2)
+
+
+def test_the_words_of_a_translation_stay_on_their_side_of_a_silence(reported):
+    first, second = reported(
+        "translation-across-silence.flac", task="translate", word_timestamps=True
+    ).segments
+    assert first.end < 3 < 23 < second.start
+    assert ("good" in first.text, "lemon" in second.text) == (True, True)
+
+
+@pytest.mark.parametrize("apart_s", [0, 20])
+def test_a_translation_has_both_of_two_sentences(speech, apart_s):
+    first, second = (read_audio(row["audio"]) for row in speech("multilingual")[2:4])
+    recording = np.concatenate([first, pause(apart_s), second])
+    result = stapes.load("base").transcribe(recording, language="es", task="translate", beam_size=1)
+    assert "fire" in result.segments[0].text
+    assert result.segments[-1].start > len(first) / RATE + apart_s - 0.5
+
+
+@pytest.mark.parametrize("at", [0, 5, 10])
+def test_a_segment_after_long_hiss_hugs_its_speech(model, speech, at):
+    row = speech("wordtimes")[at]
+    recording = np.concatenate([pause(75), read_audio(row["audio"]), pause(5)])
+    recording += 1e-3 * np.random.default_rng(0).standard_normal(len(recording), dtype=np.float32)
+    segments = model.transcribe(recording, beam_size=1).segments
+    expected = (75 + row["words"][0]["start"], 75 + row["words"][-1]["end"])
+    assert (segments[0].start, segments[-1].end) == pytest.approx(expected, abs=0.3)
+
+
+def test_a_sentence_goes_on_across_the_seams_of_a_long_reading(model, speech):
+    (row,) = (row for row in speech("longform") if "printing" in row["audio"].name)
+    text = model.transcribe(row["audio"], language="en", beam_size=1, end=120).text
+    assert re.findall(r"\w+[.?!] [a-z]\w*", text.replace("etc.", "")) == []
+    assert re.search(r"fine typography,? the earliest", text.replace("find", "fine"))
 
 
 def test_the_language_changes_between_utterances(model, speech):

@@ -48,3 +48,11 @@ def test_packed_windows_keep_the_recordings_clock():
     assert [first.clock(offset) for offset in (0, 10, 12, 99)] == [5, 15, 51, 61]
     assert (second.clock(10.5, piece=1), second.clock(11.5, piece=0)) == (200, 111)
     assert second.split(5 * RATE)[1].clock(7) == 201
+
+
+def test_a_window_begins_with_the_end_of_the_last_unless_a_long_silence_lies_between():
+    cutter, samples = WindowCutter(30 * RATE, overlap=True), noise(45, pauses=[(23.5, 23.7), (25, 25.7)])
+    first, second, third = cutter.feed(0, samples) + cutter.feed(99 * RATE, noise(20)) + cutter.finish()
+    assert 23.5 < second.clock(0) < 23.7
+    np.testing.assert_array_equal(first.samples[-first.trail :], second.samples[: second.lead])
+    assert (second.trail, third.lead, third.clock(0)) == (0, 0, 99)

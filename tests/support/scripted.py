@@ -58,10 +58,14 @@ class ScriptedEngine:
     def encoded_s(self):
         return [round(len(request.samples) / RATE, 1) for request in self.encodes]
 
-    def transcribe(self, samples, *results, languages=(), spoken_s=None):
-        """Every result and language must be asked for. A text is aligned evenly over `spoken_s`, or all."""
+    def transcribe(self, samples, *results, languages=(), spoken_s=None, spans=None, pieces=None):
+        """Every result and language must be asked for.
+
+        The first text to be aligned lies on `spans`, or evenly over `spoken_s`. Others fill the window.
+        """
+        self._spans = spans
         self._results, self._languages, self._spoken_s = list(results), list(languages), spoken_s
-        task = Task(self.decoder, Window(samples, (Piece(0, START_S * RATE),)))
+        task = Task(self.decoder, Window(samples, pieces or (Piece(0, START_S * RATE),)))
         (segments,) = Scheduler(self).run([task])
         assert (self._results, self._languages) == ([], [])
         return segments
@@ -85,8 +89,8 @@ class ScriptedEngine:
             case AlignRequest():
                 span = np.multiply(self._spoken_s, 50) if self._spoken_s else (0, request.frames)
                 edges = np.linspace(*span, len(request.text) + 1).astype(int).tolist()
-                self._answers[window] = Alignment(list(pairwise(edges)), lambda index: 0.9)
-                self._spoken_s = None
+                self._answers[window] = Alignment(self._spans or list(pairwise(edges)), lambda index: 0.9)
+                self._spoken_s = self._spans = None
 
     def advance(self):
         answers, self._answers = self._answers, {}

@@ -10,6 +10,7 @@ from stapes.dialogue.crosstalk import CrosstalkCanceller
 from stapes.dialogue.speaker import SpeakerSegmenter
 from stapes.dialogue.tracks import SpeakerTracks
 from stapes.dialogue.turns import TurnMerger
+from stapes.pipeline.checks.seams import Overlaps
 from stapes.pipeline.context import RequestContext, TranscriptDecoder
 from stapes.pipeline.scheduler import Task
 from stapes.pipeline.sources import QueuedWindow, WindowSource
@@ -33,12 +34,13 @@ class DialogueSource(WindowSource):
         return lead.decoder if lead else None
 
     def take(self, queued: QueuedWindow) -> tuple[list[Segment], float]:
-        segments = queued.task.result()
         speaker = next(speaker for speaker in self._segmenters if speaker.decoder is queued.task.decoder)
+        segments = speaker.seams.add(queued.task.result(), queued.overlaps)
         for segment in segments:
             speaker.spoken_s = (speaker.spoken_s or 0.0) + segment.end - segment.start
         self._turns.add([dataclasses.replace(segment, speaker=speaker.name) for segment in segments])
-        return self._as_asked(self._turns.take(queued.settled_s)), self._turns.done_s
+        known_s = min(queued.settled_s, *(one.seams.held_from_s for one in self._segmenters))
+        return self._as_asked(self._turns.take(known_s)), self._turns.done_s
 
     def take_rest(self) -> list[Segment]:
         whole = not self.options.start and self.options.end is None and self.error is None
@@ -69,7 +71,7 @@ class DialogueSource(WindowSource):
         if self._tracks.speakers and not self._segmenters:
             self.speakers = self._tracks.speakers
             self._expect(self._tracks.duration_s)
-            # TurnMerger are ordered and divided by the times of their words.
+            # Turns are ordered and divided by the times of their words.
             context = self._context.with_options(word_timestamps=True)
             self._segmenters = [SpeakerSegmenter(name, context) for name in self.speakers]
 
@@ -85,7 +87,7 @@ class DialogueSource(WindowSource):
         unread_s = min(settled, default=self._next_sample) / SAMPLE_RATE
         later_starts = [*(window.clock(0) for window, _ in windows[1:]), unread_s]
         return [
-            QueuedWindow(Task(decoder, window), min(later_s, unread_s))
+            QueuedWindow(Task(decoder, window), min(later_s, unread_s), Overlaps.of(window))
             for (window, decoder), later_s in zip(windows, later_starts, strict=False)
         ]
 

@@ -1,6 +1,7 @@
 """One speaker's samples on their way to windows, each of which holds no more than one turn."""
 
 from stapes.ops import Floats
+from stapes.pipeline.checks.seams import SeamRepair
 from stapes.pipeline.context import RequestContext
 from stapes.pipeline.sources import Segmenter
 from stapes.pipeline.windows import Window
@@ -15,6 +16,7 @@ class SpeakerSegmenter(Segmenter):
     def __init__(self, name: str, context: RequestContext) -> None:
         super().__init__(context)
         self.name, self.decoder = name, context.new_decoder()
+        self.seams = SeamRepair(context.setup.spec.tokenizer, keep_words=True)
         self.spoken_s: float | None = None
         """How long their segments last so far; None before the first."""
         self._held_from: int | None = None

@@ -55,7 +55,7 @@ class SpeakerTracks:
             origins = self._without([offered[index] for index in detector.mixes], offered)
         elif self._options.channel is None:
             yield from self._refuse_whole_calls(offered)
-        self.speakers = self._names(origins, offered)
+        speakers = self._names(origins, offered)
         start, end = self._options.start, self._options.end
         delays = (yield from self._delays(origins)) if len(self._audios) > 1 else [0.0] * len(origins)
         spans = [own_span(start, end, delay) for delay in delays]
@@ -67,7 +67,7 @@ class SpeakerTracks:
             recording.warns = _kind(origins) != "channels"  # they share their damage
         lengths = [recording.duration_s for recording in recordings]
         ends = ((length or 0.0) + delay for length, delay in zip(lengths, delays, strict=True))
-        self.duration_s = None if None in lengths else max(ends)
+        self.speakers, self.duration_s = speakers, None if None in lengths else max(ends)
         yield from _side_by_side(recordings, [span.silence for span in spans])
 
     def close(self) -> None:

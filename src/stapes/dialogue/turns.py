@@ -1,12 +1,12 @@
 """Merges several speakers' segments into turns, in the order in which they were said."""
 
-import dataclasses
 import math
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, groupby, pairwise
 from typing import NamedTuple
 
 from stapes.model.tokenizer import Tokenizer
+from stapes.pipeline.excerpts import excerpt
 from stapes.results import Segment
 from stapes.util.sentences import ends_sentence
 
@@ -60,24 +60,8 @@ class TurnMerger:
 
     def _slice(self, segment: Segment, first: int, end: int) -> Segment:
         """Return the segment that holds only the words from `first` to `end`, with their tokens."""
-        words = segment.words or ()
-        if end - first == len(words):
-            return segment
-        word_ends = [0, *accumulate(len(word.word.encode()) for word in words)]
-        token_ends = list(accumulate(len(self._tokenizer.decode_bytes([token])) for token in segment.tokens))
-        # The time that opens a segment goes with its first word, and the one that closes it with its last.
-        low = word_ends[first] if first else -1
-        high = word_ends[end] if end < len(words) else math.inf
-        return dataclasses.replace(
-            segment,
-            start=words[first].start,
-            end=words[end - 1].end,
-            text="".join(word.word for word in words[first:end]),
-            tokens=tuple(
-                token for token, at in zip(segment.tokens, token_ends, strict=True) if low < at <= high
-            ),
-            words=words[first:end],
-        )
+        edges = [0, *accumulate(len(word.word) for word in segment.words or ())]
+        return excerpt(segment, edges[first], edges[end], self._tokenizer)
 
 
 def _clauses(number: int, segment: Segment) -> Iterator[_Clause]:

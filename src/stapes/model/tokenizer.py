@@ -58,6 +58,10 @@ class Tokenizer:
         """Ordinary tokens only: text that looks like a special token stays text."""
         return self._encoding.encode_ordinary(text)
 
+    def encode_bytes(self, text: bytes) -> list[int]:
+        """Return a token for each byte. That suits a mark or two, and spares loading the merges."""
+        return [self._byte_tokens[byte] for byte in text]
+
     def decode_bytes(self, tokens: Iterable[int]) -> bytes:
         """The bytes of the ordinary tokens, which may end in the middle of a character."""
         return b"".join(self._piece(token) for token in tokens if 0 <= token < self.eot)
@@ -73,6 +77,11 @@ class Tokenizer:
 
     def _piece(self, token: int) -> bytes:
         return bytes(self.pieces[self.offsets[token] : self.offsets[token + 1]])
+
+    @cached_property
+    def _byte_tokens(self) -> dict[int, int]:
+        single = np.flatnonzero(np.diff(self.offsets) == 1).tolist()
+        return {self._piece(token)[0]: token for token in single}
 
     @cached_property
     def _encoding(self) -> "tiktoken.Encoding":

@@ -38,6 +38,14 @@ class RequestContext(NamedTuple):
     def window_samples(self) -> int:
         return self.setup.spec.dims.n_audio_ctx * SAMPLES_PER_POSITION
 
+    @property
+    def overlaps_windows(self) -> bool:
+        """Whether seams are repaired. A translation's words do not lie on their sounds, and a model that is
+        shown the previous text passes over it."""
+        options = self.options
+        is_independent = options.task == "transcribe" and not options.condition_on_previous_text
+        return self.setup.checks.seam_repair and is_independent
+
     def new_decoder(self) -> TranscriptDecoder:
         return WhisperDecoder(self.setup)
 

@@ -3,10 +3,13 @@
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from stapes.audio import Audio, Recording, audio_name, open_audio
 from stapes.ops import Floats
+from stapes.pipeline.checks.level import with_soft_speech_raised
+from stapes.pipeline.checks.seams import Overlaps, SeamRepair
 from stapes.pipeline.context import RequestContext, TranscriptDecoder
 from stapes.pipeline.scheduler import Task
 from stapes.pipeline.whisper.script import script_warnings
@@ -21,8 +24,8 @@ class Segmenter:
     """Turns one stream of samples into windows: voice activity detection (VAD), and then cutting."""
 
     def __init__(self, context: RequestContext) -> None:
-        self._window_samples = context.window_samples
-        self._cutter = WindowCutter(self._window_samples)
+        self._new_cutter = partial(WindowCutter, context.window_samples, overlap=context.overlaps_windows)
+        self._cutter = self._new_cutter()
         self._next_sample = round(context.options.start * SAMPLE_RATE)
         self._detector = make_detector(context.options, self._next_sample)
 
@@ -37,7 +40,7 @@ class Segmenter:
     def _flush(self) -> list[Window]:
         """Make windows of the speech that was found so far, however little it is."""
         windows = self._cutter.finish()
-        self._cutter = WindowCutter(self._window_samples)
+        self._cutter = self._new_cutter()
         return windows
 
     def _cut(self, stretches: list[Stretch]) -> list[Window]:
@@ -48,6 +51,7 @@ class QueuedWindow(NamedTuple):
     task: Task[list[Segment]]
     settled_s: float
     """No later window of the source has speech before this time."""
+    overlaps: Overlaps
 
 
 class WindowSource(ABC):
@@ -82,9 +86,9 @@ class WindowSource(ABC):
             self.queue.append(queued)
             self._context.scheduler.submit(queued.task)
 
+    @abstractmethod
     def take(self, queued: QueuedWindow) -> tuple[list[Segment], float]:
-        """Take each finished window in turn. Return the segments that are now final, and up to what time."""
-        return queued.task.result(), queued.settled_s
+        """Take each finished window in turn. Return the segments that are now final, and the time reached."""
 
     def take_rest(self) -> list[Segment]:
         """Return what `take` still holds after the last window."""
@@ -121,10 +125,14 @@ class MonoSource(WindowSource):
         self._audio, self._segmenter, self._decoder = audio, Segmenter(context), context.new_decoder()
         self._recording: Recording | None = None
         self._blocks: Iterator[Floats] = iter(())
+        self._seams = SeamRepair(context.setup.spec.tokenizer, context.options.word_timestamps)
 
     @property
     def decoder(self) -> TranscriptDecoder:
         return self._decoder
+
+    def take(self, queued: QueuedWindow) -> tuple[list[Segment], float]:
+        return self._seams.add(queued.task.result(), queued.overlaps), queued.settled_s
 
     def first_window(self) -> Window | None:
         """Read only as far as the first window, and give up the rest."""
@@ -141,7 +149,12 @@ class MonoSource(WindowSource):
             windows = self._read_windows()
         except Exception as error:  # raised in its turn, after the words before it
             self.finished, self.error, windows = True, error, self._segmenter.finish()
-        return [QueuedWindow(Task(self._decoder, one), one.clock(one.duration_s)) for one in windows]
+        if self._context.setup.checks.level:  # not in a dialogue, where soft talk is another's crosstalk
+            windows = [with_soft_speech_raised(window) for window in windows]
+        return [
+            QueuedWindow(Task(self._decoder, one), one.clock(one.duration_s), Overlaps.of(one))
+            for one in windows
+        ]
 
     def _read_windows(self) -> list[Window]:
         if self._recording is None:
@@ -177,6 +190,9 @@ class RefusedSource(WindowSource):
     @property
     def decoder(self) -> None:
         return None
+
+    def take(self, queued: QueuedWindow) -> tuple[list[Segment], float]:
+        raise AssertionError("a refused recording has no windows")
 
     def _read(self) -> list[QueuedWindow]:
         return []

@@ -1,7 +1,7 @@
 """Cutting a recording into windows, at its pauses."""
 
 from bisect import bisect_right
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from stapes.ops import Floats
 from stapes.units import SAMPLE_RATE, SAMPLES_PER_POSITION
-from stapes.vad.energy import loud_positions, powers
+from stapes.vad.energy import above_pauses, levels_db, loud_positions, powers
 from stapes.vad.masks import Mask
 
 # A cut lies in this part of a full window. Whisper leaves out a phrase that runs into the very end.
@@ -19,6 +19,12 @@ _LEAST_REMAINDER = 0.1
 # Quiet is measured over this many steps of 20 ms, so a pause between sentences beats a stop in a word.
 _PAUSE_STEPS = 31
 _CUT_STEPS = 9
+# A window that overlaps the last begins this far before the end of its speech, in shares of a full window.
+_LONGEST_OVERLAP, _SHORTEST_OVERLAP = 0.075, 0.025
+_LONGEST_PAUSE = 0.025  # of what lies before a cut
+
+SEPARATING_SILENCE_S = 2.0
+"""Where this much was taken out, no sentence goes on."""
 
 
 class Piece(NamedTuple):
@@ -34,6 +40,10 @@ class Window:
 
     samples: Floats
     pieces: tuple[Piece, ...]
+    lead: int = 0
+    """How many of its first samples the window before it has too."""
+    trail: int = 0
+    """How many of its last samples the window after it has too."""
 
     @property
     def duration_s(self) -> float:
@@ -44,9 +54,18 @@ class Window:
         return -(-len(self.samples) // SAMPLES_PER_POSITION)
 
     @cached_property
+    def levels(self) -> Floats:
+        """The level of each position, in decibels."""
+        return levels_db(self.samples, SAMPLES_PER_POSITION)
+
+    @cached_property
     def loud(self) -> Mask:
         """For each position, whether it is more than a pause."""
-        return loud_positions(self.samples)
+        return above_pauses(self.levels)
+
+    @property
+    def lead_positions(self) -> int:
+        return self.lead // SAMPLES_PER_POSITION
 
     def piece_at(self, offset_s: float) -> int:
         return max(0, bisect_right(self.pieces, offset_s * SAMPLE_RATE, key=lambda piece: piece.offset) - 1)
@@ -58,15 +77,30 @@ class Window:
         end = self.pieces[piece + 1].offset if piece + 1 < len(self.pieces) else len(self.samples)
         return round((first_sample + min(max(offset_s * SAMPLE_RATE, begin), end) - begin) / SAMPLE_RATE, 3)
 
+    def silence_before(self, piece: int) -> float:
+        """Return the seconds that were taken out between a piece and the one before it."""
+        (offset, first_sample), (next_offset, next_sample) = self.pieces[piece - 1 : piece + 1]
+        return (next_sample - first_sample - (next_offset - offset)) / SAMPLE_RATE
+
+    def sounding(self, begin: int, end: int, first_piece: int, last_piece: int) -> tuple[int, int]:
+        """Narrow a span of positions to some pieces, and to the first and the last sound, if there is any."""
+        offsets = [*(piece.offset for piece in self.pieces), len(self.samples)]
+        begin = max(begin, -(-offsets[first_piece] // SAMPLES_PER_POSITION))
+        end = max(begin, min(end, offsets[last_piece + 1] // SAMPLES_PER_POSITION))
+        loud = np.flatnonzero(self.loud[begin:end])
+        return (begin + int(loud[0]), begin + int(loud[-1]) + 1) if len(loud) else (begin, end)
+
     def split(self, count: int) -> tuple["Window", "Window"]:
         """Return the first `count` samples, and the rest."""
         offset, first_sample = [piece for piece in self.pieces if piece.offset <= count][-1]
+        earlier = tuple(piece for piece in self.pieces if piece.offset < count)
+        first = Piece(0, first_sample + count - offset)
         later = (
             Piece(piece.offset - count, piece.first_sample) for piece in self.pieces if piece.offset > count
         )
         return (
-            Window(self.samples[:count], tuple(piece for piece in self.pieces if piece.offset < count)),
-            Window(self.samples[count:], (Piece(0, first_sample + count - offset), *later)),
+            Window(self.samples[:count], earlier, lead=min(self.lead, count)),
+            Window(self.samples[count:], (first, *later), lead=max(0, self.lead - count)),
         )
 
     def part(self, begin: int, end: int) -> "Window":
@@ -77,8 +111,9 @@ class Window:
 class WindowCutter:
     """Takes stretches of samples and gives windows, which do not depend on how the stretches were divided."""
 
-    def __init__(self, window_samples: int) -> None:
-        self._size = window_samples
+    def __init__(self, window_samples: int, *, overlap: bool = False) -> None:
+        self._size, self._overlap = window_samples, overlap
+        self._lead = 0
         self._blocks: list[Floats] = []
         self._pieces: list[Piece] = []
         self._held = 0
@@ -104,18 +139,31 @@ class WindowCutter:
             latest = int(min(self._size * _LATEST_CUT, self._held - self._size * _LEAST_REMAINDER))
             # No pause is longer than one that was taken out.
             seams = [piece.offset for piece in held.pieces if earliest <= piece.offset <= latest]
-            window, rest = held.split(seams[-1] if seams else quietest(held.samples, earliest, latest))
-            windows.append(window)
+            cut = seams[-1] if seams else quietest(held.samples, earliest, latest)
+            self._lead = self._shared(held, cut) if self._overlap else 0
+            windows.append(replace(held.split(cut)[0], trail=self._lead))
+            rest = held.split(cut - self._lead)[1]
             self._blocks, self._pieces, self._held = [rest.samples], list(rest.pieces), len(rest.samples)
         return windows
 
-    def _joined(self) -> Window:
-        return Window(
-            self._blocks[0] if len(self._blocks) == 1 else np.concatenate(self._blocks), tuple(self._pieces)
+    def _shared(self, held: Window, cut: int) -> int:
+        """Return how many samples before a cut the next window needs, to tell if a sentence ends there."""
+        before, after = held.split(cut)
+        if after.clock(0) - before.clock(before.duration_s) >= SEPARATING_SILENCE_S:
+            return 0
+        longest, shortest, pause = (
+            round(self._size * share) for share in (_LONGEST_OVERLAP, _SHORTEST_OVERLAP, _LONGEST_PAUSE)
         )
+        loud = np.flatnonzero(loud_positions(held.samples[cut - longest - pause : cut])[::-1])
+        speech_end = cut - min(pause, int(loud[0]) * SAMPLES_PER_POSITION if len(loud) else pause)
+        return cut - quietest(held.samples, speech_end - longest, speech_end - shortest, _CUT_STEPS)
+
+    def _joined(self) -> Window:
+        samples = self._blocks[0] if len(self._blocks) == 1 else np.concatenate(self._blocks)
+        return Window(samples, tuple(self._pieces), self._lead)
 
 
-def quietest(samples: Floats, begin: int, end: int) -> int:
+def quietest(samples: Floats, begin: int, end: int, pause_steps: int = _PAUSE_STEPS) -> int:
     """Return the middle of the best pause between two samples."""
     steps = max(1, (end - begin) // SAMPLES_PER_POSITION)
     frames = samples[begin : begin + steps * SAMPLES_PER_POSITION].reshape(steps, -1)
@@ -127,6 +175,6 @@ def quietest(samples: Floats, begin: int, end: int) -> int:
         padded = np.pad(loudness, width // 2, constant_values=loudness.max())
         return np.convolve(padded, np.full(width, 1 / width), mode="valid")
 
-    score = around(_PAUSE_STEPS) + 0.5 * around(_CUT_STEPS)
+    score = around(pause_steps) + 0.5 * around(_CUT_STEPS)
     latest_best = steps - 1 - int(score[::-1].argmin())
     return begin + latest_best * SAMPLES_PER_POSITION

@@ -51,7 +51,10 @@ class EnergyDetector(Detector):
 
 def loud_positions(samples: Floats) -> Mask:
     """Return for each of the encoder's positions in a window whether it is more than a pause."""
-    levels = levels_db(samples, SAMPLES_PER_POSITION)
+    return above_pauses(levels_db(samples, SAMPLES_PER_POSITION))
+
+
+def above_pauses(levels: Floats) -> Mask:
     speech_db, floor_db = np.sort(levels)[[len(levels) * 9 // 10, len(levels) // 20]]
     loud: Mask = levels > min(max(speech_db - _QUIET_BELOW_SPEECH_DB, floor_db + 3), speech_db - 6)
     return loud

@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 
 from stapes.pipeline.checks import Checks
+from stapes.pipeline.checks.level import with_soft_speech_raised
+from stapes.pipeline.windows import Piece, Window
 from stapes.vad.energy import FRAME, levels_db
-from tests.support.scripted import ScriptedEngine, said, voice
+from tests.support.scripted import RATE, ScriptedEngine, joined, pause, said, tone, voice
 
 
 def encoded(samples, checks=None, **options):
@@ -26,3 +28,21 @@ def test_ordinary_speech_is_left_as_it_is():
 @pytest.mark.parametrize("off", [{"checks": Checks(level=False)}, {"vad": "off"}], ids=["switch", "vad"])
 def test_it_can_be_switched_off(off):
     np.testing.assert_array_equal(encoded(1e-3 * voice(2), **off), 1e-3 * voice(2))
+
+
+def between_loud_speech(sound):
+    return Window(joined(voice(3), pause(1), sound, pause(1), voice(3)), (Piece(0, 0),))
+
+
+@pytest.mark.parametrize("softer_db", [22, 38])
+def test_a_soft_speaker_is_raised_and_the_loud_one_is_left(softer_db):
+    window = between_loud_speech(voice(3) * np.float32(10 ** (-softer_db / 20)))
+    raised = with_soft_speech_raised(window).samples
+    assert raised[4 * RATE : 7 * RATE].std() == pytest.approx(voice(3).std() / 2, rel=0.2)
+    np.testing.assert_array_equal(raised[: 3 * RATE], voice(3))
+
+
+@pytest.mark.parametrize("sound", [pause(3), 20 * pause(3), tone(3) / 50, voice(3) / 2])
+def test_pauses_noises_and_ordinary_speech_are_not_raised(sound):
+    window = between_loud_speech(sound)
+    assert with_soft_speech_raised(window) is window

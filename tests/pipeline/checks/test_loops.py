@@ -56,3 +56,16 @@ def test_without_it_a_loop_only_raises_the_temperature(off):
     engine = ScriptedEngine(language="en", exact=True, **off)
     (segment,) = engine.transcribe(TWO_UTTERANCES, LOOP, said(0, WHOLE, 4))
     assert (segment.temperature, engine.encoded_s) == (0.2, [4])
+
+
+@pytest.mark.parametrize("word", [" No,", " Да,"])
+@pytest.mark.parametrize("count", [5, 6])
+def test_a_long_run_is_counted_by_its_sounds(word, count):
+    five_times = joined(*[voice(0.4), pause(0.4)] * 5)
+    assert texts(ScriptedEngine(language="en").transcribe(five_times, said(0, word * count, 4))) == [word * 5]
+
+
+def test_words_that_run_together_are_counted_in_the_halves():
+    sounds = joined(*[voice(0.4), pause(0.4)] * 4, voice(0.8), pause(0.4))
+    results = [said(0, " No," * count, 2) for count in (6, 3, 3)]
+    assert "".join(texts(ScriptedEngine(language="en").transcribe(sounds, *results))) == " No," * 6

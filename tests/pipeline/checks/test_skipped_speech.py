@@ -3,7 +3,8 @@
 import pytest
 
 from stapes.pipeline.checks import Checks
-from tests.support.scripted import START_S, ScriptedEngine, joined, pause, said, texts, tone, voice
+from stapes.pipeline.windows import Piece
+from tests.support.scripted import RATE, START_S, ScriptedEngine, joined, pause, said, texts, tone, voice
 
 TWO_SENTENCES = joined(voice(2), pause(1), voice(2))
 FIRST, SECOND = " This is the first sentence.", " And this is the second."
@@ -52,3 +53,27 @@ def test_it_can_be_switched_off(off):
     assert texts(engine.transcribe(TWO_SENTENCES, said(0, FIRST, 2))) == [FIRST]
     assert engine.transcribe(joined(tone(6), voice(2)), NO_SPEECH) == []
     assert engine.encoded_s == [5, 8]
+
+
+@pytest.mark.parametrize(("found", "kept"), [(" position.", []), (" Indeed.", [" Indeed."])])
+def test_the_end_of_a_written_word_does_not_come_back(found, kept):
+    text = " She had a kind disposition."
+    segments = ScriptedEngine(language="en").transcribe(
+        joined(voice(3.2), pause(0.3)), said(0, text, 2), said(0, found, 1), spoken_s=(0, 2)
+    )
+    assert texts(segments) == [text, *kept]
+
+
+def test_a_translation_recovers_whole_utterances_only():
+    engine = ScriptedEngine(language="de", task="translate")
+    segments = engine.transcribe(TWO_SENTENCES, said(0, FIRST, 2), said(0, SECOND, 2), spoken_s=(0, 2))
+    assert texts(segments) == [FIRST, SECOND]
+    assert texts(engine.transcribe(voice(5), said(0, FIRST, 2), spoken_s=(0, 2))) == [FIRST]
+
+
+def test_a_translated_phrase_across_a_long_silence_is_done_again_on_each_side():
+    pieces = (Piece(0, 0), Piece(5 * RATE // 2, 20 * RATE))
+    segments = ScriptedEngine(language="de", task="translate").transcribe(
+        TWO_SENTENCES, said(0, FIRST, 5), said(0, FIRST, 2), said(0.5, SECOND, 2.5), pieces=pieces
+    )
+    assert [(one.text, one.start) for one in segments] == [(FIRST, 0), (SECOND, 20.5)]

@@ -13,6 +13,7 @@ class Checks:
     loop_recovery: bool = True
     skipped_speech_recovery: bool = True
     language_redetection: bool = True
+    seam_repair: bool = True
 
 
 NO_CHECKS = Checks(**{switch.name: False for switch in fields(Checks)})

@@ -4,21 +4,28 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from stapes.engines import Alignment
-from stapes.pipeline.checks import hallucination, loops, skipped_speech
+from stapes.pipeline.checks import Outcome, hallucination, invented_ending, loops, skipped_speech
 from stapes.pipeline.scheduler import Steps
 from stapes.pipeline.whisper.encoder_state import EncoderState
 from stapes.pipeline.whisper.fallback import Fallback, Judged
 from stapes.pipeline.whisper.language_id import LanguageTracker
-from stapes.pipeline.whisper.phrases import Phrase, split_phrases
+from stapes.pipeline.whisper.phrases import Phrase, first_tokens, split_phrases
 from stapes.pipeline.whisper.script import in_one_script
 from stapes.pipeline.whisper.setup import WhisperSetup
-from stapes.pipeline.whisper.words import TimedPhrase, time_by_tokens, time_by_words
-from stapes.pipeline.windows import Window
+from stapes.pipeline.whisper.words import (
+    TimedPhrase,
+    pieces_under,
+    time_by_tokens,
+    time_by_words,
+    within_their_pieces,
+)
+from stapes.pipeline.windows import SEPARATING_SILENCE_S, Window
 from stapes.results import Segment
 from stapes.units import SAMPLE_RATE
 
 # The alignment gives these whatever sound comes next.
 _PUNCTUATION = bytes(code for code in range(0x21, 0x7F) if not chr(code).isalnum())
+_PHRASE_SLACK = 10  # positions by which a phrase may outlast its closing timestamp
 
 
 class _Pass(NamedTuple):
@@ -82,7 +89,7 @@ class WhisperDecoder:
                 temperature=judged.temperature,
                 doubtful=judged.outcome.is_doubtful,
                 language=language,
-                words=phrase.words if self.options.word_timestamps else None,
+                words=phrase.words,
             )
             for phrase in phrases
             if phrase.text.strip()
@@ -96,7 +103,9 @@ class WhisperDecoder:
             window, how.language, how.encoder, once=how.retries > 0, most_repeats=most_repeats
         )
         if halves and judged.outcome.is_loop:
-            return (yield from self._recover_from_loop(window, halves, judged, how))
+            if (recounted := (yield from self._recount(judged, window, how))) is None:
+                return (yield from self._recover_from_loop(window, halves, judged, how))
+            judged = recounted
         return (yield from self._conclude(window, judged, how))
 
     def _transcribe_each(self, windows: Sequence[Window], how: _Pass) -> Steps[list[Segment]]:
@@ -104,6 +113,21 @@ class WhisperDecoder:
         for window in windows:
             segments += yield from self._transcribe(window, how)
         return segments
+
+    def _recount(self, judged: Judged, window: Window, how: _Pass) -> Steps[Judged | None]:
+        """Mend a decoding whose only fault is long runs of a word, if the sounds can be counted."""
+        result, limit = judged.result, self.options.compression_ratio_threshold
+        is_sure = result.ended and result.avg_logprob >= skipped_speech.RETRY_LOGPROB
+        if judged.outcome.is_dropped or not is_sure or (limit and judged.compression_ratio > limit):
+            return None
+        text, alignment = yield from self._align(result.tokens, window.positions, how)
+        if (surplus := loops.surplus_repeats(text, alignment.spans, window, how.most_repeats)) is None:
+            return None
+        tokens = list(result.tokens)
+        places = [at for at, token in enumerate(tokens) if token < self._tokenizer.eot]
+        for begin, end in reversed(surplus):
+            del tokens[places[begin] : places[end]]
+        return judged._replace(result=result._replace(tokens=tuple(tokens)), outcome=Outcome.ACCEPTED)
 
     def _recover_from_loop(
         self, window: Window, halves: Sequence[Window], looped: Judged, how: _Pass
@@ -149,32 +173,79 @@ class WhisperDecoder:
     def _time(
         self, phrases: Sequence[Phrase], judged: Judged, window: Window, how: _Pass
     ) -> Steps[list[Segment]]:
-        """Time the phrases, and put among them any speech that they skipped."""
-        tokenizer, options = self._tokenizer, self.options
-        suspect = self._checks.skipped_speech_recovery and skipped_speech.may_have_skipped(
-            [(one.start_s, one.end_s, one.text) for one in phrases], window
-        )
-        if not (suspect or options.word_timestamps) and (timed := time_by_tokens(phrases, window)):
+        """Time the phrases, drop words that were invented at their end, and add speech that they skipped."""
+        tokenizer, options, checks = self._tokenizer, self.options, self._checks
+        recovers, translates = checks.skipped_speech_recovery, options.task != "transcribe"
+        if recovers and translates and (parts := _parts_run_together(phrases, window)):
+            return (yield from self._transcribe_each(parts, how))
+        skips = recovers and skipped_speech.may_have_skipped([one[:3] for one in phrases], window)
+        invents = checks.hallucination_filter and invented_ending.may_be_invented(*phrases[-1][:2], window)
+        invents = invents and options.timestamps and not translates
+        needs_words = skips or invents or options.word_timestamps
+        if not needs_words and (timed := time_by_tokens(phrases, window, trim=options.vad != "off")):
+            if window.lead:
+                timed = yield from self._with_first_words(timed, phrases, window, how)
             return self.segments(timed, judged, how.language)
-        text = [token for phrase in phrases for token in phrase.tokens if token < tokenizer.eot]
-        alignment = yield from how.encoder.align(how.language, text, window.positions)
-        recovered = (yield from self._recover_skipped(text, alignment, window, how)) if suspect else {}
+        text, alignment = yield from self._align(_tokens(phrases), window.positions, how)
+        if translates:
+            alignment = within_their_pieces(phrases, window, alignment, tokenizer)
+        if invents:
+            text = text[: invented_ending.count_spoken(text, alignment.spans, window)]
+            phrases = first_tokens(phrases, len(text), tokenizer)
+        recovered = (yield from self._recover_skipped(text, alignment, window, how)) if skips else {}
         timed = time_by_words(phrases, window, alignment, tokenizer, list(recovered), options.word_timestamps)
         segments = self.segments(timed, judged, how.language)
         segments += [segment for found in recovered.values() for segment in found]
         return sorted(segments, key=lambda segment: segment.start)
 
+    def _align(
+        self, tokens: Sequence[int], positions: int, how: _Pass
+    ) -> Steps[tuple[list[bytes], Alignment]]:
+        """Return the bytes of each token that is text, and their alignment."""
+        text = [token for token in tokens if token < self._tokenizer.eot]
+        alignment = yield from how.encoder.align(how.language, text, positions)
+        return [self._tokenizer.decode_bytes([token]) for token in text], alignment
+
+    def _with_first_words(
+        self, timed: Sequence[TimedPhrase], phrases: Sequence[Phrase], window: Window, how: _Pass
+    ) -> Steps[list[TimedPhrase]]:
+        """Time the words that seam repair needs, at a fraction of the cost of them all."""
+        count = max(1, sum(one.positions[0] < window.lead_positions for one in phrases))
+        end = max(phrases[count - 1].positions[1], window.lead_positions) + _PHRASE_SLACK
+        _, alignment = yield from self._align(_tokens(phrases[:count]), min(end, window.positions), how)
+        head = time_by_words(phrases[:count], window, alignment, self._tokenizer, scored=False)
+        end_s = head[-1].end
+        return head + [
+            one._replace(start=max(one.start, end_s), end=max(one.end, end_s)) for one in timed[count:]
+        ]
+
     def _recover_skipped(
-        self, text: Sequence[int], alignment: Alignment, window: Window, how: _Pass
+        self, text: Sequence[bytes], alignment: Alignment, window: Window, how: _Pass
     ) -> Steps[dict[int, list[Segment]]]:
         """Decode the speech that no token lies on, and return its segments by the position of each gap."""
-        # A translation need not follow the order of the speech, so gaps in its alignment prove nothing.
-        if how.retries >= skipped_speech.MOST_RETRIES or self.options.task != "transcribe":
+        if how.retries >= skipped_speech.MOST_RETRIES:
             return {}
-        pieces = (self._tokenizer.decode_bytes([token]).strip().strip(_PUNCTUATION) for token in text)
-        spoken = [span for span, piece in zip(alignment.spans, pieces, strict=True) if piece]
+        written = list(zip(text, alignment.spans, strict=False))
+        spoken = [span for token, span in written if token.strip().strip(_PUNCTUATION)]
+        if self.options.task != "transcribe":  # its words need not follow the order of the speech
+            spoken = skipped_speech.utterances_under(window, spoken)
         recovered = {}
-        for begin, end in skipped_speech.skipped_spans(window, spoken):
-            if found := (yield from self._transcribe(window.part(begin, end), how.retry())):
-                recovered[begin] = found
+        for gap in skipped_speech.skipped_spans(window, spoken):
+            found = yield from self._transcribe(window.part(*gap), how.retry())
+            if found and not skipped_speech.is_echo("".join(one.text for one in found), gap, written, window):
+                recovered[gap[0]] = found
         return recovered
+
+
+def _tokens(phrases: Sequence[Phrase]) -> list[int]:
+    return [token for phrase in phrases for token in phrase.tokens]
+
+
+def _parts_run_together(phrases: Sequence[Phrase], window: Window) -> tuple[Window, ...]:
+    """Divide a window at a long silence that a phrase runs across: its text may be that of either side."""
+    for phrase in phrases:
+        first, last = pieces_under(phrase, window)
+        for piece in range(first + 1, last + 1):
+            if window.silence_before(piece) >= SEPARATING_SILENCE_S:
+                return window.split(window.pieces[piece].offset)
+    return ()

@@ -1,6 +1,7 @@
 """Reading a window's tokens as timed phrases."""
 
 import codecs
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from stapes.engines import DecodeResult
@@ -15,6 +16,10 @@ class Phrase(NamedTuple):
     end_s: float
     text: str
     tokens: tuple[int, ...]
+
+    @property
+    def positions(self) -> tuple[int, int]:
+        return round(self.start_s / SECONDS_PER_POSITION), round(self.end_s / SECONDS_PER_POSITION)
 
 
 def split_phrases(
@@ -49,3 +54,17 @@ def split_phrases(
     if has_text:
         close(duration_s, len(result.tokens))
     return phrases, None
+
+
+def first_tokens(phrases: Sequence[Phrase], count: int, tokenizer: Tokenizer) -> list[Phrase]:
+    """Return the phrases as far as so many tokens of text."""
+    kept = []
+    for phrase in phrases:
+        text = [at for at, token in enumerate(phrase.tokens) if token < tokenizer.eot]
+        if len(text) <= count:
+            kept.append(phrase)
+        elif count > 0:
+            tokens = phrase.tokens[: text[count]]
+            kept.append(phrase._replace(text=tokenizer.decode(tokens), tokens=tokens))
+        count -= len(text)
+    return kept

@@ -7,10 +7,8 @@ import re
 import unicodedata
 from bisect import bisect
 from collections.abc import Iterator, Sequence
-from itertools import groupby, pairwise
+from itertools import groupby, islice, pairwise
 from typing import NamedTuple
-
-import numpy as np
 
 from stapes.engines import Alignment
 from stapes.model.tokenizer import Tokenizer
@@ -20,9 +18,12 @@ from stapes.results import Word
 from stapes.units import SECONDS_PER_POSITION
 from stapes.util.scripts import is_unspaced
 from stapes.util.sentences import ends_sentence
-from stapes.vad.masks import Mask
+from stapes.vad.masks import Mask, bridge, runs
+
+Span = tuple[int, int]
 
 _SEAM_SLACK_S = 0.35  # the quiet on each side of a seam: no word fits in it
+_SOFT_EDGE_S = 0.1  # an "f" or an "h" may pass for quiet
 _EARLY_BY_S, _LONGEST_MOVED_S = 1.0, 0.3
 _SHORTEST_PAUSE = 8  # positions: longer than the closure of a "p" or a "t"
 _SEVERAL_SOUNDS = re.compile(r"\d\d|\w[-.,:/]\w")  # as in 555-0199, which is said with pauses
@@ -46,19 +47,43 @@ class _Spelling(NamedTuple):
     end: int
 
 
-def time_by_tokens(phrases: Sequence[Phrase], window: Window) -> list[TimedPhrase] | None:
-    """Time phrases by their timestamp tokens. Return None if one runs across silence that was taken out."""
+def time_by_tokens(phrases: Sequence[Phrase], window: Window, trim: bool) -> list[TimedPhrase] | None:
+    """Time phrases by their timestamp tokens, and if asked, trim the quiet off their ends.
+
+    Return None if one runs across silence that was taken out.
+    """
     timed = []
-    for start_s, end_s, text, tokens in phrases:
-        piece = window.piece_at((start_s + end_s) / 2)
-        start, end = window.clock(start_s, piece), window.clock(end_s, piece)
-        if (
-            len(window.pieces) > 1
-            and (min(end_s, window.duration_s) - start_s) - (end - start) > _SEAM_SLACK_S
-        ):
+    for phrase in phrases:
+        piece, last_piece = pieces_under(phrase, window)
+        if piece != last_piece:
             return None
-        timed.append(TimedPhrase(start, end, text, tokens, None))
+        start_s, end_s = phrase.start_s, phrase.end_s
+        if trim:
+            first, last = window.sounding(*phrase.positions, piece, piece)
+            start_s = max(start_s, first * SECONDS_PER_POSITION - _SOFT_EDGE_S)
+            end_s = min(end_s, last * SECONDS_PER_POSITION + _SOFT_EDGE_S)
+        start, end = window.clock(start_s, piece), window.clock(end_s, piece)
+        timed.append(TimedPhrase(start, end, phrase.text, phrase.tokens, None))
     return timed
+
+
+def pieces_under(phrase: Phrase, window: Window) -> tuple[int, int]:
+    """Return the first and the last piece of the window that a phrase's timestamps reach into."""
+    start_s, end_s = phrase.start_s, min(phrase.end_s, window.duration_s)
+    slack_s = min(_SEAM_SLACK_S, (end_s - start_s) / 2)
+    return window.piece_at(start_s + slack_s), window.piece_at(end_s - slack_s)
+
+
+def within_their_pieces(
+    phrases: Sequence[Phrase], window: Window, alignment: Alignment, tokenizer: Tokenizer
+) -> Alignment:
+    """Hold each token to the pieces under its phrase, as a translation only roughly follows the sound."""
+    found, spans = iter(alignment.spans), []
+    for phrase in phrases:
+        least, most = window.sounding(0, window.positions, *pieces_under(phrase, window))
+        for begin, end in islice(found, sum(token < tokenizer.eot for token in phrase.tokens)):
+            spans.append((min(max(begin, least), most), min(max(end, least), most)))
+    return alignment._replace(spans=spans)
 
 
 def time_by_words(
@@ -73,24 +98,23 @@ def time_by_words(
     loud = window.loud
     timed, first = [], 0
     for phrase, characters in zip(phrases, _characters(phrases, tokenizer), strict=True):
-        placed = []
+        placed, spanned = [], 0  # silences that lie inside a word divide nothing
         for spelling in _spell(characters, first):
             spans = alignment.spans[spelling.first : spelling.spoken_end]
-            begin, end = _sounding_part(loud, spans[0][0], spans[-1][1])
-            if _SEVERAL_SOUNDS.search(spelling.text):
-                begin = min(begin, _sounding_part(loud, *spans[0])[0])
-                end = max(end, _sounding_part(loud, *spans[-1])[1])
-            start_s, end_s = begin * SECONDS_PER_POSITION, end * SECONDS_PER_POSITION
-            piece = window.piece_at((start_s + end_s) / 2)
+            opening, closing = _outer_sounds(loud, spans, spelling.text)
+            piece, last_piece = (
+                window.piece_at(sum(sound) / 2 * SECONDS_PER_POSITION) for sound in (opening, closing)
+            )
             tokens = range(spelling.first, spelling.end)
             probability = math.fsum(map(alignment.probability, tokens)) / len(tokens) if scored else 0.0
             word = Word(
                 word=spelling.text,
-                start=window.clock(start_s, piece),
-                end=window.clock(end_s, piece),
+                start=window.clock(opening[0] * SECONDS_PER_POSITION, piece),
+                end=window.clock(closing[1] * SECONDS_PER_POSITION, last_piece),
                 probability=probability,
             )
-            placed.append(((piece, bisect(breaks, begin)), word, spelling.end))
+            placed.append(((piece - spanned, bisect(breaks, opening[0])), word, spelling.end))
+            spanned += last_piece - piece
         # Counted among the phrase's own tokens, the first of which may be times.
         times_before = next(index for index, token in enumerate(phrase.tokens) if token < tokenizer.eot)
         taken = 0
@@ -168,10 +192,25 @@ def _starts_a_word(before: str, text: str) -> bool:
     return (is_unspaced(before[-1]) or is_unspaced(text[0])) and text[0].isalnum()
 
 
-def _sounding_part(loud: Mask, begin: int, end: int) -> tuple[int, int]:
-    """Return the longest sound in a word's span, since the DTW path gives every pause to some word."""
-    sounding = begin + np.flatnonzero(loud[begin:end])
-    if not len(sounding):
-        return begin, end
-    longest = max(np.split(sounding, np.flatnonzero(np.diff(sounding) > _SHORTEST_PAUSE) + 1), key=len)
-    return int(longest[0]), int(longest[-1]) + 1
+def _outer_sounds(loud: Mask, spans: Sequence[Span], text: str) -> tuple[Span, Span]:
+    """Return a word's first sound and its last, given its tokens' spans.
+
+    The DTW path gives every pause to some word, and with it the end of the word before. So most words are
+    the longest sound in their span.
+    """
+    longest = max(_sounds(loud, spans[0][0], spans[-1][1]), key=_length)
+    if not _SEVERAL_SOUNDS.search(text):
+        return longest, longest
+    opening = _sounds(loud, *spans[0])[-1] if len(spans) > 1 else longest
+    closing = max(_sounds(loud, *spans[-1]), key=_length)
+    return min(opening, longest), max(closing, longest, key=lambda sound: sound[1])
+
+
+def _sounds(loud: Mask, begin: int, end: int) -> list[Span]:
+    """Return the sounds between the pauses of a span, or the span itself if it is all quiet."""
+    found = runs(bridge(loud[begin:end], _SHORTEST_PAUSE - 1)) + begin
+    return [(first, last) for first, last in found.tolist()] or [(begin, end)]
+
+
+def _length(span: Span) -> int:
+    return span[1] - span[0]

@@ -1,0 +1,126 @@
+"""Count the errors near the seams between windows against those elsewhere.
+
+On LibriSpeech's chapters, joined with no silence added, it counts inserted words. On `longform`, whose
+references have punctuation, it counts false sentence ends.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+import corpora
+import jiwer
+import numpy as np
+from common import argument_parser
+from corpora import SAMPLE_RATE, Recording
+from scoring import error_percent, word_score
+
+import stapes
+from stapes.evaluate.normalise import normalise
+from stapes.options import Options
+from stapes.pipeline.checks import Checks
+from stapes.pipeline.windows import WindowCutter
+from stapes.vad import make_detector
+
+CORPORA = {
+    "chapters": corpora.chapters,
+    "tuning": corpora.tuning,
+    "longform": lambda speech: corpora.clips(speech, "longform"),
+}
+NEAR_S = 2.0
+SENTENCE_END = re.compile(r"(?<!\bMr)(?<!\bMrs)(?<!\bDr)(?<!\bSt)[.?!][\"'”’)]*$")
+
+
+def seam_times(samples: np.ndarray, overlap: bool) -> np.ndarray:
+    """Return the times at which windows are cut, on both sides of any silence that was taken out there."""
+    detector, cutter = make_detector(Options(), 0), WindowCutter(30 * SAMPLE_RATE, overlap=overlap)
+    stretches = [*detector.feed(samples), *detector.finish()]
+    windows = [window for stretch in stretches for window in cutter.feed(*stretch)] + cutter.finish()
+    ends = [window.clock(window.duration_s) for window in windows[:-1]]
+    return np.array([*ends, *(window.clock(window.lead / SAMPLE_RATE) for window in windows[1:]), -np.inf])
+
+
+def plain_words(words: Sequence[str]) -> list[tuple[str, int]]:
+    """Return the normalised words, each with the index of the written word that it comes from."""
+    parts = ((at, normalise(word, "en")) for at, word in enumerate(words))
+    return [(plain, at) for at, normal in parts for plain in normal.split()]
+
+
+def judged_words(reference: str, words: Sequence[str]) -> Iterator[tuple[int, str | None]]:
+    """Yield the index of each word of the hypothesis, with the reference's word, or None if inserted."""
+    written = reference.replace("—", "— ").split()
+    wanted, found = plain_words(written), plain_words(words)
+    (chunks,) = jiwer.process_words(
+        *(" ".join(word for word, _ in text) for text in (wanted, found))
+    ).alignments
+    # An insertion beside another error is mostly one word that was spelled as two.
+    for before, chunk, after in zip([None, *chunks], chunks, [*chunks[1:], None], strict=False):
+        is_alone = all(one is None or one.type == "equal" for one in (before, after))
+        for offset, at in enumerate(range(chunk.hyp_start_idx, chunk.hyp_end_idx)):
+            if chunk.type != "insert":
+                yield found[at][1], written[wanted[chunk.ref_start_idx + offset][1]]
+            elif is_alone:
+                yield found[at][1], None
+
+
+def measure(model: stapes.Model, recordings: Sequence[Recording], starts: int, show: bool) -> str:
+    counts, scores = Counter[tuple[str, bool]](), []
+    for recording in recordings:
+        samples = recording.samples()
+        # A stretch of the recording's own end before it moves every seam.
+        for lead_s in np.linspace(0, 24, starts, endpoint=False):
+            lead = samples[len(samples) - round(lead_s * SAMPLE_RATE) :]
+            audio = np.concatenate([lead, np.zeros(SAMPLE_RATE // 2 * bool(lead_s), np.float32), samples])
+            result = model.transcribe(audio, language="en", beam_size=1, word_timestamps=True)
+            words = [
+                word
+                for one in result.segments
+                for word in one.words
+                if word.end > lead_s + 0.25 * bool(lead_s)
+            ]
+            seams, texts = seam_times(audio, model.checks.seam_repair), [word.word for word in words]
+            scores.append(word_score(recording.text, "".join(texts)))
+            for at, reference in dict(judged_words(recording.text, texts)).items():
+                near = bool(np.abs(seams - words[at].end).min() <= NEAR_S)
+                ends = recording.text.upper() != recording.text and SENTENCE_END.search(texts[at])
+                kind = (
+                    "inserted"
+                    if reference is None
+                    else "false end"
+                    if ends and not SENTENCE_END.search(reference)
+                    else None
+                )
+                counts.update([("words", near), (kind, near)])
+                if show and kind and near:
+                    print(
+                        f"  {kind}:", *texts[max(0, at - 6) : at + 1], " |", *texts[at + 1 : at + 5], sep=""
+                    )
+    cells = [
+        f"{counts[kind, near]} ({1000 * counts[kind, near] / counts['words', near]:.1f})"
+        for kind in ("inserted", "false end")
+        for near in (True, False)
+    ]
+    return f"{error_percent(scores):.2f}% | {' | '.join(cells)}"
+
+
+def main() -> None:
+    parser = argument_parser(__doc__)
+    add = parser.add_argument
+    add("--corpora", nargs="+", choices=CORPORA, default=["chapters", "longform"])
+    add("--starts", type=int, default=1, metavar="N", help="run each recording N times, with other seams")
+    add("--show", action="store_true", help="print each error that is near a seam")
+    add("--off", action="store_true", help="switch seam repair off")
+    args = parser.parse_args()
+    print("Counts, and in brackets for 1,000 words.\n")
+    print("| | WER | Inserted near seams | Elsewhere | False ends near seams | Elsewhere |")
+    print("| --- " * 6 + "|")
+    for name in args.models:
+        model = stapes.load(name, threads=args.threads)
+        model.checks = Checks(seam_repair=not args.off)
+        for corpus in args.corpora:
+            cells = measure(model, CORPORA[corpus](args.speech), args.starts, args.show)
+            print(f"| {name}, {corpus} | {cells} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stapes.engines import Alignment
+from stapes.live.transcript import LATE_MARKS
 from stapes.ops import Floats
 from stapes.pipeline.checks import Outcome
 from stapes.pipeline.checks.hallucination import has_words
@@ -112,6 +113,8 @@ class IncrementalDecoder:
         spans, probability = yield from encoder.align(language, [*prefix, *new], joined.positions)
         lead = joined.positions - window.positions
         spans = [(max(0, begin - lead), max(1, end - lead)) for begin, end in spans[len(prefix) :]]
+        if len(new) > 1 and LATE_MARKS.fullmatch(self._tokenizer.decode(new[:1])):
+            spans[0] = spans[1]  # the last word's full stop would give the next word its own early start
         alignment = Alignment(spans, lambda index: probability(len(prefix) + index))
         segments = self._segments(judged, alignment, window, language)
         return [replace(one, doubtful=False) for one in segments], spans[-1][1]

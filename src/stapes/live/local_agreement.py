@@ -25,10 +25,11 @@ _DOUBT_S, _LAST_S = 1.2, 0.4  # more for an improbable word, and for the last
 _CONTEXT_S, _EARLIER_CONTEXT_S, _LAST_CONTEXT_S = 6.0, 4.0, 3.0
 _LEAST_KEPT, _MOST_KEPT = 0.33, 0.83
 _SENTENCE_BONUS_S = 0.3
-# With more than this uncommitted, the model is stuck or the machine is slow. It is then decoded as a file.
-_LONGEST_OPEN_S = 6.0
-# A translation does not follow the order of the speech, so it is committed only in whole pieces.
-_LONGEST_UNTRANSLATED_S = 15.0
+# With more sound than this after its last word, the model is stuck or the machine is slow. What is
+# uncommitted is then decoded as a file.
+_LONGEST_UNWRITTEN_S = 6.0
+# A long number stays open as it grows. So does a translation, which does not follow the order of the speech.
+_LONGEST_OPEN_S = 15.0
 _CLEAR_OF_EDGE_S = 0.5
 
 
@@ -72,9 +73,7 @@ class LocalAgreement:
             return None
         context_s = _LAST_CONTEXT_S if utterance.closed else _CONTEXT_S
         self._trim(context_s)
-        longest = _samples(_LONGEST_UNTRANSLATED_S if self._translating else _LONGEST_OPEN_S)
-        uncommitted, buffered = utterance.end - self.committed_to, utterance.end - utterance.first
-        if uncommitted > longest or buffered > self._window_samples:
+        if self._is_overdue():
             return self._catch_up(ends_in_pause)
         context = CommittedContext(
             text=self._context_text,
@@ -142,6 +141,17 @@ class LocalAgreement:
         while earlier and sum(len(one.samples) for one in earlier) > room:
             earlier = earlier[1:]
         return earlier
+
+    def _is_overdue(self) -> bool:
+        """Whether to stop waiting for agreement. A word that still grows, as a number does, is given time."""
+        utterance, followed_to = self.utterance, self.committed_to
+        if self.hypothesis and not (last := self.hypothesis[-1]).source.doubtful:
+            followed_to = max(followed_to, _samples(last.word.end))
+        return (
+            (not self._translating and utterance.end - followed_to > _samples(_LONGEST_UNWRITTEN_S))
+            or utterance.end - self.committed_to > _samples(_LONGEST_OPEN_S)
+            or utterance.end - utterance.first > self._window_samples
+        )
 
     def _catch_up(self, ends_in_pause: bool) -> DecodePass:
         """Return a final pass over the uncommitted audio, up to a quiet place in it."""

@@ -11,12 +11,12 @@ from stapes.util.sentences import ends_sentence
 
 _LONGEST_SEGMENT_S = 30.0
 # A pass may begin with the punctuation of a word that an earlier pass has committed.
-_LATE_MARKS = re.compile(r"[.,!?;:…。，、？！؟،।]+(?!\d)")
+LATE_MARKS = re.compile(r"[.,!?;:…。，、？！؟،।]+(?!\d)")
 
 
 def begins_word(text: str) -> bool:
     """Return whether the text starts a new word, rather than continuing the one before it."""
-    return text[:1].isspace() or (not text[:1].isascii() and not _LATE_MARKS.match(text))
+    return text[:1].isspace() or (not text[:1].isascii() and not LATE_MARKS.match(text))
 
 
 def begins_sentence(before: str, word: str, language: str | None = None) -> bool:
@@ -49,7 +49,7 @@ class Transcript:
         """Append committed words, and return them with monotonic times: passes may disagree on those."""
         added = []
         for word, source in words:
-            marks = found[0] if (found := _LATE_MARKS.match(word.word)) else ""
+            marks = found[0] if (found := LATE_MARKS.match(word.word)) else ""
             start = max(word.start, self._latest_s)
             self._latest_s = max(word.end, start)
             word = replace(word, word=word.word[len(marks) :], start=start, end=self._latest_s)

@@ -65,7 +65,7 @@ def test_a_term_replaces_its_misspelling(heard, term, beam_size):
 
 
 def test_a_term_is_finished_after_the_beam_has_ended():
-    assert text_of({" Neve": 0, " Niamh Ó Briain": 5}, "Niamh Ó Briain", beam_size=1) == " Niamh Ó Briain"
+    assert text_of({" Neve": 0, " Niamh Ó Briain": 3}, "Niamh Ó Briain", beam_size=1) == " Niamh Ó Briain"
 
 
 def test_one_term_may_follow_another():
@@ -96,6 +96,11 @@ def test_a_term_comes_again_only_for_its_misspelling():
     start = " Ask Warrenton, then "
     assert text_of({start + "go home.": 0, start + "Warrenton.": 3}, "Warrenton") == start + "go home."
     assert text_of({start + "Warrington.": 0, start + "Warrenton.": 3}, "Warrenton") == start + "Warrenton."
+
+
+def test_no_words_are_skipped_to_reach_a_term():
+    costs = {" Tudi skrovna sreča.": 0, " Tudi skromna sreča.": 3, " Skromna sreča.": 3}
+    assert text_of(costs, "skromna") == " Tudi skromna sreča."
 
 
 def test_the_beginning_of_a_term_earns_nothing():

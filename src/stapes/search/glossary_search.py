@@ -7,7 +7,7 @@ same stretch of text. Until one does, the search is exactly that with no glossar
 
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
-from difflib import SequenceMatcher
+from difflib import Match, SequenceMatcher
 from itertools import accumulate, chain
 from typing import NamedTuple, TypeAlias
 
@@ -20,10 +20,10 @@ from stapes.search.logit_filters import LogitFilters
 from stapes.search.logits import Logits
 from stapes.search.strategies import BeamSearch, Hypothesis, StepCandidates
 
-# All are in log-probability, and were set on the tuning half of benchmarks/glossary.py.
+# Bonuses and costs are in log-probability. benchmarks/glossary.py measures them.
 _BONUS = 4.0
-# A term is also forgiven its tokens after the first: a share if the leader has other letters there, and all
-# of them with more bonus if it has nearly the same.
+# A term is also forgiven its later tokens: if the leader has other letters there, a share of those after the
+# two have parted; if it has nearly the same, all but the first, and with more bonus.
 _LIKENESS, _FORGIVEN_SHARE, _LIKENESS_BONUS = (0.35, 0.7), (0.5, 1.0), (0.0, 2.5)
 _MOST_BONUS_A_LETTER, _MOST_BONUS = 2.0, 30.0
 _MOST_FIRST_COST = 10.0
@@ -31,6 +31,7 @@ _MOST_FIRST_COST = 10.0
 # than it earns.
 _MOST_LOSS = 4.0
 _COST_A_LETTER = 1.5  # so that a trial which is well on keeps its row
+_LEAST_SKIPPED, _LEAST_SHARED = 2, 3  # letters
 _CLOSE_SECOND = 1.5  # after a term, a second choice this near to the first is followed too
 _TOKENS_AFTER = 2  # what follows a term shows whether it took the place of the right sounds
 
@@ -148,6 +149,10 @@ class GlossarySearch(BeamSearch):
             for begin, end, term in self._glossary.terms_in(hypothesis.tokens)
         )
 
+    def _score(self, hypothesis: Hypothesis) -> float:
+        # Without the credit, a text could thin out its terms' cost by repeating itself.
+        return super()._score(hypothesis._replace(logprob=hypothesis.logprob + self._credit))
+
     def _leader(self, first_live: Hypothesis | None) -> Hypothesis:
         return max([first_live, *self._finished] if first_live else self._finished, key=self._score)
 
@@ -202,21 +207,29 @@ class GlossarySearch(BeamSearch):
         is_whole = ended or last > len(leader.tokens)
         to_beat = leader.logprob if is_whole else self._logprobs[leader.tokens[:last]]
         replaced = leader.tokens[max(0, first - 1) : bisect_left(leader_places, places[end]) + 1]
-        bonus = gain = self._bonus(tokens[:end], begin, trial.prefix, replaced)
+        decode = self._glossary.tokenizer.decode
+        if _comes_later(decode(tokens[begin:end]), decode(leader.tokens[first:])):
+            return None
+        fork = next((at for at in range(begin, end) if tokens[: at + 1] != leader.tokens[: at + 1]), begin)
+        bonus = gain = self._bonus(tokens[:end], begin, trial.prefix, replaced, fork)
         for its_begin, its_end, term in self._glossary.terms_in(leader.tokens):
             if its_begin < last and (its_end > begin or leader.tokens[:its_end] != tokens[:its_end]):
-                gain -= self._bonus(
-                    leader.tokens[:its_end], its_begin, term, leader.tokens[its_begin:its_end]
-                )
+                own = leader.tokens[its_begin:its_end]
+                gain -= self._bonus(leader.tokens[:its_end], its_begin, term, own, its_begin)
         wins = gain > 0 and logprob + gain > to_beat and self._cost(trial) < bonus + _MOST_LOSS
         return to_beat if wins else None
 
-    def _bonus(self, tokens: tuple[int, ...], begin: int, term: Prefix, replaced: Sequence[int]) -> float:
-        """Return what the term earns that is `tokens[begin:]`."""
+    def _bonus(
+        self, tokens: tuple[int, ...], begin: int, term: Prefix, replaced: Sequence[int], fork: int
+    ) -> float:
+        """Return what the term earns that is `tokens[begin:]`, and parts from the leader at `fork`."""
         decode = self._glossary.tokenizer.decode
         likeness = _likeness(decode(tokens[begin:]), decode(replaced))
-        cost = self._logprobs[tokens[: begin + 1]] - self._logprobs[tokens]
-        bonus = _BONUS + cost * np.interp(likeness, _LIKENESS, _FORGIVEN_SHARE)
+        begun, parted, ended = (
+            self._logprobs[tokens[:count]] for count in (begin + 1, fork + 1, len(tokens))
+        )
+        bonus = _BONUS + (begun - parted) * np.interp(likeness, _LIKENESS, (0.0, 1.0))
+        bonus += (parted - ended) * np.interp(likeness, _LIKENESS, _FORGIVEN_SHARE)
         if len(tokens) > begin + 1:  # the model knows a word that is one token
             bonus += np.interp(likeness, _LIKENESS, _LIKENESS_BONUS)
         if any(earlier is term for *_, earlier in self._glossary.terms_in(tokens[:begin])):
@@ -235,11 +248,27 @@ def _most_bonus(letters: float) -> float:
 
 
 def _likeness(term: str, text: str) -> float:
-    """Return the share of a term's characters that the text has too, in their order.
+    """Return the share of a term's characters that the text has too, in their order."""
+    term, text = _squeezed(term), _squeezed(text)
+    return sum(run.size for run in _common_runs(term, text)) / max(1, len(term))
 
-    In an alphabet, any two words share some lone letters, so those do not count.
-    """
-    term, text = ("".join(one.casefold().split()) for one in (term, text))
-    blocks = SequenceMatcher(None, term, text, autojunk=False).get_matching_blocks()
+
+def _comes_later(term: str, text: str) -> bool:
+    """Return whether the text has the like of a term after other words, which a trial would skip."""
+    term, text = _squeezed(term), _squeezed(text)
+    if not (runs := _common_runs(term, text)):
+        return False
+    skipped = letters_of(text[: runs[0].b]) - letters_of(term[: runs[0].a])
+    shared = sum(letters_of(term[run.a : run.a + run.size]) for run in runs)
+    return skipped >= _LEAST_SKIPPED and shared >= _LEAST_SHARED
+
+
+def _common_runs(term: str, text: str) -> list[Match]:
+    # In an alphabet, any two words share some lone letters.
     least = 1 if letters_of(term) > len(term) else 2
-    return sum(block.size for block in blocks if block.size >= least) / max(1, len(term))
+    runs = SequenceMatcher(None, term, text, autojunk=False).get_matching_blocks()
+    return [run for run in runs if run.size >= least]
+
+
+def _squeezed(text: str) -> str:
+    return "".join(text.casefold().split())

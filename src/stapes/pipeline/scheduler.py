@@ -88,6 +88,8 @@ class Scheduler:
         """Each recording's place in the round-robin for admission."""
         self._reserved_until = -math.inf
         self._bulk_is_due = False
+        self._engine_is_full = False
+        """It refused a window, and nothing has changed since."""
         self._process = os.getpid()
 
     @property
@@ -107,6 +109,7 @@ class Scheduler:
                 self._reserved_until = time.monotonic() + _RESERVED_S
             self._tickets.setdefault(task.decoder, next(self._counter))
             self._waiting.append(task)
+            self._engine_is_full = False
             if not self._working:
                 threading.Thread(target=self._work, name=_THREAD_NAME, daemon=False).start()
                 self._working = True
@@ -155,7 +158,7 @@ class Scheduler:
         for window_id, (task, _) in list(self._running.items()):
             if task.cancelled or abandoned:
                 self._end(window_id, CancelledError("the transcription was cancelled"))
-        while self._waiting and self._admit_one():
+        while self._waiting and not self._engine_is_full and self._admit_one():
             pass
         if abandoned:
             return
@@ -173,6 +176,7 @@ class Scheduler:
             if (task := self._choose(ready, busy)) is None:
                 return False
             if (window_id := self.engine.admit(task.decoder.options)) is None:
+                self._engine_is_full = bool(self._running)
                 return False
             self._waiting.remove(task)
             self._tickets[task.decoder] = next(self._counter)
@@ -197,6 +201,7 @@ class Scheduler:
         )
 
     def _resume(self, window_id: int, answer: object) -> None:
+        self._engine_is_full = False
         try:
             self.engine.submit(window_id, self._running[window_id][1].send(answer))
         except StopIteration as finished:
@@ -206,6 +211,7 @@ class Scheduler:
 
     def _end(self, window_id: int, outcome: object) -> None:
         task, steps = self._running.pop(window_id)
+        self._engine_is_full = False
         steps.close()
         self.engine.release(window_id)
         with self._changed:

@@ -131,19 +131,25 @@ def _trend_basis(width: int) -> Floats:
 
 
 def _above_the_noise(levels: Floats) -> Mask:
-    smooth, peak = _around(levels, 1).mean(axis=1), _around(levels, _FLOOR_REACH).max(axis=1)
+    edged = np.concatenate([levels[:1], levels, levels[-1:]])
+    smooth, peak = (edged[:-2] + levels + edged[2:]) / 3, _nearby(np.maximum, levels)
 
     def threshold(floor: Floats) -> Floats:
         margin = np.clip(_MARGIN_SHARE * (peak - floor), _LEAST_MARGIN_DB, _MOST_MARGIN_DB)
         return np.asarray(np.maximum(floor + margin, _SILENCE_DB), np.float32)
 
-    sounding = levels > threshold(_around(smooth, _FLOOR_REACH).min(axis=1))
+    sounding = levels > threshold(_nearby(np.minimum, smooth))
     # Beside a muted or edited stretch, the room's own noise passes for sound. It has a floor of its own.
     inside = ~widen(~bridge(sounding, _BRIEF_PAUSE), _EDGE)
-    room = _around(np.where(inside, smooth, 0), _FLOOR_REACH).min(axis=1)
+    room = _nearby(np.minimum, np.where(inside, smooth, 0))
     above: Mask = sounding & ((peak - room < _CLEAR_OF_ROOM_DB) | (levels > threshold(room)))
     return above
 
 
-def _around(values: Floats, reach: int) -> Floats:
-    return np.lib.stride_tricks.sliding_window_view(np.pad(values, reach, "edge"), 2 * reach + 1)
+def _nearby(extreme: np.ufunc, values: Floats) -> Floats:
+    """Return the least or the greatest value within the floor's reach of each, by doubling the width."""
+    found = np.concatenate([values[:1].repeat(_FLOOR_REACH), values, values[-1:].repeat(_FLOOR_REACH)])
+    width = 1
+    while step := min(width, len(found) - len(values)):
+        found, width = extreme(found[:-step], found[step:]), width + step
+    return found

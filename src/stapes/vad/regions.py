@@ -101,5 +101,5 @@ def kept(sounding: Mask) -> Mask:
     speech = without_short(sounds, _SHORTEST_WORD if len(sounds) <= _SHORT_RECORDING else _SHORTEST_SPEECH)
     near = sounds & widen(speech, _KEPT_PAUSE)
     # The recording's ends count as sound, so that a clip's short lead-in and tail stay as they are.
-    bridged = bridge(np.pad(near, 1, constant_values=True), _KEPT_PAUSE)[1:-1]
+    bridged = bridge(np.concatenate([[True], near, [True]]), _KEPT_PAUSE)[1:-1]
     return widen(bridged, _PADDING) if near.any() else near

@@ -8,6 +8,7 @@ from stapes.ops import Floats, Indices
 from stapes.vad.masks import Mask, bridge, widen
 
 _FRAME, _HOP, _FFT = 640, 320, 1024  # 40 ms every 20 ms, in bins of 15.6 Hz
+_HANN = np.hanning(_FRAME)
 _LEAST_FRAMES = 7
 _SPEECH_BINS = slice(4, 230)  # to 3.6 kHz, so that telephones count alike
 _PITCH_BINS = slice(4, 128)  # to 2 kHz
@@ -28,10 +29,11 @@ class _Frames(NamedTuple):
 
 
 def _analyse(samples: Floats) -> _Frames:
-    padded = np.pad(samples, (0, max(0, _FRAME + (_LEAST_FRAMES - 1) * _HOP - len(samples))))
+    missing = _FRAME + (_LEAST_FRAMES - 1) * _HOP - len(samples)
+    padded = np.pad(samples, (0, missing)) if missing > 0 else samples
     frames = np.lib.stride_tricks.sliding_window_view(padded, _FRAME)[::_HOP]
     # In float64, where NumPy's transforms take a quarter of the time.
-    shaped = (frames - frames.mean(axis=1, keepdims=True)) * np.hanning(_FRAME)
+    shaped = (frames - frames.mean(axis=1, keepdims=True)) * _HANN
     spectra = np.fft.rfft(shaped, _FFT)[:, : _SPEECH_BINS.stop]
     power = np.asarray(np.square(spectra.real) + np.square(spectra.imag) + 1e-12, np.float32)
 

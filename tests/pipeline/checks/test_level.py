@@ -6,7 +6,7 @@ import pytest
 from stapes.pipeline.checks import Checks
 from stapes.pipeline.checks.level import with_soft_speech_raised
 from stapes.pipeline.windows import Piece, Window
-from stapes.vad.energy import FRAME, levels_db
+from stapes.vad.energy import levels_db
 from tests.support.scripted import RATE, ScriptedEngine, joined, pause, said, tone, voice
 
 
@@ -18,7 +18,7 @@ def encoded(samples, checks=None, **options):
 
 @pytest.mark.parametrize("gain", [1e-2, 1e-3])
 def test_very_quiet_speech_reaches_the_encoder_at_an_ordinary_level(gain):
-    assert levels_db(encoded(gain * voice(2)), FRAME).max() == pytest.approx(-15, abs=0.01)
+    assert levels_db(encoded(gain * voice(2)), RATE // 50).max() == pytest.approx(-15, abs=0.01)
 
 
 def test_ordinary_speech_is_left_as_it_is():

@@ -7,7 +7,7 @@ import numpy as np
 from stapes.ops import Floats
 from stapes.pipeline.windows import Window
 from stapes.units import SAMPLES_PER_POSITION
-from stapes.vad.energy import FRAME, levels_db
+from stapes.vad.energy import levels_db
 from stapes.vad.masks import runs, widen
 from stapes.vad.voice import voice_positions
 
@@ -18,9 +18,9 @@ _LEFT_BELOW_DB = 6.0
 _RAMP, _LEAST_SOUND = 10, 25  # positions
 
 
-def at_speaking_level(samples: Floats) -> Floats:
+def at_speaking_level(samples: Floats, levels: Floats | None = None) -> Floats:
     """Raise very quiet audio to an ordinary level, and return any other as it is."""
-    loudest_db = float(levels_db(samples, FRAME).max())
+    loudest_db = float((levels_db(samples, SAMPLES_PER_POSITION) if levels is None else levels).max())
     return samples if loudest_db > _QUIET_PEAK_DB else samples * 10 ** ((_USUAL_PEAK_DB - loudest_db) / 20)
 
 
@@ -28,6 +28,8 @@ def with_soft_speech_raised(window: Window) -> Window:
     """Raise each stretch of talk that is far softer than the rest, as automatic gain control does."""
     levels, gains_db = window.levels, np.zeros(window.positions, np.float32)
     speech_db, floor_db = np.sort(levels)[[len(levels) * 9 // 10, len(levels) // 20]]
+    if speech_db - _SOFT_BY_DB < floor_db + _CLEAR_OF_NOISE_DB:
+        return window
     for begin, end in runs(~widen(levels > speech_db - _SOFT_BY_DB, 2 * _RAMP)).tolist():
         sounds = levels[begin:end][levels[begin:end] > floor_db + _CLEAR_OF_NOISE_DB]
         if len(sounds) >= _LEAST_SOUND and voice_positions(window.part(begin, end).samples).any():

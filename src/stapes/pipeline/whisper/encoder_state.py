@@ -20,7 +20,9 @@ class EncoderState:
         """Encode a window, unless the engine holds it already. `whole` asks for all of its padding."""
         if window is self._window and not (whole and self.thinned):
             return
-        samples = at_speaking_level(window.samples) if self._setup.checks.level else window.samples
+        samples = window.samples
+        if self._setup.checks.level:
+            samples = at_speaking_level(samples, window.levels)
         encoding: Encoding = yield EncodeRequest(samples, thin=not (whole or self._setup.options.exact))
         self._window, self.thinned = window, encoding.thinned
 

@@ -21,6 +21,7 @@ from stapes.languages import LANGUAGES
     [
         ("en", "Mr. Smith won’t pay twenty-five dollars.", "mister smith will not pay $25"),
         ("en", "It was (as my aunt (Jo) says) cold (laughs).", "it was as my aunt Jo says cold (music)"),
+        ("en", "It was *really* cold *laughs* {cough}.", "it was really cold"),
         ("en", "The student(s) saw a < b and c > d <unk>", "the students saw a b and c d"),
         ("de", "Er kam (wie immer) zu spät. (Applaus)", "er kam wie immer zu spät"),
         ("zh", "北京（首都）很大（笑）", "北京首都很大"),

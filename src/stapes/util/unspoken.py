@@ -3,6 +3,7 @@
 import re
 
 ROUND_BRACKETS = re.compile(r"[(（]([^()（）]*)[)）]")
+_STARS_OR_BRACES = re.compile(r"\*([^*]+)\*|\{([^{}]+)\}")
 _SOUND = re.compile(
     r"(?:laugh|chuckl|giggl|cough|sigh|gasp|groan|grunt|sniff|sneez|sob|scream|cheer|clap|applaud|whisper"
     r"|mumbl|murmur|chatter|breath|exhal|inhal|ring|beep|buzz|bark|knock|slam|creak|chirp|rustl|click"
@@ -28,7 +29,8 @@ _MOST_CAPTION_WORDS = 3
 
 
 def spoken_text(text: str) -> str:
-    """Return the text without sounds in round brackets, and with other words out of their brackets."""
+    """Return the text without the sounds that it notes, and with other words out of their round brackets."""
+    text = _STARS_OR_BRACES.sub(lambda one: " " if is_sound(one[1] or one[2]) else one[0], text)
     text = re.sub(r"(?<=[^\W\d_]{2})\(([a-z]{1,2})\)", r"\1", text)  # as in "student(s)"
     return re.sub("[()（）]", " ", ROUND_BRACKETS.sub(lambda one: " " if is_sound(one[1]) else one[0], text))
 

@@ -37,6 +37,12 @@ def test_a_whole_confident_sentence_is_kept_whatever_the_sound():
     assert transcribe(tone(2), said(0, sentence, 2, logprob=-0.6, no_speech=0.5)) == [sentence]
 
 
+def test_one_word_many_times_is_no_sentence():
+    barks = said(0, " Oh! Yes! Quick! No! No! No! No! No!", 2, logprob=-0.4, no_speech=0.5)
+    assert transcribe(tone(2), barks) == []
+    assert transcribe(voice(2), barks) == [" Oh! Yes! Quick! No! No! No! No! No!"]
+
+
 def test_text_with_no_word_in_it_is_dropped():
     assert transcribe(tone(1), said(0, " ♪♪ ...", 1)) == []
 

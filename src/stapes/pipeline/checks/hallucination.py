@@ -14,6 +14,7 @@ from stapes.engines import DecodeResult
 from stapes.model.variants import OTHER, Variant
 from stapes.ops import Floats
 from stapes.pipeline.checks import Outcome
+from stapes.pipeline.checks.loops import TRUSTED_REPEATS, longest_run
 from stapes.pipeline.windows import Window
 from stapes.vad.voice_network import voice_log_odds
 
@@ -22,7 +23,7 @@ WEIGHTS = Path(__file__).with_suffix(".json")
 LEAST_VOICE, MOST_VOICE = -6.0, 10.0
 """The voice network's log-odds count only within these, as it has not heard every kind of voice."""
 
-_CLEAR_VOICE = 4.0  # log-odds, above those of every sound in the fit
+_CLEAR_VOICE = 3.5  # log-odds, above those of every sound in the fit
 # Whisper hallucinates a few words, or a loop. A whole sentence that it believes in is never dropped.
 _SENTENCE_TOKENS, _DIFFERENT_TOKENS, _BELIEVED_LOGPROB = 24, 14, -0.8
 # What it writes for a cough or a bark: the sign-offs of the videos that it learned from, and interjections.
@@ -39,6 +40,7 @@ def filter_hallucination(
     result: DecodeResult, text: str, loops: bool, samples: Floats, variant: Variant
 ) -> Outcome | None:
     """Return the outcome of a text whose log-odds of speech are below the variant's threshold, or None."""
+    loops = loops or longest_run(text) > TRUSTED_REPEATS  # also in a window that is too short to divide
     if not loops and is_sentence(result):
         return None
     weights = _weights().get(variant.name) or _weights()[OTHER]
@@ -47,8 +49,10 @@ def filter_hallucination(
         log_odds = sum(weights[cue] * value for cue, value in text_cues(result, text, loops).items())
         return (variant.hallucination_threshold - log_odds) / weights["voice"]
 
+    # A loop on a clear voice is for loop recovery to mend.
+    needed = min(voice_needed(True), _CLEAR_VOICE) if loops else voice_needed(False)
     # Most speech is settled by its text, or by the first of its sound.
-    if (needed := voice_needed(loops)) <= LEAST_VOICE:
+    if needed <= LEAST_VOICE:
         return None
     if (voice := max(voice_log_odds(samples, min(needed, MOST_VOICE)), LEAST_VOICE)) >= needed:
         return None

@@ -63,6 +63,14 @@ def judged_words(reference: str, words: Sequence[str]) -> Iterator[tuple[int, st
                 yield found[at][1], None
 
 
+def fault(word: str, reference: str | None, is_punctuated: bool) -> str | None:
+    if reference is None:
+        return "inserted"
+    if not is_punctuated or not SENTENCE_END.search(word) or SENTENCE_END.search(reference):
+        return None
+    return "stop for a colon" if reference.endswith((";", ":")) else "false end"
+
+
 def measure(model: stapes.Model, recordings: Sequence[Recording], starts: int, show: bool) -> str:
     counts, scores = Counter[tuple[str, bool]](), []
     for recording in recordings:
@@ -82,14 +90,7 @@ def measure(model: stapes.Model, recordings: Sequence[Recording], starts: int, s
             scores.append(word_score(recording.text, "".join(texts)))
             for at, reference in dict(judged_words(recording.text, texts)).items():
                 near = bool(np.abs(seams - words[at].end).min() <= NEAR_S)
-                ends = recording.text.upper() != recording.text and SENTENCE_END.search(texts[at])
-                kind = (
-                    "inserted"
-                    if reference is None
-                    else "false end"
-                    if ends and not SENTENCE_END.search(reference)
-                    else None
-                )
+                kind = fault(texts[at], reference, is_punctuated=not recording.text.isupper())
                 counts.update([("words", near), (kind, near)])
                 if show and kind and near:
                     print(
@@ -97,7 +98,7 @@ def measure(model: stapes.Model, recordings: Sequence[Recording], starts: int, s
                     )
     cells = [
         f"{counts[kind, near]} ({1000 * counts[kind, near] / counts['words', near]:.1f})"
-        for kind in ("inserted", "false end")
+        for kind in ("inserted", "false end", "stop for a colon")
         for near in (True, False)
     ]
     return f"{error_percent(scores):.2f}% | {' | '.join(cells)}"
@@ -112,8 +113,9 @@ def main() -> None:
     add("--off", action="store_true", help="switch seam repair off")
     args = parser.parse_args()
     print("Counts, and in brackets for 1,000 words.\n")
-    print("| | WER | Inserted near seams | Elsewhere | False ends near seams | Elsewhere |")
-    print("| --- " * 6 + "|")
+    kinds = ("Inserted", "False ends", "Stops for (semi)colons")
+    print("| | WER |" + "".join(f" {kind} near seams | Elsewhere |" for kind in kinds))
+    print("| --- " * 8 + "|")
     for name in args.models:
         model = stapes.load(name, threads=args.threads)
         model.checks = Checks(seam_repair=not args.off)

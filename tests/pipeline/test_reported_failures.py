@@ -140,8 +140,15 @@ def test_a_translation_has_both_of_two_sentences(speech, apart_s):
     assert result.segments[-1].start > len(first) / RATE + apart_s - 0.5
 
 
+def test_a_segment_does_not_start_in_the_hiss_before_it(model, samples):
+    hiss = 1e-3 * np.random.default_rng(0).standard_normal(75 * RATE, dtype=np.float32)
+    first_word = model.transcribe(samples, word_timestamps=True).segments[0].words[0]
+    first = model.transcribe(np.concatenate([hiss, samples])).segments[0]
+    assert first.start == pytest.approx(75 + first_word.start, abs=0.2)
+
+
 @pytest.mark.parametrize("at", [0, 5, 10])
-def test_a_segment_after_long_hiss_hugs_its_speech(model, speech, at):
+def test_a_segment_in_long_hiss_hugs_its_speech(model, speech, at):
     row = speech("wordtimes")[at]
     recording = np.concatenate([pause(75), read_audio(row["audio"]), pause(5)])
     recording += 1e-3 * np.random.default_rng(0).standard_normal(len(recording), dtype=np.float32)

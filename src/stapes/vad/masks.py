@@ -12,7 +12,8 @@ def runs(mask: Mask) -> NDArray[np.intp]:
     """Return where each run of True begins and ends, as (runs, 2)."""
     edged = np.zeros(len(mask) + 2, bool)
     edged[1:-1] = mask
-    return (edged[1:] != edged[:-1]).nonzero()[0].reshape(-1, 2)
+    changes: Mask = edged[1:] != edged[:-1]
+    return changes.nonzero()[0].reshape(-1, 2)
 
 
 def mask_of(spans: Iterable[Sequence[int] | NDArray[np.intp]], length: int) -> Mask:

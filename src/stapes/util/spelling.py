@@ -3,7 +3,7 @@
 _ALIKE = 0.7  # the share of their letters that match
 
 
-def letters_of(text: str) -> str:
+def bare_letters(text: str) -> str:
     return "".join(filter(str.isalnum, text.casefold()))
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from stapes.pipeline.checks.loops import halves
 from stapes.pipeline.windows import Window
 from stapes.units import POSITIONS_PER_SECOND
-from stapes.util.spelling import are_alike, letters_of
+from stapes.util.spelling import are_alike, bare_letters
 from stapes.vad.masks import bridge, mask_of, runs, widen
 from stapes.vad.voice import voice_positions
 
@@ -67,11 +67,11 @@ def is_echo(
     text: str, gap: tuple[int, int], written: Sequence[tuple[bytes, tuple[int, int]]], window: Window
 ) -> bool:
     """Return whether a gap's text is only part of a written word beside it, with no pause between them."""
-    (begin, end), sound, found = gap, bridge(window.loud, _PAUSE), letters_of(text)
-    before = letters_of(
+    (begin, end), sound, found = gap, bridge(window.loud, _PAUSE), bare_letters(text)
+    before = bare_letters(
         b"".join(token for token, span in written if span[0] < begin).decode(errors="replace")
     )
-    after = letters_of(
+    after = bare_letters(
         b"".join(token for token, span in written if span[0] >= begin).decode(errors="replace")
     )
     follows = sound[max(0, begin - _WORD_SLACK) : begin + 1].all() and are_alike(found, before[-len(found) :])

@@ -56,3 +56,10 @@ def test_a_window_begins_with_the_end_of_the_last_unless_a_long_silence_lies_bet
     assert 23.5 < second.clock(0) < 23.7
     np.testing.assert_array_equal(first.samples[-first.trail :], second.samples[: second.lead])
     assert (second.trail, third.lead, third.clock(0)) == (0, 0, 99)
+
+
+def test_windows_do_not_overlap_at_a_clear_pause():
+    cutter = WindowCutter(30 * RATE, overlap=True)
+    first, second = cutter.feed(0, noise(45, pauses=[(25, 26.1)])) + cutter.finish()
+    assert (first.trail, second.lead) == (0, 0)
+    assert 25 < second.clock(0) < 26.1

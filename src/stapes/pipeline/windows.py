@@ -12,19 +12,15 @@ from stapes.units import SAMPLE_RATE, SAMPLES_PER_POSITION
 from stapes.vad.energy import above_pauses, levels_db, loud_positions, powers
 from stapes.vad.masks import Mask
 
-# A cut lies in this part of a full window. Whisper leaves out a phrase that runs into the very end.
-_EARLIEST_CUT, _LATEST_CUT = 0.55, 0.97
-# The audio that must follow a cut, so that the last window is never a scrap without context.
-_LEAST_REMAINDER = 0.1
+# A cut lies in this part of a full window. Whisper often leaves out a phrase that ends later.
+_EARLIEST_CUT, _LATEST_CUT = 0.55, 0.88
 # Quiet is measured over this many steps of 20 ms, so a pause between sentences beats a stop in a word.
 _PAUSE_STEPS = 31
 _CUT_STEPS = 9
 # A window that overlaps the last begins this far before the end of its speech, in shares of a full window.
 _LONGEST_OVERLAP, _SHORTEST_OVERLAP = 0.075, 0.025
-_LONGEST_PAUSE = 0.025  # of what lies before a cut
-
-SEPARATING_SILENCE_S = 2.0
-"""Where this much was taken out, no sentence goes on."""
+# At a pause of a second, an overlap was found to mend no more than it spoils.
+_CLEAR_PAUSE = 1 / 30
 
 
 class Piece(NamedTuple):
@@ -126,17 +122,15 @@ class WindowCutter:
             self._pieces.append(Piece(self._held, first_sample))
         self._blocks.append(samples)
         self._held += len(samples)
-        return self._cut_while_over(round(self._size * (_LATEST_CUT + _LEAST_REMAINDER)))
+        return self._cut()
 
     def finish(self) -> list[Window]:
-        windows = self._cut_while_over(self._size)
-        return [*windows, self._joined()] if self._held else windows
+        return [self._joined()] if self._held else []
 
-    def _cut_while_over(self, limit: int) -> list[Window]:
-        windows = []
-        while self._held > limit:
-            held, earliest = self._joined(), int(self._size * _EARLIEST_CUT)
-            latest = int(min(self._size * _LATEST_CUT, self._held - self._size * _LEAST_REMAINDER))
+    def _cut(self) -> list[Window]:
+        windows, earliest, latest = [], int(self._size * _EARLIEST_CUT), int(self._size * _LATEST_CUT)
+        while self._held > self._size:
+            held = self._joined()
             # No pause is longer than one that was taken out.
             seams = [piece.offset for piece in held.pieces if earliest <= piece.offset <= latest]
             cut = seams[-1] if seams else quietest(held.samples, earliest, latest)
@@ -148,14 +142,18 @@ class WindowCutter:
 
     def _shared(self, held: Window, cut: int) -> int:
         """Return how many samples before a cut the next window needs, to tell if a sentence ends there."""
-        before, after = held.split(cut)
-        if after.clock(0) - before.clock(before.duration_s) >= SEPARATING_SILENCE_S:
+        if any(piece.offset == cut for piece in held.pieces):
             return 0
         longest, shortest, pause = (
-            round(self._size * share) for share in (_LONGEST_OVERLAP, _SHORTEST_OVERLAP, _LONGEST_PAUSE)
+            round(self._size * share) for share in (_LONGEST_OVERLAP, _SHORTEST_OVERLAP, _CLEAR_PAUSE)
         )
-        loud = np.flatnonzero(loud_positions(held.samples[cut - longest - pause : cut])[::-1])
-        speech_end = cut - min(pause, int(loud[0]) * SAMPLES_PER_POSITION if len(loud) else pause)
+        begin = cut - longest - pause
+        loud = begin + SAMPLES_PER_POSITION * np.flatnonzero(
+            loud_positions(held.samples[begin : cut + pause])
+        )
+        speech_end = int(loud[loud < cut].max(initial=begin)) + SAMPLES_PER_POSITION
+        if loud[loud >= cut].min(initial=cut + pause) - speech_end >= pause:
+            return 0
         return cut - quietest(held.samples, speech_end - longest, speech_end - shortest, _CUT_STEPS)
 
     def _joined(self) -> Window:

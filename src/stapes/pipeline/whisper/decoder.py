@@ -19,13 +19,14 @@ from stapes.pipeline.whisper.words import (
     time_by_words,
     within_their_pieces,
 )
-from stapes.pipeline.windows import SEPARATING_SILENCE_S, Window
+from stapes.pipeline.windows import Window
 from stapes.results import Segment
 from stapes.units import SAMPLE_RATE
 
 # The alignment gives these whatever sound comes next.
 _PUNCTUATION = bytes(code for code in range(0x21, 0x7F) if not chr(code).isalnum())
 _PHRASE_SLACK = 10  # positions by which a phrase may outlast its closing timestamp
+_SEPARATING_SILENCE_S = 2.0  # where this much was taken out, no sentence goes on
 
 
 class _Pass(NamedTuple):
@@ -246,6 +247,6 @@ def _parts_run_together(phrases: Sequence[Phrase], window: Window) -> tuple[Wind
     for phrase in phrases:
         first, last = pieces_under(phrase, window)
         for piece in range(first + 1, last + 1):
-            if window.silence_before(piece) >= SEPARATING_SILENCE_S:
+            if window.silence_before(piece) >= _SEPARATING_SILENCE_S:
                 return window.split(window.pieces[piece].offset)
     return ()

@@ -206,6 +206,8 @@ def _is_regular(file: BinaryIO) -> bool:
 
 def _printable(name: str) -> str:
     """Keep a message on one line, and valid UTF-8, whatever is in a file's name."""
+    if name and name.isprintable():
+        return name
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in name) or '""'
 
 

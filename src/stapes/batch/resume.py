@@ -36,6 +36,7 @@ class ResumeState:
         self._jobs = plan.jobs
         self._start_s: float = plan.options.get("start", Options.start)
         self._keys = ResumeKeys(plan)
+        self._journals: dict[int, Journal] = {}
         self._warned = False
 
     def read(self) -> tuple[list[BatchJob], list[PendingJob]]:
@@ -111,7 +112,9 @@ class ResumeState:
     def _journal(self, job: BatchJob) -> "Journal":
         from stapes.batch.journal import Journal
 
-        return Journal(self.folder, job, self._keys)
+        if id(job) not in self._journals:
+            self._journals[id(job)] = Journal(self.folder, job, self._keys)
+        return self._journals[id(job)]
 
     @contextmanager
     def _warn_on_error(self) -> Iterator[None]:

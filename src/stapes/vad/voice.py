@@ -1,5 +1,6 @@
 """Acoustic cues that tell a talking voice from other loud sound."""
 
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from stapes.vad.masks import Mask, bridge, widen
 _FRAME, _HOP, _FFT = 640, 320, 1024  # 40 ms every 20 ms, in bins of 15.6 Hz
 _HANN = np.hanning(_FRAME)
 _LEAST_FRAMES = 7
+_BLOCK = 9  # frames: so few that they stay in the cache, and BLAS wakes no threads
 _SPEECH_BINS = slice(4, 230)  # to 3.6 kHz, so that telephones count alike
 _PITCH_BINS = slice(4, 128)  # to 2 kHz
 _BAND_EDGES = np.linspace(np.sqrt(6), np.sqrt(230), 21) ** 2
@@ -32,18 +34,27 @@ def _analyse(samples: Floats) -> _Frames:
     missing = _FRAME + (_LEAST_FRAMES - 1) * _HOP - len(samples)
     padded = np.pad(samples, (0, missing)) if missing > 0 else samples
     frames = np.lib.stride_tricks.sliding_window_view(padded, _FRAME)[::_HOP]
+    power = np.empty((len(frames), _SPEECH_BINS.stop), np.float32)
+    correlation = np.empty((len(frames), _LONGEST_PERIOD - _SHORTEST_PERIOD), np.float32)
     # In float64, where NumPy's transforms take a quarter of the time.
-    shaped = (frames - frames.mean(axis=1, keepdims=True)) * _HANN
-    spectra = np.fft.rfft(shaped, _FFT)[:, : _SPEECH_BINS.stop]
-    power = np.asarray(np.square(spectra.real) + np.square(spectra.imag) + 1e-12, np.float32)
+    shaped = np.zeros((_BLOCK, _FFT))
+    for begin in range(0, len(frames), _BLOCK):
+        block, rows = frames[begin : begin + _BLOCK], slice(begin, begin + _BLOCK)
+        np.multiply(block - block.mean(axis=1, keepdims=True), _HANN, out=shaped[: len(block), :_FRAME])
+        spectra = np.fft.rfft(shaped[: len(block)])[:, : _SPEECH_BINS.stop]
+        power[rows] = np.square(spectra.real) + np.square(spectra.imag) + 1e-12
+        # From magnitudes and not powers, so that one strong harmonic does not pass for a pitch.
+        magnitudes = np.sqrt(power[rows, _PITCH_BINS])
+        np.matmul(magnitudes / magnitudes.sum(axis=1, keepdims=True), _cosines(), out=correlation[rows])
+    period = (correlation.argmax(axis=1) + _SHORTEST_PERIOD).astype(np.int32)
+    return _Frames(power, period, correlation.max(axis=1))
 
-    # From magnitudes and not powers, so that one strong harmonic does not pass for a pitch.
-    harmonics = np.zeros((len(power), _FFT // 2 + 1), np.complex128)
-    harmonics[:, _PITCH_BINS] = np.sqrt(power[:, _PITCH_BINS])
-    correlation = np.fft.irfft(harmonics, _FFT)
-    candidates = correlation[:, _SHORTEST_PERIOD:_LONGEST_PERIOD]
-    period = (candidates.argmax(axis=1) + _SHORTEST_PERIOD).astype(np.int32)
-    return _Frames(power, period, np.asarray(candidates.max(axis=1) / correlation[:, 0], np.float32))
+
+@cache
+def _cosines() -> Floats:
+    """Return the inverse transform from the bins that show a pitch to the periods that one may have."""
+    bins, periods = np.arange(_FFT)[_PITCH_BINS], np.arange(_SHORTEST_PERIOD, _LONGEST_PERIOD)
+    return np.asarray(np.cos(np.outer(bins, periods).astype(np.float32) * (2 * np.pi / _FFT)), np.float32)
 
 
 def voice_positions(samples: Floats) -> Mask:

@@ -139,11 +139,12 @@ def test_written_files_are_the_same_bytes(source, result, tmp_path, timed):
         "theirs": runpy.run_path(source / "utils.py")["get_writer"],
     }
     names = ("max_line_width", "max_line_count", "max_words_per_line", "highlight_words")
-    for values in itertools.product((None, 20), (None, 2), (None, 4), (False, True)):
+    for number, values in enumerate(itertools.product((None, 20), (None, 2), (None, 4), (False, True))):
         written = {}
         for side, get_writer in get_writers.items():
-            (tmp_path / side).mkdir(exist_ok=True)
-            get_writer("all", tmp_path / side)(result, "talks/a.b.mp3", dict(zip(names, values, strict=True)))
-            written[side] = {path.name: path.read_text() for path in (tmp_path / side).iterdir()}
+            folder = tmp_path / f"{side}{number}"
+            folder.mkdir()
+            get_writer("all", folder)(result, "talks/a.b.mp3", dict(zip(names, values, strict=True)))
+            written[side] = {path.name: path.read_text() for path in folder.iterdir()}
         assert len(written["ours"]) == 5
         assert written["ours"] == written["theirs"], values

@@ -50,7 +50,9 @@ class LocalExecutor:
             return audio
         # The speakers of a dialogue need not share a language.
         was_detected = self._options.language is None and not self._options.dialogue
-        expected = {"language": f"auto,{saved.language}"} if was_detected and saved.language else {}
+        # State with no probability is from 0.1.0, where a recording kept its language to the end.
+        language = saved.language if saved.language_probability is None else f"auto,{saved.language}"
+        expected = {"language": language} if was_detected and saved.language else {}
         return Clip(audio, start=saved.to_s, **expected)
 
     def _progress(self, progress: Progress) -> None:

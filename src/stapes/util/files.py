@@ -32,7 +32,8 @@ def whole_draft(
         if not private and path.exists():
             from stapes.util.permissions import copy_permissions
 
-            copy_permissions(path, draft.path)
+            with suppress(FileNotFoundError):  # another run has just moved it, so the draft stays private
+                copy_permissions(path, draft.path)
         elif os.name == "posix":
             with suppress(OSError):  # FAT has no modes
                 os.chmod(draft.file.fileno(), draft.usual_mode)  # noqa: PTH101

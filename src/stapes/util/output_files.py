@@ -61,7 +61,8 @@ def move_output(draft: Path, path: Path, provenance: Provenance) -> None:
     if not draft.is_dir():
         digest = _file_digest(draft)
         if path.is_file():
-            copy_permissions(path, draft)
+            with suppress(FileNotFoundError):
+                copy_permissions(path, draft)
         _publish(draft, path, digest, provenance)
     elif path.exists():
         for one in sorted(draft.iterdir()):

@@ -3,7 +3,7 @@
 import dataclasses
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from stapes.batch.naming import STDIN
 from stapes.batch.plan import make_plan
@@ -13,13 +13,14 @@ from stapes.cli.flags import Parser
 from stapes.cli.loading import load_model
 from stapes.cli.progress import Bar
 from stapes.cli.request import add_shared_flags, request_from
-from stapes.cli.script import read_script
 from stapes.errors import OptionError
 from stapes.results import Result
 from stapes.util.fingerprints import fingerprint
 from stapes.util.storage import as_audio
 from stapes.writers import SUBTITLE_FORMATS, format_of, render
-from stapes.writers.retiming import Subtitles
+
+if TYPE_CHECKING:
+    from stapes.writers.retiming import Subtitles
 
 _EXAMPLES = {
     "stapes align talk.mp4 script.txt --output talk.srt": "subtitles in your own words",
@@ -41,6 +42,8 @@ def main(argv: list[str]) -> int:
         raise OptionError("align takes a recording and a text file; try stapes align talk.mp4 script.txt")
     if not values.format:
         values.format = [format_of(values.output or "") or "srt"]
+    from stapes.cli.script import read_script  # it needs NumPy, which --help does not
+
     request, path = request_from(values, files[:1]), Path(files[1])
     script = read_script(path)
     plan = make_plan(dataclasses.replace(request, sources=request.sources | {path: "the script"}))
@@ -66,7 +69,7 @@ def main(argv: list[str]) -> int:
     return int(delivery.went_astray)
 
 
-def _render(subtitles: Subtitles | None, result: Result, format: str, **limits: Any) -> str:
+def _render(subtitles: "Subtitles | None", result: Result, format: str, **limits: Any) -> str:
     """Return the transcript in a format. Subtitles keep their cues, unless limits ask for new ones."""
     if subtitles and format in SUBTITLE_FORMATS and not limits:
         return subtitles.render(result, format)

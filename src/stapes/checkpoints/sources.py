@@ -35,13 +35,14 @@ class ModelSource:
     """A folder, or one file."""
     fingerprint: str
     """Changes whenever one of the model's files does."""
+    files: tuple[Path, ...]
     base: "ModelSource | None" = None
     """The model that this one adapts, if it is an adapter."""
 
     @property
     def is_private(self) -> bool:
-        """Whether some users of this machine cannot read the weights, and so may not read a copy of them."""
-        for file in map(Path.resolve, weights_of(self.path)):
+        """Whether some users of this machine cannot read the files, and so may not read a copy of them."""
+        for file in map(Path.resolve, self.files):
             needs = [(file, stat.S_IROTH), *((folder, stat.S_IXOTH) for folder in file.parents)]
             if not all(path.stat().st_mode & bit for path, bit in needs):
                 return True
@@ -61,9 +62,8 @@ def locate(model: str | os.PathLike[str], adapter: str | os.PathLike[str] | None
             raise ModelError(
                 f"{source.name}: its base, {base.name}, is an adapter too: convert that one first"
             )
-        return replace(
-            source, base=base, fingerprint=fingerprint(model_files(source.path)) + base.fingerprint
-        )
+        files = model_files(source.path)
+        return replace(source, base=base, fingerprint=fingerprint(files) + base.fingerprint, files=(*files,))
 
 
 def looks_like_model(name: str) -> bool:
@@ -112,7 +112,8 @@ def _locate(model: str | os.PathLike[str]) -> ModelSource:
             path = hub.model_folder(repository)
         elif not path.exists():
             raise _not_found(name, may_be_name=isinstance(model, str))
-        return ModelSource(name, path.absolute(), fingerprint(model_files(path)))
+        files = model_files(path)
+        return ModelSource(name, path.absolute(), fingerprint(files), tuple(map(Path.absolute, files)))
 
 
 def weights_of(path: Path) -> list[Path]:

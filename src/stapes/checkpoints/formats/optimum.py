@@ -40,7 +40,9 @@ def find(model: str | os.PathLike[str]) -> ModelSource | None:
         if not (graphs := _graphs(path)):
             return None
         files = [*graphs, *companion_files(_config_folder(graphs[0]))]
-        return ModelSource(os.fspath(model), path.absolute(), fingerprint(files))
+        return ModelSource(
+            os.fspath(model), path.absolute(), fingerprint(files), tuple(map(Path.absolute, files))
+        )
     except (OSError, ValueError):
         return None  # locating it in the usual way will name the cause
 

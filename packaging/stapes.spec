@@ -11,11 +11,18 @@ modules = [
     ".".join(file.relative_to(home.parent).with_suffix("").parts).removesuffix(".__init__")
     for file in home.rglob("*.py")
 ]
+tables = [
+    (str(file), str(file.parent.relative_to(home.parent)))
+    for pattern in ("*.json", "*.npy")
+    for file in home.rglob(pattern)
+]
+for package in ("anyascii", "budoux", "opencc"):
+    tables += collect_data_files(package)
 
 analysis = Analysis(
     [str(Path(SPECPATH, "entry.py"))],
-    hiddenimports=modules,
-    datas=collect_data_files("budoux"),
+    hiddenimports=[*modules, "anyascii._data"],
+    datas=tables,
     excludes=["_curses", "_sqlite3", "pip", "pkg_resources", "readline", "setuptools", "tkinter"],
 )
 # libmvec reads private data of the glibc that it came with, and Vulkan's loader goes with the machine's drivers.

@@ -229,7 +229,7 @@ def test_the_portable_folder_keeps_the_commands_that_need_no_extra(bare_stapes, 
     )
     printed("align", video, tmp_path / "script.txt", "--output", tmp_path / "talk.srt")
     assert "-->" in (tmp_path / "talk.srt").read_text(encoding="utf-8")
-    assert printed(video, "--language", "zh-TW", "--temperature", "0").strip()  # needs OpenCC's tables
+    assert printed(video, "--language", "zh-TW", "--vad", "off").strip()  # needs OpenCC
     printed("convert", MOVED / "model/tiny.gguf", tmp_path / "tiny.bin", "--quantize", "q8_0")
     assert "q8_0" in printed("inspect", tmp_path / "tiny.bin").lower()
     assert "on the native engine" in printed("doctor")

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO, NamedTuple, Self
 
-from stapes.checkpoints.sources import ModelSource, model_files
+from stapes.checkpoints.sources import ModelSource
 from stapes.util.storage import NamedFile, Stamp, Url
 
 _CHUNK_BYTES = 16 << 20
@@ -44,7 +44,7 @@ class ModelBundle(NamedTuple):
 
     @classmethod
     def of(cls, source: ModelSource) -> Self:
-        files = dict.fromkeys(model_files(source.path))
+        files = dict.fromkeys(source.files)
         return cls(str(source.path), tuple(InputFile.at(str(file)) for file in files))
 
 

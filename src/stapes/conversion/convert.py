@@ -68,7 +68,7 @@ def write_model(source: ModelSource, path: Path, to: str, quantize: str, *, forc
         provenance = Provenance(f"{source.path.resolve()} {source.fingerprint}", any_origin=any_model)
         with (_folder_atomically if target.is_folder else open_output)(path, provenance) as place:
             _writer(to)(checkpoint, place, quantize)
-            record = model_files(source.path)[0].with_name(TRAINING_RECORD)
+            record = source.files[0].with_name(TRAINING_RECORD)
             if isinstance(place, Path) and to != "coreml" and record.is_file():
                 shutil.copyfile(record, place / TRAINING_RECORD)
 

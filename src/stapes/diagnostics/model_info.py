@@ -10,7 +10,6 @@ from stapes.checkpoints import Checkpoint, locate, read_checkpoint
 from stapes.checkpoints.folders import EXPORT_INDEX, file_names
 from stapes.checkpoints.formats import optimum
 from stapes.checkpoints.signatures import GRAPHS, Format, identify, reading
-from stapes.checkpoints.sources import model_files
 from stapes.devices.installed import is_installed
 from stapes.engines.config import PRECISIONS
 from stapes.engines.native.footprint import ITEM_BYTES, peak_bytes
@@ -39,7 +38,7 @@ def describe_model(name: str) -> dict[str, Any]:
     checkpoint = read_checkpoint(source)
     dims = checkpoint.dims
     # An engine converts any other format to its own when it first meets it.
-    return _facts(checkpoint.format, sum(map(size_on_disk, model_files(source.path))), list(PRECISIONS)) | {
+    return _facts(checkpoint.format, sum(map(size_on_disk, source.files)), list(PRECISIONS)) | {
         "base": source.base and source.base.name,
         "variant": _variant(checkpoint),
         "parameters": sum(math.prod(tensor.shape) for tensor in checkpoint.tensors.values()),

@@ -55,9 +55,14 @@ def loud_positions(samples: Floats) -> Mask:
 
 
 def above_pauses(levels: Floats) -> Mask:
-    speech_db, floor_db = np.sort(levels)[[len(levels) * 9 // 10, len(levels) // 20]]
+    speech_db, floor_db = speech_and_floor_db(levels)
     loud: Mask = levels > min(max(speech_db - _QUIET_BELOW_SPEECH_DB, floor_db + 3), speech_db - 6)
     return loud
+
+
+def speech_and_floor_db(levels: Floats) -> Floats:
+    """Return the level of a window's speech, and that of its noise."""
+    return np.sort(levels)[[len(levels) * 9 // 10, len(levels) // 20]]
 
 
 def levels_db(samples: Floats, frame: int) -> Floats:

@@ -7,7 +7,7 @@ import numpy as np
 from stapes.ops import Floats
 from stapes.pipeline.windows import Window
 from stapes.units import SAMPLES_PER_POSITION
-from stapes.vad.energy import levels_db
+from stapes.vad.energy import levels_db, speech_and_floor_db
 from stapes.vad.masks import runs, widen
 from stapes.vad.voice import voice_positions
 
@@ -27,7 +27,7 @@ def at_speaking_level(samples: Floats, levels: Floats | None = None) -> Floats:
 def with_soft_speech_raised(window: Window) -> Window:
     """Raise each stretch of talk that is far softer than the rest, as automatic gain control does."""
     levels, gains_db = window.levels, np.zeros(window.positions, np.float32)
-    speech_db, floor_db = np.sort(levels)[[len(levels) * 9 // 10, len(levels) // 20]]
+    speech_db, floor_db = speech_and_floor_db(levels)
     if speech_db - _SOFT_BY_DB < floor_db + _CLEAR_OF_NOISE_DB:
         return window
     for begin, end in runs(~widen(levels > speech_db - _SOFT_BY_DB, 2 * _RAMP)).tolist():

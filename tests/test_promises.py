@@ -43,6 +43,7 @@ Model.detect_language(self, audio, **options)
 Model.align(self, audio, text, **options)
 Model.listen(self, **options)
 Model.save(self, path)
+Model.close(self)
 
 Stream.result(self)
 Stream.close(self)
@@ -79,7 +80,7 @@ compat.redirect()
 """.replace("\n    ", " ")
 
 ATTRIBUTES = {
-    "Model": "name engine device precision threads placement languages",
+    "Model": "name engine device precision threads placement languages __enter__ __exit__",
     "Stream": "language __iter__ __next__ __enter__ __exit__",
     "Live": "pause_s buffer_s behind_s done __iter__ __enter__ __exit__",
     "Event": "kind utterance start end words text",

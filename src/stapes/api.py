@@ -5,13 +5,13 @@ import threading
 from collections.abc import Callable, Generator, Iterable, Sequence
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeAlias, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Concatenate, NamedTuple, ParamSpec, Self, TypeAlias, TypeVar, cast
 
 from stapes.audio import Audio, audio_name
 from stapes.checkpoints.hub import is_stock
 from stapes.devices.placement import place_model
-from stapes.engines import ModelSpec
-from stapes.errors import OptionError
+from stapes.engines import Engine, ModelSpec
+from stapes.errors import ModelError, OptionError
 from stapes.options import (
     DEFAULT_MODEL,
     EngineChoice,
@@ -38,6 +38,7 @@ from stapes.vad import check_detector
 
 if TYPE_CHECKING:
     from stapes.checkpoints import ModelSource
+    from stapes.engines.config import EngineFactory
     from stapes.live import Live
 
 _Keywords = ParamSpec("_Keywords")
@@ -87,6 +88,21 @@ def _keywords_of(
     return decorate
 
 
+class _Running(NamedTuple):
+    """All that holds a model's memory in this process."""
+
+    make_engine: "EngineFactory"
+    engine: Engine
+    scheduler: Scheduler
+    stopwatch: Stopwatch
+
+    @classmethod
+    def start(cls, make_engine: "EngineFactory") -> Self:
+        stopwatch = Stopwatch()
+        engine = make_engine(stopwatch)
+        return cls(make_engine, engine, Scheduler(engine), stopwatch)
+
+
 class Model:
     """A loaded model, from `load`. Any number of threads may use it at once, and share its batches."""
 
@@ -104,20 +120,39 @@ class Model:
         self.threads: int = config.threads
         self.checks = Checks()
         """Not public: a benchmark switches a check off here to measure it."""
-        self._make_engine = placement.loaded
-        self._start()
+        self._running: _Running | None = _Running.start(placement.loaded)
+        self.languages: tuple[str, ...] = self.spec.tokenizer.languages
+        """The codes of the languages that this model knows."""
 
-    def _start(self) -> None:
-        self._stopwatch = Stopwatch()
-        self._engine = self._make_engine(self._stopwatch)
-        self._scheduler = Scheduler(self._engine)
+    def close(self) -> None:
+        """Cancel the work in flight, and give the model's memory back. It cannot be used again."""
+        running, self._running = self._running, None
+        if running is None:
+            return
+        if not running.scheduler.is_inherited:
+            running.scheduler.close()
+        del running
+        from stapes.engines.memory import return_freed_memory
+
+        return_freed_memory(self.engine, self.device)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _open(self) -> _Running:
+        if (running := self._running) is None:
+            raise ModelError(f"{self.name}: the model is closed; load it again")
+        if running.scheduler.is_inherited:
+            running = self._running = _Running.start(running.make_engine)
+        return running
 
     @property
     def scheduler(self) -> Scheduler:
         """The owner of the engine in this process. Not public."""
-        if self._scheduler.is_inherited:
-            self._start()
-        return self._scheduler
+        return self._open().scheduler
 
     @property
     def source(self) -> "ModelSource":
@@ -127,17 +162,12 @@ class Model:
     @property
     def spec(self) -> ModelSpec:
         """Its shape, vocabulary and variant. Not public: it is for our own front ends."""
-        return self._engine.spec
-
-    @property
-    def languages(self) -> tuple[str, ...]:
-        """The codes of the languages that this model knows."""
-        return self.spec.tokenizer.languages
+        return self._open().engine.spec
 
     @property
     def stage_seconds(self) -> dict[str, float]:
         """The time spent so far in each stage. Reading audio overlaps the others. Not public."""
-        return self._stopwatch.seconds()
+        return self._open().stopwatch.seconds()
 
     @_keywords_of(_CallOptions)
     def transcribe(self, audio: _Recordings, options: _CallOptions) -> Result:
@@ -192,6 +222,7 @@ class Model:
         """Write the model as one GGUF file that `load` takes, with its weights as they were in the source."""
         from stapes.conversion.convert import write_model
 
+        self._open()
         write_model(self._source, Path(path), "gguf", "lossless")
 
     def check_options(self, **options: Any) -> None:
@@ -204,21 +235,21 @@ class Model:
 
     def _context(self, options: _CallOptions, like: WhisperSetup | None = None) -> RequestContext:
         """Check the options. `like` is the call's setup, whose work and warnings a clip does not repeat."""
-        scheduler = self.scheduler
+        _, engine, scheduler, stopwatch = self._open()
         try:
-            self._engine.check(options)
-            check_languages(self.spec, options)
+            engine.check(options)
+            check_languages(engine.spec, options)
         except OptionError as error:
             raise OptionError(f"{self.name}: {error}") from None
         check_detector(options)
         translates = options.task == "translate" and not (like and like.options.task == "translate")
-        if translates and not self.spec.variant.translates:
+        if translates and not engine.spec.variant.translates:
             message = "turbo and distilled models were not trained to translate; large-v3 and medium were"
             if is_stock(self.name):  # another model of that shape may have been tuned to translate
                 raise OptionError(f"{self.name}: {message}")
             notify(f"{self.name}: {message}")
-        setup = WhisperSetup.of(self.spec, options, self.checks, like)
-        return RequestContext(scheduler, self._stopwatch, setup, options.sample_rate)
+        setup = WhisperSetup.of(engine.spec, options, self.checks, like)
+        return RequestContext(scheduler, stopwatch, setup, options.sample_rate)
 
     def _streams(
         self, items: Iterable[_Recordings | Clip], options: _CallOptions
@@ -233,7 +264,7 @@ class Model:
             except OptionError as error:
                 return RefusedSource(audio_name(cast(Audio, item.audio)), context, error)
 
-        read_ahead = ReadAhead(map(source_of, items), self._engine.capacity)
+        read_ahead = ReadAhead(map(source_of, items), self._open().engine.capacity)
 
         def streams() -> Generator[Stream, None, None]:
             try:

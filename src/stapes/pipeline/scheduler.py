@@ -25,6 +25,7 @@ POLL_S = 0.05
 
 FORKED = "it was begun before fork, and belongs to the parent process: begin another in the child"
 
+_CLOSED = "the transcription was cancelled, as its model was closed"
 _THREAD_NAME = "stapes scheduler"
 _RESERVED_S = 10.0  # for this long after an urgent window has met other work, room is kept for the next
 
@@ -82,7 +83,7 @@ class Scheduler:
         self._waiting: list[Task[Any]] = []
         self._running: dict[int, tuple[Task[Any], Steps[Any]]] = {}
         """By the engine's number for the window."""
-        self._working = False
+        self._working = self._closed = False
         self._counter = itertools.count()
         self._tickets: WeakKeyDictionary[WindowDecoder[Any], int] = WeakKeyDictionary()
         """Each recording's place in the round-robin for admission."""
@@ -114,6 +115,14 @@ class Scheduler:
                 threading.Thread(target=self._work, name=_THREAD_NAME, daemon=False).start()
                 self._working = True
 
+    def close(self) -> None:
+        """End every task, now and from now on, with CancelledError. Return once the engine is let go."""
+        with self._changed:
+            self._closed = True
+            while self._working:
+                self._changed.wait(POLL_S)
+            vars(self).pop("engine", None)  # streams that outlive their model still hold this scheduler
+
     def wait(self, task: Task[Any]) -> None:
         """Return when that task is done, when another is, or after `POLL_S`."""
         with self._changed:
@@ -127,7 +136,10 @@ class Scheduler:
             while True:
                 if self.is_inherited:
                     raise CancelledError(f"the work cannot go on: {FORKED}")
-                room = 2 * self.engine.capacity - sum(not task.done for task in submitted)
+                with self._changed:
+                    if self._closed:
+                        raise CancelledError(_CLOSED)
+                    room = 2 * self.engine.capacity - sum(not task.done for task in submitted)
                 for task in itertools.islice(upcoming, max(0, room)):
                     submitted.append(task)
                     self.submit(task)
@@ -145,9 +157,13 @@ class Scheduler:
             with self._changed:
                 if not self._waiting and not self._running:
                     self._working = False
+                    self._changed.notify_all()
                     return
             try:
-                self._turn()
+                if self._closed:
+                    self._end_all()
+                else:
+                    self._turn()
             except BaseException as error:  # the shared step failed, so every caller gets the error
                 for window_id in list(self._running):
                     self._end(window_id, error)
@@ -167,6 +183,14 @@ class Scheduler:
                 self._end(window_id, answer)
             else:
                 self._resume(window_id, answer)
+
+    def _end_all(self) -> None:
+        for window_id in list(self._running):
+            self._end(window_id, CancelledError(_CLOSED))
+        with self._changed:
+            waiting, self._waiting = self._waiting, []
+        for task in waiting:
+            self._settle(task, CancelledError(_CLOSED))
 
     def _admit_one(self) -> bool:
         busy = [task.decoder for task, _ in self._running.values()]
@@ -214,6 +238,9 @@ class Scheduler:
         self._engine_is_full = False
         steps.close()
         self.engine.release(window_id)
+        self._settle(task, outcome)
+
+    def _settle(self, task: Task[Any], outcome: object) -> None:
         with self._changed:
             task.window, task.outcome, task.done = None, outcome, True
             self._bulk_is_due = self._bulk_is_due or task.urgent

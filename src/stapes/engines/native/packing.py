@@ -33,7 +33,8 @@ def load_weights(source: ModelSource, ops: NativeOps) -> tuple[ModelSpec, Weight
 
     def read(file: ArrayReader) -> tuple[ModelSpec, Weights]:
         dims = Dims(**file.facts["dims"])
-        tokenizer = Tokenizer(file["pieces"].tobytes(), file["offsets"].view(np.uint32), dims.n_vocab)
+        # Copies, so that a stream which outlives its model does not keep the whole file mapped.
+        tokenizer = Tokenizer(file["pieces"].tobytes(), file["offsets"].view(np.uint32).copy(), dims.n_vocab)
         settings = GenerationSettings(
             **{name: _frozen(value) for name, value in file.facts["settings"].items()}
         )

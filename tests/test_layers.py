@@ -15,7 +15,7 @@ import stapes
 
 PACKAGE = Path(stapes.__file__).parent
 LAYERS = [
-    {"errors", "languages", "units", "results", "_kernels"},
+    {"errors", "languages", "units", "results", "version", "_kernels"},
     {"options", "util"},
     {"ops", "hardware"},
     {"model", "audio", "writers"},

@@ -57,11 +57,13 @@ Live.poll(self)
 Live.so_far(self)
 Live.result(self)
 
-Result(*, segments, language, language_probability, duration, speakers=(), warnings=())
+Result(*, segments, language, language_probability, duration, speakers=(), warnings=(), task='transcribe',
+    made_with=None, extra=None)
+Result.to_dict(self)
 Clip(audio, **options)
 Segment(*, id, start, end, text, tokens, avg_logprob, no_speech_prob, compression_ratio, temperature,
-    doubtful=False, language=None, speaker=None, words=None)
-Word(*, word, start, end, probability)
+    doubtful=False, language=None, speaker=None, words=None, extra=None)
+Word(*, word, start, end, probability, speaker=None, extra=None)
 Options(*, language=None, task='transcribe', prompt=None, glossary=(), vad='energy', vad_threshold=None,
     track=None, channel=None, dialogue=False, speakers=(), start=0.0, end=None, beam_size=5, patience=1.0,
     length_penalty=None, temperature=(0.0, 0.2, 0.4, 0.6, 0.8, 1.0), best_of=5, seed=0,
@@ -144,7 +146,8 @@ def test_the_manual_lists_just_what_is_promised():
     keywords = {name for names, *_ in tables("Options") for name in names}
     assert keywords == {*fields(stapes.Options), *PROGRAMS_KEYWORDS}
     results = {kind: set(names) for (kind,), names in tables("Results")}
-    assert results == {"Result": {*fields(Result), "text"}, "Segment": fields(Segment), "Word": fields(Word)}
+    derived = {"text", "text_language"}
+    assert results == {"Result": fields(Result) | derived, "Segment": fields(Segment), "Word": fields(Word)}
 
 
 def test_attributes_and_keywords_stay(model, samples):

@@ -18,6 +18,7 @@ from stapes.errors import (
     StapesError,
     StapesWarning,
 )
+from stapes.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from stapes.api import Clip, Model, load
@@ -29,8 +30,6 @@ if TYPE_CHECKING:
     from stapes.pipeline.stream import Stream
     from stapes.results import Progress, Result, Segment, Word
     from stapes.writers import render, write
-
-__version__ = "0.1.0"
 
 __all__ = [
     "AudioError",

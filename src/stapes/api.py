@@ -249,7 +249,8 @@ class Model:
                 raise OptionError(f"{self.name}: {message}")
             notify(f"{self.name}: {message}")
         setup = WhisperSetup.of(engine.spec, options, self.checks, like)
-        return RequestContext(scheduler, stopwatch, setup, options.sample_rate)
+        facts = self._source.public_facts | {"engine": self.engine, "precision": self.precision}
+        return RequestContext(scheduler, stopwatch, setup, options.sample_rate, facts)
 
     def _streams(
         self, items: Iterable[_Recordings | Clip], options: _CallOptions

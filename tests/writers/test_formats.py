@@ -7,6 +7,7 @@ import os
 import re
 import stat
 import unicodedata
+import zlib
 
 import av
 import pytest
@@ -69,7 +70,10 @@ def test_json_is_a_superset_of_openai_whispers():
         "text": "你好. Two.",
         "language": "en",
         "language_probability": 0.98,
+        "task": "transcribe",
+        "text_language": "en",
         "duration": 4.0,
+        "checksums": " ".join(f"{zlib.crc32(one.encode()):08x}" for one in ("你好. Two.", "你好.", "Two.")),
     }
     assert segments[1] == {
         "id": 1,

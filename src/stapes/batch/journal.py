@@ -47,7 +47,8 @@ class Journal:
 
     def add_span(self, span: SavedSpan) -> None:
         if isinstance(self._path, Path):
-            fields = span._asdict() | {"segments": [dataclasses.asdict(one) for one in span.segments]}
+            segments = [dataclasses.asdict(one, dict_factory=_without_unset) for one in span.segments]
+            fields = span._asdict() | {"segments": segments}
             # These stand beside the span, as 0.1.0 drops a span with a field that it lacks.
             newer = {name: fields.pop(name) for name in ("warnings", "language_probability")}
             self._append(newer | {"part": fields})
@@ -142,6 +143,10 @@ def _relative(output: Location, folder: Location) -> str:
     if isinstance(output, Url):
         return output.removeprefix(str(folder.parent))
     return os.path.relpath(os.path.realpath(output), folder)
+
+
+def _without_unset(fields: list[tuple[str, Any]]) -> dict[str, Any]:
+    return {name: value for name, value in fields if value is not None or name == "words"}
 
 
 def _segment(fields: dict[str, Any]) -> Segment:

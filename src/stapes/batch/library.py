@@ -18,7 +18,7 @@ from stapes.errors import AudioError, OptionError
 from stapes.options import Options, check_keywords
 from stapes.results import Progress
 from stapes.util.notices import redirect
-from stapes.writers import CueLimits, new_writer
+from stapes.writers import FormatOptions, new_writer
 
 
 def transcribe_folder(
@@ -38,7 +38,7 @@ def transcribe_folder(
     limits of subtitle cues. A recording that fails is in the report, and does not stop the others.
     """
     formats = tuple(dict.fromkeys([format] if isinstance(format, str) else format))
-    limits = {one.name: options.pop(one.name) for one in fields(CueLimits) if one.name in options}
+    limits = {one.name: options.pop(one.name) for one in fields(FormatOptions) if one.name in options}
     if not formats:
         raise OptionError("`format` needs at least one value")
     for one in formats:

@@ -11,6 +11,7 @@ from stapes.batch.resume import PendingJob, SpanCutter
 from stapes.batch.run import BatchWork, Outcomes
 from stapes.errors import AudioError
 from stapes.options import Options
+from stapes.pipeline.recipe import chosen_options
 from stapes.pipeline.stream import Stream
 from stapes.results import Progress, Result, Segment
 from stapes.util.notices import notify, redirect
@@ -84,7 +85,11 @@ class LocalExecutor:
             result = replace(result, language=saved.language, language_probability=saved.language_probability)
         else:
             result = replace(result, language_probability=_probability(stream, saved))
-        return replace(result, segments=tuple(joined), warnings=(*unrepeated, *result.warnings))
+        # The options are the run's, and not those with which it was continued.
+        made_with = result.made_with and {**result.made_with, "options": chosen_options(self._options)}
+        return replace(
+            result, segments=tuple(joined), warnings=(*unrepeated, *result.warnings), made_with=made_with
+        )
 
 
 def _probability(stream: Stream, saved: "SavedSpan | None") -> float | None:

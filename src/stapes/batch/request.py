@@ -16,7 +16,7 @@ class BatchRequest:
     load_options: dict[str, Any]
     options: dict[str, Any]
     limits: dict[str, Any]
-    """The fields of CueLimits that were given."""
+    """The fields of FormatOptions that were given."""
     formats: tuple[str, ...]
     """Empty if none was asked for."""
     output: Location | None = None

@@ -16,7 +16,7 @@ from stapes.batch.plan import BatchJob, BatchPlan
 from stapes.languages import usual_script
 from stapes.options import LoadOptions, Options
 from stapes.util.fingerprints import fingerprint, full_stamp
-from stapes.writers import CueLimits
+from stapes.writers import FormatOptions
 
 if TYPE_CHECKING:
     from _typeshed import DataclassInstance
@@ -70,7 +70,7 @@ def _settings(plan: BatchPlan, files_of: Callable[[str | Path], list[Path]]) -> 
         for code in options.scripts:
             language = language.replace(f"{code}-{usual_script(code)}", code)
         options = dataclasses.replace(options, language=language)
-    chosen = _chosen(running) | _chosen(options) | _chosen(CueLimits(**request.limits))
+    chosen = _chosen(running) | _chosen(options) | _chosen(FormatOptions(**request.limits))
     return json.dumps([model, chosen], sort_keys=True)
 
 

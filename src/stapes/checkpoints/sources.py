@@ -40,6 +40,16 @@ class ModelSource:
     """The model that this one adapts, if it is an adapter."""
 
     @property
+    def public_facts(self) -> dict[str, str | bool]:
+        """What a transcript may say of it: its name or hub id, or else its file's name with no folders."""
+        if self.base is not None:
+            return self.base.public_facts | {"adapter": True}
+        is_named = hub.is_stock(self.name) or (
+            re.fullmatch(_HUB_ID, self.name) and not self.path.match(self.name)
+        )
+        return {"model": self.name if is_named else self.path.name}
+
+    @property
     def is_private(self) -> bool:
         """Whether some users of this machine cannot read the files, and so may not read a copy of them."""
         for file in map(Path.resolve, self.files):

@@ -14,7 +14,7 @@ from stapes.cli.values import as_path, nonempty
 from stapes.errors import OptionError
 from stapes.options import DEFAULT_MODEL, LoadOptions, Options
 from stapes.util.storage import Location, Url, url_or_path
-from stapes.writers import FORMATS, CueLimits, format_of
+from stapes.writers import FORMATS, FormatOptions, format_of
 
 _EXAMPLES = {
     "stapes talk.mp4": "print what is said",
@@ -87,7 +87,7 @@ def request_from(values: argparse.Namespace, inputs: list[str]) -> CommandLine:
         model=values.model or DEFAULT_MODEL,
         load_options=given(LoadOptions, values),
         options=given(Options, values),
-        limits=given(CueLimits, values),
+        limits=given(FormatOptions, values),
         sources={values.glossary: "the glossary"} if "glossary" in values else {},
         formats=tuple(dict.fromkeys(values.format)),
         output=values.output,
@@ -143,7 +143,7 @@ def add_shared_flags(parser: Parser, default_format: str, without: Collection[st
         help="write NAME.EXT for each recording and format",
     )
 
-    parser.add_options("subtitles (srt and vtt)", CueLimits)
+    parser.add_options("subtitles (srt and vtt)", FormatOptions)
     parser.add_options("running the model", LoadOptions)
     parser.add_options("transcribing", Options, without)
 

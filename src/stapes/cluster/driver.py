@@ -2,6 +2,7 @@
 
 import time
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 from stapes.batch import inputs
 from stapes.batch.reporting import BatchReporter
@@ -42,7 +43,11 @@ def on_cluster(address: str, work: BatchWork) -> Outcomes:
         reporter.started_all(len(jobs))
         reporter.progress(Progress(done_s=0.0, total_s=queue.total_s))
         for item, outcome in pool.outcomes():
-            yield jobs[item.number], outcome if isinstance(outcome, Result) else outcome.kind(outcome.message)
+            if isinstance(outcome, Result):  # a worker knows the model only by its path
+                made_with = {**(outcome.made_with or {}), **source.public_facts}
+                yield jobs[item.number], replace(outcome, made_with=made_with)
+            else:
+                yield jobs[item.number], outcome.kind(outcome.message)
             done_s += item.seconds
             reporter.progress(Progress(done_s=done_s, total_s=queue.total_s))
         reporter.note(f"{done_s:.1f} s of audio in {time.perf_counter() - began:.1f} s", is_detail=True)

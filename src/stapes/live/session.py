@@ -26,7 +26,7 @@ class LiveSession:
         self.events: deque[Event] = deque()
         self.buffer_s = 120.0
         self.endpointer = Endpointer(request.options, self._open, self._close)
-        self._request, self._on_pass_end = request, on_pass_end
+        self._request, self._on_pass_end, self._made_with = request, on_pass_end, request.made_with
         self._utterances = UtteranceQueue(request.window_samples, request.options.task == "translate")
         self._languages = LanguageTracker(request.setup)
         self._transcript = Transcript(tokenizer.encode)
@@ -107,6 +107,8 @@ class LiveSession:
             language=self._languages.language,
             language_probability=self._languages.probability,
             duration=self.endpointer.now / SAMPLE_RATE,
+            task=self._request.options.task,
+            made_with=self._made_with,
         )
 
     def _open(self, utterance: Utterance) -> None:

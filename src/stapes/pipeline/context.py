@@ -1,8 +1,10 @@
 """What a call hands to the sources of its windows."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple, Protocol
 
 from stapes.options import Options
+from stapes.pipeline.recipe import made_with
 from stapes.pipeline.scheduler import Scheduler, WindowDecoder
 from stapes.pipeline.whisper.decoder import WhisperDecoder
 from stapes.pipeline.whisper.setup import WhisperSetup
@@ -29,6 +31,8 @@ class RequestContext(NamedTuple):
     setup: WhisperSetup
     sample_rate: int
     """That of audio which is given as an array."""
+    model_facts: Mapping[str, Any] = {}
+    """What a transcript says of the model that made it."""
 
     @property
     def options(self) -> Options:
@@ -45,6 +49,10 @@ class RequestContext(NamedTuple):
         options = self.options
         is_independent = options.task == "transcribe" and not options.condition_on_previous_text
         return self.setup.checks.seam_repair and is_independent
+
+    @property
+    def made_with(self) -> dict[str, Any]:
+        return made_with(self.model_facts, self.options)
 
     def new_decoder(self) -> TranscriptDecoder:
         return WhisperDecoder(self.setup)

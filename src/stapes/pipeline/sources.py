@@ -58,7 +58,7 @@ class WindowSource(ABC):
     """What makes one transcript: the windows that were read, in order, and how reading ended."""
 
     def __init__(self, name: str, context: RequestContext) -> None:
-        self.name, self.options = name, context.options
+        self.name, self.options, self.made_with = name, context.options, context.made_with
         self.queue: deque[QueuedWindow] = deque()
         self.finished = False
         self.urgent = False

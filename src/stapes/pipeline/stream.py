@@ -60,6 +60,8 @@ class Stream:
             duration=self._source.duration_s or 0.0,
             speakers=self._source.speakers,
             warnings=tuple(self._source.warnings),
+            task=self._source.options.task,
+            made_with=self._source.made_with,
         )
 
     def close(self) -> None:

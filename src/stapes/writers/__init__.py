@@ -11,12 +11,12 @@ from stapes.errors import OptionError, OutputError
 from stapes.options import from_keywords
 from stapes.results import Result
 from stapes.writers.formats import JsonWriter, TsvWriter, TxtWriter, Writer
-from stapes.writers.limits import CueLimits
+from stapes.writers.options import FormatOptions
 
 __all__ = [
     "FORMATS",
     "SUBTITLE_FORMATS",
-    "CueLimits",
+    "FormatOptions",
     "Writer",
     "format_of",
     "needs_word_timestamps",
@@ -31,10 +31,10 @@ _PLAIN_WRITERS: dict[str, type[Writer]] = {"txt": TxtWriter, "tsv": TsvWriter, "
 
 
 def new_writer(format: str, **limits: Any) -> Writer:
-    """Return a writer for one transcript. The keywords are the fields of `CueLimits`, for SRT and VTT."""
+    """Return a writer for one transcript. The keywords are the fields of `FormatOptions`, for SRT and VTT."""
     if format not in FORMATS:
         raise OptionError(f"format must be one of {', '.join(FORMATS)}, not {format!r}")
-    cue_limits = from_keywords(CueLimits, limits)
+    cue_limits = from_keywords(FormatOptions, limits)
     if format in _PLAIN_WRITERS:
         return _PLAIN_WRITERS[format]()
     from stapes.writers.subtitles import SrtWriter, VttWriter
@@ -54,7 +54,7 @@ def needs_word_timestamps(format: str) -> bool:
 
 
 def render(result: Result, format: str, **limits: Any) -> str:
-    """Return the whole transcript in one of `FORMATS`. The keywords are the fields of `CueLimits`."""
+    """Return the whole transcript in one of `FORMATS`. The keywords are the fields of `FormatOptions`."""
     writer = new_writer(format, **limits)
     return "".join([writer.begin(), *map(writer.add, result.segments), writer.end(result)])
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from stapes.results import Segment
 from stapes.writers import breaks, escaping
-from stapes.writers.limits import DENSE_LINE_WIDTH, LINE_WIDTH, CueLimits
+from stapes.writers.options import DENSE_LINE_WIDTH, LINE_WIDTH, FormatOptions
 
 # A pause makes any break better, up to the length at which it counts as much as a comma.
 _FULL_PAUSE_MS, _FULL_PAUSE_GAIN = 500, breaks.WORD - breaks.CLAUSE
@@ -25,11 +25,11 @@ class Atom(NamedTuple):
     """Whether it is part of Chinese or Japanese."""
 
 
-def line_width(limits: CueLimits, dense: bool) -> int:
+def line_width(limits: FormatOptions, dense: bool) -> int:
     return limits.max_line_width or (DENSE_LINE_WIDTH if dense else LINE_WIDTH)
 
 
-def split_segment(segment: Segment, previous: Atom | None, limits: CueLimits) -> list[Atom]:
+def split_segment(segment: Segment, previous: Atom | None, limits: FormatOptions) -> list[Atom]:
     """Return the atoms of a segment, in time order and none earlier than the end of `previous`."""
     text, times, word_starts = _timed_text(segment, previous.end_ms if previous else None)
     if not text.strip():

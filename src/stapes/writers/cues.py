@@ -8,7 +8,7 @@ from typing import NamedTuple
 from stapes.results import Segment
 from stapes.writers.atoms import Atom, split_segment
 from stapes.writers.layout import LEAST_CUE_MS, CueLayout
-from stapes.writers.limits import CueLimits
+from stapes.writers.options import FormatOptions
 
 # Unhurried reading, at about 17 letters or 7 Chinese characters a second.
 _MS_PER_CHARACTER, _MS_PER_DENSE_CHARACTER = 60, 140
@@ -33,7 +33,7 @@ class SubtitleCue(NamedTuple):
 class CueMaker:
     """Makes cues from segments, and holds back the latest: the next segment may join it or cut it short."""
 
-    def __init__(self, limits: CueLimits, label: Callable[[str | None], str]) -> None:
+    def __init__(self, limits: FormatOptions, label: Callable[[str | None], str]) -> None:
         """`label` gives what a cue's text begins with, for its speaker."""
         self._limits, self._label = limits, label
         self._held: list[Sequence[Atom]] = []

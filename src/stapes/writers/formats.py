@@ -1,13 +1,9 @@
 """The formats that keep segments as they are. A writer returns text; the caller decides where it goes."""
 
-import math
 from abc import ABC, abstractmethod
 
-from stapes.results import Result, Segment, Word
+from stapes.results import Result, Segment, milliseconds
 from stapes.writers import escaping
-
-JSON_FORMAT_VERSION = 1
-_SEEK_FRAMES_PER_S = 100
 
 
 class Writer(ABC):
@@ -39,7 +35,7 @@ class TsvWriter(Writer):
         if not (line := escaping.one_line(segment.text)):
             return header
         texts = [line, escaping.one_line(segment.speaker or "")] if self._speakers else [line]
-        cells = [_milliseconds(segment.start), _milliseconds(segment.end), *map(escaping.for_tsv, texts)]
+        cells = [milliseconds(segment.start), milliseconds(segment.end), *map(escaping.for_tsv, texts)]
         return header + "\t".join(map(str, cells)) + "\n"
 
     def end(self, result: Result) -> str:
@@ -64,57 +60,12 @@ class JsonWriter(Writer):
     def end(self, result: Result) -> str:
         import json
 
-        document = {
-            "format_version": JSON_FORMAT_VERSION,
-            **({} if self._file is None else {"file": self._file}),
-            "text": result.text,
-            "language": result.language,
-            "language_probability": _finite(result.language_probability),
-            "duration": _milliseconds(result.duration) / 1000,
-            **({"speakers": list(result.speakers)} if result.speakers else {}),
-            "segments": [_segment_fields(segment) for segment in result.segments],
-        }
+        document = result.to_dict()
+        if self._file is not None:
+            document = {"format_version": None, "file": None} | document | {"file": self._file}
         return escaping.for_json(json.dumps(document, ensure_ascii=False, allow_nan=False)) + "\n"
 
 
 def label(speaker: str | None) -> str:
     """Return what comes before a speaker's words, where a format has no place of its own for a name."""
     return "" if speaker is None else f"{escaping.one_line(speaker)}: "
-
-
-def _segment_fields(segment: Segment) -> dict[str, object]:
-    return {
-        "id": segment.id,
-        # Windows here are cut at pauses, not sought in a spectrogram; readers only need the key.
-        "seek": round(segment.start * _SEEK_FRAMES_PER_S),
-        "start": _milliseconds(segment.start) / 1000,
-        "end": _milliseconds(segment.end) / 1000,
-        **({} if segment.speaker is None else {"speaker": segment.speaker}),
-        "text": segment.text,
-        "language": segment.language,
-        "tokens": [int(token) for token in segment.tokens],
-        "temperature": _finite(segment.temperature),
-        "avg_logprob": _finite(segment.avg_logprob),
-        "compression_ratio": _finite(segment.compression_ratio),
-        "no_speech_prob": _finite(segment.no_speech_prob),
-        "doubtful": bool(segment.doubtful),
-        **({} if segment.words is None else {"words": [_word_fields(word) for word in segment.words]}),
-    }
-
-
-def _word_fields(word: Word) -> dict[str, object]:
-    return {
-        "word": word.word,
-        "start": _milliseconds(word.start) / 1000,
-        "end": _milliseconds(word.end) / 1000,
-        "probability": _finite(word.probability),
-    }
-
-
-def _finite(value: float | None) -> float | None:
-    """Return None for NaN and infinity, which JSON lacks."""
-    return float(value) if value is not None and math.isfinite(value) else None
-
-
-def _milliseconds(seconds: float) -> int:
-    return max(0, round(float(seconds) * 1000))

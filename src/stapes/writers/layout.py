@@ -6,7 +6,7 @@ from itertools import accumulate, pairwise
 
 from stapes.writers import breaks
 from stapes.writers.atoms import Atom, line_width
-from stapes.writers.limits import CueLimits
+from stapes.writers.options import FormatOptions
 
 LEAST_CUE_MS = 1000
 """A shorter cue is a flash, however little it says."""
@@ -29,7 +29,7 @@ class CueLayout:
     Indexes count atoms, and a range leaves out its end.
     """
 
-    def __init__(self, atoms: Sequence[Atom], limits: CueLimits, indent: int = 0) -> None:
+    def __init__(self, atoms: Sequence[Atom], limits: FormatOptions, indent: int = 0) -> None:
         """A speaker's name takes up `indent` characters of each cue's first line."""
         self._atoms, self._limits, self._indent = atoms, limits, indent
         self._offsets = [0, *accumulate(atom.spaced + len(atom.text) for atom in atoms)]

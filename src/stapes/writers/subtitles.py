@@ -6,11 +6,11 @@ from stapes.results import Result, Segment
 from stapes.writers import escaping
 from stapes.writers.cues import CueMaker, SubtitleCue
 from stapes.writers.formats import Writer, label
-from stapes.writers.limits import CueLimits
+from stapes.writers.options import FormatOptions
 
 
 class _SubtitleWriter(Writer):
-    def __init__(self, limits: CueLimits) -> None:
+    def __init__(self, limits: FormatOptions) -> None:
         self._cues = CueMaker(limits, self._label)
 
     def add(self, segment: Segment) -> str:

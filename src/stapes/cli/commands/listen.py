@@ -22,7 +22,7 @@ from stapes.desktop.microphone import Microphone, quiet_portaudio
 from stapes.errors import AudioError, OptionError
 from stapes.options import MAX_SPEAKERS, Options
 from stapes.units import SAMPLE_RATE
-from stapes.writers import FORMATS, CueLimits
+from stapes.writers import FORMATS, FormatOptions
 from stapes.writers.destination import descriptor_of
 
 if TYPE_CHECKING:
@@ -149,6 +149,6 @@ def make_parser() -> Parser:
     )
     add("-v", "--verbose", action="store_true", help="show the engine")
     add_model_flags(parser, "base")
-    parser.add_options("subtitles (srt and vtt)", CueLimits)
+    parser.add_options("subtitles (srt and vtt)", FormatOptions)
     parser.set_defaults(output_dir=None)
     return parser

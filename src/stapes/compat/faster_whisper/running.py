@@ -176,6 +176,8 @@ def _converted(
                 avg_logprob=float(one.avg_logprob),
                 compression_ratio=one.compression_ratio,
                 no_speech_prob=float(one.no_speech_prob),
-                words=None if one.words is None else [Word(**asdict(word)) for word in one.words],
+                words=None
+                if one.words is None
+                else [Word(word.start, word.end, word.word, word.probability) for word in one.words],
                 temperature=one.temperature,
             )

@@ -1,7 +1,6 @@
 """A whole recording, as a dictionary."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
 from typing import Any
 
 from stapes.audio import Audio
@@ -11,7 +10,7 @@ from stapes.compat.spans import FRAMES_PER_S, segments_of, with_progress
 from stapes.compat.whisper.base import WhisperBase
 from stapes.compat.whisper.decoding import DecodingOptions, language_probs, stapes_options
 from stapes.languages import LANGUAGES, language_code
-from stapes.results import Segment
+from stapes.results import Segment, Word
 from stapes.units import SAMPLE_RATE
 
 _UNHONOURED = ("prepend_punctuations", "append_punctuations", "hallucination_silence_threshold")
@@ -72,5 +71,9 @@ def _fields(segment: Segment) -> dict[str, Any]:
         "avg_logprob": float(segment.avg_logprob),
         "compression_ratio": segment.compression_ratio,
         "no_speech_prob": float(segment.no_speech_prob),
-        **({} if segment.words is None else {"words": [asdict(word) for word in segment.words]}),
+        **({} if segment.words is None else {"words": [*map(_word_fields, segment.words)]}),
     }
+
+
+def _word_fields(word: Word) -> dict[str, Any]:
+    return {"word": word.word, "start": word.start, "end": word.end, "probability": word.probability}

@@ -1,4 +1,4 @@
-"""The limits of a subtitle, declared once. The command builds its flags from these fields."""
+"""The options of the formats, declared once. The command builds its flags from these fields."""
 
 from dataclasses import dataclass, field
 
@@ -10,7 +10,7 @@ DENSE_LINE_WIDTH = 16
 
 
 @dataclass(frozen=True, kw_only=True)
-class CueLimits:
+class FormatOptions:
     """How much one SRT or VTT cue may hold."""
 
     max_line_width: int | None = field(

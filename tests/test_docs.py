@@ -26,6 +26,7 @@ from markdown_it import MarkdownIt
 from stapes.checkpoints import locate
 from stapes.cli import main
 from stapes.cli.command_names import COMMANDS, DEFAULT_COMMAND
+from stapes.util.media_suffixes import MEDIA_SUFFIXES
 from tests.support.command_lines import parse, stapes_arguments, words_of
 from tests.support.doc_fixtures import RATE, make_hub, makers, provide
 from tests.support.waiting import PATIENCE_S
@@ -157,6 +158,7 @@ class Terminal:
             printed, complaints = self._capfd.readouterr()
             assert status == 0, f"{command}\n{complaints}"
         files = [file for output in outputs for file in files_in(output) or [output]]
+        files = [file for file in files if file.suffix not in MEDIA_SUFFIXES]  # beside their subtitles
         assert all(file.is_file() and file.stat().st_size for file in files), command
         if name in ("transcribe", "align") and not getattr(values, "save", None):
             transcripts = [file.read_text() for file in files if file.suffix != ".jsonl"] or [printed]

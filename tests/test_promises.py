@@ -34,7 +34,8 @@ load(model='small', *, engine='auto', device='auto', threads=None, precision=Non
 convert(source, destination, *, to=None, quantize=None, adapter=None, force=False)
 render(result, format, **limits)
 write(result, path, format=None, **limits)
-transcribe_folder(model, folder, output_dir, *, format='txt', progress=None, cancel=None, **options)
+transcribe_folder(model, folder, output_dir, *, format='txt', output_name=None, skip_existing=False,
+    progress=None, cancel=None, **options)
 
 Model.transcribe(self, audio, **options)
 Model.stream(self, audio, **options)
@@ -87,7 +88,7 @@ ATTRIBUTES = {
     "Live": "pause_s buffer_s behind_s done __iter__ __enter__ __exit__",
     "Event": "kind utterance start end words text",
     "Progress": "done_s total_s",
-    "BatchReport": "written skipped failed",
+    "BatchReport": "written done no_speech skipped failed",
     "audio.Recording": "name duration_s __enter__ __exit__",
     "writers.Writer": "",
 }

@@ -176,6 +176,11 @@ def language_code(text: str) -> str:
     return language_tag(text).partition("-")[0]
 
 
+def tagged_language(tag: str | None) -> str | None:
+    """Return Whisper's code for the tag of a track or a file, such as `ger` or `pt-BR`, if it knows one."""
+    return _SPELLINGS.get((tag or "").lower().partition("-")[0])
+
+
 def language_tag(text: str) -> str:
     """Return Whisper's code, followed as in `zh-Hant` by the script, if the text names or implies one."""
     parts = re.findall(r"[^-_@()\s]+", re.sub(r"(?<=[-_]\w\w)\.[\w-]+", "", text.lower()))

@@ -7,7 +7,7 @@ from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, get_args
 
 from stapes.errors import OptionError
-from stapes.languages import language_tag
+from stapes.languages import language_code, language_tag
 
 if TYPE_CHECKING:
     from _typeshed import DataclassInstance
@@ -105,9 +105,12 @@ class Options:
         default=None,
         metadata=about("a fixed RMS for speech, such as 0.008 (default: follow the noise)", "RMS"),
     )
-    track: int | None = field(
+    track: int | str | None = field(
         default=None,
-        metadata=about("which audio track to take, from 1 (default: the file's own choice)", "N"),
+        metadata=about(
+            "which audio track to take: its number from 1, or its language (default: the file's own choice)",
+            "N|LANGUAGE",
+        ),
     )
     channel: int | None = field(
         default=None, metadata=about("which channel of the track to take, from 1 (default: their mix)", "N")
@@ -177,9 +180,9 @@ class Options:
                     f"and the one that begins {term[:30]!r} has {len(term)}"
                 )
         self._check_speakers()
-        for name in ("track", "channel"):
-            if getattr(self, name) is not None:
-                check_number(name, getattr(self, name), 1, whole=True)
+        object.__setattr__(self, "track", checked_track(self.track))
+        if self.channel is not None:
+            check_number("channel", self.channel, 1, whole=True)
         check_number("start", self.start, 0)
         for name, low, high in (
             ("end", 0, math.inf),
@@ -244,6 +247,18 @@ class Options:
     @property
     def temperatures(self) -> tuple[float, ...]:
         return tuple(self.temperature) if isinstance(self.temperature, Sequence) else (self.temperature,)
+
+
+def checked_track(track: int | str | None) -> int | str | None:
+    """Return a track's number, or the code of its language."""
+    if isinstance(track, str):
+        try:
+            return language_code(track)
+        except OptionError as error:
+            raise OptionError(f"track must be a number or a language: {error}") from None
+    if track is not None:
+        check_number("track", track, 1, whole=True)
+    return track
 
 
 def from_keywords(declaration: type[_Declared], keywords: Mapping[str, Any]) -> _Declared:

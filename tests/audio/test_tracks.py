@@ -29,6 +29,32 @@ def test_a_chosen_track_is_read_without_a_warning(video, track):
     assert (read_audio(video, track=track, start=7) - sound[7 * 16000 :]).std() < 1e-3
 
 
+@pytest.mark.parametrize("spelling", ["fra", "fre", "fr", "French", "fr-CA"])
+def test_a_track_is_chosen_by_its_language(video, spelling):
+    assert mismatch(read_audio(video, track=spelling), SOUNDS[1]) < 1e-4
+
+
+def test_a_commentary_is_passed_over_though_it_is_first_and_the_default(tmp_path):
+    tags = [{"language": "ger", "title": "Director's Commentary"}, {"language": "deu"}]
+    film = encode(tmp_path / "a.mkv", SOUNDS[0], codec="flac", more_tracks=SOUNDS[1:], default=0, tags=tags)
+    assert mismatch(read_audio(film, track="de"), SOUNDS[1]) < 1e-4
+
+
+def test_no_other_language_stands_in_for_a_missing_one(video, tmp_path):
+    dubbed = encode(tmp_path / "a.mkv", SOUNDS[0], codec="flac", tags=[{"language": "ita"}])
+    for film in (video, dubbed):
+        with pytest.raises(AudioError, match=r"no audio track in English, only 1 \(flac"):
+            read_audio(film, track="eng")
+    with pytest.raises(OptionError, match=r"track must be a number or a language: .*did you mean English"):
+        read_audio(video, track="englsh")
+
+
+def test_a_lone_track_with_no_language_is_used_with_a_warning(tmp_path):
+    for audio in (wav_bytes(SOUNDS[0]), encode(tmp_path / "a.mkv", SOUNDS[0], codec="flac")):
+        with pytest.warns(StapesWarning, match="only audio track states no language"):
+            assert len(read_audio(audio, track="eng")) == len(SOUNDS[0])
+
+
 def test_the_warning_names_the_flag(video):
     with pytest.warns(StapesWarning, match=r"only track 2 \('Microphone'\) is used \(`track`"):
         read_audio(video)
@@ -70,4 +96,5 @@ def test_inspect_prints_json_and_goes_on_after_a_bad_file(tmp_path, capsys):
     document = json.loads(out)
     assert (document["container"], document["duration"]) == ("wav", 2.0)
     sound = {"codec": "pcm_s24le", "sample_rate": 8000, "channels": 2}
-    assert document["tracks"] == [{"number": 1, **sound, "language": None, "title": None, "default": True}]
+    marks = {"language": None, "title": None, "default": True, "commentary": False}
+    assert document["tracks"] == [{"number": 1, **sound, **marks}]

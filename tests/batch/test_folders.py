@@ -125,7 +125,7 @@ def test_transcripts_can_go_beside_their_recordings(model, capsys):
     for _ in range(2):
         assert len(model.run("in -o in -f all")) == 1
     assert len(tree("in/a")) == 6
-    assert capsys.readouterr().err == ""
+    assert [line[:7] for line in capsys.readouterr().err.splitlines()] == ["1 done,"] * 2
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs links and FIFOs")
@@ -171,7 +171,7 @@ def test_a_killed_run_is_taken_up(model, capsys):
     model.kill(line, str(Path("in/b.wav")), 90)
     assert model.run(line + " --threads 1") == [("in/b.wav", 60), ("in/c.wav", 0)]
     assert [options.get("language") for _, options in model.calls] == ["auto,fr", None]
-    skipping, continuing = capsys.readouterr().err.splitlines()
+    _, skipping, continuing, _ = capsys.readouterr().err.splitlines()
     assert "a.wav: finished by an earlier run" in skipping
     assert continuing.endswith("b.wav: continuing from 1:00")
     assert tree("out") == tree("whole")

@@ -39,7 +39,7 @@ def echo(tmp_path, tmp_path_factory, monkeypatch):
 def run(capsys):
     def run(line, status=0):
         assert main(line.split()) == status
-        return capsys.readouterr().err.splitlines()
+        return [line for line in capsys.readouterr().err.splitlines() if " done, " not in line]
 
     return run
 

@@ -132,7 +132,7 @@ def test_a_killed_worker_and_a_broken_file_lose_nothing(cluster, home):
     assert told.count("lost a worker") == 1
     written = re.findall(r" -> (.*)", told)
     assert len(written) == len(set(written)) == 12
-    assert told.endswith(f"1 of 7 recordings failed:\n  {home / 'in' / 'broken.mp3'}\n")
+    assert "0 skipped, 1 failed" in told and f"\n  failed: {home / 'in' / 'broken.mp3'}\n" in told
 
     told = finish(start(*line), 1)
     assert "and 3 more: finished by an earlier run" in told

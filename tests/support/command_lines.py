@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from pathlib import Path
 
 from stapes.cli.commands import find_command
 
@@ -19,6 +20,12 @@ def stapes_arguments(line):
             rest = words[place + 1 :]
             return rest[: next((at for at, one in enumerate(rest) if one in ("|", ">", ">>")), len(rest))]
     return None
+
+
+def documented(page, phrase):
+    """What stapes gets from the first command on a page of the docs that has this phrase."""
+    lines = (Path(__file__).parents[2] / "docs" / page).read_text(encoding="utf-8").splitlines()
+    return stapes_arguments(next(line for line in lines if line.startswith("stapes ") and phrase in line))
 
 
 def parse(arguments):

@@ -100,6 +100,7 @@ def makers(samples, tiny):
         "bob.m4a": coded("aac", second),
         "meeting.mkv": coded("aac", first, more_tracks=[second], tags=[{"title": "Ann"}, {"title": "Bob"}]),
         "archive": folder("2024/a.wav", wav(samples)),
+        "films": folder("Heat (1995)/Heat (1995).mkv", coded("aac", video_s=6, tags=[{"language": "eng"}])),
         "calls": folder("a.wav", call),
         "script.txt": text(SENTENCE),
         "book.txt": text(SENTENCE),

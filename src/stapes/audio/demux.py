@@ -1,6 +1,7 @@
 """FFmpeg's view of a source: one file, and no way to open another."""
 
 import os
+import re
 from collections.abc import Iterator
 from functools import cache
 from typing import cast
@@ -13,7 +14,7 @@ from av.stream import Discard, Disposition, Stream
 from stapes.audio import containers
 from stapes.audio.source import ByteSource
 from stapes.audio.splices import SpliceCloser
-from stapes.audio.tracks import Track, no_such_track
+from stapes.audio.tracks import Track, find_track, no_such_track
 from stapes.audio.transport_stream import UnreadAudio
 from stapes.errors import SilentVideoError
 
@@ -27,6 +28,9 @@ SPLICED_FORMATS = frozenset({"dhav", "live_flv", "mpeg", "mpegts", "ty"})
 """Their clocks may jump. FFmpeg says so of Ogg too, but there a gap is data that was lost."""
 MAX_FAILURES = 100
 """Reads in a row that may fail before the rest of the file is given up."""
+
+_BESIDE_THE_FILM = Disposition.comment | Disposition.visual_impaired
+_COMMENTARY = re.compile(r"commenta[ri]|comentario|kommentar|audio.?descri", re.IGNORECASE)
 
 
 class _CallbackFile:
@@ -64,9 +68,9 @@ class _CallbackFile:
 
 
 class Demuxer:
-    """The packets of one audio track: that of `number`, or else the default."""
+    """The packets of one audio track: that of `choice`, or else the default."""
 
-    def __init__(self, source: ByteSource, options: dict[str, str], number: int | None) -> None:
+    def __init__(self, source: ByteSource, options: dict[str, str], choice: int | str | None) -> None:
         self._file = _CallbackFile(source)
         self.failed = False
         """Whether some part of the container could not be parsed."""
@@ -83,7 +87,7 @@ class Demuxer:
         try:
             self._file.raise_failure()
             self._default = _default_track(container, source)
-            self.track = self._default if number is None else self._numbered_track(number, source)
+            self.track = self._default if choice is None else self._chosen_track(choice, source)
         except BaseException:
             container.close()
             raise
@@ -144,26 +148,27 @@ class Demuxer:
             if stream.index != self.track.index and not stream.disposition & Disposition.attached_pic
         ]
 
-    def _numbered_track(self, number: int, source: ByteSource) -> AudioStream:
-        streams = self.container.streams.audio
-        if number > len(streams):
-            raise source.error(no_such_track(number, self.tracks()))
-        if streams[number - 1].codec_context is None:
-            raise source.error(f"its audio track {number} is in a codec that FFmpeg cannot decode")
-        return streams[number - 1]
+    def _chosen_track(self, choice: int | str, source: ByteSource) -> AudioStream:
+        if (track := find_track(choice, self.tracks())) is None:
+            raise source.error(no_such_track(choice, self.tracks()))
+        if track.codec is None:
+            raise source.error(f"its audio track {track.number} is in a codec that FFmpeg cannot decode")
+        return self.container.streams.audio[track.number - 1]
 
 
 def _describe(stream: AudioStream, number: int, default: bool) -> Track:
     codec = stream.codec_context
     tags = {key.lower(): value for key, value in stream.metadata.items()}
+    title = tags.get("title") or tags.get("name")  # MP4 has the second
     return Track(
         number=number,
         codec=codec.codec.canonical_name if codec else None,
         sample_rate=codec.sample_rate or None if codec else None,
         channels=codec.layout.nb_channels or None if codec else None,
         language=None if stream.language == "und" else stream.language,
-        title=tags.get("title") or tags.get("name"),  # MP4 has the second
+        title=title,
         default=default,
+        commentary=bool(stream.disposition & _BESIDE_THE_FILM or _COMMENTARY.search(title or "")),
     )
 
 

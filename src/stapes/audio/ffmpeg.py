@@ -44,7 +44,7 @@ DTYPES = {"u8": "u1", "s16": "i2", "s32": "i4", "s64": "i8", "flt": "f4", "dbl":
 
 
 class FFmpegDecoder:
-    def __init__(self, source: ByteSource, header: wav.WavHeader | None, track: int | None) -> None:
+    def __init__(self, source: ByteSource, header: wav.WavHeader | None, track: int | str | None) -> None:
         self._source = source
         self._track = track
         self._elements = ElementChain(source)

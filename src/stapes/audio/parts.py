@@ -6,7 +6,7 @@ from typing import Self
 from stapes.audio import arrays
 from stapes.audio.recording import Audio, Recording, checked_rate, describe_source, open_decoder, open_source
 from stapes.audio.source import ByteSource
-from stapes.audio.tracks import Track, no_such_track
+from stapes.audio.tracks import Track, find_track, no_such_track
 from stapes.errors import AudioError
 
 
@@ -29,13 +29,11 @@ class Parts:
             self.close()
             raise
 
-    def track(self, number: int | None) -> Track:
-        """Return the track of this number, or else the default one."""
-        if number is None:
-            return next(track for track in self.tracks if track.default)
-        if number > len(self.tracks):
-            raise AudioError(f"{self.name}: {no_such_track(number, self.tracks)}")
-        return self.tracks[number - 1]
+    def track(self, choice: int | str | None) -> Track:
+        """Return the track of this number or language, or else the default one."""
+        if (track := find_track(choice, self.tracks)) is None:
+            raise AudioError(f"{self.name}: {no_such_track(choice or 1, self.tracks)}")
+        return track
 
     def open(self, track: int | None, channel: int | None, start: float, end: float | None) -> Recording:
         """Open one track and channel. `channel` counts from 0; None is all of them together."""

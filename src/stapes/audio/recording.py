@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator
 from contextlib import closing
 from functools import partial
-from numbers import Integral, Real
+from numbers import Real
 from typing import TYPE_CHECKING, Any, BinaryIO, Protocol, Self, TypeAlias, cast
 
 import numpy as np
@@ -15,6 +15,7 @@ from stapes.audio.chunks import LOUDEST, MAX_RATE, MIN_RATE, Chunk, Decoder, Sam
 from stapes.audio.convert import convert
 from stapes.audio.downmix import Downmix
 from stapes.errors import AudioError, OptionError
+from stapes.options import check_number, checked_track
 from stapes.units import SAMPLE_RATE
 from stapes.util.notices import notify
 
@@ -138,24 +139,24 @@ def open_audio(
     sample_rate: int = SAMPLE_RATE,
     start: float = 0.0,
     end: float | None = None,
-    track: int | None = None,
+    track: int | str | None = None,
     channel: int | None = None,
 ) -> Recording:
     """Open a path, "-" for standard input, a binary file, a file's bytes, or an array at `sample_rate`.
 
-    `track` counts the audio tracks from 1. Without it, the file's default is read. `channel` counts that
-    track's channels from 1. Without it, they are mixed.
+    `track` is an audio track's number from 1, or its language. Without it, the file's default is read.
+    `channel` counts that track's channels from 1. Without it, they are mixed.
     """
     if not (isinstance(start, Real) and 0 <= start < math.inf):
         raise OptionError(f"start must be a finite number of 0 or more, not {start!r}")
     if end is not None and not (isinstance(end, Real) and end > start):
         raise OptionError(f"end must be a number above start ({start:g} s), not {end!r}")
-    for name, number in (("track", track), ("channel", channel)):
-        if number is not None and not (isinstance(number, Integral) and number >= 1):
-            raise OptionError(f"{name} must be a whole number of 1 or more, not {number!r}")
+    track = checked_track(track)
+    if channel is not None:
+        check_number("channel", channel, 1, whole=True)
     index = None if channel is None else channel - 1
     if hasattr(audio, "__array__"):
-        if track not in (None, 1):
+        if not isinstance(track, str) and track not in (None, 1):
             raise AudioError(f"{arrays.NAME}: has no audio track {track}, only 1")
         decoder = arrays.ArrayDecoder(audio, checked_rate(sample_rate), start, end)
         return Recording(arrays.NAME, decoder, start, end, index)
@@ -173,7 +174,7 @@ def read_audio(
     sample_rate: int = SAMPLE_RATE,
     start: float = 0.0,
     end: float | None = None,
-    track: int | None = None,
+    track: int | str | None = None,
     channel: int | None = None,
 ) -> Samples:
     """Return all that `open_audio` would give, as one array."""
@@ -233,7 +234,7 @@ def _files(data: source.ByteSource, header: wav.WavHeader | None) -> list[source
     return joined.split(data)
 
 
-def open_decoder(data: source.ByteSource, track: int | None) -> Decoder:
+def open_decoder(data: source.ByteSource, track: int | str | None) -> Decoder:
     files = _files(data, _read_header(data))
     if len(files) == 1:
         return _open_file(data, track)
@@ -241,10 +242,12 @@ def open_decoder(data: source.ByteSource, track: int | None) -> Decoder:
     return joined.JoinedDecoder(data, first, files[1:], partial(_open_file, track=track, quiet=True))
 
 
-def _open_file(data: source.ByteSource, track: int | None, quiet: bool = False) -> Decoder:
+def _open_file(data: source.ByteSource, track: int | str | None, quiet: bool = False) -> Decoder:
     header = _read_header(data)
     if header and header.is_plain:
-        if track is not None and track > 1:
+        if isinstance(track, str):
+            _note_untagged(data, quiet)
+        elif track is not None and track > 1:
             from stapes.audio.tracks import no_such_track
 
             raise data.error(no_such_track(track, _describe_wav(header, None).tracks))
@@ -258,10 +261,19 @@ def _open_file(data: source.ByteSource, track: int | None, quiet: bool = False) 
         named = f" ({label!r})" if (label := used.title or used.language) else ""
         note = f"has {len(tracks)} audio tracks; only track {used.number}{named} is used"
         notify(f"{data.name}: {note} (`track` chooses another)")
+    if isinstance(track, str) and not any(one.language for one in decoder.media().tracks):
+        _note_untagged(data, quiet)
     return decoder
 
 
-def _open_ffmpeg(data: source.ByteSource, header: wav.WavHeader | None, track: int | None) -> "FFmpegDecoder":
+def _note_untagged(data: source.ByteSource, quiet: bool) -> None:
+    if not quiet:
+        notify(f"{data.name}: its only audio track states no language, and is used")
+
+
+def _open_ffmpeg(
+    data: source.ByteSource, header: wav.WavHeader | None, track: int | str | None
+) -> "FFmpegDecoder":
     from stapes.audio.ffmpeg import FFmpegDecoder
 
     return FFmpegDecoder(data, header, track)

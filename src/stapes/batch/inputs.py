@@ -6,11 +6,15 @@ import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from stapes.batch.naming import STDIN, distinct_stems, whole_path
 from stapes.errors import AudioError, OptionError
+from stapes.util.notices import redirect
 from stapes.util.storage import Location, Url, as_audio, location_of, stamp_of, url_or_path
+
+if TYPE_CHECKING:
+    from stapes.audio.tracks import Media
 
 
 class FoundInputs(NamedTuple):
@@ -124,6 +128,16 @@ def check(name: str) -> None:
 def is_file(name: str) -> bool:
     """Return whether an input can be read more than once, as a pipe cannot."""
     return isinstance(name, Url) or (name != STDIN and Path(name).is_file())
+
+
+def describe_quietly(name: str) -> "Media | None":
+    """Return what a local file's header says, if it can be read. Its faults are reported in its turn."""
+    from stapes.audio import describe_audio
+
+    with suppress(AudioError, OSError), redirect(lambda _: None):
+        if not isinstance(name, Url) and is_file(name):  # a web address would be fetched whole
+            return describe_audio(name)
+    return None
 
 
 def is_mono(name: str) -> bool:

@@ -16,7 +16,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from stapes.batch.plan import BatchJob
+from stapes.batch.jobs import BatchJob
 from stapes.batch.resume_keys import ResumeKeys
 from stapes.errors import OutputError
 from stapes.results import Segment, Word
@@ -40,9 +40,8 @@ class SavedSpan(NamedTuple):
 class Journal:
     def __init__(self, folder: Location, job: BatchJob, keys: ResumeKeys) -> None:
         self._job, self._keys = job, keys
-        self._outputs = sorted(job.files.values(), key=str)
         # Named by the outputs alone, so that a run with other settings clears away this one's lines too.
-        names = [_relative(path, folder) for path in self._outputs]
+        names = [_relative(path, folder) for path in sorted(job.files.values(), key=str)]
         self._path = folder / f"{_digest(repr(names))}.jsonl"
 
     def add_span(self, span: SavedSpan) -> None:
@@ -53,16 +52,17 @@ class Journal:
             newer = {name: fields.pop(name) for name in ("warnings", "language_probability")}
             self._append(newer | {"part": fields})
 
-    def add_finish(self) -> None:
-        self._append({"finished": self._stamps()})
+    def add_finish(self, language: str | None) -> None:
+        """`language` is that of the text, which the files' names may hold."""
+        self._append({"finished": self._stamps(language), "language": language})
 
     def is_finished(self) -> bool:
         """Return whether the outputs were written, and are still as they were."""
-        recorded = [entry["finished"] for entry in self._read("finished")]
-        try:
-            return bool(recorded) and self._stamps() in recorded
-        except OSError:
-            return False
+        for entry in self._read("finished"):
+            with suppress(OSError):
+                if entry["finished"] == self._stamps(entry.get("language")):
+                    return True
+        return False
 
     def longest_span(self, from_s: float) -> SavedSpan | None:
         """Return as much as the saved spans cover without a gap from `from_s` on, joined into one."""
@@ -104,9 +104,10 @@ class Journal:
         can_resume = self._keys.fingerprint(self._job) is not None
         return can_resume and (key == self._key or key in self._earlier_keys)
 
-    def _stamps(self) -> list[list[object]]:
+    def _stamps(self, language: str | None) -> list[list[object]]:
+        outputs = sorted(self._job.in_language(language).files.values(), key=str)
         # A store that gives no version is saved with "" for it.
-        return [[size, "" if version is None else version] for size, version in map(stamp_of, self._outputs)]
+        return [[size, "" if version is None else version] for size, version in map(stamp_of, outputs)]
 
     def _append(self, entry: dict[str, object]) -> None:
         heading = {"format_version": FORMAT_VERSION, "key": self._key}

@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from stapes.api import Model
+from stapes.batch.jobs import BatchJob
 from stapes.batch.local import LocalExecutor
 from stapes.batch.naming import STDIN
-from stapes.batch.plan import BatchJob, make_plan
+from stapes.batch.plan import make_plan
 from stapes.batch.reporting import BatchReport, BatchReporter
 from stapes.batch.request import BatchRequest
 from stapes.batch.run import run_batch
@@ -27,11 +28,15 @@ def transcribe_folder(
     output_dir: str | os.PathLike[str],
     *,
     format: str | Sequence[str] = "txt",
+    output_name: str | None = None,
+    skip_existing: bool = False,
     progress: Callable[[str, Progress], None] | None = None,
     cancel: threading.Event | None = None,
     **options: Any,
 ) -> BatchReport:
     """Transcribe every recording in and below `folder` into the same tree under `output_dir`.
+
+    `output_name` is a pattern such as "{name}.{language}", and `skip_existing` does only what has no output.
 
     The same call again takes up a run that was interrupted, or in which some recordings failed. `progress`
     is given a recording's path and its `Progress`. The other keywords are the fields of `Options`, and the
@@ -64,6 +69,8 @@ def transcribe_folder(
         limits=limits,
         formats=formats,
         output_dir=Path(output_dir),
+        output_name=output_name,
+        skip_existing=skip_existing,
     )
     reporter = BatchReporter() if progress is None else _ProgressReporter(progress)
     return run_batch(make_plan(request), lambda work: LocalExecutor(model, work, cancel).outcomes(), reporter)
@@ -73,7 +80,7 @@ class _ProgressReporter(BatchReporter):
     def __init__(self, callback: Callable[[str, Progress], None]) -> None:
         self._callback, self._recording = callback, ""
 
-    def started(self, job: BatchJob, number: int, count: int, resumed_at_s: float | None) -> None:
+    def started(self, job: BatchJob, resumed_at_s: float | None) -> None:
         self._recording = job.audio
 
     def progress(self, progress: Progress) -> None:

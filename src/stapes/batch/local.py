@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from stapes.api import Clip, Model
+from stapes.batch.jobs import BatchJob
 from stapes.batch.resume import PendingJob, SpanCutter
 from stapes.batch.run import BatchWork, Outcomes
 from stapes.errors import AudioError
@@ -28,19 +29,30 @@ class LocalExecutor:
         self._cutter = SpanCutter(self._options.start)
 
     def outcomes(self) -> Outcomes:
-        pending, reporter = self._work.pending, self._work.reporter
+        pending, reporter = [], self._work.reporter
+        for one in self._work.pending:
+            if one.job.namesakes and one.saved is None and self._is_written(one.job):
+                yield one.job, None
+            else:
+                pending.append(one)
         streams = self._model.stream_many(
             map(self._item, pending), progress=self._progress, cancel=self._cancel, **self._work.plan.options
         )
         with closing(streams):
-            for number, one in enumerate(pending, 1):
-                reporter.started(one.job, number, len(pending), one.saved.to_s if one.saved else None)
+            for one in pending:
+                reporter.started(one.job, one.saved.to_s if one.saved else None)
                 try:
                     result = self._transcribe(one, next(streams))
                 except AudioError as error:
                     yield one.job, error
                 else:
                     yield one.job, result
+
+    def _is_written(self, job: BatchJob) -> bool:
+        from stapes.batch.existing import is_heard_to_be_written
+
+        self._work.reporter.started(job, None)
+        return is_heard_to_be_written(self._model, job, self._work.plan.options, self._cancel)
 
     def _item(self, pending: PendingJob) -> Any:
         """Return what `stream_many` takes for a job: its audio, from where an earlier run stopped."""

@@ -1,10 +1,13 @@
 """Where each transcript will go, decided and checked before the model is loaded."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from stapes.batch import inputs
 from stapes.batch.inputs import FoundInputs
+from stapes.batch.jobs import BatchJob
+from stapes.batch.name_templates import NAME, NameTemplate
 from stapes.batch.naming import joint_name, transcript_names
 from stapes.batch.outputs import (
     STDOUT,
@@ -17,27 +20,11 @@ from stapes.batch.outputs import (
 )
 from stapes.batch.request import BatchRequest
 from stapes.errors import AudioError, OptionError, OutputError, StapesError
-from stapes.options import MAX_SPEAKERS
-from stapes.util.storage import Location
+from stapes.options import MAX_SPEAKERS, Options
 from stapes.writers import format_of, needs_word_timestamps
 
 # The formats in which several transcripts in a row can still be told apart.
 _JOINABLE_FORMATS = ("txt", "json")
-
-
-class BatchJob(NamedTuple):
-    """One transcript to be made."""
-
-    audio: str
-    """The recording's name; or what messages call the files of a dialogue."""
-    files: dict[str, Location]
-    """By format. Empty if the transcript goes to the plan's stream."""
-    speaker_files: tuple[str, ...] = ()
-    """The files of a dialogue that has one for each speaker."""
-
-    @property
-    def inputs(self) -> tuple[str, ...]:
-        return self.speaker_files or (self.audio,)
 
 
 class BatchPlan(NamedTuple):
@@ -55,6 +42,8 @@ class BatchPlan(NamedTuple):
     notes: list[str]
     options: dict[str, Any]
     """Those of the request, and what the formats call for."""
+    existing: Sequence[BatchJob] = ()
+    """The jobs that `skip_existing` leaves out."""
 
     @property
     def limits(self) -> dict[str, Any]:
@@ -77,14 +66,16 @@ def make_plan(request: BatchRequest) -> BatchPlan:
     if request.save is not None:
         _check_save(request.save)
 
+    existing, needed = _without_existing(wanted, stream, options) if request.skip_existing else ([], wanted)
     jobs: list[BatchJob] = []
     refused: dict[str, StapesError] = {**found.errors}
-    for job in wanted:
+    for job in needed:
         try:
             for name in job.inputs:
                 inputs.check(name)
             for path in job.files.values():
-                check_file(path)
+                if not (request.skip_existing and isinstance(path, Path) and path.is_file()):
+                    check_file(path)
         except (AudioError, OutputError) as error:
             refused[job.audio] = error
         else:
@@ -101,7 +92,18 @@ def make_plan(request: BatchRequest) -> BatchPlan:
         in_folders=found.in_folders,
         notes=found.notes,
         options=options,
+        existing=existing,
     )
+
+
+def _without_existing(
+    jobs: list[BatchJob], stream: Path | None, options: dict[str, Any]
+) -> tuple[list[BatchJob], list[BatchJob]]:
+    if stream is not None:
+        raise OptionError("`skip_existing` needs files to look for: add `output_dir` DIR")
+    from stapes.batch.existing import sort_out
+
+    return sort_out(jobs, Options(**options))
 
 
 def _check_save(path: Path) -> None:
@@ -168,10 +170,15 @@ def _destinations(
         if isinstance(folder, Path) and folder.exists() and not folder.is_dir():
             raise OutputError(f"{folder}: cannot write: it is not a folder")
         stems = [joint_name(speaker_files)] if speaker_files else transcript_names(found.names, found.places)
+        template = NameTemplate.parse(NAME if request.output_name is None else request.output_name)
         return None, [
-            BatchJob(name, {format: folder / f"{stem}.{format}" for format in formats}, speaker_files)
-            for name, stem in zip(names, stems, strict=True)
+            BatchJob(name, {format: folder / f"{stem}.{format}" for format in formats}, speaker_files, gap)
+            for name, (stem, gap) in zip(names, map(template.apply, stems), strict=True)
         ]
+    if request.output_name is not None:
+        raise OptionError(
+            "`output_name` needs a folder: add `output_dir` DIR, which may be the recordings' own"
+        )
     if len(formats) > 1:
         raise OptionError("several formats need a folder: add `output_dir` DIR")
     output = STDOUT if request.output is None or str(request.output) == "-" else request.output

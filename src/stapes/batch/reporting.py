@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from stapes.batch.plan import BatchJob
+from stapes.batch.jobs import BatchJob
 from stapes.errors import OutputError, StapesError
 from stapes.results import Progress, Result, Segment
 from stapes.util.storage import Location
@@ -15,8 +15,12 @@ class BatchReport:
 
     written: tuple[str, ...]
     """The paths of the transcripts that it wrote."""
+    done: tuple[str, ...]
+    """The recordings in which it found speech."""
+    no_speech: tuple[str, ...]
+    """Those in which it found none, and whose transcripts are empty."""
     skipped: tuple[str, ...]
-    """The recordings that an earlier run had finished, and a folder's videos that have no sound."""
+    """The recordings that were finished already, and a folder's videos that have no sound."""
     failed: Mapping[str, StapesError]
     """Each recording or folder that could not be read, or whose transcript could not be written, and why."""
 
@@ -30,11 +34,17 @@ class BatchReporter:
     def skipped(self, jobs: Sequence[BatchJob], state_folder: Location) -> None:
         """Take the jobs that an earlier run finished."""
 
-    def started(self, job: BatchJob, number: int, count: int, resumed_at_s: float | None) -> None:
-        """Take the job that the next calls of `progress` and `segment` are about. `number` is from 1."""
+    def planned(self, jobs: Sequence[BatchJob]) -> None:
+        """Take the jobs that are left to do. Each ends in `transcribed`, `failed` or `passed_over`."""
 
-    def started_all(self, count: int) -> None:
-        """Learn that this many jobs run side by side, so that `progress` is that of all together."""
+    def passed_over(self, job: BatchJob) -> None:
+        """Learn that a job has turned out to need no transcript."""
+
+    def started(self, job: BatchJob, resumed_at_s: float | None) -> None:
+        """Take the job that the next calls of `progress` and `segment` are about."""
+
+    def started_all(self) -> None:
+        """Learn that the jobs run side by side, so that `progress` is that of all together."""
 
     def progress(self, progress: Progress) -> None:
         """Take how far the work has come."""

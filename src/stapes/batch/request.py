@@ -21,6 +21,9 @@ class BatchRequest:
     """Empty if none was asked for."""
     output: Location | None = None
     output_dir: Location | None = None
+    output_name: str | None = None
+    """The pattern of the names in `output_dir`."""
+    skip_existing: bool = False
     sources: dict[Path, str] = field(default_factory=dict)
     """Other files that are read, and so must not be overwritten, with what to call them."""
     save: Path | None = None

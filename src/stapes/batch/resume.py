@@ -6,7 +6,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
-from stapes.batch.plan import BatchJob, BatchPlan
+from stapes.batch.jobs import BatchJob
+from stapes.batch.plan import BatchPlan
 from stapes.batch.resume_keys import ResumeKeys
 from stapes.options import Options
 from stapes.results import Segment
@@ -33,7 +34,7 @@ class ResumeState:
 
     def __init__(self, plan: BatchPlan) -> None:
         self.folder = plan.request.output_folder / STATE_FOLDER
-        self._jobs = plan.jobs
+        self._jobs, self._existing = plan.jobs, plan.existing
         self._start_s: float = plan.options.get("start", Options.start)
         self._keys = ResumeKeys(plan)
         self._journals: dict[int, Journal] = {}
@@ -72,23 +73,31 @@ class ResumeState:
                     SavedSpan(from_s, to_s, language, segments, warnings, language_probability)
                 )
 
-    def save_finished(self, job: BatchJob) -> None:
+    def save_finished(self, job: BatchJob, language: str | None) -> None:
         if self.fingerprint(job):
             with self._warn_on_error():
-                self._journal(job).add_finish()
+                self._journal(job).add_finish(language)
+
+    def forget(self, job: BatchJob) -> None:
+        """Remove a job's state, as its files are enough to show that it is finished."""
+        if self._exists():
+            with self._warn_on_error():
+                self._remove(job)
 
     def clear(self) -> None:
         """Remove this run's state, and the folder unless another run still has some in it."""
         if self._exists():
             with self._warn_on_error():
                 self._for_each_job(self._remove)
+                for job in self._existing:
+                    self._journal(job).remove()
             if isinstance(self.folder, Path):
                 with suppress(OSError):
                     self.folder.rmdir()
 
     def _exists(self) -> bool:
         with self._warn_on_error():
-            return bool(self._keys) and self.folder.is_dir()
+            return bool(self._keys or self._existing) and self.folder.is_dir()
         return False
 
     def _for_each_job(self, work: Callable[[BatchJob], _Value]) -> list[_Value]:

@@ -10,9 +10,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from stapes.batch.jobs import BatchJob
 from stapes.batch.model_paths import model_paths, paths_by_name
 from stapes.batch.naming import STDIN
-from stapes.batch.plan import BatchJob, BatchPlan
+from stapes.batch.plan import BatchPlan
 from stapes.languages import usual_script
 from stapes.options import LoadOptions, Options
 from stapes.util.fingerprints import fingerprint, full_stamp

@@ -4,11 +4,13 @@ from collections.abc import Callable, Generator
 from contextlib import closing
 from typing import NamedTuple, TypeAlias
 
+from stapes.batch.jobs import BatchJob
 from stapes.batch.outputs import write_output
-from stapes.batch.plan import BatchJob, BatchPlan
+from stapes.batch.plan import BatchPlan
 from stapes.batch.reporting import BatchReport, BatchReporter
 from stapes.batch.resume import PendingJob, ResumeState
 from stapes.errors import OutputError, SilentVideoError, StapesError
+from stapes.options import Options
 from stapes.results import Result
 from stapes.writers import render
 
@@ -22,9 +24,12 @@ class BatchWork(NamedTuple):
     reporter: BatchReporter
 
 
-Outcomes: TypeAlias = Generator[tuple[BatchJob, Result | StapesError], None, None]
+Outcomes: TypeAlias = Generator[tuple[BatchJob, Result | StapesError | None], None, None]
 Executor: TypeAlias = Callable[[BatchWork], Outcomes]
-"""Transcribes the pending jobs, and yields each once, in any order, with its result or its error."""
+"""Transcribes the pending jobs, and yields each once, in any order, with its result or its error.
+
+None says that its files have turned out to be there already.
+"""
 
 
 def run_batch(
@@ -38,32 +43,64 @@ def run_batch(
     finished, pending = state.read()
     if finished:
         reporter.skipped(finished, state.folder)
-    written: list[str] = []
-    skipped = [job.audio for job in finished]
+    written, done, no_speech = list[str](), list[str](), list[str]()
+    skipped = [job.audio for job in (*plan.existing, *finished)]
     failed = {**plan.refused}
     # A job that is alone in its run leaves nothing to be resumed once it is written.
     saves_finished = plan.several or plan.refused or keep_state
     if pending:
+        reporter.planned([one.job for one in pending])
         with closing(executor(BatchWork(plan, pending, state, reporter))) as outcomes:
             for job, outcome in outcomes:
                 if isinstance(outcome, SilentVideoError) and job.audio in plan.in_folders:
-                    skipped.append(job.audio)
                     reporter.note(f"skipping {outcome}")
+                    outcome = None
+                if outcome is None:
+                    skipped.append(job.audio)
+                    reporter.passed_over(job)
                     continue
                 if isinstance(outcome, StapesError):
                     failed[job.audio] = outcome
                     reporter.failed(job, outcome)
                     continue
-                paths, errors = write_transcripts(plan, job, outcome, reporter, state.fingerprint(job))
+                paths, errors = _write_job(plan, job, outcome, reporter, state.fingerprint(job))
                 written += paths
                 if errors:
                     failed[job.audio] = errors[0]
-                elif saves_finished:
-                    state.save_finished(job)
+                else:
+                    has_any = paths or not job.files
+                    (skipped if not has_any else done if outcome.segments else no_speech).append(job.audio)
+                    if plan.request.skip_existing:
+                        state.forget(job)
+                    elif saves_finished:
+                        state.save_finished(job, outcome.text_language)
                 reporter.transcribed(job, outcome)
     if not failed and not keep_state:
         state.clear()
-    return BatchReport(written=tuple(written), skipped=tuple(skipped), failed=failed)
+    return BatchReport(
+        written=(*written,), done=(*done,), no_speech=(*no_speech,), skipped=(*skipped,), failed=failed
+    )
+
+
+def _write_job(
+    plan: BatchPlan,
+    job: BatchJob,
+    result: Result,
+    reporter: BatchReporter,
+    origin: str | None,
+) -> tuple[list[str], list[OutputError]]:
+    """Write a job's files under the names that the text's language gives them."""
+    if job.gap is None and not plan.request.skip_existing:
+        return write_transcripts(plan, job, result, reporter, origin)
+    from stapes.batch import existing
+
+    language = result.text_language
+    named = job.in_language(language)
+    missing = existing.only_missing(named, language) if plan.request.skip_existing else named
+    outcome = write_transcripts(plan, missing, result, reporter, origin)
+    if result.task == "transcribe":
+        existing.note_as_spoken(job, language, Options(**plan.options))
+    return outcome
 
 
 def write_transcripts(

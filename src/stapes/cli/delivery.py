@@ -5,9 +5,10 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import BinaryIO, Self
 
+from stapes.batch.jobs import BatchJob
 from stapes.batch.naming import STDIN, stem
 from stapes.batch.outputs import STDOUT
-from stapes.batch.plan import BatchJob, BatchPlan
+from stapes.batch.plan import BatchPlan
 from stapes.batch.reporting import BatchReporter
 from stapes.batch.run import write_transcripts
 from stapes.cli import console

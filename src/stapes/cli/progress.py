@@ -2,6 +2,7 @@
 
 import sys
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Self
 
@@ -21,10 +22,11 @@ class Bar:
 
     def __init__(self) -> None:
         self._state = ("", Progress(done_s=0.0, total_s=None))
+        self._stage = 0
         self._finished = threading.Event()
 
     def __enter__(self) -> Self:
-        if sys.stderr is not None and sys.stderr.isatty():
+        if _is_terminal():
             threading.Thread(target=self._draw_until_finished, name="stapes-bar", daemon=True).start()
         return self
 
@@ -33,10 +35,22 @@ class Bar:
             self._finished.set()
 
     def begin(self, label: str) -> None:
+        """Start again, also the estimate of the time left."""
+        self._stage += 1
         self._state = (console.printable(label), Progress(done_s=0.0, total_s=None))
 
-    def update(self, progress: Progress) -> None:
-        self._state = (self._state[0], progress)
+    def update(self, progress: Progress, label: str | None = None) -> None:
+        self._state = (self._state[0] if label is None else console.printable(label), progress)
+
+    def alongside(self, work: Callable[[threading.Event], None]) -> None:
+        """Do work that only the bar needs on a thread, if it comes to be drawn. The event says to stop."""
+
+        def once_drawn() -> None:
+            if not self._finished.wait(_DELAY_S):
+                work(self._finished)
+
+        if _is_terminal():
+            threading.Thread(target=once_drawn, name="stapes-bar-work", daemon=True).start()
 
     def _draw_until_finished(self) -> None:
         if self._finished.wait(_DELAY_S):
@@ -51,12 +65,18 @@ class Bar:
         with suppress(OSError):  # the terminal has gone
             while not self._finished.wait(_REDRAW_S):
                 label, progress = self._state
-                if label != shown:  # the estimate of the time left starts again with each file
+                if self._stage != shown:
                     display.remove_task(task)
-                    task, shown = display.add_task(label, total=None, position=""), label
+                    task, shown = display.add_task(label, total=None, position=""), self._stage
                 times = (progress.done_s, progress.total_s)
                 position = " / ".join(console.clock(s) for s in times if s is not None)
-                display.update(task, completed=progress.done_s, total=progress.total_s, position=position)
+                display.update(
+                    task,
+                    description=label,
+                    completed=progress.done_s,
+                    total=progress.total_s,
+                    position=position,
+                )
                 self._draw(display)
         with console.lock:
             console.erasers.remove(display.stop)
@@ -69,6 +89,10 @@ class Bar:
                 display.start()
                 display.console.show_cursor()  # or a killed or suspended run would leave it hidden
             display.refresh()
+
+
+def _is_terminal() -> bool:
+    return sys.stderr is not None and sys.stderr.isatty()
 
 
 def _new_display() -> "rich.progress.Progress":

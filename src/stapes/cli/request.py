@@ -59,7 +59,13 @@ def read_request(argv: list[str]) -> CommandLine:
     if values.model is None and (path or values.audio or values.save):
         values.model = path or Path()  # a QORA-STT command line, with that program's defaults
         vars(values).setdefault("language", "auto,en")
-    request = replace(request_from(values, inputs), save=values.save, ray=values.ray)
+    request = replace(
+        request_from(values, inputs),
+        save=values.save,
+        ray=values.ray,
+        output_name=values.output_name,
+        skip_existing=values.skip_existing,
+    )
     if request.ray is not None and request.output_dir is None:
         raise OptionError("--ray needs a folder for the transcripts: add --output-dir DIR")
     if request.ray is not None and ":" in request.load_options.get("device", ""):
@@ -103,6 +109,18 @@ def make_parser() -> Parser:
         "--version", action="version", version=f"stapes {stapes.__version__}", help="show the version"
     )
     add_shared_flags(parser, "txt")
+    add = parser.add_argument_group("folders and media libraries").add_argument
+    add(
+        "--skip-existing",
+        action=argparse.BooleanOptionalAction,
+        default=False,
+        help="do only what has no output yet",
+    )
+    add(
+        "--output-name",
+        metavar="PATTERN",
+        help="the names in --output-dir, such as {name}.{language}; the extension is added (default: {name})",
+    )
     parser.add_argument_group("more than one machine").add_argument(
         "--ray", type=nonempty, metavar="local|auto|ADDRESS", help="spread the recordings over a Ray cluster"
     )

@@ -40,7 +40,7 @@ def on_cluster(address: str, work: BatchWork) -> Outcomes:
                 yield job, AudioError(f"{job.audio}: {error.strerror}")
         queue, began, done_s = WorkQueue(items), time.perf_counter(), 0.0
         pool = WorkerPool(config, queue, lambda message: reporter.note(message, is_detail=True))
-        reporter.started_all(len(jobs))
+        reporter.started_all()
         reporter.progress(Progress(done_s=0.0, total_s=queue.total_s))
         for item, outcome in pool.outcomes():
             if isinstance(outcome, Result):  # a worker knows the model only by its path

@@ -109,7 +109,13 @@ class SpeakerTracks:
         index = None if self._options.channel is None else self._options.channel - 1
         if len(files) > 1:
             return [
-                _Origin(file, chosen, index, file.name, _stem(audio))
+                _Origin(
+                    file,
+                    None if chosen is None else file.track(chosen).number,
+                    index,
+                    file.name,
+                    _stem(audio),
+                )
                 for file, audio in zip(files, self._audios, strict=True)
             ]
         if chosen is None and len(parts.tracks) > 1:
@@ -119,9 +125,10 @@ class SpeakerTracks:
         elif index is not None:
             raise AudioError(f"{self._name}: `channel` leaves one speaker; {_NEEDS}")
         else:
-            channels = range(parts.track(chosen or 1).channels or 1)
+            track = parts.track(chosen or 1)
             origins = [
-                _Origin(parts, chosen, channel, f"channel {channel + 1}", None) for channel in channels
+                _Origin(parts, track.number, channel, f"channel {channel + 1}", None)
+                for channel in range(track.channels or 1)
             ]
         if len(origins) == 1:
             raise AudioError(f"{self._name}: {f'track {chosen} ' if chosen else ''}is mono; {_NEEDS}")

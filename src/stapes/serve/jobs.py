@@ -91,7 +91,7 @@ class TranscriptionJob:
         elif media.duration_s is None:
             self._check_decoded_duration(upload, self.options.get("track"))
 
-    def _check_decoded_duration(self, upload: Upload, track: int | None) -> None:
+    def _check_decoded_duration(self, upload: Upload, track: int | str | None) -> None:
         with open_audio(upload.rewound(), track=track) as recording:
             samples = 0
             for block in recording.blocks():

@@ -16,13 +16,16 @@ class OptionType(NamedTuple):
     is_list: bool
     takes_none: bool
     """Whether "none" means None. Only for a number: as text, it is a word like any other."""
+    takes_text: bool = False
+    """Whether what is no number is text, as for a track's number or language."""
 
     @classmethod
     def of(cls, hint: Any) -> Self:
         kinds = get_args(hint) if get_origin(hint) in (Union, UnionType) else (hint,)
         item = next((get_args(kind)[0] for kind in kinds if get_origin(kind) is Sequence), None)
         scalar = item or kinds[0]
-        return cls(scalar, item is not None, NoneType in kinds and scalar in (int, float))
+        is_number = scalar in (int, float)
+        return cls(scalar, item is not None, is_number and NoneType in kinds, is_number and str in kinds)
 
     @property
     def expected(self) -> str:
@@ -41,7 +44,7 @@ class OptionType(NamedTuple):
             if text.lower() not in TRUTH:
                 raise ValueError(text)
             return TRUTH[text.lower()]
-        if self.scalar not in (int, float):
+        if self.scalar not in (int, float) or (self.takes_text and text[:1].isalpha()):
             return text
         try:
             float(number := self.scalar(text))

@@ -1,13 +1,14 @@
 """`stapes inspect`: what a file holds."""
 
 import json
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from stapes.batch import inputs
 from stapes.batch.naming import STDIN
 from stapes.cli import console
 from stapes.cli.flags import Parser
-from stapes.errors import AudioError, ModelError, OptionError
+from stapes.errors import AudioError, ModelError, OptionError, SilentVideoError
 
 if TYPE_CHECKING:
     from stapes.audio.tracks import Media
@@ -17,6 +18,7 @@ _COLUMNS = ("track", "codec", "rate", "channels", "language", "title")
 _EXAMPLES = {
     "stapes inspect small": "its shape, tensors and memory",
     "stapes inspect meeting.mkv": "its audio tracks",
+    "stapes inspect films": "the length of each recording, and their sum",
     "stapes inspect *.gguf --json": "a line for each file",
 }
 
@@ -26,8 +28,9 @@ def make_parser() -> Parser:
         "inspect",
         _EXAMPLES,
         "Of a model: its format, shape, tensors and languages, and the memory that it needs.\n"
-        "Of a recording: its container, duration and audio tracks.",
-        operands="MODEL|FILE...",
+        "Of a recording: its container, duration and audio tracks.\n"
+        "Of a folder: a line for each recording in and below it, and their hours.",
+        operands="MODEL|FILE|DIR...",
     )
     parser.add_argument("--json", action="store_true", help="print a line of JSON for each file")
     return parser
@@ -43,17 +46,60 @@ def main(argv: list[str]) -> int:
     for name in inputs.expand(words):
         try:
             is_model = name != STDIN and looks_like_model(name)
+            if not is_model and name != STDIN and Path(name).is_dir():
+                print(end="" if values.json else gap)
+                status, gap = status | _inspect_folder(name, values.json), "\n"
+                continue
             facts, lines = _inspect_model(name) if is_model else _inspect_media(name)
         except (AudioError, ModelError) as error:
             console.error(str(error))
             status = 1
         else:
-            named = {"format_version": JSON_FORMAT_VERSION, "kind": None, "file": console.printable(name)}
-            print(
-                json.dumps(named | facts) if values.json else gap + "\n".join(map(console.printable, lines))
-            )
+            print(_json(name, facts) if values.json else gap + "\n".join(map(console.printable, lines)))
             gap = "\n"
     return status
+
+
+def _json(name: str, facts: dict[str, Any]) -> str:
+    named = {"format_version": JSON_FORMAT_VERSION, "kind": None, "file": console.printable(name)}
+    return json.dumps(named | facts)
+
+
+def _inspect_folder(folder: str, as_json: bool) -> int:
+    """Print a line for each recording as it is read, and then their sum. Return the exit status."""
+    found = inputs.find([folder], None)
+    failed, lengths_s = len(found.errors), list[float | None]()
+    for problem in found.errors.values():
+        console.error(str(problem))
+    for name in found.names:
+        try:
+            facts = _inspect_media(name)[0]
+        except SilentVideoError as error:
+            console.say(f"skipping {error}")
+        except AudioError as error:
+            console.error(str(error))
+            failed += 1
+        else:
+            lengths_s.append(length_s := facts["duration"])
+            length = "?" if length_s is None else console.clock(round(length_s))
+            tracks = ",".join(track["language"] or "-" for track in facts["tracks"])
+            print(_json(name, facts) if as_json else console.printable(f"{length:>8}  {tracks:11}  {name}"))
+    total_s, count, unknown = sum(filter(None, lengths_s)), len(lengths_s), lengths_s.count(None)
+    if as_json:
+        sums = {
+            "recordings": count,
+            "duration": round(total_s, 3),
+            "unknown_duration": unknown,
+            "failed": failed,
+        }
+        print(_json(folder, {"kind": "folder"} | sums))
+    elif found.names:
+        line = f"{folder}: {count} recording{'s' * (count != 1)}, {console.clock(round(total_s))}"
+        line += f" ({total_s / 3600:.1f} hours)" + f", not counting {unknown} of unknown length" * bool(
+            unknown
+        )
+        print(console.printable(line + f"; {failed} cannot be read" * bool(failed)))
+    return int(bool(failed))
 
 
 def _inspect_model(name: str) -> tuple[dict[str, Any], list[str]]:

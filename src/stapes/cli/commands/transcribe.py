@@ -36,7 +36,7 @@ def main(argv: list[str]) -> int:
 
             # A cluster's run is over an archive, which grows and is too costly to do twice.
             report = run_batch(plan, partial(on_cluster, request.ray), display, keep_state=True)
-            display.show_failures(report)
+    display.show_summary(report)
     return int(bool(report.failed) or display.went_astray)
 
 

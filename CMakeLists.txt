@@ -12,7 +12,7 @@ find_package(nanobind CONFIG REQUIRED)
 
 # STABLE_ABI takes effect only where the wheel asks for it, as those of a release do.
 nanobind_add_module(_kernels NOMINSIZE NB_SUPPRESS_WARNINGS STABLE_ABI
-                    kernels/bindings.cpp kernels/cpu.cpp kernels/pool.cpp)
+                    kernels/bindings.cpp kernels/cpu.cpp kernels/pool.cpp kernels/sequences/bindings.cpp)
 target_link_libraries(_kernels PRIVATE Threads::Threads)
 
 # One source for each kernel set, compiled with that set's instructions alone.

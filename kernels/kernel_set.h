@@ -5,6 +5,8 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "sequences/jobs.h"
+
 namespace stapes {
 
 class Pool;
@@ -200,6 +202,7 @@ struct KernelSet {
   PrecisionKernels f32, bf16, int8;
   BlockKernels four_bits, five_bits;
   ScreenedKernels screened;
+  SequenceKernels sequences;
   void (*band_powers)(Pool&, const SpectrumJob&);
   void (*norm)(Pool&, const NormJob&);
   void (*topk_logsumexp)(Pool&, const TopKJob&);

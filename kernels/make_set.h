@@ -9,6 +9,8 @@
 #include "matmul/linear.h"
 #include "matmul/screened.h"
 #include "roofline.h"
+#include "sequences/conv.h"
+#include "sequences/lstm.h"
 #include "spectrum.h"
 #include "topk_logsumexp.h"
 
@@ -51,6 +53,7 @@ constexpr KernelSet make_set(const char* name) {
           make_block_kernels<V, Bytes<true>, 4>(),
           make_block_kernels<V, Bytes<true>, 5>(),
           {{Screening::packed_bytes, Screening::multiply, embed<Screening>}, Screening::pack},
+          {NarrowTile<V>::columns, Conv<V>::run, pool_sequences<V>, scale_sequences<V>, Lstm<V>::run},
           band_powers<V>,
           layer_norm<V>,
           topk_logsumexp<V>,

@@ -22,6 +22,7 @@ STAPES_INLINE void store(float* p, Vec a) { _mm256_storeu_ps(p, a.raw); }
 STAPES_INLINE Vec operator+(Vec a, Vec b) { return {_mm256_add_ps(a.raw, b.raw)}; }
 STAPES_INLINE Vec operator-(Vec a, Vec b) { return {_mm256_sub_ps(a.raw, b.raw)}; }
 STAPES_INLINE Vec operator*(Vec a, Vec b) { return {_mm256_mul_ps(a.raw, b.raw)}; }
+STAPES_INLINE Vec operator/(Vec a, Vec b) { return {_mm256_div_ps(a.raw, b.raw)}; }
 STAPES_INLINE Vec mul_add(Vec a, Vec b, Vec c) { return {_mm256_fmadd_ps(a.raw, b.raw, c.raw)}; }
 STAPES_INLINE Vec maximum(Vec a, Vec b) { return {_mm256_max_ps(a.raw, b.raw)}; }
 STAPES_INLINE Vec minimum(Vec a, Vec b) { return {_mm256_min_ps(a.raw, b.raw)}; }

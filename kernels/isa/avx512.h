@@ -22,6 +22,7 @@ STAPES_INLINE void store(float* p, Vec a) { _mm512_storeu_ps(p, a.raw); }
 STAPES_INLINE Vec operator+(Vec a, Vec b) { return {_mm512_add_ps(a.raw, b.raw)}; }
 STAPES_INLINE Vec operator-(Vec a, Vec b) { return {_mm512_sub_ps(a.raw, b.raw)}; }
 STAPES_INLINE Vec operator*(Vec a, Vec b) { return {_mm512_mul_ps(a.raw, b.raw)}; }
+STAPES_INLINE Vec operator/(Vec a, Vec b) { return {_mm512_div_ps(a.raw, b.raw)}; }
 STAPES_INLINE Vec mul_add(Vec a, Vec b, Vec c) { return {_mm512_fmadd_ps(a.raw, b.raw, c.raw)}; }
 STAPES_INLINE Vec maximum(Vec a, Vec b) { return {_mm512_max_ps(a.raw, b.raw)}; }
 STAPES_INLINE Vec minimum(Vec a, Vec b) { return {_mm512_min_ps(a.raw, b.raw)}; }

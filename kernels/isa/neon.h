@@ -23,6 +23,7 @@ STAPES_INLINE void store(float* p, Vec a) { vst1q_f32(p, a.raw); }
 STAPES_INLINE Vec operator+(Vec a, Vec b) { return {vaddq_f32(a.raw, b.raw)}; }
 STAPES_INLINE Vec operator-(Vec a, Vec b) { return {vsubq_f32(a.raw, b.raw)}; }
 STAPES_INLINE Vec operator*(Vec a, Vec b) { return {vmulq_f32(a.raw, b.raw)}; }
+STAPES_INLINE Vec operator/(Vec a, Vec b) { return {vdivq_f32(a.raw, b.raw)}; }
 STAPES_INLINE Vec mul_add(Vec a, Vec b, Vec c) { return {vfmaq_f32(c.raw, a.raw, b.raw)}; }
 STAPES_INLINE Vec maximum(Vec a, Vec b) { return {vmaxnmq_f32(a.raw, b.raw)}; }
 STAPES_INLINE Vec minimum(Vec a, Vec b) { return {vminnmq_f32(a.raw, b.raw)}; }

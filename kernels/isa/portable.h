@@ -34,6 +34,9 @@ STAPES_INLINE Vec operator-(Vec a, Vec b) {
 STAPES_INLINE Vec operator*(Vec a, Vec b) {
   return Vec::of([&](int i) { return a.lane[i] * b.lane[i]; });
 }
+STAPES_INLINE Vec operator/(Vec a, Vec b) {
+  return Vec::of([&](int i) { return a.lane[i] / b.lane[i]; });
+}
 STAPES_INLINE Vec mul_add(Vec a, Vec b, Vec c) { return a * b + c; }
 STAPES_INLINE Vec maximum(Vec a, Vec b) {
   return Vec::of([&](int i) { return a.lane[i] > b.lane[i] ? a.lane[i] : b.lane[i]; });

@@ -1,4 +1,5 @@
 from collections.abc import Callable
+from enum import Enum
 from typing import TypeAlias
 
 import numpy as np
@@ -97,3 +98,48 @@ class Kernels:
     def measure_work_span(self, work: Callable[[], object]) -> tuple[int, int, float, float]: ...
     def probe_compute(self, rounds: int) -> float: ...
     def probe_bandwidth(self, values: _Floats) -> float: ...
+
+class Activation(Enum):
+    identity = 0
+    relu = 1
+    leaky_relu = 2
+    abs = 3
+    sigmoid = 4
+
+class Pooling(Enum):
+    max = 0
+    mean = 1
+    variance = 2
+
+class SequenceKernels:
+    def __init__(self, name: str, threads: int) -> None: ...
+    @property
+    def panel_columns(self) -> int: ...
+    def conv(
+        self,
+        x: _Floats,
+        bounds: _Indices,
+        gain: _Floats | None,
+        shift: _Floats | None,
+        time: tuple[int, int, int, int],
+        frequency: tuple[int, int, int, int],
+        weight: _Floats,
+        bias: _Floats,
+        residual: _Floats | None,
+        activation: Activation,
+        out_bounds: _Indices,
+        out: _Floats,
+    ) -> None: ...
+    def pool(self, x: _Floats, bounds: _Indices, pooling: Pooling, out: _Floats) -> None: ...
+    def scale(
+        self,
+        x: _Floats,
+        bounds: _Indices,
+        gains: _Floats,
+        shifts: _Floats | None,
+        activation: Activation,
+        out: _Floats,
+    ) -> None: ...
+    def lstm(
+        self, gates: _Floats, weights: _Floats, hidden: _Floats, cell: _Floats, out: _Floats
+    ) -> None: ...

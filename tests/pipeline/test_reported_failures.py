@@ -216,6 +216,6 @@ def test_silero_spends_no_model_time_on_loud_noise(samples):
 
 def test_without_silero_the_error_names_the_extra(model, samples, monkeypatch):
     monkeypatch.setitem(sys.modules, "silero_vad", None)
-    silero._weights.cache_clear()
+    silero._network.cache_clear()
     with pytest.raises(stapes.OptionError, match=r"stapes\[silero\]"):
         model.transcribe(samples, vad="silero")

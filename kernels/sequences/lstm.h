@@ -1,0 +1,72 @@
+// The recurrence of an LSTM. A task takes one direction of a tile of sequences through all their steps, so the
+// threads meet once, and the weights stay in its second-level cache.
+#pragma once
+
+#include "elementwise.h"
+#include "product.h"
+
+namespace stapes {
+namespace {
+
+template <class V>
+class Lstm {
+ public:
+  static void run(Pool& pool, const LstmJob& job) {
+    constexpr int kRows = NarrowTile<V>::rows;
+    const int groups =
+        greater(ceil_div(job.sequences, kRows), lesser(job.sequences, thread_count(pool) / job.directions));
+    const size_t sum_stride = round_up(4 * job.size, NarrowTile<V>::columns);
+    // Tasks would share the cache lines of the caller's state, so each works on a copy.
+    const size_t scratch_floats = kRows * (sum_stride + 2 * job.size);
+    parallel_for(pool, groups * job.directions, scratch_floats * sizeof(float), [&](int task, uint8_t* scratch) {
+      const int group = task / job.directions, first = split_point(job.sequences, groups, group);
+      run_group(job, task % job.directions, first, split_point(job.sequences, groups, group + 1) - first,
+                reinterpret_cast<float*>(scratch), sum_stride);
+    });
+  }
+
+ private:
+  static void run_group(const LstmJob& job, int direction, int first, int count, float* sums, size_t sum_stride) {
+    const size_t size = job.size, bytes = size * sizeof(float);
+    float *const hidden = sums + count * sum_stride, *const cell = hidden + count * size;
+    const FloatPanels weight{job.weights + direction * sum_stride * size, 4 * job.size, job.size};
+    const auto state_at = [&](int row) { return (size_t(first + row) * job.directions + direction) * size; };
+    for (int row = 0; row < count; ++row) {
+      memcpy(hidden + row * size, job.hidden + state_at(row), bytes);
+      memcpy(cell + row * size, job.cell + state_at(row), bytes);
+    }
+    for (int step = 0; step < job.length; ++step) {
+      const int time = direction == 0 ? step : job.length - 1 - step;
+      const auto at = [&](int row) {
+        return ((size_t(first + row) * job.length + time) * job.directions + direction) * size;
+      };
+      for (int row = 0; row < count; ++row)
+        for (size_t line = 0; line < 4 * bytes; line += kCacheLine)
+          prefetch(reinterpret_cast<uintptr_t>(job.gates + 4 * at(row)) + line);
+      multiply_rows<V>(hidden, size, count, weight, sums, sum_stride);
+      for (int row = 0; row < count; ++row) {
+        update(job.gates + 4 * at(row), sums + row * sum_stride, job.size, hidden + row * size, cell + row * size);
+        memcpy(job.out + at(row), hidden + row * size, bytes);
+      }
+    }
+    for (int row = 0; row < count; ++row) {
+      memcpy(job.hidden + state_at(row), hidden + row * size, bytes);
+      memcpy(job.cell + state_at(row), cell + row * size, bytes);
+    }
+  }
+
+  static STAPES_FLAT void update(const float* gates, const float* sums, int size, float* hidden, float* cell) {
+    for_each_vector<V>(size, [&](int i, int left) {
+      const auto gate = [&](int g) {
+        return load_partial<V>(gates + g * size + i, left) + load_partial<V>(sums + g * size + i, left);
+      };
+      const V kept = sigmoid(gate(1)) * load_partial<V>(cell + i, left);
+      const V memory = mul_add(sigmoid(gate(0)), hyperbolic_tangent(gate(2)), kept);
+      store_partial(cell + i, memory, left);
+      store_partial(hidden + i, sigmoid(gate(3)) * hyperbolic_tangent(memory), left);
+    });
+  }
+};
+
+}  // namespace
+}  // namespace stapes

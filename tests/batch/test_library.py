@@ -98,5 +98,5 @@ def test_a_video_with_no_sound_is_skipped_in_a_folder_and_fails_when_named(model
     for flags in ([], ["-o", "out"], ["--dialogue"], ["--start", "1"]):
         assert main(["in", *flags]) == 0
         summary = "0 done, 1 skipped, 0 failed, 0 with no speech"
-    assert capsys.readouterr() == ("", f"skipping {mute}: is a video with no sound\n{summary}\n")
+        assert capsys.readouterr() == ("", f"skipping {mute}: is a video with no sound\n{summary}\n")
     assert main([mute]) == main(["in", mute, "-o", "out"]) == 1

@@ -1,21 +1,19 @@
 """The web page's files, and the routes under /page that only it uses."""
 
-import asyncio
+import threading
 from collections.abc import AsyncIterator, Iterator, Mapping
 from importlib import resources
 from pathlib import PurePath
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Request, Response
-from pydantic import TypeAdapter, ValidationError
 from starlette.responses import PlainTextResponse
 
-import stapes
 from stapes.languages import LANGUAGES
 from stapes.options import Options
 from stapes.results import Progress, Result, Segment
+from stapes.serve import rendering
 from stapes.serve.bodies import body_chunks
-from stapes.serve.errors import ApiError
 from stapes.serve.jobs import JobUpdate, TranscriptionJob
 from stapes.serve.requests import handle_upload
 from stapes.serve.service import Service
@@ -24,8 +22,6 @@ from stapes.serve.sse import event_stream
 # Not from `mimetypes`: on Windows that reads the registry, where scripts are often plain text.
 _MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 _MAX_TRANSCRIPT_BYTES = 32_000_000  # over a day of talk, with every word's time
-_LATEST_S = 1e9
-_TRANSCRIPT = TypeAdapter(Result)
 
 
 def page_files() -> dict[str, tuple[bytes, str]]:
@@ -74,7 +70,13 @@ def page_routes(service: Service, files: Mapping[str, tuple[bytes, str]]) -> API
                 part
                 async for part in body_chunks(request, _MAX_TRANSCRIPT_BYTES, service.limits.client_timeout)
             ]
-            return await asyncio.wrap_future(service.threads.submit(_render, b"".join(parts), format))
+
+            def write(cancel: threading.Event) -> Response:
+                """Write a transcript that the page has corrected, with the writers that the command uses."""
+                result = rendering.parse_transcript(b"".join(parts))
+                return PlainTextResponse(rendering.render(result, format, cancel))
+
+            return await rendering.while_connected(service, request, write)
 
     return router
 
@@ -90,22 +92,3 @@ def _events(update: JobUpdate, warnings: list[str]) -> Iterator[dict[str, Any]]:
                 key: value for key, value in vars(update).items() if key not in ("segments", "warnings")
             }
             yield {"type": "done", "summary": summary, "warnings": warnings}
-
-
-def _render(document: bytes, format: str) -> Response:
-    """Write a transcript that the page has corrected, with the writers that the command uses."""
-    try:
-        result = _TRANSCRIPT.validate_json(document)
-    except ValidationError as error:
-        first = error.errors()[0]
-        place = ".".join(map(str, first["loc"]))
-        raise ApiError.invalid(
-            None, f"this is no transcript: {place or 'the body'}: {first['msg']}"
-        ) from None
-    times = [result.duration]
-    for segment in result.segments:
-        times += [segment.start, segment.end]
-        times += [time for word in segment.words or () for time in (word.start, word.end)]
-    if not all(0 <= time <= _LATEST_S for time in times):
-        raise ApiError.invalid(None, "the transcript has a time that no recording could have")
-    return PlainTextResponse(stapes.render(result, format))

@@ -18,7 +18,7 @@ def test_a_real_checkpoint_finds_its_entry():
 
 def test_an_unknown_shape_gets_no_approximation():
     whole, pruned = variant_of(whisper_dims(256, 3, 3)), variant_of(whisper_dims(256, 3, 1))
-    assert (whole.name, whole.stored_padding, whole.screened_vocabulary) == ("other", False, False)
+    assert (whole.name, whole.padding, whole.screened_vocabulary) == ("other", "whole", False)
     assert (whole.translates, pruned.translates) == (True, False)
 
 
@@ -28,12 +28,14 @@ def test_each_approximation_is_switched_on_its_own_even_with_packed_weights(monk
         engine = stapes.load("tiny", engine="native").scheduler.engine
         return engine.padding is not None, bool(engine.runner.network.weights.token_embedding.screened)
 
-    assert approximations('{"tiny": {"stored_padding": false}}') == (False, True)
+    assert approximations('{"tiny": {"padding": "whole"}}') == (False, True)
     assert approximations('{"tiny": {"screened_vocabulary": false}}') == (True, False)
     assert approximations('{"base": {"screened_vocabulary": false}}') == (True, True)
 
 
-@pytest.mark.parametrize("text", ["tiny", "[]", '{"tinny": {}}', '{"tiny": {"padding": true}}'])
+@pytest.mark.parametrize(
+    "text", ["tiny", "[]", '{"tinny": {}}', '{"tiny": {"padding": true}}', '{"tiny": {"thin": true}}']
+)
 def test_a_mistaken_override_is_refused(monkeypatch, text):
     monkeypatch.setenv("STAPES_VARIANTS", text)
     with pytest.raises(stapes.OptionError, match="STAPES_VARIANTS"):

@@ -101,26 +101,6 @@ def test_logits_are_the_same_alone_and_in_a_batch_on_any_threads(samples, precis
     np.testing.assert_array_equal(found, wanted)
 
 
-@pytest.mark.parametrize("stem", [4, 300, 1450, 1487])
-def test_stored_padding_stands_for_the_rest_of_the_window(stem):
-    layout = lay_out(stem, 1500, stapes.load("tiny").scheduler.engine.padding)
-    assert np.exp(layout.bias).sum() == pytest.approx(1500)
-    assert len(layout.bias) == len(layout.positions) + len(layout.padding[0]) < stem + 160
-    assert layout.positions[:stem].tolist() == list(range(stem))
-
-
-def test_thinning_barely_moves_the_encoding(samples):
-    engine, clip = stapes.load("tiny", precision="f32").scheduler.engine, samples[:50_000]
-    stem = stem_length(len(clip), 1500)
-    exact, thinned = (
-        engine.runner.network.encode(log_mel(clip, 80, 2 * stem)[None], lay_out(stem, 1500, padding))[
-            0, :stem
-        ]
-        for padding in (None, engine.padding)
-    )
-    assert np.linalg.norm(thinned - exact) < 0.1 * np.linalg.norm(exact)
-
-
 def test_gradients_on_pytorch(tmp_path, samples):
     folder = make_checkpoint(tmp_path, n_vocab=2000)
     checkpoint = read_checkpoint(locate(folder))

@@ -1,5 +1,6 @@
 """What training computes, against Transformers, PEFT and autograd."""
 
+import json
 from dataclasses import replace
 
 import numpy as np
@@ -12,6 +13,7 @@ import stapes
 from stapes.checkpoints import locate, read_checkpoint
 from stapes.checkpoints.formats.transformers import stored_name
 from stapes.engines import EncodeRequest, run_requests
+from stapes.engines.native.padding_check import Drift
 from stapes.errors import OptionError
 from stapes.train.examples import Example, window_mel
 from stapes.train.export import write_weights
@@ -124,8 +126,11 @@ def test_bfloat16_gradients_point_the_same_way(checkpoint, examples):
     assert torch.cosine_similarity(*gradients, dim=0) > 0.99
 
 
-def test_a_thinned_batch_is_what_the_engine_will_run(clips, tmp_path):
+@pytest.mark.parametrize("policy", ["stored", "computed"])
+def test_a_thinned_batch_is_what_the_engine_will_run(clips, tmp_path, monkeypatch, policy):
     """After tuning, the engine stores the padding of the new weights."""
+    monkeypatch.setenv("STAPES_VARIANTS", json.dumps({"tiny": {"padding": policy}}))
+    monkeypatch.setattr(Drift, "is_harmless", True)  # the weights are stirred at random
     tiny = read_checkpoint(locate("tiny"))
     parameters = stirred(tiny)
     write_weights(tiny, "tiny", {k: v.detach() for k, v in parameters.trained.items()}, tmp_path)
@@ -144,7 +149,7 @@ def test_a_thinned_batch_is_what_the_engine_will_run(clips, tmp_path):
 
     network = TrainingModel(parameters, engine.padding.owners)
     with torch.no_grad():
-        assert network.loss(examples).item() != pytest.approx(wanted, rel=1e-3)
+        assert (network.loss(examples).item() != pytest.approx(wanted, rel=1e-3)) == (policy == "stored")
         network.refresh_padding()
         assert network.loss(examples).item() == pytest.approx(wanted, rel=1e-4)
 

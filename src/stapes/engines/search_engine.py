@@ -106,7 +106,7 @@ class SearchEngine:
         with self._stopwatch.stage("mel"):
             mel = self.runner.log_mel(request.samples, 2 * stem)
         layout = lay_out(stem, context, self.padding if request.thin else None)
-        self._encodings[window] = Encoding(layout.position_of_frame, thinned=layout.padding is not None)
+        self._encodings[window] = Encoding(layout.position_of_frame, thinned=layout.bias is not None)
         self._encoders[window] = self.runner.encode(window, mel, layout)
 
     def _encode_next_layer(self) -> None:

@@ -1,9 +1,9 @@
 """Which of a window's positions the encoder computes.
 
-Whisper always takes 30 s, and fails if the padding after a short clip is simply cut off. But what the
-encoder makes of that padding hardly depends on the clip. So it is computed once for each model, and a
-thinned window computes only its own sound and attends to those stored positions. The nearest
-relatives are a prefix cache with attention sinks, and the proportional attention of token merging.
+Whisper always takes 30 s, and fails if the padding after a short clip is simply cut off. But a few dozen
+attention sinks and a sample of the other positions can stand for all of it, if attention weighs each by
+how many it stands for, as in token merging. In the small models they hardly depend on the clip, so they
+are stored, like a prefix cache. In the large ones they are computed with the sound.
 """
 
 from collections.abc import Sequence
@@ -18,29 +18,29 @@ COMPUTED_AFTER_SOUND = 12
 
 
 class Padding(NamedTuple):
-    """A model's stored padding: about a hundred entries, each standing for one or several positions."""
+    """A model's thinned padding: about a hundred entries, each standing for one or several positions."""
 
-    states: Sequence[Tensor]
-    """(entries, width): each encoder layer's keys and values, and last the encoder's output."""
     owners: Indices
     """The entry for each position, or -1. Entries are in the order of their last positions."""
+    states: Sequence[Tensor] = ()
+    """If they are stored, (entries, width): each layer's keys and values, and last the encoder's output."""
 
 
 class AudioLayout(NamedTuple):
     sources: Indices
     """The output of the convolution stem that each computed position starts from."""
     positions: Indices
-    padding: Sequence[Tensor] | None = None
+    padding: Sequence[Tensor] = ()
     """The stored states that follow the computed positions."""
     bias: Floats | None = None
-    """For attention to both: the logarithm of the number of positions that each stands for."""
+    """If thinned, for attention to both: the logarithm of the number of frames that each stands for."""
     owners: Indices | None = None
-    """With `padding`: the position of the output that stands for each frame after the computed ones."""
+    """If thinned: `position_of_frame`."""
 
     @property
     def position_of_frame(self) -> Indices:
         """For each 20 ms frame of the window, the position of the encoder's output that stands for it."""
-        return self.positions if self.owners is None else np.concatenate([self.positions, self.owners])
+        return self.positions if self.owners is None else self.owners
 
 
 def stem_length(samples: int, n_audio_ctx: int) -> int:
@@ -51,15 +51,22 @@ def stem_length(samples: int, n_audio_ctx: int) -> int:
 
 
 def lay_out(stem: int, n_audio_ctx: int, padding: Padding | None = None) -> AudioLayout:
-    """Lay a window out from a stem of `stem` positions. Without stored padding it is exact."""
+    """Lay a window out from a stem of `stem` positions. Without `padding` it is exact."""
     positions = np.arange(n_audio_ctx, dtype=np.int32)
     sources = np.minimum(positions, stem - 2)
     sources[-1] = stem - 1
     if padding is None or stem + COMPUTED_AFTER_SOUND >= n_audio_ctx:
         return AudioLayout(sources, positions)
-    computed = max(stem + COMPUTED_AFTER_SOUND, int(np.count_nonzero(padding.owners < 0)))
-    first = int(padding.owners[computed:].min())
-    counts = np.concatenate([np.ones(computed), np.bincount(padding.owners[computed:] - first)])
-    states = [state[first:] for state in padding.states]
-    bias, owners = np.log(counts, dtype=np.float32), padding.owners[computed:] - first + computed
-    return AudioLayout(sources[:computed], positions[:computed], states, bias, owners)
+    dense = max(stem + COMPUTED_AFTER_SOUND, int(np.count_nonzero(padding.owners < 0)))
+    first = int(padding.owners[dense:].min())
+    owners = np.concatenate([positions[:dense], padding.owners[dense:] - first + dense])
+    computed = positions[:dense] if padding.states else middle_positions(owners)
+    bias = np.log(np.bincount(owners), dtype=np.float32)
+    return AudioLayout(sources[computed], computed, [one[first:] for one in padding.states], bias, owners)
+
+
+def middle_positions(owners: Indices) -> Indices:
+    """Return the middle one of each entry's positions."""
+    counts = np.bincount(owners + 1)  # the first is of those that have no entry
+    middles = (np.cumsum(counts) - counts + counts // 2)[1:]
+    return np.argsort(owners, kind="stable")[middles].astype(np.int32)

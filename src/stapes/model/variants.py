@@ -1,23 +1,25 @@
 """The one table of Whisper's variants: what each can do, and which approximations and checks apply.
 
 A checkpoint is known by its shape, so a fine-tune or an `.en` model takes its base's entry. To measure
-another policy, override entries in the environment: `STAPES_VARIANTS='{"turbo": {"stored_padding": true}}'`.
+another policy, override entries in the environment: `STAPES_VARIANTS='{"turbo": {"padding": "whole"}}'`.
 """
 
 import json
 import os
-from typing import NamedTuple
+from typing import Literal, NamedTuple, TypeAlias, get_args
 
 from stapes.errors import OptionError
 from stapes.model.dims import Dims
+
+PaddingPolicy: TypeAlias = Literal["whole", "computed", "stored"]
+"""Whether a window computes all its padding, computes it thinly, or attends to stored padding."""
 
 
 class Variant(NamedTuple):
     name: str
     dims: Dims
     translates: bool = True
-    stored_padding: bool = False
-    """Whether a short window attends to stored padding, and computes none of its own."""
+    padding: PaddingPolicy = "whole"
     screened_vocabulary: bool = False
     """Whether int8 estimates most logits from a 2-bit sketch."""
     hallucination_threshold: float = -2.0
@@ -47,32 +49,38 @@ VARIANTS = {
         Variant(
             "tiny",
             whisper_dims(384, 4, 4),
-            stored_padding=True,
+            padding="stored",
             screened_vocabulary=True,
             hallucination_threshold=0,
         ),
         Variant(
             "base",
             whisper_dims(512, 6, 6),
-            stored_padding=True,
+            padding="stored",
             screened_vocabulary=True,
             hallucination_threshold=0,
         ),
         Variant(
             "small",
             whisper_dims(768, 12, 12),
-            stored_padding=True,
+            padding="stored",
             screened_vocabulary=True,
             hallucination_threshold=0,
         ),
-        Variant("medium", whisper_dims(1024, 24, 24)),
-        Variant("large-v1 or -v2", whisper_dims(1280, 32, 32)),
-        Variant("large-v3", whisper_dims(1280, 32, 32, 128)),
-        Variant("turbo", whisper_dims(1280, 32, 4, 128), translates=False),
-        Variant("distil-small", whisper_dims(768, 12, 4), translates=False),
-        Variant("distil-medium", whisper_dims(1024, 24, 2), translates=False),
-        Variant("distil-large-v2", whisper_dims(1280, 32, 2), translates=False),
-        Variant("distil-large-v3", whisper_dims(1280, 32, 2, 128), translates=False),
+        Variant("medium", whisper_dims(1024, 24, 24), padding="computed", screened_vocabulary=True),
+        Variant("large-v1 or -v2", whisper_dims(1280, 32, 32), padding="computed"),
+        Variant("large-v3", whisper_dims(1280, 32, 32, 128), padding="computed"),
+        Variant(
+            "turbo",
+            whisper_dims(1280, 32, 4, 128),
+            translates=False,
+            padding="computed",
+            screened_vocabulary=True,
+        ),
+        Variant("distil-small", whisper_dims(768, 12, 4), translates=False, padding="computed"),
+        Variant("distil-medium", whisper_dims(1024, 24, 2), translates=False, padding="computed"),
+        Variant("distil-large-v2", whisper_dims(1280, 32, 2), translates=False, padding="computed"),
+        Variant("distil-large-v3", whisper_dims(1280, 32, 2, 128), translates=False, padding="computed"),
     )
 }
 OTHER = "other"
@@ -100,7 +108,10 @@ def _overridden(variant: Variant) -> Variant:
         overrides = json.loads(text)
         if unknown := overrides.keys() - {*VARIANTS, OTHER}:
             raise ValueError(f"there is no variant {min(unknown)!r}")
-        return variant._replace(**overrides.get(variant.name, {}))
+        variant = variant._replace(**overrides.get(variant.name, {}))
+        if variant.padding not in get_args(PaddingPolicy):
+            raise ValueError(f"padding is one of {', '.join(get_args(PaddingPolicy))}")
+        return variant
     except (ValueError, TypeError, AttributeError) as error:
         raise OptionError(
             f"STAPES_VARIANTS must be JSON that maps variants to their fields: {error}"

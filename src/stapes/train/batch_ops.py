@@ -35,15 +35,15 @@ class BatchOps(TorchOps):
         self._frames, self._lengths = [2 * stem for stem in stems], list(lengths)
         layouts = [lay_out(stem, n_audio_ctx, padding) for stem in stems]
         self._counts = [len(one.positions) for one in layouts]
-        entries = len(padding.states[0]) if padding else 0
+        entries = len(padding.states[0]) if padding and padding.states else 0
         self._biases = [_bias_for_all(entries, one) for one in layouts]
         starts = accumulate(stems, initial=0)
         self.layout = AudioLayout(
             np.concatenate([one.sources + start for one, start in zip(layouts, starts, strict=False)]),
             np.concatenate([one.positions for one in layouts]),
-            padding.states if padding else None,
+            padding.states if padding else (),
         )
-        """For all the windows. One copy of the stored padding follows them."""
+        """For all the windows. One copy of any stored padding follows them."""
 
     def multiply(self, x: Tensor, layer: Linear) -> Tensor:
         matrix = layer.matrix.frozen if isinstance(layer.matrix, LoraMatrix) else layer.matrix

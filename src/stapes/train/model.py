@@ -6,8 +6,9 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from stapes.engines.native.padding_cache import store_padding, vowel_window
-from stapes.model.layout import AudioLayout, Padding
+from stapes.engines.native.padding import store_padding, vowel_window
+from stapes.model.layout import AudioLayout, Padding, lay_out
+from stapes.model.variants import variant_of
 from stapes.model.weights import Weights
 from stapes.model.whisper import Whisper
 from stapes.ops import DecodeBatch, Indices, Tensor
@@ -26,19 +27,19 @@ class TrainingModel:
     """The trainable network, with its supervised loss and its distillation loss."""
 
     def __init__(self, parameters: Parameters, owners: Indices | None, cache: Path | None = None) -> None:
-        """Take `owners` from the model's stored padding, or None to compute whole windows.
+        """Take `owners` from the model's thinned padding, or None to compute whole windows.
 
         `cache` is a folder for a frozen encoder's outputs.
         """
         self.parameters, self._dims, self._cache = parameters, parameters.dims, cache
-        self._base_padding = (
-            None if owners is None else self._store_padding(parameters.base_weights(), owners)
-        )
+        self._base_padding = None if owners is None else Padding(owners)
+        if owners is not None and variant_of(self._dims).padding == "stored":
+            self._base_padding = self._store_padding(parameters.base_weights(), owners)
         self.padding = self._base_padding
 
     def refresh_padding(self) -> None:
-        """Work the stored padding out again from the weights as they are now, as loading them would."""
-        if self.padding is not None and not self.parameters.encoder_is_frozen:
+        """Work any stored padding out again from the weights as they are now, as loading them would."""
+        if self.padding and self.padding.states and not self.parameters.encoder_is_frozen:
             self.padding = self._store_padding(self.parameters.weights(), self.padding.owners)
 
     def micro_batches(self, examples: Iterable[Example]) -> Iterator[list[Example]]:
@@ -46,7 +47,7 @@ class TrainingModel:
         group: list[Example] = []
         held = 0
         for example in examples:
-            positions = example.stem if self.padding else self._dims.n_audio_ctx
+            positions = len(lay_out(example.stem, self._dims.n_audio_ctx, self.padding).positions)
             if group and held + positions > _POSITIONS_AT_ONCE:
                 yield group
                 group, held = [], 0

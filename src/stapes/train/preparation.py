@@ -38,7 +38,7 @@ class Reporter(Protocol):
 class Prepared(NamedTuple):
     training_set: TrainingSet
     owners: Indices | None
-    """`Padding.owners` of the model's stored padding, if it is run with any."""
+    """`Padding.owners` of the model's thinned padding, if it is run with any."""
     before: list[ErrorCounts]
     """The untuned model's errors on the held-out rows."""
 

@@ -45,7 +45,7 @@ def _load_native(source: ModelSource, config: NativeConfig) -> Callable[[Stopwat
     from stapes.ops.native import NativeOps
 
     spec, weights = load_weights(source, NativeOps(*config))
-    padding = load_padding(source, NativeOps(*config), spec, weights) if spec.variant.stored_padding else None
+    padding = load_padding(source, NativeOps(*config), spec, weights)
     return lambda watch: SearchEngine(
         spec, NativeRunner(spec.dims, weights, NativeOps(*config)), padding, watch
     )

@@ -17,6 +17,7 @@ from stapes.model.tokenizer import Tokenizer
 from stapes.model.weights import FloatStore, Weights, assemble
 from stapes.ops import Floats
 from stapes.ops.native import PACKING_ROWS, NativeOps, PackedMatrix
+from stapes.util.notices import notify
 
 _ROWS_AT_ONCE = 32 * PACKING_ROWS
 
@@ -47,19 +48,35 @@ def load_weights(source: ModelSource, ops: NativeOps) -> tuple[ModelSpec, Weight
     return cached(source, ops.variant, ops.kernels.checksum, write, read)
 
 
-def load_padding(source: ModelSource, ops: NativeOps, spec: ModelSpec, weights: Weights) -> Padding:
-    def write(file: ArrayWriter) -> None:
-        from stapes.engines.native.padding_cache import compute_padding
+def load_padding(source: ModelSource, ops: NativeOps, spec: ModelSpec, weights: Weights) -> Padding | None:
+    """Return the thinned padding of the model's variant, or None if this model must have all of it."""
+    policy = spec.variant.padding
 
-        padding = compute_padding(NativeRunner(spec.dims, weights, ops), spec.tokenizer)
+    def write(file: ArrayWriter) -> None:
+        from stapes.engines.native.padding import compute_padding
+        from stapes.engines.native.padding_check import measure_drift
+
+        runner = NativeRunner(spec.dims, weights, ops)
+        padding = compute_padding(runner, spec.tokenizer, stored=policy == "stored")
+        is_harmless = measure_drift(runner, spec.tokenizer, padding).is_harmless
+        file.facts.update(policy=policy, is_harmless=is_harmless, states=len(padding.states))
         file.add("owners", [padding.owners.tobytes()])
         for layer, state in enumerate(padding.states):
             _add_floats(file, str(layer), state)
+        if not is_harmless:
+            notify(
+                "this model hears less well with thinned padding, so it will encode all 30 s of each "
+                "window, which is slower for short clips"
+            )
 
-    def read(file: ArrayReader) -> Padding:
-        states = [_Mapped(file).tensor(str(layer)) for layer in range(spec.dims.n_audio_layer + 1)]
-        return Padding(states, file["owners"].view(np.int32))
+    def read(file: ArrayReader) -> Padding | None:
+        if file.facts["policy"] != policy:
+            raise ValueError("it was made under another entry of the table of variants")
+        states = [_Mapped(file).tensor(str(layer)) for layer in range(file.facts["states"])]
+        return Padding(file["owners"].view(np.int32), states) if file.facts["is_harmless"] else None
 
+    if policy == "whole":
+        return None
     return cached(source, f"{ops.variant}-padding", ops.kernels.checksum, write, read)
 
 

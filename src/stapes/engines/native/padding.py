@@ -1,11 +1,18 @@
-"""Working out a model's stored padding, from one whole window that holds a made-up vowel."""
+"""Working out a model's thinned padding, from one whole window that holds a made-up vowel."""
 
 import numpy as np
 
 from stapes.audio.mel import log_mel
 from stapes.engines.native.runner import NativeRunner
 from stapes.model.dims import Dims
-from stapes.model.layout import COMPUTED_AFTER_SOUND, AudioLayout, Padding, lay_out, stem_length
+from stapes.model.layout import (
+    COMPUTED_AFTER_SOUND,
+    AudioLayout,
+    Padding,
+    lay_out,
+    middle_positions,
+    stem_length,
+)
 from stapes.model.tokenizer import Tokenizer
 from stapes.model.whisper import Whisper
 from stapes.ops import Floats, Indices, Tensor
@@ -18,8 +25,8 @@ _SINKS = 48
 _GROUP = 24
 
 
-def compute_padding(runner: NativeRunner, tokenizer: Tokenizer) -> Padding:
-    """Find the attention sinks and store the padding. This uses the runner's first window and slot."""
+def compute_padding(runner: NativeRunner, tokenizer: Tokenizer, *, stored: bool) -> Padding:
+    """Find the attention sinks, and perhaps store states. This uses the runner's first window and slot."""
     network, dims = runner.network, runner.network.dims
     mel, layout = vowel_window(dims)
     exhaust(runner.encode(0, mel, layout))
@@ -27,7 +34,7 @@ def compute_padding(runner: NativeRunner, tokenizer: Tokenizer) -> Padding:
     heads = np.ndindex(dims.n_text_layer, dims.n_text_head)
     attention = np.sum([scored.attention(layer, head).sum(axis=0) for layer, head in heads], axis=0)
     owners = _choose_owners(attention, len(mel) // 2 + COMPUTED_AFTER_SOUND)
-    return store_padding(network, mel[None], layout, owners)
+    return store_padding(network, mel[None], layout, owners) if stored else Padding(owners)
 
 
 def vowel_window(dims: Dims) -> tuple[Floats, AudioLayout]:
@@ -39,11 +46,10 @@ def vowel_window(dims: Dims) -> tuple[Floats, AudioLayout]:
 
 def store_padding(network: Whisper, mel: Tensor, layout: AudioLayout, owners: Indices) -> Padding:
     """Encode that window, and keep the middle one of each entry's positions."""
-    groups = (np.flatnonzero(owners == entry) for entry in range(owners.max() + 1))
-    entries, width = [int(group[len(group) // 2]) for group in groups], network.dims.n_audio_state
+    entries, width = middle_positions(owners).tolist(), network.dims.n_audio_state
     layers = network.encode_layers(mel, layout)
     states = [next(layers)[0, entries, width:] for _ in range(network.dims.n_audio_layer)]
-    return Padding([*states, exhaust(layers)[0, entries]], owners)
+    return Padding(owners, [*states, exhaust(layers)[0, entries]])
 
 
 def _choose_owners(attention: Floats, first: int) -> Indices:

@@ -18,6 +18,8 @@ tables = [
 ]
 for package in ("anyascii", "budoux", "opencc"):
     tables += collect_data_files(package)
+# It finds its templates by way of docx/parts/.., so that folder must exist too.
+tables += collect_data_files("docx", include_py_files=True)
 
 analysis = Analysis(
     [str(Path(SPECPATH, "entry.py"))],

@@ -155,13 +155,17 @@ def test_a_store_keeps_files_too(run):
 
 
 @pytest.mark.parametrize(
-    ("flag", "cause"), [("--save", "replaces only a model"), ("--output", "would replace this recording")]
+    ("flag", "cause"),
+    [
+        ("--save", "--save replaces only a model"),
+        ("--output", "a.flac: stapes does not write audio or video"),
+    ],
 )
 def test_a_pattern_after_a_flag_does_not_cost_the_first_recording(run, stored, flag, cause):
     write("a.flac", "first")
     write("b.flac", "second")
     (line,) = run(f"-m q8_0.gguf {flag} a.flac b.flac", status=2)
-    assert f"{flag} {cause}" in line and Path("a.flac").read_text() == "first"
+    assert cause in line and Path("a.flac").read_text() == "first"
 
 
 def test_a_model_is_kept_unless_it_was_made_from_the_same_one(run, stored):

@@ -14,7 +14,7 @@ import pytest
 
 from stapes.errors import OptionError, OutputError
 from stapes.results import Result, Segment
-from stapes.writers import FORMATS, new_writer, render, write
+from stapes.writers import ALL_FORMATS, FORMATS, new_writer, render, write
 
 
 def transcript(*texts, **changes):
@@ -100,7 +100,7 @@ def test_json_has_null_for_numbers_that_are_not_finite():
 
 def test_empty_transcripts_are_valid():
     empty = Result(segments=(), language=None, language_probability=None, duration=0.0)
-    texts = {format: render(empty, format) for format in FORMATS}
+    texts = {format: render(empty, format) for format in ALL_FORMATS}
     assert json.loads(texts.pop("json"))["segments"] == []
     assert texts == {"txt": "", "srt": "", "vtt": "WEBVTT\n\n", "tsv": "start\tend\ttext\n"}
 
@@ -151,7 +151,7 @@ def test_tsv_cells_are_text_in_a_spreadsheet():
     assert [row["text"] for row in rows] == list(cells.values())
 
 
-@pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize("format", [format for format in FORMATS if format != "docx"])
 def test_no_control_character_or_lone_surrogate_gets_through(format):
     text = render(transcript("a" + "".join(map(chr, range(0xA0))) + "\u2028\ud800z"), format)
     unsafe = {char for char in text if unicodedata.category(char) in ("Cc", "Cs", "Zl")}
@@ -181,8 +181,8 @@ def test_write_chooses_the_format(name, given, format, tmp_path):
 
 
 def test_write_names_the_problem(tmp_path):
-    with pytest.raises(OptionError, match="docx"):
-        write(transcript("x"), tmp_path / "a.txt", "docx")
+    with pytest.raises(OptionError, match="odt"):
+        write(transcript("x"), tmp_path / "a.txt", "odt")
     with pytest.raises(OutputError, match=r"a\.txt: cannot write"):
         write(transcript("x"), tmp_path / "missing" / "a.txt")
 

@@ -19,7 +19,7 @@ from stapes.errors import AudioError, OptionError
 from stapes.options import Options, check_keywords
 from stapes.results import Progress
 from stapes.util.notices import redirect
-from stapes.writers import FormatOptions, new_writer
+from stapes.writers import FormatOptions, check_format
 
 
 def transcribe_folder(
@@ -40,14 +40,14 @@ def transcribe_folder(
 
     The same call again takes up a run that was interrupted, or in which some recordings failed. `progress`
     is given a recording's path and its `Progress`. The other keywords are the fields of `Options`, and the
-    limits of subtitle cues. A recording that fails is in the report, and does not stop the others.
+    options of the formats. A recording that fails is in the report, and does not stop the others.
     """
     formats = tuple(dict.fromkeys([format] if isinstance(format, str) else format))
     limits = {one.name: options.pop(one.name) for one in fields(FormatOptions) if one.name in options}
     if not formats:
         raise OptionError("`format` needs at least one value")
     for one in formats:
-        new_writer(one, **limits)  # checks both
+        check_format(one, **limits)
     check_keywords([one.name for one in fields(Options)], options)
     with redirect(lambda _: None):  # the run itself will give these warnings
         model.check_options(**options)

@@ -11,8 +11,7 @@ from stapes.batch.naming import STDIN
 from stapes.batch.request import BatchRequest
 from stapes.errors import OptionError, OutputError
 from stapes.util.drafts import draft_file, remove_stale_drafts
-from stapes.util.storage import Location, Url, location_of, stamp_of
-from stapes.writers import format_of
+from stapes.util.storage import Location, Url, location_of
 from stapes.writers.destination import descriptor_of, is_stream, put
 
 STDOUT = Path("/dev/stdout")  # only a name for descriptor 1, so it serves on Windows too
@@ -20,11 +19,11 @@ _PROBE = ".stapes-probe.part"  # always the same, so that each run removes one t
 
 
 def write_output(
-    location: Location, text: str, origin: str | None, previous: str | None = None
+    location: Location, content: str | bytes, origin: str | None, previous: str | None = None
 ) -> str | None:
     """Write a whole transcript as `put` does, or raise OutputError."""
     with _blaming(location):
-        return put(location, text.encode(), origin, previous)
+        return put(location, content.encode() if isinstance(content, str) else content, origin, previous)
 
 
 def is_output_stream(location: Location) -> bool:
@@ -49,18 +48,6 @@ def refuse_overwriting(request: BatchRequest, recordings: Sequence[str], outputs
         if identity in taken and not is_output_stream(path):
             raise OptionError(f"{path}: writing there would overwrite {taken[identity]}")
         taken[identity] = "the saved model" if path is request.save else f"the transcript {path}"
-
-
-def refuse_replacing_media(output: Location) -> None:
-    """Raise OptionError if the file for a transcript is a recording, as `--output *.flac` makes the first."""
-    if format_of(output) is None:
-        from stapes.util.media_suffixes import MEDIA_SUFFIXES
-
-        with suppress(OSError):
-            if Path(output).suffix.lower() in MEDIA_SUFFIXES and stamp_of(output).size:
-                raise OptionError(
-                    f"{output}: `output` would replace this recording; name the transcript's file"
-                )
 
 
 def _identity(location: Location) -> tuple[int, int] | str:

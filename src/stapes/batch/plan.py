@@ -1,5 +1,6 @@
 """Where each transcript will go, decided and checked before the model is loaded."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -8,7 +9,7 @@ from stapes.batch import inputs
 from stapes.batch.inputs import FoundInputs
 from stapes.batch.jobs import BatchJob
 from stapes.batch.name_templates import NAME, NameTemplate
-from stapes.batch.naming import joint_name, transcript_names
+from stapes.batch.naming import STDIN, joint_name, stem, transcript_names
 from stapes.batch.outputs import (
     STDOUT,
     check_file,
@@ -16,12 +17,12 @@ from stapes.batch.outputs import (
     is_output_stream,
     make_folder,
     refuse_overwriting,
-    refuse_replacing_media,
 )
 from stapes.batch.request import BatchRequest
 from stapes.errors import AudioError, OptionError, OutputError, StapesError
 from stapes.options import MAX_SPEAKERS, Options
-from stapes.writers import format_of, needs_word_timestamps
+from stapes.writers import DOCUMENT_FORMATS, check_options_apply, format_of, needs_word_timestamps
+from stapes.writers.extensions import check_extension
 
 # The formats in which several transcripts in a row can still be told apart.
 _JOINABLE_FORMATS = ("txt", "json")
@@ -49,6 +50,12 @@ class BatchPlan(NamedTuple):
     def limits(self) -> dict[str, Any]:
         return self.request.limits
 
+    def limits_for(self, job: BatchJob, format: str) -> dict[str, Any]:
+        """Return the keywords of a job's writer. A document's title is by default its recording's name."""
+        if format not in DOCUMENT_FORMATS or job.audio in (STDIN, os.devnull):
+            return self.limits
+        return {"title": " + ".join(map(stem, job.inputs))} | self.limits
+
 
 def make_plan(request: BatchRequest) -> BatchPlan:
     """Return the jobs, or raise what dooms the whole run. Creates the output folder if it will be used."""
@@ -62,7 +69,7 @@ def make_plan(request: BatchRequest) -> BatchPlan:
         [path for job in wanted for path in job.files.values()],
     )
     if request.output is not None:
-        refuse_replacing_media(request.output)
+        check_extension(str(request.output), formats[0] if request.formats else None)
     if request.save is not None:
         _check_save(request.save)
 
@@ -130,11 +137,9 @@ def _prepare_outputs(request: BatchRequest, jobs: list[BatchJob], stream: Path |
 
 
 def _options_for(request: BatchRequest, formats: tuple[str, ...]) -> dict[str, Any]:
+    check_options_apply(formats, request.limits)
     if any(map(needs_word_timestamps, formats)):
         return {"word_timestamps": True} | request.options
-    if request.limits:
-        limit = next(iter(request.limits))
-        raise OptionError(f"`{limit}` shapes only subtitles: add `format` srt or `format` vtt")
     return request.options
 
 
@@ -172,8 +177,8 @@ def _destinations(
         stems = [joint_name(speaker_files)] if speaker_files else transcript_names(found.names, found.places)
         template = NameTemplate.parse(NAME if request.output_name is None else request.output_name)
         return None, [
-            BatchJob(name, {format: folder / f"{stem}.{format}" for format in formats}, speaker_files, gap)
-            for name, (stem, gap) in zip(names, map(template.apply, stems), strict=True)
+            BatchJob(name, {format: folder / f"{base}.{format}" for format in formats}, speaker_files, gap)
+            for name, (base, gap) in zip(names, map(template.apply, stems), strict=True)
         ]
     if request.output_name is not None:
         raise OptionError(
@@ -183,6 +188,8 @@ def _destinations(
         raise OptionError("several formats need a folder: add `output_dir` DIR")
     output = STDOUT if request.output is None or str(request.output) == "-" else request.output
     if is_output_stream(output):
+        if formats[0] == "docx":
+            raise OptionError("docx is not text, and needs a file: add `output` FILE or `output_dir` DIR")
         if len(names) > 1 and formats[0] not in _JOINABLE_FORMATS:
             raise OptionError(
                 f"several recordings cannot share one {formats[0]} output: use `output_dir` DIR"

@@ -12,6 +12,7 @@ from stapes.batch.resume import PendingJob, ResumeState
 from stapes.errors import OutputError, SilentVideoError, StapesError
 from stapes.options import Options
 from stapes.results import Result
+from stapes.util.notices import notify, redirect
 from stapes.writers import render
 
 
@@ -119,11 +120,16 @@ def write_transcripts(
     """
     written, errors = [], []
     for format, path in job.files.items():
-        text = renderer(result, format, **plan.limits)
+        remarks: list[str] = []
+        with redirect(remarks.append):
+            content: str | bytes = renderer(result, format, **plan.limits_for(job, format))
+        for remark in remarks:
+            notify(f"{path}: {remark}")
         try:
-            write_output(path, text, origin, previous)
+            write_output(path, content, origin, previous)
         except OutputError as error:
             errors.append(error)
+            text = content if isinstance(content, str) else render(result, "md", **plan.limits_for(job, "md"))
             reporter.not_written(job, path, text, error)
         else:
             written.append(str(path))

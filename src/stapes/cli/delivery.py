@@ -15,7 +15,7 @@ from stapes.cli import console
 from stapes.errors import OutputError, StapesError
 from stapes.results import Result, Segment
 from stapes.util.storage import Location
-from stapes.writers import Writer, new_writer, render
+from stapes.writers import FormatOptions, Writer, new_writer, render, with_offset
 from stapes.writers.destination import open_stream
 from stapes.writers.formats import JsonWriter
 
@@ -60,7 +60,8 @@ class Delivery(BatchReporter):
         """Write or print a transcript that was made outside a batch run, as `write_transcripts` does."""
         write_transcripts(self._plan, job, result, self, origin, previous, renderer=renderer)
         if not job.files:
-            self._print(renderer(result, self._plan.formats[0], **self._plan.limits))
+            (format,) = self._plan.formats
+            self._print(renderer(result, format, **self._plan.limits_for(job, format)))
 
     def segment(self, job: BatchJob, segment: Segment) -> None:
         if not job.files:
@@ -91,9 +92,10 @@ class Delivery(BatchReporter):
         if self._writer is None:
             (format,) = self._plan.formats
             if self._plan.several and format == "json":
-                self._writer = JsonWriter(file=console.printable(job.audio))
+                offset_ms = FormatOptions(**self._plan.limits).offset_ms
+                self._writer = with_offset(JsonWriter(file=console.printable(job.audio)), offset_ms)
             else:
-                self._writer = new_writer(format, **self._plan.limits)
+                self._writer = new_writer(format, **self._plan.limits_for(job, format))
                 if self._plan.several:
                     self._print_heading(
                         console.printable("standard input" if job.audio == STDIN else job.audio)

@@ -14,7 +14,7 @@ from stapes.cli.values import as_path, nonempty
 from stapes.errors import OptionError
 from stapes.options import DEFAULT_MODEL, LoadOptions, Options
 from stapes.util.storage import Location, Url, url_or_path
-from stapes.writers import FORMATS, FormatOptions, format_of
+from stapes.writers import ALL_FORMATS, FORMATS, FormatOptions, format_of
 
 _EXAMPLES = {
     "stapes talk.mp4": "print what is said",
@@ -150,7 +150,8 @@ def add_shared_flags(parser: Parser, default_format: str, without: Collection[st
         action="extend",
         default=[],
         metavar="FORMAT[,FORMAT...]",
-        help=f"{', '.join(FORMATS)} or all (default: the extension of --output, or {default_format})",
+        help=f"{', '.join(FORMATS)}, or all for the first five "
+        f"(default: the extension of --output, or {default_format})",
     )
     add("--output", type=_file, metavar="FILE", help="write the transcript here")
     add(
@@ -161,7 +162,7 @@ def add_shared_flags(parser: Parser, default_format: str, without: Collection[st
         help="write NAME.EXT for each recording and format",
     )
 
-    parser.add_options("subtitles (srt and vtt)", FormatOptions)
+    parser.add_options("subtitles and documents", FormatOptions)
     parser.add_options("running the model", LoadOptions)
     parser.add_options("transcribing", Options, without)
 
@@ -187,4 +188,4 @@ def _formats(text: str) -> list[str]:
     for name in names:
         if name not in (*FORMATS, "all"):
             raise argparse.ArgumentTypeError(f"expected {', '.join(FORMATS)} or all, not {name!r}")
-    return list(FORMATS) if "all" in names else names
+    return [format for name in names for format in (ALL_FORMATS if name == "all" else [name])]

@@ -45,6 +45,8 @@ def flag_settings(hint: Any, metavar: str | None) -> dict[str, Any]:
 def as_seconds(text: str) -> float:
     if ":" not in text:
         return float(text)
+    if text.startswith("-") and text[1:2].isdecimal():
+        return -as_seconds(text[1:])
     if not re.fullmatch(r"\d+(:[0-5]?\d){1,2}(\.\d*)?", text):
         raise ValueError(text)
     return sum(float(part) * 60.0**power for power, part in enumerate(reversed(text.split(":"))))

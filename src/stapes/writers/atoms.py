@@ -6,6 +6,7 @@ from typing import NamedTuple
 from stapes.results import Segment
 from stapes.writers import breaks, escaping
 from stapes.writers.options import DENSE_LINE_WIDTH, LINE_WIDTH, FormatOptions
+from stapes.writers.word_times import matching_words
 
 # A pause makes any break better, up to the length at which it counts as much as a comma.
 _FULL_PAUSE_MS, _FULL_PAUSE_GAIN = 500, breaks.WORD - breaks.CLAUSE
@@ -59,9 +60,8 @@ def _cost_of_seam(previous: Atom | None, text: str, apart: bool, language: str |
 
 def _timed_text(segment: Segment, clock_ms: int | None) -> tuple[str, list[tuple[int, int]], set[int]]:
     """Return the text with single spaces, each character's share of its word's time, and word starts."""
-    spans = [(word.word, word.start, word.end) for word in segment.words or ()]
-    if "".join(span[0] for span in spans).strip() != segment.text.strip():  # no words, or the text was edited
-        spans = [(segment.text, segment.start, segment.end)]
+    spans = [(word.word, word.start, word.end) for word in matching_words(segment) or ()]
+    spans = spans or [(segment.text, segment.start, segment.end)]
     characters: list[str] = []
     times: list[tuple[int, int]] = []
     word_starts = set()
@@ -73,6 +73,14 @@ def _timed_text(segment: Segment, clock_ms: int | None) -> tuple[str, list[tuple
             start_ms = end_ms = clock_ms  # nobody says a full stop, so it must not wait out a silence
         span_ms, length = end_ms - start_ms, len(word.strip()) or 1
         word_starts.add(len(characters))
+        clock_ms = end_ms
+        if word[:1] == " " and len(word) == length + 1 and word.isprintable() and " " not in word[1:]:
+            if characters and characters[-1] != " ":  # the usual word, which needs none of the care below
+                characters.append(" ")
+                times.append((start_ms, start_ms))
+            characters += word[1:]
+            times += pairwise([start_ms + at * span_ms // length for at in range(length + 1)])
+            continue
         for index, character in enumerate(word, len(word.lstrip()) - len(word)):
             space = breaks.is_space(character)
             begins, ends = (start_ms + min(max(i, 0), length) * span_ms // length for i in (index, index + 1))
@@ -82,5 +90,4 @@ def _timed_text(segment: Segment, clock_ms: int | None) -> tuple[str, list[tuple
             if not space or (characters and characters[-1] != " "):
                 characters.append(" " if space else character)
                 times.append((begins, ends))
-        clock_ms = end_ms
     return "".join(characters).rstrip(" "), times, word_starts

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from bisect import bisect
 from itertools import pairwise
 
 from stapes.util.sentences import CLOSERS, STOPS, ends_sentence, is_abbreviation
@@ -30,6 +31,7 @@ _LEANING_WORDS = re.compile(
 _PHRASE_OPENERS = re.compile("and|but|or|because|which|who|that|when|while|where|if|with|from|for|in|into")
 # Thai and Lao write some vowels as letters before or after their consonant.
 _LEADING_VOWELS, _TRAILING_VOWELS = "เแโใไເແໂໃໄ", "ะาำๅະາຳ"
+_THAI = "\u0e00"  # the first of the scripts that have no spaces. The dashes come later too.
 _VIRAMA = 9  # the combining class of the marks that tie two consonants into one shape
 
 
@@ -52,12 +54,17 @@ def find_breaks(text: str, word_starts: set[int], width: int, language: str | No
 
     What lies between two of them fits in `width`, unless it is one grapheme.
     """
-    costs = {at: break_cost(text, at, at in word_starts, language) for at in _grapheme_starts(text)}
+    starts = _grapheme_starts(text)
+    # Any other place is inside a word, and is priced only if a word is too long for a line.
+    likely = (at for at in starts if text[at - 1] in " -" or text[at - 1] >= _THAI or text[at] >= _THAI)
+    costs = {at: break_cost(text, at, at in word_starts, language) for at in likely}
     chosen = {at for at, cost in costs.items() if cost < INSIDE_WORD}
     for worst in (INSIDE_WORD, STRANDED_MARK):
         for start, end in pairwise([0, *sorted(chosen), len(text)]):
-            if len(text[start:end].rstrip(" ")) > width:
-                chosen.update(at for at in range(start + 1, end) if at in costs and costs[at] <= worst)
+            if end - start > width and len(text[start:end].rstrip(" ")) > width:
+                inside = starts[bisect(starts, start) : bisect(starts, end - 1)]
+                costs |= {at: break_cost(text, at, at in word_starts, language) for at in inside}
+                chosen.update(at for at in inside if costs[at] <= worst)
     if not text.isascii() and (phrases := phrase_starts(text, language)) is not None:
         for at, cost in costs.items():
             if cost in (TOKEN, CHARACTER) and _is_unspaced(text[at - 1]) and _is_unspaced(text[at]):
@@ -112,6 +119,8 @@ def _after_punctuation(before: str, after: str, language: str | None) -> float |
 
 def _grapheme_starts(text: str) -> list[int]:
     """Return the offsets, but for 0, at which a grapheme cluster other than a space begins."""
+    if text.isascii():
+        return [at for at in range(1, len(text)) if text[at] != " "]
     starts = []
     half_flag = False
     for at, character in enumerate(text):
@@ -156,4 +165,4 @@ def _is_ideographic(c: str) -> bool:
 
 def _is_unspaced(c: str) -> bool:
     """Whether its script has no spaces between words: Han, kana, Thai, Lao, Tibetan, Burmese or Khmer."""
-    return c >= "\u0e00" and (c <= "\u109f" or "\u1780" <= c <= "\u17ff" or _is_ideographic(c))
+    return c >= _THAI and (c <= "\u109f" or "\u1780" <= c <= "\u17ff" or _is_ideographic(c))

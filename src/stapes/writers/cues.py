@@ -1,12 +1,13 @@
 """Turning segments into timed subtitle cues."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
 from stapes.results import Segment
 from stapes.writers.atoms import Atom, split_segment
+from stapes.writers.formats import label
 from stapes.writers.layout import LEAST_CUE_MS, CueLayout
 from stapes.writers.options import FormatOptions
 
@@ -26,30 +27,52 @@ class SubtitleCue(NamedTuple):
     start_ms: int
     end_ms: int
     text: str
-    """Its lines, not yet escaped."""
+    """Its lines, not yet escaped, with a `MARKUP_PLACE` for each item of `markup`."""
     speaker: str | None
+    voice: str | None = None
+    """The name for WebVTT's voice tag. The other formats have theirs in the text."""
+    words: tuple[tuple[int, int, int, int], ...] = ()
+    """Where each begins and ends in the text, and when."""
+    markup: tuple[str, ...] = ()
+    source: str | None = None
+    """The format of the file whose cue this was, and so of `markup` and `settings`."""
+    settings: str = ""
 
 
 class CueMaker:
     """Makes cues from segments, and holds back the latest: the next segment may join it or cut it short."""
 
-    def __init__(self, limits: FormatOptions, label: Callable[[str | None], str]) -> None:
-        """`label` gives what a cue's text begins with, for its speaker."""
-        self._limits, self._label = limits, label
+    def __init__(self, limits: FormatOptions, *, has_voices: bool) -> None:
+        """With `has_voices`, a speaker's name takes no room in the text."""
+        self._limits, self._has_voices = limits, has_voices
         self._held: list[Sequence[Atom]] = []
         self._speaker: str | None = None
+        """That of the held cue."""
+        self._previous_speaker: str | None = None
         self._clock_ms = 0
 
     def add(self, segment: Segment) -> list[SubtitleCue]:
-        continues = segment.speaker == self._speaker
+        speaker = segment.speaker
+        continues = speaker == self._speaker
         held = [atom for line in self._held for atom in line] if continues else []
         atoms = split_segment(segment, held[-1] if held else None, self._limits)
         if not atoms:
             return []
         before = [self._timed(self._held, atoms[0].start_ms, True)] if self._held and not continues else []
-        cues = CueLayout(held + atoms, self._limits, len(self._label(segment.speaker))).cues()
-        self._held, self._speaker = cues[-1], segment.speaker
+        indents = len(self._name(speaker, self._previous_speaker)[0]), len(self._name(speaker, speaker)[0])
+        cues = CueLayout(held + atoms, self._limits, indents).cues()
+        self._held, self._speaker = cues[-1], speaker
         return before + [self._timed(lines, after[0][0].start_ms, True) for lines, after in pairwise(cues)]
+
+    def add_kept(self, cue: SubtitleCue, is_labelled: bool | None) -> list[SubtitleCue]:
+        """Take a cue of a subtitle file. `is_labelled` says whether its text showed the speaker's name."""
+        lines, self._held = self._held, []
+        before = [self._timed(lines, cue.start_ms, True)] if lines else []
+        prefix, voice = self._name(cue.speaker, self._previous_speaker)
+        if is_labelled is not None:
+            prefix, voice = (prefix or label(voice)) * is_labelled, None
+        self._previous_speaker, self._clock_ms = cue.speaker, cue.end_ms
+        return [*before, cue._replace(text=prefix + cue.text, voice=voice)]
 
     def finish(self, duration_s: float) -> list[SubtitleCue]:
         lines, self._held = self._held, []
@@ -71,4 +94,21 @@ class CueMaker:
             end_ms = max(min(end_ms, room_ends_ms), start_ms + hurried_ms)
         end_ms = min(end_ms, start_ms + math.floor(1000 * self._limits.max_cue_duration))
         self._clock_ms = max(end_ms, start_ms + 1)  # WebVTT requires a cue to end after it starts
-        return SubtitleCue(start_ms, self._clock_ms, self._label(self._speaker) + text, self._speaker)
+        prefix, voice = self._name(self._speaker, self._previous_speaker)
+        self._previous_speaker = self._speaker
+        words = tuple(_word_places(lines, len(prefix))) if self._limits.highlight_words else ()
+        return SubtitleCue(start_ms, self._clock_ms, prefix + text, self._speaker, voice, words)
+
+    def _name(self, speaker: str | None, previous: str | None) -> tuple[str, str | None]:
+        """Return what a cue's text begins with, and its voice."""
+        shown = speaker if self._limits.shows_name(speaker, previous) else None
+        return ("", shown) if self._has_voices else (label(shown), None)
+
+
+def _word_places(lines: list[Sequence[Atom]], at: int) -> Iterator[tuple[int, int, int, int]]:
+    for line in lines:
+        for index, atom in enumerate(line):
+            at += bool(index and atom.spaced)
+            yield at, at + len(atom.text), atom.start_ms, atom.end_ms
+            at += len(atom.text)
+        at += 1

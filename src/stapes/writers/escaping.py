@@ -3,11 +3,15 @@
 import re
 
 _CONTROLS = [*range(0x20), *range(0x7F, 0xA0), 0x2028, 0x2029]
-_ONE_LINE = {code: " " if chr(code).isspace() else None for code in _CONTROLS}
+MARKUP_PLACE = "\uffff"
+"""Stands in a cue's text for a tag while the rest is escaped. It is a noncharacter, which XML refuses too."""
+_ONE_LINE = {code: " " if chr(code).isspace() else None for code in (*_CONTROLS, 0xFFFE, ord(MARKUP_PLACE))}
 # JSON itself escapes only the controls below 0x20.
 _JSON = {code: f"\\u{code:04x}" for code in _CONTROLS if code >= 0x20}
 _VTT = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 _WORD_JOINER = "\u2060"
+# Only libass takes \{ for a brace, and no player has an escape for the backslash.
+_ASS = str.maketrans({"{": "｛", "}": "｝", "\\": "\\" + _WORD_JOINER, "\n": "\\N"})
 
 
 def _encodable(text: str) -> str:
@@ -17,7 +21,7 @@ def _encodable(text: str) -> str:
 
 def without_controls(text: str) -> str:
     """Return the text with spaces for line breaks and tabs, and no other control characters."""
-    return _encodable(text).translate(_ONE_LINE)
+    return text if text.isprintable() else _encodable(text).translate(_ONE_LINE)
 
 
 def one_line(text: str) -> str:
@@ -33,7 +37,18 @@ def for_srt(cue: str) -> str:
     cue = re.sub(r"-{2,}>", "->", cue)
     cue = re.sub(r"(?s)\{(.*?)\}", r"｛\1｝", cue)  # FFmpeg's players hide whatever is in plain braces
     # <i> and < b >; \N, \n and \h.
-    return re.sub(r"(?s)<(?=[A-Za-z/]|.*>)|\\(?=[Nnh])", rf"\g<0>{_WORD_JOINER}", cue)
+    return re.sub(
+        rf"(?s)<(?=[A-Za-z/]|.*[>{MARKUP_PLACE}])|\\(?=[Nnh{MARKUP_PLACE}])", rf"\g<0>{_WORD_JOINER}", cue
+    )
+
+
+def for_ass(cue: str) -> str:
+    return cue.translate(_ASS)
+
+
+def for_markdown(text: str) -> str:
+    """Escape text that begins no line. GitHub's tables, strikethrough and formulas count too."""
+    return re.sub(r"[\\`*_\[\]<>#|~$]|&(?=#?\w+;)", r"\\\g<0>", text)
 
 
 def for_tsv(line: str) -> str:

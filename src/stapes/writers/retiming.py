@@ -17,7 +17,16 @@ from stapes.writers import breaks, escaping
 from stapes.writers.cues import reading_time_ms
 from stapes.writers.formats import label
 from stapes.writers.layout import LEAST_CUE_MS
-from stapes.writers.subtitle_reader import STAMP, VOICE, ShownCue, heading, is_webvtt, plain_lines, shown_cues
+from stapes.writers.subtitle_reader import (
+    STAMP,
+    VOICE,
+    ShownCue,
+    heading,
+    is_webvtt,
+    plain_lines,
+    shown_cues,
+    stamp_ms,
+)
 from stapes.writers.subtitles import timestamp
 
 _LINGER_MS = 1000  # after its speech, for a cue that takes long to read
@@ -146,7 +155,7 @@ def _old_spans(cues: Sequence[ShownCue]) -> list[_Span]:
     """Return the times as they are written. A cue with none that can be read follows the one before."""
     spans = [(0, 0)]
     for cue in cues:
-        start, end = map(_milliseconds, cue.stamps) if cue.stamps else [spans[-1][1]] * 2
+        start, end = map(stamp_ms, cue.stamps) if cue.stamps else [spans[-1][1]] * 2
         spans.append((start, max(start, end)))
     return spans[1:]
 
@@ -154,13 +163,8 @@ def _old_spans(cues: Sequence[ShownCue]) -> list[_Span]:
 def _moved(line: str, old: _Span, new: _Span) -> str:
     """Move the times within a cue's text, by which WebVTT reveals it word by word."""
     return _INNER_TIME.sub(
-        lambda time: f"<{timestamp(round(np.interp(_milliseconds(time[1]), old, new)), '.')}>", line
+        lambda time: f"<{timestamp(round(np.interp(stamp_ms(time[1]), old, new)), '.')}>", line
     )
-
-
-def _milliseconds(stamp: str) -> int:
-    parts = reversed(stamp.replace(",", ".").split(":"))
-    return round(1000 * sum(float(part) * 60**place for place, part in enumerate(parts)))
 
 
 def _times(span: _Span, format: str) -> str:

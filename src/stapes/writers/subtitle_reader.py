@@ -7,6 +7,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from stapes.util.text_files import split_lines
+from stapes.writers import escaping
 
 STAMP = r"(?:\d+:)?\d+:\d+(?:[.,]\d+)?"
 _TIMES = re.compile(rf"\s*({STAMP})\s*[-–—]+\s*>\s*({STAMP})(?:\s|$)")
@@ -31,6 +32,8 @@ class ShownCue(NamedTuple):
     """The speaker in WebVTT's voice tags, if they name just one."""
     body: str
     """Its text as it is written."""
+    settings: str
+    """What follows its times, such as line:0."""
 
 
 def is_subtitles(text: str, suffix: str) -> bool:
@@ -59,9 +62,10 @@ def shown_cues(text: str) -> list[ShownCue]:
     if is_vtt and re.search(r"<[\d:.]+><c>", text):  # YouTube's captions roll: each repeats the last line
         shown = [now[1:] if now[:1] == before[-1:] else now for before, now in pairwise([[], *shown])]
     return [
-        ShownCue(head + 1, times.groups() if times else (), own, _voice(body), body)
+        ShownCue(head + 1, times.groups() if times else (), own, _voice(body), body, settings)
         for head, body, own in zip(heads, bodies, shown, strict=True)
         for times in [_TIMES.match(lines[head])]
+        for settings in [lines[head][times.end() :].strip() if times and is_times(lines[head]) else ""]
     ]
 
 
@@ -73,10 +77,27 @@ def heading(text: str, cues: Sequence[ShownCue]) -> list[str]:
 
 def plain_lines(body: str, is_vtt: bool) -> list[str]:
     """Return the lines of a cue's text, without markup."""
-    text = _MARKUP.sub("", _BREAK.sub("\n", body))
-    text = html.unescape(text) if is_vtt else re.sub(r"&#?\w+;", lambda name: html.unescape(name[0]), text)
+    text = _unescaped(_MARKUP.sub("", _BREAK.sub("\n", body)), is_vtt)
     text = re.sub("[\u2060\u200e\u200f\u202a-\u202e]", "", text)
     return [" ".join(line.split()) for line in text.split("\n") if line.strip()]
+
+
+def text_and_markup(body: str, is_vtt: bool) -> tuple[str, tuple[str, ...]]:
+    """Return a cue's text with a `MARKUP_PLACE` for each tag, and those tags."""
+    body = "\n".join(map(escaping.without_controls, split_lines(_BREAK.sub("\n", body))))
+    parts = (_unescaped(part, is_vtt).replace("\u2060", "") for part in _MARKUP.split(body))
+    parts = ("\n".join(map(escaping.without_controls, part.split("\n"))) for part in parts)
+    tags = (re.sub("-+>", ">", escaping.one_line(tag)) for tag in _MARKUP.findall(body))
+    return escaping.MARKUP_PLACE.join(parts), tuple(tags)
+
+
+def stamp_ms(stamp: str) -> int:
+    parts = reversed(stamp.replace(",", ".").split(":"))
+    return round(1000 * sum(float(part) * 60**place for place, part in enumerate(parts)))
+
+
+def _unescaped(text: str, is_vtt: bool) -> str:
+    return html.unescape(text) if is_vtt else re.sub(r"&#?\w+;", lambda name: html.unescape(name[0]), text)
 
 
 def _beside_times(line: str) -> str:

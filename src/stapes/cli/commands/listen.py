@@ -149,6 +149,6 @@ def make_parser() -> Parser:
     )
     add("-v", "--verbose", action="store_true", help="show the engine")
     add_model_flags(parser, "base")
-    parser.add_options("subtitles (srt and vtt)", FormatOptions)
+    parser.add_options("subtitles and documents", FormatOptions)
     parser.set_defaults(output_dir=None)
     return parser

@@ -12,7 +12,8 @@ from stapes.cli.delivery import Delivery
 from stapes.cli.live.captions import Captions
 from stapes.errors import OutputError
 from stapes.live.multi_speaker import Conversation
-from stapes.writers import new_writer, render
+from stapes.util.notices import redirect
+from stapes.writers import new_writer, render_bytes
 
 _SAVE_EVERY_S = 5.0
 _LATE_S = 90.0  # more than a pipe is read ahead
@@ -85,9 +86,12 @@ class LiveOutput:
     def _save(self) -> None:
         began = time.monotonic()
         for format, path in self._job.files.items():
+            with redirect(lambda _: None):  # the last save gives the writer's warnings
+                data = render_bytes(
+                    self._conversation.result(), format, **self._plan.limits_for(self._job, format)
+                )
             with suppress(OutputError):  # the last try says so, and prints the transcript
-                text = render(self._conversation.result(), format, **self._plan.limits)
-                self._saved_digest = write_output(path, text, None, self._saved_digest)
+                self._saved_digest = write_output(path, data, None, self._saved_digest)
         self._unsaved = False
         self._save_at_s = began + max(_SAVE_EVERY_S, (time.monotonic() - began) / _SAVING_SHARE)
 

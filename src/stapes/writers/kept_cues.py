@@ -1,0 +1,52 @@
+"""The cue that a segment was in a subtitle file, which travels in its `extra` and so in the JSON."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from stapes.results import Segment, milliseconds
+from stapes.writers import escaping
+from stapes.writers.cues import SubtitleCue
+from stapes.writers.subtitle_reader import text_and_markup
+from stapes.writers.word_times import divided_like
+
+_UNSEEN = re.compile(rf"[\s{escaping.MARKUP_PLACE}\u200e\u200f\u202a-\u202e]")
+
+
+def cue_record(format: str, body: str, settings: str, is_labelled: bool | None) -> dict[str, Any]:
+    """Return a segment's `extra`. `body` is the cue's text as it was written, without a speaker's name.
+
+    `is_labelled` says whether that name stood in the text; it is None for a voice tag, or with no speaker.
+    """
+    fields = {"format": format, "text": body, "settings": settings or None, "labelled": is_labelled}
+    return {"cue": {name: value for name, value in fields.items() if value is not None}}
+
+
+def kept_cue(segment: Segment) -> tuple[SubtitleCue, bool | None] | None:
+    """Return a segment's own cue and `is_labelled`, if it has one. An edited text goes into the old lines."""
+    record = (segment.extra or {}).get("cue")
+    if not (isinstance(record, Mapping) and isinstance(record.get("text"), str)):
+        return None
+    if (source := record.get("format")) not in ("srt", "vtt") or not escaping.one_line(segment.text):
+        return None
+    text, markup = text_and_markup(record["text"], source == "vtt")
+    if _UNSEEN.sub("", text) != _UNSEEN.sub("", segment.text):
+        text = _reworded(text, escaping.one_line(segment.text))
+    # No line may be blank, even once its markup is left out: that would end the cue.
+    text = re.sub(rf"\n(?=[\s{escaping.MARKUP_PLACE}]*?(?:\n|\Z))", "", text)
+    text = re.sub(r" *\n *", "\n", re.sub(rf"\A([\s{escaping.MARKUP_PLACE}]*)\n", r"\1", text)).strip()
+    settings = " ".join(re.findall(r"\w+:[\w.,%-]+", str(record.get("settings", ""))))
+    start_ms = milliseconds(segment.start)
+    end_ms = max(milliseconds(segment.end), start_ms + 1)
+    cue = SubtitleCue(
+        start_ms, end_ms, text, segment.speaker, markup=markup, source=source, settings=settings
+    )
+    return cue, is_labelled if isinstance(is_labelled := record.get("labelled"), bool) else None
+
+
+def _reworded(old: str, new: str) -> str:
+    """Return `new` with the line breaks and the places of markup that `old` has."""
+    pieces = re.split(f"([\n{escaping.MARKUP_PLACE}])", old)
+    parts, marks = pieces[::2], ["", *pieces[1::2]]
+    parts = [" " * (mark == "\n") + part for mark, part in zip(marks, parts, strict=True)]
+    return "".join(mark + part for mark, part in zip(marks, divided_like(parts, new), strict=True))

@@ -37,6 +37,15 @@ class SavedSpan(NamedTuple):
     language_probability: float | None = None
 
 
+def join_spans(spans: Sequence[SavedSpan]) -> SavedSpan:
+    """Return as one span those that follow each other without a gap."""
+    return spans[-1]._replace(
+        from_s=spans[0].from_s,
+        segments=[segment for span in spans for segment in span.segments],
+        warnings=[*dict.fromkeys(message for span in spans for message in span.warnings)],
+    )
+
+
 class Journal:
     def __init__(self, folder: Location, job: BatchJob, keys: ResumeKeys) -> None:
         self._job, self._keys = job, keys
@@ -82,11 +91,7 @@ class Journal:
         chain = [by_end[max(by_end)]]
         while chain[-1].from_s != from_s:
             chain.append(by_end[chain[-1].from_s])
-        return chain[0]._replace(
-            from_s=from_s,
-            segments=[segment for span in chain[::-1] for segment in span.segments],
-            warnings=[*dict.fromkeys(message for span in chain[::-1] for message in span.warnings)],
-        )
+        return join_spans(chain[::-1])
 
     def remove(self) -> None:
         with suppress(FileNotFoundError):

@@ -1,4 +1,4 @@
-"""Chooses the kernel set for this CPU, and counts the cores that the process may use."""
+"""Chooses the kernel set for this CPU, and counts the cores and the memory that the process may use."""
 
 import math
 import os
@@ -6,6 +6,7 @@ from pathlib import Path
 
 from stapes.errors import OptionError
 from stapes.options import MAX_THREADS, Precision
+from stapes.util.cgroups import group_limits, read_setting
 
 NUMPY = "numpy"
 
@@ -41,31 +42,16 @@ def usable_cores(root: Path = Path("/")) -> int:
     """
     if hasattr(os, "sched_getaffinity"):
         topology = "sys/devices/system/cpu/cpu{}/topology/thread_siblings_list"
-        cores = len({_read(root / topology.format(cpu)) or cpu for cpu in os.sched_getaffinity(0)})
+        cores = len({read_setting(root / topology.format(cpu)) or cpu for cpu in os.sched_getaffinity(0)})
     else:
         cores = os.cpu_count() or 1
-    return max(1, min(cores, MAX_THREADS, *_quotas(root)))
+    quotas = group_limits(root, "cpu", ["cpu.cfs_quota_us", "cpu.cfs_period_us"], ["cpu.max"])
+    return max(1, min(cores, MAX_THREADS, *(math.ceil(quota / period) for quota, period in quotas)))
 
 
-def _quotas(root: Path) -> list[int]:
-    """Return the limits, in cores, of this process's control groups and of those above them."""
-    limits = []
-    for line in _read(root / "proc/self/cgroup").splitlines():
-        _, controllers, path = line.split(":", 2)
-        if controllers and "cpu" not in controllers.split(","):
-            continue
-        group = Path(path.lstrip("/"))
-        for level in (group, *group.parents):
-            folder = root / "sys/fs/cgroup" / controllers / level
-            files = ("cpu.cfs_quota_us", "cpu.cfs_period_us") if controllers else ("cpu.max",)
-            words = [word for name in files for word in _read(folder / name).split()]
-            if len(words) == 2 and all(word.isdigit() for word in words):
-                limits.append(math.ceil(int(words[0]) / int(words[1])))
-    return limits
+def free_memory(root: Path = Path("/")) -> int:
+    """Return the bytes that this process could take without swapping, within its control group's limit."""
+    import psutil  # only the large models ask
 
-
-def _read(path: Path) -> str:
-    try:
-        return path.read_text(encoding="utf-8", errors="replace")
-    except OSError:
-        return ""
+    limits = group_limits(root, "memory", ["memory.limit_in_bytes"], ["memory.max"])
+    return min([psutil.virtual_memory().available, *(limit for (limit,) in limits)])

@@ -5,6 +5,7 @@ import math
 from stapes.checkpoints import Checkpoint
 from stapes.engines.native.quantization import is_screened, kept_bits
 from stapes.model.dims import Dims
+from stapes.ops.machine import free_memory
 from stapes.options import Options, Precision
 from stapes.units import SAMPLES_PER_POSITION
 
@@ -14,7 +15,8 @@ ITEM_BYTES: dict[Precision, int] = {"int8": 1, "bf16": 2, "f32": 4}
 # all of that, so more would only take memory.
 _MAX_WINDOWS = 8
 _MIN_WINDOWS = 2
-_CACHE_BYTES = 512 << 20  # for the windows' keys and values, and as much again for those of their texts
+# For the windows' keys and values, and as much again for those of their texts.
+_LEAST_CACHE_BYTES, _MOST_CACHE_BYTES, _SHARE_OF_FREE_MEMORY = 512 << 20, 1536 << 20, 1 / 8
 
 _PROGRAM_BYTES = 50e6  # Python, NumPy and stapes
 _ACTIVATION_WIDTHS = 8  # the encoder's buffers, beside the feed-forward layer's
@@ -25,7 +27,11 @@ _SAMPLE_COPIES = 3  # a window in flight, one read ahead, and what cutting them 
 
 def windows_in_flight(dims: Dims, window_bytes: int) -> int:
     longest_texts = Options.beam_size * _text_bytes(dims, dims.n_text_ctx // 2, "bf16")
-    return max(_MIN_WINDOWS, min(_MAX_WINDOWS, _CACHE_BYTES // max(window_bytes, longest_texts)))
+    each = max(window_bytes, longest_texts)
+    if _MAX_WINDOWS * each <= _LEAST_CACHE_BYTES:
+        return _MAX_WINDOWS
+    room = min(_MOST_CACHE_BYTES, max(_LEAST_CACHE_BYTES, int(free_memory() * _SHARE_OF_FREE_MEMORY)))
+    return max(_MIN_WINDOWS, min(_MAX_WINDOWS, room // each))
 
 
 def peak_bytes(checkpoint: Checkpoint, precision: Precision, beam_size: int, *, long: bool) -> int:

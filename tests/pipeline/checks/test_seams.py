@@ -70,6 +70,18 @@ def test_two_texts_become_one(earlier, later, shared, expected, keep_words):
     assert repaired(earlier, later, shared, keep_words) == expected
 
 
+@pytest.mark.parametrize(
+    ("earlier", "later", "shared", "expected"),
+    [
+        (" Said with a half-lap.", " with a half laugh. He left.", 4, " Said with a half laugh. He left."),
+        (" It lay deep within.", " deep with in. He left.", 3, " It lay deep with in. He left."),
+        (" He told it to every one.", " to everyone. He left.", 2, " He told it to everyone. He left."),
+    ],
+)
+def test_a_compound_that_one_window_divides_is_neither_doubled_nor_halved(earlier, later, shared, expected):
+    assert repaired(earlier, later, shared) == expected
+
+
 def test_every_word_comes_once_wherever_the_cut_is():
     choose = random.Random(0)
     for _ in range(300):

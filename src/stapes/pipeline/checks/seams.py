@@ -122,9 +122,18 @@ def _last_agreement(tail: Sequence[_Unit], head: Sequence[_Unit], shared: int) -
             shift = abs((len(tail) - 1 - earlier) - (shared - 1 - later))
             # The times outweigh one more equal word, or a word that was really repeated would be lost.
             score = (2 if run > later and not shift else run) - 0.4 * shift - 0.01 * (len(tail) - earlier)
-            if run and score > best_score and (later < shared or run > 1):
+            is_better = run and score > best_score and (later < shared or run > 1)
+            if is_better and _end_together(tail[earlier : earlier + 2], head[later : later + 2]):
                 best, best_score = (earlier, later), score
     return best
+
+
+def _end_together(units: Sequence[_Unit], others: Sequence[_Unit]) -> bool:
+    """Return whether neither text's first word runs on into the other's second, as "within" in "with in"."""
+    return not any(
+        len(apart) > 1 and whole[0].letters.startswith(apart[0].letters + apart[1].letters[0])
+        for whole, apart in ((units, others), (others, units))
+    )
 
 
 def _units(segments: Sequence[Segment]) -> list[_Unit]:

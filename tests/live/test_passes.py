@@ -9,11 +9,11 @@ from stapes.live.endpointer import Utterance
 from stapes.live.incremental_decoder import CommittedContext, IncrementalDecoder
 from stapes.live.local_agreement import LocalAgreement
 from stapes.options import Options
-from stapes.pipeline.checks import Checks
+from stapes.pipeline.checks import NO_CHECKS, Checks
 from stapes.pipeline.whisper.language_id import LanguageTracker
 from stapes.pipeline.whisper.setup import WhisperSetup
 from tests.live.test_stream import hypothesis
-from tests.support.scripted import RATE, START_S, ScriptedEngine, said, spec_of, voice
+from tests.support.scripted import RATE, START_S, ScriptedEngine, joined, pause, said, spec_of, texts, voice
 
 
 def first_final_pass_s(words_at):
@@ -39,6 +39,31 @@ def test_a_model_that_is_stuck_is_not_waited_for(doubtful):
         return [word._replace(source=replace(word.source, doubtful=True))] if doubtful else []
 
     assert first_final_pass_s(words_at) == 7
+
+
+@pytest.mark.parametrize("is_on", [True, False])
+@pytest.mark.parametrize(
+    ("switch", "text"), [("hallucination_filter", " ..."), ("loop_recovery", " No, no, no, no, no, no, no.")]
+)
+def test_a_pass_drops_text_only_while_that_check_is_on(switch, text, is_on):
+    setup = WhisperSetup.of(spec_of(), Options(language="en"), replace(NO_CHECKS, **{switch: is_on}))
+    engine = ScriptedEngine()
+    engine.decoder = IncrementalDecoder(
+        setup, LanguageTracker(setup), CommittedContext(), ends_in_pause=False
+    )
+    assert texts(engine.transcribe(voice(3), said(text))) == ([] if is_on else [text])
+
+
+@pytest.mark.parametrize("is_on", [True, False])
+def test_a_last_pass_recovers_skipped_speech_only_while_that_check_is_on(is_on):
+    checks = replace(NO_CHECKS, skipped_speech_recovery=is_on)
+    setup, engine = WhisperSetup.of(spec_of(), Options(language="en"), checks), ScriptedEngine()
+    engine.decoder = IncrementalDecoder(
+        setup, LanguageTracker(setup), CommittedContext(" Go", 25, "en"), True
+    )
+    answers = [said(" on."), *[said(0, " And here is the rest of what was said.", 2)] * is_on]
+    segments = engine.transcribe(joined(voice(1), pause(1), voice(2)), *answers, spoken_s=(0, 1))
+    assert texts(segments) == [" on.", *[" And here is the rest of what was said."] * is_on]
 
 
 def test_a_late_full_stop_does_not_move_the_start_of_the_next_word():

@@ -56,6 +56,7 @@ class IncrementalDecoder:
     ) -> None:
         self._setup = setup.with_options(word_timestamps=True)
         self.options, self._tokenizer = self._setup.options, setup.spec.tokenizer
+        self._checks = setup.checks
         self._languages, self._context, self._ends_in_pause = languages, context, ends_in_pause
         self._standalone = WhisperDecoder(self._setup, languages)
         self._prefix_limit = setup.spec.dims.n_text_ctx * 3 // 4 - len(setup.prompt)
@@ -77,7 +78,8 @@ class IncrementalDecoder:
         segments, decoded_to = yield from self._decode_continuation(window, language, encoder)
         if not context.text and (not segments or (alone[0].doubtful and not self._ends_in_pause)):
             return alone
-        if self._ends_in_pause:  # after a full stop, the model may take the text for finished
+        # After a full stop, the model may take the text for finished.
+        if self._ends_in_pause and self._checks.skipped_speech_recovery:
             for span in skipped_spans(window, [(0, max(decoded_to, context.positions))]):
                 segments += yield from self._standalone.decode(window.part(*span))
         return segments
@@ -87,7 +89,9 @@ class IncrementalDecoder:
         language = detected.language
         judged = yield from self._decode_once(window, language, encoder)
         outcome, tokens = judged.outcome, judged.result.tokens
-        if outcome.is_dropped or outcome.is_loop or not has_words(self._tokenizer.decode(tokens)):
+        text = self._tokenizer.decode(tokens)
+        is_empty = not (has_words(text) if self._checks.hallucination_filter else text.strip())
+        if outcome.is_dropped or outcome.is_loop or is_empty:
             return []
         unsure = window.duration_s < _LEAST_TO_DETECT_S and detected.probs.get(language, 1.0) < _CERTAIN
         if not (doubtful := unsure or outcome is Outcome.LOW_CONFIDENCE):
@@ -123,9 +127,8 @@ class IncrementalDecoder:
         self, window: Window, language: str, encoder: EncoderState, prefix: Sequence[int] = ()
     ) -> Steps[Judged]:
         """Decode with no fallback: the next pass, with more sound, is the better second try."""
-        return self._fallback.decode(
-            window, language, encoder, once=True, most_repeats=TRUSTED_REPEATS, prefix=prefix
-        )
+        most = TRUSTED_REPEATS if self._checks.loop_recovery else None
+        return self._fallback.decode(window, language, encoder, once=True, most_repeats=most, prefix=prefix)
 
     def _segments(self, judged: Judged, alignment: Alignment, window: Window, language: str) -> list[Segment]:
         tokens = judged.result.tokens

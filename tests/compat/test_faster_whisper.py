@@ -16,6 +16,7 @@ import stapes
 from stapes.checkpoints import hub
 from stapes.compat import faster_whisper as ours
 from stapes.compat.faster_whisper import vad
+from tests.conftest import SPEECH
 from tests.support.sample_text import SAMPLE_WORDS, words
 
 RATE = 16000
@@ -152,6 +153,14 @@ def test_chunk_length_bounds_a_segment(adapter, spaced):
 
 def test_multilingual_detects_the_language_of_each_part(adapter, sample):
     assert said(adapter.transcribe(sample, language="ru", multilingual=True)[0]) == SAMPLE_WORDS
+
+
+def test_with_the_filter_a_change_of_language_is_followed(adapter, speech):
+    sound = ours.decode_audio(str(SPEECH / "reports" / "english-then-german.flac"))
+    sound = np.concatenate([sound[: 21 * RATE], sound[: 11 * RATE], sound[33 * RATE : 51 * RATE]])
+    segments, info = adapter.transcribe(sound, beam_size=1, vad_filter=True)
+    assert info.language == "en"
+    assert "isoliert" in "".join(one.text for one in segments)
 
 
 def test_clips_that_hold_no_audio_are_passed_over(adapter, samples):

@@ -72,7 +72,11 @@ def run(model: Model, given: Mapping[str, Any], clips: Sequence[Span]) -> Transc
     multilingual = given["multilingual"] and len(model.languages) > 1
     longest_s = _chunk_length(given["chunk_length"])
     spans = windows_of(samples, clips, longest_s) if multilingual or longest_s < WINDOW_S else clips
-    segments = segments_of(model, samples, spans, options | {"language": None if multilingual else language})
+    if multilingual:
+        options["language"] = None
+    elif options["language"] is None:  # with the filter come the checks, which follow a lasting change
+        options["language"] = f"auto,{language}" if filtered else language
+    segments = segments_of(model, samples, spans, options)
     echoed = {**given, "temperatures": options["temperature"]}
     info = TranscriptionInfo(
         language=language_code(language),

@@ -29,17 +29,17 @@ _LEAST_CHANGE = 100  # a part of a window is worth another try only if it leaves
 _SLOWEST_BYTES_PER_S = 11
 
 
-def may_have_skipped(phrases: Sequence[tuple[float, float, str]], window: Window) -> bool:
+def may_have_skipped(phrases: Sequence[tuple[tuple[int, int], str]], window: Window) -> bool:
     """Return whether there is sound outside the phrases, or too much inside one, by the model's own times.
 
-    This is cheap, and saves most windows an alignment.
+    A phrase is a span of positions and its text. This is cheap, and saves most windows an alignment.
     """
     loud, rate = window.loud, POSITIONS_PER_SECOND
-    spans = [(round(start_s * rate), round(end_s * rate)) for start_s, end_s, _ in phrases]
+    spans = [span for span, _ in phrases]
     outside = runs(~widen(mask_of([(0, window.lead_positions), *spans], len(loud)), _PHRASE_SLACK))
     spare = [loud[begin:end].sum() for begin, end in outside] + [
         loud[begin:end].sum() - rate * len(text.encode()) / _SLOWEST_BYTES_PER_S
-        for (_, _, text), (begin, end) in zip(phrases, spans, strict=True)
+        for (begin, end), text in phrases
     ]
     return bool(max(spare) >= _LEAST_SOUND) or any(end - begin > _LONG_PHRASE for begin, end in spans)
 

@@ -179,7 +179,8 @@ class WhisperDecoder:
         recovers, translates = checks.skipped_speech_recovery, options.task != "transcribe"
         if recovers and translates and (parts := _parts_run_together(phrases, window)):
             return (yield from self._transcribe_each(parts, how))
-        skips = recovers and skipped_speech.may_have_skipped([one[:3] for one in phrases], window)
+        placed = [(one.positions, one.text) for one in phrases]
+        skips = recovers and skipped_speech.may_have_skipped(placed, window)
         invents = checks.hallucination_filter and invented_ending.may_be_invented(*phrases[-1][:2], window)
         invents = invents and options.timestamps and not translates
         needs_words = skips or invents or options.word_timestamps

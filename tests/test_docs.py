@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote
 
+import docx
 import huggingface_hub.constants  # noqa: F401 (it reads the cache's place once, and must not see ours)
 import numpy as np
 import pytest
@@ -91,6 +92,12 @@ def files_in(folder):
     return [path for path in folder.rglob("[!.]*") if path.is_file()]
 
 
+def text_of(file):
+    if file.suffix == ".docx":
+        return "\n".join(paragraph.text for paragraph in docx.Document(file).paragraphs)
+    return file.read_text()
+
+
 def case(value, name, text):
     return pytest.param(value, id=name, marks=[pytest.mark.slow] * bool(re.search(SLOW, text)))
 
@@ -161,7 +168,7 @@ class Terminal:
         files = [file for file in files if file.suffix not in MEDIA_SUFFIXES]  # beside their subtitles
         assert all(file.is_file() and file.stat().st_size for file in files), command
         if name in ("transcribe", "align") and not getattr(values, "save", None):
-            transcripts = [file.read_text() for file in files if file.suffix != ".jsonl"] or [printed]
+            transcripts = [text_of(file) for file in files if file.suffix != ".jsonl"] or [printed]
             is_english = getattr(values, "language", "en") == "en"
             assert all(SAMPLE_PHRASE in text if is_english else text.strip() for text in transcripts), command
 

@@ -32,6 +32,7 @@ main = entry_points(group="console_scripts")["stapes"].load()
 CALLS = """
 load(model='small', *, engine='auto', device='auto', threads=None, precision=None, adapter=None)
 convert(source, destination, *, to=None, quantize=None, adapter=None, force=False)
+read(path, *, glossary=(), speakers=())
 render(result, format, **limits)
 write(result, path, format=None, **limits)
 transcribe_folder(model, folder, output_dir, *, format='txt', output_name=None, skip_existing=False,
@@ -104,6 +105,8 @@ BASES = {
 }
 PROGRAMS_KEYWORDS = {"sample_rate": 16000, "progress": None, "cancel": None}
 CUE_LIMITS = {"max_line_width": 42, "max_line_count": 2, "max_cue_duration": 7, "max_cue_pause": 1}
+CUE_LIMITS |= {"max_reading_speed": 17, "min_cue_gap": 0.1, "highlight_words": True}
+CUE_LIMITS |= {"speaker_names": "on-change", "time_offset": 1, "title": "A title"}
 
 PROMISED = {line.partition("(")[0]: line for line in CALLS.splitlines() if line}
 
@@ -195,6 +198,22 @@ def test_a_json_transcript_keeps_every_key():
     assert holds(
         json.loads(stapes.render(result, "json")), json.loads((STORED / "transcript.json").read_bytes())
     )
+
+
+def test_a_json_transcript_opens_whole():
+    assert stapes.read(STORED / "transcript.json") == Result(
+        segments=(SEGMENT,), language="de", language_probability=0.9, duration=2.0, speakers=("Ann", "Bo")
+    )
+
+
+def test_a_json_transcript_with_checksums_opens_whole_and_shows_its_edits(tmp_path):
+    specimen = (STORED.parent / "0.2.0" / "transcript.json").read_text(encoding="utf-8")
+    (path := tmp_path / "a.json").write_text(specimen, encoding="utf-8")
+    assert holds(stapes.read(path).to_dict(), json.loads(specimen))
+    assert "\n<i>Good\nday.</i>\n" in stapes.render(stapes.read(path), "vtt", speaker_names="never")
+    for edited in (specimen.replace("dich.", "euch.", 1), specimen.replace('" dich."', '" euch."')):
+        path.write_text(edited, encoding="utf-8")
+        assert stapes.read(path).text == "Grüß euch. Good day."
 
 
 def leave_resume_state(lines, recording, output, settings):

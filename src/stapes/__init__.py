@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from stapes.pipeline.stream import Stream
     from stapes.results import Progress, Result, Segment, Word
     from stapes.writers import render, write
+    from stapes.writers.saved import read
 
 __all__ = [
     "AudioError",
@@ -52,6 +53,7 @@ __all__ = [
     "Word",
     "convert",
     "load",
+    "read",
     "render",
     "transcribe_folder",
     "write",
@@ -73,6 +75,7 @@ _HOMES = {
     "Result": "results",
     "Segment": "results",
     "Word": "results",
+    "read": "writers.saved",
     "render": "writers",
     "write": "writers",
 }

@@ -1,6 +1,7 @@
 """Every option, declared once. The command builds its flags from these fields."""
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from numbers import Integral, Real
@@ -28,6 +29,8 @@ MAX_BEAM_SIZE = 32
 MAX_SPEAKERS = 16
 MAX_TERM_LENGTH = 200  # characters
 MAX_THREADS = 1024
+ARROW = r"=+ ?>|[⇒⟹\uf0e8]|＝＞"
+"""What stands between the two sides of a replacement, as it is typed or as Word corrects it."""
 
 
 def about(text: str, metavar: str | None = None) -> dict[str, Any]:
@@ -96,7 +99,7 @@ class Options:
         default=None, metadata=about("text that sets spelling and style, seen by every window", "TEXT")
     )
     glossary: Sequence[str] = field(
-        default=(), metadata=about("names and terms to favour through the whole recording", "FILE")
+        default=(), metadata=about("names and terms to favour, and lines of wrong => right", "FILE")
     )
     vad: Vad = field(
         default="energy", metadata=about("how to find the speech; off gives the model everything")
@@ -259,6 +262,11 @@ def checked_track(track: int | str | None) -> int | str | None:
     if track is not None:
         check_number("track", track, 1, whole=True)
     return track
+
+
+def is_replacement(entry: str) -> bool:
+    """Return whether an entry of a glossary is one such as "wrong => right", and not a term."""
+    return bool(re.search(rf"[^\s=<]\s*(?:{ARROW})", entry))
 
 
 def from_keywords(declaration: type[_Declared], keywords: Mapping[str, Any]) -> _Declared:

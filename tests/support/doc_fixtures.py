@@ -86,6 +86,10 @@ def makers(samples, tiny):
     def model(path):
         path.symlink_to(tiny)
 
+    def saved(path):
+        turns = [{"start": 0, "end": 6, "speaker": name, "text": f" Shivon: {SENTENCE}"} for name in "AB"]
+        text(json.dumps({"segments": turns}))(path)
+
     call = wav(np.stack([first, second]))
     return {
         "samples/hello.wav": wav(samples),
@@ -95,6 +99,10 @@ def makers(samples, tiny):
         "*.mp3": lambda path: coded("libmp3lame")(path.with_name("one.mp3")),
         "call.ogg": coded("libopus"),
         "call.wav": call,
+        "interview.wav": call,
+        "interview.json": saved,
+        "talk.json": saved,
+        "corrections.txt": text("Shivon => Siobhán"),
         "lecture.wav": lecture,
         "ann.flac": coded("flac", first),
         "bob.m4a": coded("aac", second),

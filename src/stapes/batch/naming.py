@@ -21,6 +21,11 @@ def stem(name: str) -> str:
     return "stdin" if name == STDIN else path_of(name).stem
 
 
+def is_saved(name: str) -> bool:
+    """Return whether an input is named as a saved transcript, and not as a recording."""
+    return path_of(name).suffix.lower() in (".json", ".srt", ".vtt")
+
+
 def path_of(name: str) -> PurePath:
     return name.path if isinstance(name, Url) else Path(name)
 

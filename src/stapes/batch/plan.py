@@ -9,7 +9,7 @@ from stapes.batch import inputs
 from stapes.batch.inputs import FoundInputs
 from stapes.batch.jobs import BatchJob
 from stapes.batch.name_templates import NAME, NameTemplate
-from stapes.batch.naming import STDIN, joint_name, stem, transcript_names
+from stapes.batch.naming import STDIN, is_saved, joint_name, stem, transcript_names
 from stapes.batch.outputs import (
     STDOUT,
     check_file,
@@ -21,6 +21,7 @@ from stapes.batch.outputs import (
 from stapes.batch.request import BatchRequest
 from stapes.errors import AudioError, OptionError, OutputError, StapesError
 from stapes.options import MAX_SPEAKERS, Options
+from stapes.util.storage import Location, location_of, resolved
 from stapes.writers import DOCUMENT_FORMATS, check_options_apply, format_of, needs_word_timestamps
 from stapes.writers.extensions import check_extension
 
@@ -66,7 +67,7 @@ def make_plan(request: BatchRequest) -> BatchPlan:
     refuse_overwriting(
         request,
         [name for job in wanted for name in job.inputs],
-        [path for job in wanted for path in job.files.values()],
+        [path for job in wanted for path in job.files.values() if not _is_corrected_in_place(job, path)],
     )
     if request.output is not None:
         check_extension(str(request.output), formats[0] if request.formats else None)
@@ -101,6 +102,11 @@ def make_plan(request: BatchRequest) -> BatchPlan:
         options=options,
         existing=existing,
     )
+
+
+def _is_corrected_in_place(job: BatchJob, output: Location) -> bool:
+    """Return whether a saved transcript replaces itself. That loses nothing, as the old file is then kept."""
+    return is_saved(job.audio) and resolved(location_of(job.audio)) == resolved(output)
 
 
 def _without_existing(
@@ -146,7 +152,12 @@ def _options_for(request: BatchRequest, formats: tuple[str, ...]) -> dict[str, A
 def _speaker_files(request: BatchRequest, found: FoundInputs) -> tuple[str, ...]:
     """Return the files if together they are one dialogue. The recordings of an archive are each their own."""
     names = found.names
-    if not request.options.get("dialogue") or len(names) < 2 or found.has_folders:
+    if (
+        not request.options.get("dialogue")
+        or len(names) < 2
+        or found.has_folders
+        or any(map(is_saved, names))
+    ):
         return ()
     if request.output_dir is not None:
         if len(names) > MAX_SPEAKERS or not all(map(inputs.is_mono, names)):

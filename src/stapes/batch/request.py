@@ -26,6 +26,8 @@ class BatchRequest:
     skip_existing: bool = False
     sources: dict[Path, str] = field(default_factory=dict)
     """Other files that are read, and so must not be overwritten, with what to call them."""
+    new_names: tuple[str, ...] = ()
+    """For the speakers of saved transcripts."""
     save: Path | None = None
     """Where the caller will write the model, which is checked as the transcripts' places are."""
 

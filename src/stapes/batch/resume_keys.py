@@ -72,6 +72,7 @@ def _settings(plan: BatchPlan, files_of: Callable[[str | Path], list[Path]]) -> 
             language = language.replace(f"{code}-{usual_script(code)}", code)
         options = dataclasses.replace(options, language=language)
     chosen = _chosen(running) | _chosen(options) | _chosen(FormatOptions(**request.limits))
+    chosen |= {"speakers": request.new_names} if request.new_names else {}
     return json.dumps([model, chosen], sort_keys=True)
 
 

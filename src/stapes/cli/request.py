@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import stapes
+from stapes.batch.naming import is_saved
 from stapes.batch.request import BatchRequest
 from stapes.cli.command_names import COMMANDS
 from stapes.cli.flags import Parser, given
@@ -20,6 +21,7 @@ _EXAMPLES = {
     "stapes talk.mp4": "print what is said",
     "stapes talk.mp4 --output talk.srt": "write subtitles",
     "stapes talks --output-dir out --format srt,json": "a folder, two formats",
+    "stapes talk.json --output talk.docx": "a saved transcript in another format",
     "stapes call.wav --model tiny --language french": "a faster model, a known language",
     "stapes call.wav --dialogue --speakers Ann,Bob": "a speaker on each channel",
     "stapes convert --help": "the examples of another command",
@@ -27,7 +29,8 @@ _EXAMPLES = {
 
 _DESCRIPTION = """\
 Speech to text with Whisper models. FILE is any audio or video, a folder, a pattern such as *.mp4,
-or - for standard input. Inputs and outputs may be URLs, such as s3://bucket/calls.
+a saved JSON, SRT or VTT transcript, or - for standard input.
+Inputs and outputs may be URLs, such as s3://bucket/calls.
 TIME is seconds or [h:]mm:ss. "none" switches a threshold off.
 
 commands:"""
@@ -59,8 +62,14 @@ def read_request(argv: list[str]) -> CommandLine:
     if values.model is None and (path or values.audio or values.save):
         values.model = path or Path()  # a QORA-STT command line, with that program's defaults
         vars(values).setdefault("language", "auto,en")
+    new_names: tuple[str, ...] = ()
+    if inputs and all(is_saved(url_or_path(name)) for name in inputs):
+        from stapes.cli.saved import take_saved_flags
+
+        new_names = take_saved_flags(values, inputs[0])
     request = replace(
         request_from(values, inputs),
+        new_names=new_names,
         save=values.save,
         ray=values.ray,
         output_name=values.output_name,

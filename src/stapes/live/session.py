@@ -10,6 +10,7 @@ from stapes.live.local_agreement import DecodePass, LocalAgreement
 from stapes.live.transcript import LiveWord, Transcript
 from stapes.live.utterance_queue import UtteranceQueue
 from stapes.ops import Floats
+from stapes.options import is_replacement
 from stapes.pipeline.context import RequestContext
 from stapes.pipeline.scheduler import Task
 from stapes.pipeline.whisper.language_id import LanguageTracker
@@ -30,6 +31,11 @@ class LiveSession:
         self._utterances = UtteranceQueue(request.window_samples, request.options.task == "translate")
         self._languages = LanguageTracker(request.setup)
         self._transcript = Transcript(tokenizer.encode)
+        self._replacer = None
+        if any(map(is_replacement, request.options.glossary)):
+            from stapes.live.replacing import LiveReplacer
+
+            self._replacer = LiveReplacer(request.options.glossary)
         tokenizer.encode(" ")  # builds its tables now, and not in the middle of the first sentence
         self._task: Task[list[Segment]] | None = None
         self._pass: DecodePass | None = None
@@ -70,7 +76,7 @@ class LiveSession:
             if isinstance(first, Event):
                 self.events.append(first)
             elif first.done:
-                self._commit(first, first.hypothesis)
+                self._commit(first, first.hypothesis, is_last=True)
                 utterance, words = first.utterance, self._transcript.end_utterance()
                 self._emit("ended", utterance, utterance.begin, utterance.end, words)
             else:
@@ -99,6 +105,8 @@ class LiveSession:
         """Stop decoding, and keep only the words that are committed."""
         self._abandon_pass()
         self._utterances.entries.clear()
+        if self._replacer is not None:
+            self._transcript.add(self._replacer.add([], is_last=True))
         self._transcript.end_utterance()
 
     def so_far(self) -> Result:
@@ -139,7 +147,9 @@ class LiveSession:
             self._task, self._pass = task, decode_pass
             self._request.scheduler.submit(task)
 
-    def _commit(self, agreement: LocalAgreement, new: Sequence[LiveWord]) -> None:
+    def _commit(self, agreement: LocalAgreement, new: Sequence[LiveWord], *, is_last: bool = False) -> None:
+        if self._replacer is not None:
+            new = self._replacer.add(new, is_last=is_last)
         if words := self._transcript.add(new):
             begin, end = (round(time_s * SAMPLE_RATE) for time_s in (words[0].start, words[-1].end))
             self._emit("committed", agreement.utterance, begin, end, words)

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Self
 
 from stapes.errors import CancelledError
+from stapes.options import is_replacement
 from stapes.pipeline.read_ahead import ReadAhead
 from stapes.pipeline.scheduler import FORKED, Scheduler
 from stapes.pipeline.sources import WindowSource
@@ -27,6 +28,11 @@ class Stream:
         self._source, self._read_ahead, self._scheduler = source, read_ahead, scheduler
         self._progress, self._cancel = progress, cancel
         self._segments: list[Segment] = []
+        self._replacer = None
+        if any(map(is_replacement, source.options.glossary)):
+            from stapes.writers.replacing import Replacer  # few starts need it
+
+            self._replacer = Replacer(source.options.glossary)
         self._given = self._warned = 0
         self._complete = self._closed = self._reported = self._drained = False
 
@@ -113,6 +119,8 @@ class Stream:
             self._scheduler.wait(source.queue[0].task)
 
     def _add(self, segments: list[Segment]) -> None:
+        if self._replacer is not None:
+            segments = self._replacer.add(segments) + (self._replacer.finish() if self._drained else [])
         self._segments += [
             dataclasses.replace(one, id=n) for n, one in enumerate(segments, len(self._segments))
         ]

@@ -1,4 +1,4 @@
-"""The terms of a glossary, as people type lists and as editors and spreadsheets save them."""
+"""A glossary's terms and replacements, as people type lists and as editors and spreadsheets save them."""
 
 import json
 import re
@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from stapes.errors import OptionError
-from stapes.options import MAX_TERM_LENGTH
+from stapes.options import ARROW, MAX_TERM_LENGTH, is_replacement
 from stapes.util.lists import BULLETS, without_markers
 from stapes.util.notices import notify
 
@@ -36,10 +36,24 @@ _WRAPPED = re.compile(
     r"\*{1,3}([^*]+)\*{1,3}|__([^_ ]+ [^_]+)__|_([^_]+)_|`([^`]+)`|'([^']+)'|[“„«‘「]([^“”»]+)[”“»’」]"
     r"|\[([^\]]+)\]\([^)]*\)"
 )
-_PAIR = re.compile(r"[-=]>|→|\s=\s")
+_QUOTED = re.compile(r'"(?:[^"]|"")*"')
+_PAIR = re.compile(r"->|[→⟶➔➜\uf0e0]|<=|\s=\s")
+_PAIR_HEADING = re.compile(
+    r"wrong (?:right|correct)|incorrect correct|from to|old new|(?:find|search) replace|before after",
+    re.IGNORECASE,
+)
 _EXPLAINED = re.compile(r'([^"(,;]+?)(?::\*\* |: |：| [-–—] | -- )(.+)')
 _ASIDE = re.compile(r"(.+?)(?: \(|（)([^()（]+)[)）]")
 _NAME = re.compile(r"(?:(?:van|von|de|der|la|di|da) )*(?:\w+['’-])?(?:Ma?c)?([^\W\d_]+)\.?(?: \S+){0,2}")
+
+
+class Replacement(NamedTuple):
+    wrong: str
+    right: str
+
+    def __str__(self) -> str:
+        """Return it as an entry of a glossary. The quotes keep each side from being read in another way."""
+        return " => ".join('"' + side.replace('"', '""') + '"' for side in self)
 
 
 class _Line(NamedTuple):
@@ -52,10 +66,13 @@ class _Misread(Exception):
 
 
 def parse_terms(text: str, name: str) -> tuple[str, ...]:
-    """Return a typed list's terms in order, each once, or raise OptionError. `name` begins each message."""
+    """Return a typed list's terms and then its replacements, each once. `name` begins each message."""
     doubts: dict[str, _Line] = {}
     try:
-        terms = [*_terms(_without_labels(_lines(text), doubts), doubts)]
+        lines = _lines(text)
+        pairs = _without_heading([line for line in lines if is_replacement(line.text)], doubts)
+        lines = [line for line in lines if not is_replacement(line.text)]
+        terms = [*_terms(_without_labels(lines, doubts), doubts), *map(str, _replacements(pairs))]
     except _Misread as error:
         line, cause = error.args
         raise OptionError(f"{name}: line {line.number} ({line.text[:60]!r}) {cause}") from None
@@ -70,10 +87,72 @@ def parse_terms(text: str, name: str) -> tuple[str, ...]:
 
 def spoken_terms(terms: Sequence[str]) -> list[str]:
     """Return what to favour for a program's terms, which may be the raw lines of somebody's list."""
-    lines = without_markers([line.strip() for term in terms for line in term.splitlines() if line.strip()])
+    replacements_in(terms)  # so that a faulty one is refused before any work
+    lines = [line for line in _entries(terms) if not is_replacement(line)]
     # Whether "Smith, John" is one name or two, its parts are said without the comma.
     parts = [part for line in lines for part in _cells(line, ",;\t")]
     return [*dict.fromkeys((*lines, *parts))]
+
+
+def replacements_in(glossary: Sequence[str]) -> list[Replacement]:
+    """Return the replacements among a glossary's entries, or raise OptionError."""
+    lines = [_Line(number, text) for number, text in enumerate(_entries(glossary), 1) if is_replacement(text)]
+    try:
+        return _replacements(lines)
+    except _Misread as error:
+        line, cause = error.args
+        raise OptionError(f"the glossary's entry {line.text[:60]!r} {cause}") from None
+
+
+def _entries(terms: Sequence[str]) -> list[str]:
+    return without_markers([line.strip() for term in terms for line in term.splitlines() if line.strip()])
+
+
+def _without_heading(lines: list[_Line], doubts: dict[str, _Line]) -> list[_Line]:
+    if (
+        len(lines) > 1
+        and '"' not in lines[0].text
+        and _PAIR_HEADING.fullmatch(" ".join(_replacement(lines[0])))
+    ):
+        doubts["a heading above the replacements is left out, unless it is in quotes"] = lines[0]
+        return lines[1:]
+    return lines
+
+
+def _replacements(lines: Sequence[_Line]) -> list[Replacement]:
+    found: dict[str, Replacement] = {}
+    for line in lines:
+        one = _replacement(line)
+        if (earlier := found.setdefault(one.wrong, one)) != one:
+            raise _Misread(line, f"replaces what an earlier line makes {earlier.right!r}; keep one of them")
+    return [*found.values()]
+
+
+def _replacement(line: _Line) -> Replacement:
+    """Read one. A spreadsheet may have quoted the line, or put the arrow in a cell of its own."""
+    sides = [side.strip(" \t,;|") for side in re.split(ARROW, _unwrapped(line.text.strip(" \t,;|")))]
+    if len(sides) != 2:
+        raise _Misread(line, "has several arrows; write one replacement a line")
+    for side in sides:
+        if not _unwrapped(side):
+            raise _Misread(line, "needs a text on each side of its arrow")
+        has_note = _ASIDE.fullmatch(side) or _EXPLAINED.fullmatch(side)
+        if _unwrapped(side) == side and (has_note or len(_cells(side, ",;|\t")) > 1):
+            cause = f"may have several texts or a note in {side[:40]!r}"
+            raise _Misread(line, f"{cause}; write one replacement a line, or put that side in double quotes")
+    replacement = Replacement(*map(_unwrapped, sides))
+    if len(str(replacement)) > MAX_TERM_LENGTH:
+        raise _Misread(line, f"is too long: the limit is {MAX_TERM_LENGTH} characters")
+    return replacement
+
+
+def _unwrapped(text: str) -> str:
+    """Return a text without the quotes or the emphasis around it."""
+    if _QUOTED.fullmatch(text):
+        text = text[1:-1].replace('""', '"')
+    elif found := _WRAPPED.fullmatch(text):
+        text = found[found.lastindex or 0]
+    return " ".join(text.split())
 
 
 def _lines(text: str) -> list[_Line]:
@@ -117,7 +196,7 @@ def _without_labels(lines: Sequence[_Line], doubts: dict[str, _Line]) -> list[_L
     kept = []
     for line, parts in zip(lines, explained, strict=True):
         if _PAIR.search(line.text) and not line.text.startswith('"'):
-            raise _Misread(line, "pairs two texts; keep only the spelling that you want, one term a line")
+            raise _Misread(line, "pairs two texts; write wrong => right, or only the spelling that you want")
         if parts:
             label, rest = parts[1].strip("*_ "), parts[2].strip()
             cells = _cells(rest, ",;")
@@ -155,8 +234,8 @@ def _terms(lines: Sequence[_Line], doubts: dict[str, _Line]) -> Iterator[str]:
 
 
 def _cell_terms(cell: str, line: _Line, doubts: dict[str, _Line]) -> list[str]:
-    if re.fullmatch(r'"(?:[^"]|"")*"', cell):  # and not "Weird Al" Yankovic
-        return [" ".join(cell[1:-1].replace('""', '"').split())]
+    if _QUOTED.fullmatch(cell):  # and not "Weird Al" Yankovic
+        return [_unwrapped(cell)]
     terms = [cell]
     if aside := _ASIDE.fullmatch(cell):
         terms = [aside[1]]
@@ -166,9 +245,7 @@ def _cell_terms(cell: str, line: _Line, doubts: dict[str, _Line]) -> list[str]:
             doubts.setdefault("what is in brackets after a term is taken as a note, and left out", line)
     if len(terms[0].split()) > _MOST_WORDS:
         doubts.setdefault("words with only spaces between them are taken as one term", line)
-    return [
-        found[found.lastindex or 0].strip() if (found := _WRAPPED.fullmatch(one)) else one for one in terms
-    ]
+    return [_unwrapped(one) if _WRAPPED.fullmatch(one) else one for one in terms]
 
 
 def _refuse_columns(lines: Sequence[_Line]) -> None:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from stapes.errors import OptionError
 from stapes.util.notices import notify
+from stapes.util.storage import Location, Url
 
 # UTF-16 and UTF-32 need their byte-order mark. As a candidate without one, UTF-16 fits nearly any short
 # file of even length, and wins: "C#" and "José" would be read as Chinese.
@@ -27,12 +28,14 @@ def normal_form(text: str) -> str:
     return unicodedata.normalize("NFC", re.sub("[\ufeff\u200b]", "", text))
 
 
-def read_verbatim(path: Path, what: str, advice: str, max_bytes: int, *, keep_damage: bool = False) -> str:
+def read_verbatim(
+    path: Location, what: str, advice: str, max_bytes: int, *, keep_damage: bool = False
+) -> str:
     """Return a file's text as `read_text` does, with each character as it is written."""
     from charset_normalizer import from_bytes
 
     try:
-        with path.open("rb") as file:
+        with path.open() if isinstance(path, Url) else path.open("rb") as file:
             data = file.read(max_bytes + 1)
     except OSError as error:
         raise OptionError(f"{path}: cannot read {what}: {error.strerror}") from error

@@ -49,4 +49,7 @@ def _reworded(old: str, new: str) -> str:
     pieces = re.split(f"([\n{escaping.MARKUP_PLACE}])", old)
     parts, marks = pieces[::2], ["", *pieces[1::2]]
     parts = [" " * (mark == "\n") + part for mark, part in zip(marks, parts, strict=True)]
-    return "".join(mark + part for mark, part in zip(marks, divided_like(parts, new), strict=True))
+    text = "".join(mark + part for mark, part in zip(marks, divided_like(parts, new), strict=True))
+    return re.sub(
+        f"\n({escaping.MARKUP_PLACE}+) ", "\\1\n", text
+    )  # a tag whose word has gone to the line above

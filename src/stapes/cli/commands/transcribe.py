@@ -4,12 +4,13 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from stapes.batch.naming import is_saved
 from stapes.cli import console, process
 from stapes.cli.loading import load_model
 from stapes.cli.request import CommandLine, make_parser, read_request
 
 if TYPE_CHECKING:
-    from stapes.batch.run import BatchWork, Outcomes
+    from stapes.batch.run import BatchWork, Executor, Outcomes
     from stapes.cli.batch_display import BatchDisplay
 
 __all__ = ["main", "make_parser"]
@@ -30,12 +31,17 @@ def main(argv: list[str]) -> int:
         _save(request, request.save)
     with BatchDisplay(plan, request.verbose) as display:
         if request.ray is None:
-            report = run_batch(plan, partial(_on_one_model, request, display), display)
+            executor: Executor = partial(_on_one_model, request, display)
         else:
             from stapes.cluster.driver import on_cluster
 
-            # A cluster's run is over an archive, which grows and is too costly to do twice.
-            report = run_batch(plan, partial(on_cluster, request.ray), display, keep_state=True)
+            executor = partial(on_cluster, request.ray)
+        if any(is_saved(job.audio) for job in plan.jobs):
+            from stapes.batch.saved import with_saved
+
+            executor = partial(with_saved, executor)
+        # A cluster's run is over an archive, which grows and is too costly to do twice.
+        report = run_batch(plan, executor, display, keep_state=request.ray is not None)
     display.show_summary(report)
     return int(bool(report.failed) or display.went_astray)
 

@@ -23,7 +23,7 @@ from stapes.engines import (
 )
 from stapes.errors import ModelError, OptionError
 from stapes.ops import Floats
-from stapes.options import Options
+from stapes.options import Options, is_replacement
 from stapes.search.alignment import LONGEST_TOKEN, move_outliers
 from stapes.search.logit_filters import LogitFilters
 from stapes.search.strategies import Hypothesis, Search
@@ -47,7 +47,7 @@ class CTranslate2Engine:
 
     def check(self, options: Options) -> None:
         LogitFilters(self.spec.tokenizer, self.spec.settings, options)
-        if any(term.strip() for term in options.glossary):
+        if any(term.strip() and not is_replacement(term) for term in options.glossary):
             raise OptionError(
                 "the ctranslate2 engine cannot honour glossary: "
                 "give the terms as a prompt, or use another engine"

@@ -7,10 +7,10 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import islice
+from itertools import filterfalse, islice
 
 from stapes.languages import LANGUAGES, usual_script
-from stapes.options import Options
+from stapes.options import Options, is_replacement
 from stapes.pipeline.whisper.setup import WhisperSetup
 from stapes.results import Segment
 
@@ -71,7 +71,7 @@ def _wanted_script(language: str, options: Options) -> str:
     from stapes.util.transliteration import is_traditional
 
     if _CONVERTIBLE[language] is _CHINESE:
-        typed = " ".join([options.prompt or "", *options.glossary])
+        typed = " ".join([options.prompt or "", *filterfalse(is_replacement, options.glossary)])
         return "Hant" if is_traditional(typed) else usual_script(language)
     written = _other_script(options.prompt or "", usual_script(language))
     return {"Latin": "Latn", "Cyrillic": "Cyrl"}.get(written or "", usual_script(language))

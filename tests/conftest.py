@@ -7,6 +7,7 @@ import pytest
 
 import stapes
 from stapes.audio import read_audio
+from stapes.cli.settings import option_variables
 
 ROOT = Path(__file__).parent.parent
 SPEECH = ROOT.parent / "shared" / "speech"
@@ -17,8 +18,14 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
-    """Keep packed weights out of the user's cache, and the record of outputs out of the user's state."""
+    """Keep packed weights out of the user's cache, and the record of outputs out of the user's state.
+
+    The user's settings stay out of the tests.
+    """
     with pytest.MonkeyPatch.context() as patch:
+        for name in option_variables():
+            patch.delenv(name)
+        patch.setenv("STAPES_CONFIG", "none")
         patch.setenv("STAPES_CACHE", str(tmp_path_factory.mktemp("cache")))
         for name in ("XDG_STATE_HOME", "WIN_PD_OVERRIDE_LOCAL_APPDATA"):
             patch.setenv(name, str(tmp_path_factory.mktemp("state")))

@@ -1,8 +1,10 @@
 """The library, end to end on tiny."""
 
+import dataclasses
 import gc
 import io
 import os
+import pydoc
 import shutil
 import subprocess
 import sys
@@ -38,12 +40,46 @@ def idle(model):
 def test_a_wrong_keyword_is_named_with_the_nearest_right_one(model, samples):
     with pytest.raises(TypeError, match=r"^unknown option 'beamsize'; did you mean 'beam_size'\?$"):
         model.transcribe(samples, beamsize=1)
+    with pytest.raises(TypeError, match=r"^unknown option 'batch_size'; leave it out"):
+        model.transcribe(samples, batch_size=8)
     with pytest.raises(TypeError, match=r"^unknown option 'xyz'; there are language, task, "):
         model.listen(xyz=1)
-    with pytest.raises(TypeError, match=r"^stream\(\) takes options by keyword"):
+    with pytest.raises(TypeError, match=r"^options go by keyword"):
         model.stream(samples, "en")
     with pytest.raises(TypeError, match="did you mean 'max_line_width'"):
         stapes.render(model.transcribe(samples[:0]), "srt", line_width=30)
+
+
+def test_help_shows_each_option_with_its_type_its_default_and_its_meaning():
+    for method in (stapes.Model.transcribe, stapes.Model.stream_async):
+        page = pydoc.plain(pydoc.render_doc(method))
+        assert "beam_size: int = 5" in page and "language: str | None = None" in page
+        assert all(
+            f" {one.name}: {one.metadata['help']}" in page for one in dataclasses.fields(stapes.Options)
+        )
+
+
+def test_options_may_be_passed_whole_and_keywords_override_them(model, samples):
+    options = stapes.Options(language="de", beam_size=1, end=2)
+    expected = model.transcribe(samples, language="en", beam_size=1, end=2)
+    assert model.transcribe(samples, options, language="en") == expected
+    assert model.stream(samples, options=dataclasses.replace(options, language="en")).result() == expected
+    assert next(model.stream_many([stapes.Clip(samples, options, language="en")])).result() == expected
+
+
+def test_the_logger_is_told_of_progress_and_decisions_but_not_of_the_words(sample, caplog):
+    with caplog.at_level("DEBUG", "stapes"), stapes.load("tiny", threads=1) as model:
+        model.transcribe(sample, beam_size=1)
+    for part in (
+        "loaded tiny",
+        "hello.wav: at 0 s",
+        "temperature 0: accepted",
+        "language en",
+        "finished",
+        "closed",
+    ):
+        assert part in caplog.text
+    assert {record.name for record in caplog.records} == {"stapes"} and "bone" not in caplog.text
 
 
 def test_every_kind_of_input_gives_the_same(model, sample, samples):

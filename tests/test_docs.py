@@ -38,7 +38,7 @@ PAGES = [
     for pattern in ("README.md", "CHANGELOG.md", "docs/*.md", "benchmarks/**/*.md")
     for page in sorted(ROOT.glob(pattern))
 ]
-NOT_CODE = ("text", "json", "csv")
+NOT_CODE = ("toml", "text", "json", "csv")
 NOT_RUN = {
     r"\bpip3?x? |\buv |-m venv|^(sudo )?apt(-get)? |^micromamba |^git clone|^cd |\bbin/activate": "installs",
     r"https://|-m zipfile|^docker ": "downloads",
@@ -48,6 +48,7 @@ NOT_RUN = {
     r"\b(?!http://127)\w+://|--ray (?!local)|^ray start": "needs a bucket or a cluster",
     r"^stapes (listen|dictate|record)|^arecord ": "needs a microphone",
     r"--host 0\.0\.0\.0": "would answer other machines",
+    r"--cache-dir": "needs a hub, which checkpoints/test_hub.py has",
     r"^xcrun ": "needs a Mac",
 }
 # Other programs, training, searching for 4- and 5-bit scales, and packing a model that was just written.

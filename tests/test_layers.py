@@ -15,8 +15,8 @@ import stapes
 
 PACKAGE = Path(stapes.__file__).parent
 LAYERS = [
-    {"errors", "languages", "units", "results", "version", "_kernels"},
-    {"options", "util"},
+    {"errors", "installation", "foreign_options", "languages", "units", "results", "version", "_kernels"},
+    {"options", "call_options", "util"},
     {"ops", "hardware"},
     {"model", "audio", "writers"},
     {"checkpoints", "vad", "desktop", "search"},

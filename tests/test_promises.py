@@ -30,25 +30,30 @@ main = entry_points(group="console_scripts")["stapes"].load()
 """The installed command, as a function of its arguments."""
 
 CALLS = """
-load(model='small', *, engine='auto', device='auto', threads=None, precision=None, adapter=None)
+load(model=None, *, engine='auto', device='auto', threads=None, precision=None, adapter=None, cache_dir=None,
+    offline=False)
 convert(source, destination, *, to=None, quantize=None, adapter=None, force=False)
 read(path, *, glossary=(), speakers=())
 render(result, format, **limits)
 write(result, path, format=None, **limits)
-transcribe_folder(model, folder, output_dir, *, format='txt', output_name=None, skip_existing=False,
-    progress=None, cancel=None, **options)
+transcribe_folder(model, folder, output_dir, options=None, *, format='txt', output_name=None,
+    skip_existing=False, progress=None, cancel=None, **keywords)
 
-Model.transcribe(self, audio, **options)
-Model.stream(self, audio, **options)
-Model.stream_many(self, audio, **options)
-Model.detect_language(self, audio, **options)
-Model.align(self, audio, text, **options)
-Model.listen(self, **options)
+Model.transcribe(self, audio, options=None, *, OPTIONS)
+Model.stream(self, audio, options=None, *, OPTIONS)
+Model.transcribe_async(self, audio, options=None, *, OPTIONS)
+Model.stream_async(self, audio, options=None, *, OPTIONS)
+Model.stream_many(self, audio, options=None, *, OPTIONS)
+Model.detect_language(self, audio, options=None, *, OPTIONS)
+Model.align(self, audio, text, options=None, **keywords)
+Model.listen(self, options=None, **keywords)
 Model.save(self, path)
 Model.close(self)
 
 Stream.result(self)
 Stream.close(self)
+AsyncStream.result(self)
+AsyncStream.aclose(self)
 
 Live.feed(self, samples)
 Live.flush(self)
@@ -62,7 +67,7 @@ Live.result(self)
 Result(*, segments, language, language_probability, duration, speakers=(), warnings=(), task='transcribe',
     made_with=None, extra=None)
 Result.to_dict(self)
-Clip(audio, **options)
+Clip(audio, options=None, **keywords)
 Segment(*, id, start, end, text, tokens, avg_logprob, no_speech_prob, compression_ratio, temperature,
     doubtful=False, language=None, speaker=None, words=None, extra=None)
 Word(*, word, start, end, probability, speaker=None, extra=None)
@@ -86,6 +91,7 @@ compat.redirect()
 ATTRIBUTES = {
     "Model": "name engine device precision threads placement languages __enter__ __exit__",
     "Stream": "language __iter__ __next__ __enter__ __exit__",
+    "AsyncStream": "language __aiter__ __anext__ __aenter__ __aexit__",
     "Live": "pause_s buffer_s behind_s done __iter__ __enter__ __exit__",
     "Event": "kind utterance start end words text",
     "Progress": "done_s total_s",
@@ -112,16 +118,16 @@ PROMISED = {line.partition("(")[0]: line for line in CALLS.splitlines() if line}
 
 
 def bare_signature(function):
-    """As a caller sees it. The methods that take options accept no more positional arguments."""
+    """As a caller sees it."""
     parameters = inspect.signature(function).parameters.values()
-    return inspect.Signature(
-        [one.replace(annotation=one.empty) for one in parameters if one.kind is not one.VAR_POSITIONAL]
-    )
+    return inspect.Signature([one.replace(annotation=one.empty) for one in parameters])
 
 
 @pytest.mark.parametrize("name", PROMISED)
 def test_a_call_keeps_its_signature(name):
-    assert f"{name}{bare_signature(pkgutil.resolve_name(f'stapes.{name}'))}" == PROMISED[name]
+    keywords = [PROMISED["Options"][11:-1], *(f"{key}={value}" for key, value in PROGRAMS_KEYWORDS.items())]
+    promised = PROMISED[name].replace("OPTIONS", ", ".join(keywords))
+    assert f"{name}{bare_signature(pkgutil.resolve_name(f'stapes.{name}'))}" == promised
 
 
 def test_the_package_exports_just_what_is_promised():

@@ -27,12 +27,14 @@ if TYPE_CHECKING:
     from stapes.conversion.convert import convert
     from stapes.live import Event, Live
     from stapes.options import Options
+    from stapes.pipeline.async_stream import AsyncStream
     from stapes.pipeline.stream import Stream
     from stapes.results import Progress, Result, Segment, Word
     from stapes.writers import render, write
     from stapes.writers.saved import read
 
 __all__ = [
+    "AsyncStream",
     "AudioError",
     "BatchReport",
     "CancelledError",
@@ -70,6 +72,7 @@ _HOMES = {
     "Event": "live",
     "Live": "live",
     "Options": "options",
+    "AsyncStream": "pipeline.async_stream",
     "Stream": "pipeline.stream",
     "Progress": "results",
     "Result": "results",

@@ -2,13 +2,16 @@
 
 import os
 import threading
+import time
 from collections.abc import Callable, Generator, Iterable, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import fields, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Concatenate, NamedTuple, ParamSpec, Self, TypeAlias, TypeVar, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeAlias, TypeVar, cast
 
 from stapes.audio import Audio, audio_name
+from stapes.call_options import Arguments, CallOptions, keywords_of, over
 from stapes.checkpoints.hub import is_stock
+from stapes.checkpoints.sources import base_name
 from stapes.devices.placement import place_model
 from stapes.engines import Engine, ModelSpec
 from stapes.errors import ModelError, OptionError
@@ -31,7 +34,7 @@ from stapes.pipeline.stream import Stream
 from stapes.pipeline.whisper.language_id import LanguageDetector
 from stapes.pipeline.whisper.setup import WhisperSetup, check_languages
 from stapes.results import Progress, Result
-from stapes.units import SAMPLE_RATE
+from stapes.util import log, model_store
 from stapes.util.notices import notify
 from stapes.util.stopwatch import Stopwatch
 from stapes.vad import check_detector
@@ -40,52 +43,19 @@ if TYPE_CHECKING:
     from stapes.checkpoints import ModelSource
     from stapes.engines.config import EngineFactory
     from stapes.live import Live
+    from stapes.pipeline.async_stream import AsyncStream
 
-_Keywords = ParamSpec("_Keywords")
-_Input = TypeVar("_Input")
 _Output = TypeVar("_Output")
 _Recordings: TypeAlias = Audio | Sequence[Audio]
 """What makes one transcript. Only a dialogue can be a list."""
 
 
-@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
-class _CallOptions(Options):
-    """The options, and what only a program can give."""
-
-    sample_rate: int = SAMPLE_RATE
-    progress: Callable[[Progress], None] | None = None
-    cancel: threading.Event | None = None
-
-
 class Clip:
     """A recording for `Model.stream_many`, with a span or other options that override the call's."""
 
-    def __init__(self, audio: _Recordings, **options: Any) -> None:
-        check_keywords([*(one.name for one in fields(Options)), "sample_rate"], options)
-        self.audio, self.options = audio, options
-
-
-def _keywords_of(
-    declaration: Callable[_Keywords, _CallOptions],
-) -> Callable[
-    [Callable[["Model", _Input, _CallOptions], _Output]],
-    Callable[Concatenate["Model", _Input, _Keywords], _Output],
-]:
-    """Give a method the fields of the options as its keywords, typed, without declaring them again.
-
-    `declaration` is for the type checker, which reads the keywords from it.
-    """
-
-    def decorate(method: Callable[["Model", _Input, _CallOptions], _Output]) -> Any:
-        def call(self: "Model", audio: _Input, *none: _Keywords.args, **options: _Keywords.kwargs) -> _Output:
-            if none:
-                raise TypeError(f"{method.__name__}() takes options by keyword, as in language='en'")
-            return method(self, audio, from_keywords(_CallOptions, options))
-
-        call.__name__, call.__qualname__, call.__doc__ = method.__name__, method.__qualname__, method.__doc__
-        return call
-
-    return decorate
+    def __init__(self, audio: _Recordings, options: Options | None = None, **keywords: Any) -> None:
+        check_keywords([*(one.name for one in fields(Options)), "sample_rate"], keywords)
+        self.audio, self.options = audio, over(options, keywords)
 
 
 class _Running(NamedTuple):
@@ -107,7 +77,10 @@ class Model:
     """A loaded model, from `load`. Any number of threads may use it at once, and share its batches."""
 
     def __init__(self, model: str | os.PathLike[str], options: LoadOptions) -> None:
-        placement = place_model(model, options)
+        began = time.perf_counter()
+        self._store = model_store.current.get().changed(options.cache_dir, options.offline)
+        with model_store.using(self._store):
+            placement = place_model(model, options)
         self._source, config = placement.source, placement.config
         self.name: str = self._source.name
         self.engine: EngineName = config.engine
@@ -123,6 +96,7 @@ class Model:
         self._running: _Running | None = _Running.start(placement.loaded)
         self.languages: tuple[str, ...] = self.spec.tokenizer.languages
         """The codes of the languages that this model knows."""
+        log.info("loaded %s in %.2f s: %s", self.name, time.perf_counter() - began, self.placement)
 
     def close(self) -> None:
         """Cancel the work in flight, and give the model's memory back. It cannot be used again."""
@@ -135,6 +109,7 @@ class Model:
         from stapes.engines.memory import return_freed_memory
 
         return_freed_memory(self.engine, self.device)
+        log.info("closed %s", self.name)
 
     def __enter__(self) -> Self:
         return self
@@ -169,29 +144,40 @@ class Model:
         """The time spent so far in each stage. Reading audio overlaps the others. Not public."""
         return self._open().stopwatch.seconds()
 
-    @_keywords_of(_CallOptions)
-    def transcribe(self, audio: _Recordings, options: _CallOptions) -> Result:
-        """Transcribe a path, a file object, bytes or an array. The keywords are the fields of `Options`,
-        and `sample_rate` (of an array), `progress` (a function of `Progress`) and `cancel` (an Event).
+    @keywords_of(Arguments)
+    def transcribe(self, audio: _Recordings, options: CallOptions) -> Result:
+        """Transcribe a path, a file object, bytes or an array.
+
         With `dialogue`, `audio` may also be a list with a recording for each speaker."""
         return next(self._streams([audio], options)).result()
 
-    @_keywords_of(_CallOptions)
-    def stream(self, audio: _Recordings, options: _CallOptions) -> Stream:
+    @keywords_of(Arguments)
+    def stream(self, audio: _Recordings, options: CallOptions) -> Stream:
         """Like `transcribe`, but gives each segment as soon as it is ready."""
         return next(self._streams([audio], options))
 
-    @_keywords_of(_CallOptions)
+    @keywords_of(Arguments)
+    async def transcribe_async(self, audio: _Recordings, options: CallOptions) -> Result:
+        """Like `transcribe`, for asyncio. Cancelling the task stops the work."""
+        async with self._async_stream(audio, options) as stream:
+            return await stream.result()
+
+    @keywords_of(Arguments)
+    def stream_async(self, audio: _Recordings, options: CallOptions) -> "AsyncStream":
+        """Like `stream`, for `async for`. Cancelling the task stops the work."""
+        return self._async_stream(audio, options)
+
+    @keywords_of(Arguments)
     def stream_many(
-        self, audio: Iterable[_Recordings | Clip], options: _CallOptions
+        self, audio: Iterable[_Recordings | Clip], options: CallOptions
     ) -> Generator[Stream, None, None]:
         """Yield a stream for each recording or `Clip`, in order. Later ones are read ahead."""
         if isinstance(audio, str | bytes | os.PathLike | Clip):
             raise OptionError("stream_many takes several recordings; use stream for one")
         return self._streams(audio, options)
 
-    @_keywords_of(_CallOptions)
-    def detect_language(self, audio: Audio, options: _CallOptions) -> dict[str, float]:
+    @keywords_of(Arguments)
+    def detect_language(self, audio: Audio, options: CallOptions) -> dict[str, float]:
         """Return each language's probability in the first 30 s of speech, the likeliest first, if any."""
         context = self._context(options)
         if (window := MonoSource(audio, context).first_window()) is None:
@@ -199,23 +185,24 @@ class Model:
         (probs,) = self.run_tasks([Task(LanguageDetector(context.setup), window)])
         return probs
 
-    def listen(self, **options: Any) -> "Live":
+    def listen(self, options: Options | None = None, **keywords: Any) -> "Live":
         """Transcribe audio as it arrives: feed samples, receive events. The keywords are `transcribe`'s."""
         from stapes.live import Live
 
-        return Live(self._context(from_keywords(_CallOptions, options)))
+        return Live(self._context(from_keywords(CallOptions, over(options, keywords))))
 
-    def align(self, audio: Audio, text: str, **options: Any) -> Result:
+    def align(self, audio: Audio, text: str, options: Options | None = None, **keywords: Any) -> Result:
         """Time a script: a segment with words for each of its lines. The keywords are `transcribe`'s."""
         from stapes.pipeline.text_alignment import script_lines, time_script
 
         if not isinstance(text, str) or not (lines := script_lines(text)):
             raise OptionError(f"the script must be text with words in it, not {text!r:.40}")
-        if options.get("dialogue") or options.pop("word_timestamps", True) is not True:
+        chosen = over(options, {"word_timestamps": True} | keywords)
+        if chosen.get("dialogue") or chosen["word_timestamps"] is not True:
             raise OptionError(
                 "align times the words of one track: it cannot do dialogue, or without word times"
             )
-        stream = self.stream(audio, word_timestamps=True, **options)
+        stream = self.stream(audio, **chosen)
         return time_script(lines, stream.result(), stream.name, self.spec.tokenizer.encode)
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -223,17 +210,18 @@ class Model:
         from stapes.conversion.convert import write_model
 
         self._open()
-        write_model(self._source, Path(path), "gguf", "lossless")
+        with model_store.using(self._store):
+            write_model(self._source, Path(path), "gguf", "lossless")
 
     def check_options(self, **options: Any) -> None:
         """Raise or warn as `transcribe` would for these keywords, and start no work. Not public."""
-        self._context(from_keywords(_CallOptions, options))
+        self._context(from_keywords(CallOptions, options))
 
     def run_tasks(self, tasks: Iterable[Task[_Output]]) -> Generator[_Output, None, None]:
         """Yield the results of tasks that bring their own window decoders, in order. Not public."""
         return self.scheduler.run(tasks)
 
-    def _context(self, options: _CallOptions, like: WhisperSetup | None = None) -> RequestContext:
+    def _context(self, options: CallOptions, like: WhisperSetup | None = None) -> RequestContext:
         """Check the options. `like` is the call's setup, whose work and warnings a clip does not repeat."""
         _, engine, scheduler, stopwatch = self._open()
         try:
@@ -252,8 +240,16 @@ class Model:
         facts = self._source.public_facts | {"engine": self.engine, "precision": self.precision}
         return RequestContext(scheduler, stopwatch, setup, options.sample_rate, facts)
 
+    def _async_stream(self, audio: _Recordings, options: CallOptions) -> "AsyncStream":
+        from stapes.pipeline.async_stream import AsyncStream
+
+        def open_stream(progress: Callable[[Progress], None] | None, cancel: threading.Event) -> Stream:
+            return next(self._streams([audio], replace(options, progress=progress, cancel=cancel)))
+
+        return AsyncStream(open_stream, options.progress, options.cancel)
+
     def _streams(
-        self, items: Iterable[_Recordings | Clip], options: _CallOptions
+        self, items: Iterable[_Recordings | Clip], options: CallOptions
     ) -> Generator[Stream, None, None]:
         context = self._context(options)
 
@@ -286,17 +282,30 @@ def _source(audio: _Recordings, context: RequestContext) -> WindowSource:
 
 
 def load(
-    model: str | os.PathLike[str] = DEFAULT_MODEL,
+    model: str | os.PathLike[str] | None = None,
     *,
     engine: EngineChoice = LoadOptions.engine,
     device: str = LoadOptions.device,
     threads: int | None = LoadOptions.threads,
     precision: Precision | None = LoadOptions.precision,
     adapter: str | os.PathLike[str] | None = None,
+    cache_dir: str | os.PathLike[str] | None = None,
+    offline: bool = LoadOptions.offline,
 ) -> Model:
-    """Load a model by name, hub id, folder or file, downloading it the first time."""
-    adapter = None if adapter is None else os.fspath(adapter)
-    return Model(
-        model,
-        LoadOptions(engine=engine, device=device, threads=threads, precision=precision, adapter=adapter),
+    """Load a model by name, hub id, folder or file, downloading it the first time unless `offline`.
+
+    The default is the base that `adapter` names, or else small. `cache_dir` holds the downloads.
+    """
+    options = LoadOptions(
+        engine=engine,
+        device=device,
+        threads=threads,
+        precision=precision,
+        adapter=None if adapter is None else os.fspath(adapter),
+        cache_dir=None if cache_dir is None else os.fspath(cache_dir),
+        offline=offline,
     )
+    if model is None:
+        with model_store.using(model_store.current.get().changed(options.cache_dir, offline)):
+            model = DEFAULT_MODEL if adapter is None else base_name(adapter)
+    return Model(model, options)

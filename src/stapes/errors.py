@@ -35,4 +35,6 @@ class StapesWarning(UserWarning):
 
 def missing_extra(work: str, extra: str, error: ImportError) -> OptionError:
     """What to raise when `work` cannot import a package of one of our extras."""
-    return OptionError(f"{work} needs {error.name or error}: pip install 'stapes[{extra}]'")
+    from stapes.installation import install_extra
+
+    return OptionError(f"{work} needs {error.name or error}, of the extra {extra}: {install_extra(extra)}")

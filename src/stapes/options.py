@@ -57,8 +57,13 @@ class LoadOptions:
         metadata=about("the arithmetic of the large products (default: int8 if native, f16 on a GPU)"),
     )
     adapter: str | None = field(
-        default=None, metadata=about("a PEFT LoRA adapter to merge into the model", "DIR")
+        default=None,
+        metadata=about("a PEFT LoRA adapter to merge into the model (default model: its base)", "DIR"),
     )
+    cache_dir: str | None = field(
+        default=None, metadata=about("the folder that holds downloads (default: Hugging Face's cache)", "DIR")
+    )
+    offline: bool = field(default=False, metadata=about("fail instead of downloading a model"))
 
     def __post_init__(self) -> None:
         _check_choice("engine", self.engine, get_args(EngineChoice))
@@ -72,6 +77,9 @@ class LoadOptions:
             _check_choice("precision", self.precision, get_args(Precision))
         if self.threads is not None:
             check_number("threads", self.threads, 1, MAX_THREADS, whole=True)
+        if self.cache_dir == "":
+            raise OptionError("`cache_dir` is empty")
+        _check_type("offline", self.offline, bool, "True or False")
 
     @property
     def device_kind(self) -> str:
@@ -279,9 +287,11 @@ def check_keywords(names: Sequence[str], keywords: Mapping[str, Any]) -> None:
     if unknown := [keyword for keyword in keywords if keyword not in names]:
         from difflib import get_close_matches
 
+        from stapes.foreign_options import answer_for
+
         near = get_close_matches(unknown[0], names, n=1)
         advice = f"did you mean {near[0]!r}?" if near else f"there are {', '.join(names)}"
-        raise TypeError(f"unknown option {unknown[0]!r}; {advice}")
+        raise TypeError(f"unknown option {unknown[0]!r}; {answer_for(unknown[0]) or advice}")
 
 
 def _check_type(name: str, value: object, kind: type, wanted: str) -> None:

@@ -4,6 +4,7 @@ import hashlib
 import io
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -16,6 +17,7 @@ import pytest
 import stapes
 from stapes.checkpoints import hub
 from stapes.cli import main
+from tests.support.command_lines import documented
 from tests.support.random_models import make_adapter, make_checkpoint
 
 COMMIT = "c" * 40
@@ -93,12 +95,14 @@ class MockHub(ThreadingHTTPServer):
     def handle_error(self, *_):
         """A client that was interrupted has hung up."""
 
-    def start(self, model="someone/whisper", stderr=subprocess.PIPE, **settings):
+    def start(self, model="someone/whisper", stderr=subprocess.PIPE, command=None, **settings):
         env = {k: v for k, v in os.environ.items() if not k.startswith(("HF_", "HUGGING"))}
         env |= {"HF_HOME": str(self.home), "HF_ENDPOINT": f"http://127.0.0.1:{self.server_port}"}
         env |= {"no_proxy": "127.0.0.1"} | settings
-        command = [sys.executable, "-c", PROGRAM, model]
-        return subprocess.Popen(command, env=env, stdout=subprocess.PIPE, stderr=stderr, text=True)
+        arguments = ["-m", "stapes", *command] if command else ["-c", PROGRAM, model]
+        return subprocess.Popen(
+            [sys.executable, *arguments], env=env, stdout=subprocess.PIPE, stderr=stderr, text=True
+        )
 
     def run(self, *arguments, **settings):
         with self.start(*arguments, **settings) as process:
@@ -145,6 +149,34 @@ def test_one_copy_is_fetched_quietly_and_the_next_start_is_light(mock, files):
     assert (status, err, mock.requests) == (0, "", [])
     for heavy in ("huggingface_hub", "tiktoken", "gguf_model", "transformers_model"):
         assert heavy not in modules
+
+
+def test_the_manuals_offline_machine_is_set_up_from_a_download(mock, files, tmp_path, monkeypatch, sample):
+    def line(phrase):
+        stand_ins = {"small": "someone/whisper", "talk.mp4": str(sample)}
+        return [stand_ins.get(word, word) for word in documented("models.md", phrase)]
+
+    monkeypatch.chdir(tmp_path)
+    status, out, err = mock.run(command=line("download small --cache-dir"))
+    size = f"{len(files['model.safetensors']) / 1e6:.1f} MB"
+    assert (status, err) == (0, f"downloading someone/whisper ({size}) into {tmp_path / 'models'}\n")
+    assert out.startswith("someone/whisper: ready") and not (mock.home / "hub").exists()
+
+    shutil.copytree("models", tmp_path / "far" / "models")  # with no links, as on a memory stick
+    shutil.rmtree("models")
+    monkeypatch.chdir("far")
+    monkeypatch.delenv("STAPES_CACHE")
+    mock.requests.clear()
+    quick = ["--threads", "1", "--beam-size", "1", "--temperature", "0", "--end", "1", "-f", "json"]
+    status, out, err = mock.run(command=[*line("--offline"), *quick])
+    assert (status, json.loads(out)["duration"], mock.requests) == (0, 1, []), err
+    assert list(Path("models/.stapes/packed").iterdir())
+
+
+def test_offline_refuses_to_download_and_says_how(tmp_path):
+    with pytest.raises(stapes.ModelError, match="stapes models download openai/whisper-tiny") as caught:
+        stapes.load("tiny", cache_dir=tmp_path, offline=True)
+    assert str(tmp_path) in str(caught.value) and hub.cache_folder() != tmp_path
 
 
 def test_only_the_missing_parts_of_a_snapshot_are_fetched(mock, tmp_path):

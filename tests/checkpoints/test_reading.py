@@ -11,7 +11,9 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file, save_file
 
+import stapes
 from stapes.checkpoints import locate, read_checkpoint
+from stapes.cli import main
 from stapes.errors import ModelError, StapesWarning
 from stapes.model.dims import tensor_shapes
 from tests.support.random_models import make_checkpoint
@@ -362,3 +364,15 @@ def test_mutations_raise_only_model_errors(folder):
             refused += 1
         path.write_bytes(data)
     assert 200 < refused < 600
+
+
+def test_an_adapter_given_alone_takes_the_base_that_it_names(stored, monkeypatch, capsys, sample):
+    monkeypatch.chdir(stored)
+    config = stored / "adapter" / "adapter_config.json"
+    config.write_text(
+        json.dumps(json.loads(config.read_bytes()) | {"base_model_name_or_path": "./safetensors"})
+    )
+    assert stapes.load(adapter="adapter", threads=1).name == "./safetensors with adapter"
+    quick = "--threads 1 --beam-size 1 --temperature 0 --end 1"
+    assert main([str(sample), *f"--adapter adapter -v {quick}".split()]) == 0
+    assert "model ./safetensors with adapter" in capsys.readouterr().err

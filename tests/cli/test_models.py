@@ -9,6 +9,7 @@ import pytest
 from huggingface_hub.utils._shared_blobs import publish_blob_to_shared_store
 
 from stapes.checkpoints import locate
+from stapes.checkpoints.hub import REPOSITORIES
 from stapes.cli import main
 from stapes.cluster.file_transfer import ModelBundle
 from stapes.cluster.worker import Worker
@@ -89,3 +90,22 @@ def test_a_received_model_is_listed_with_its_packed_weights_and_removed(tmp_path
 
     assert main(["models", "remove", listed["name"]]) == 0
     assert [path for path in cache.rglob("*") if path.is_file() and path.stat().st_size] == []
+
+
+def test_the_list_offers_every_named_model_with_figures_that_fit_the_real_one(capsys):
+    source = locate("tiny")
+    assert main(["models", "--json"]) == main(["inspect", "tiny", "--json"]) == main(["models"]) == 0
+    listed, inspected, *lines = capsys.readouterr().out.splitlines()
+    offered = json.loads(listed)["available"]
+    assert {one["repository"] for one in offered} == set(REPOSITORIES.values())
+    tiny, memory = offered[0], json.loads(inspected)["memory"]
+    assert tiny["download_bytes"] == pytest.approx(source.files[0].stat().st_size, rel=0.001)
+    (usual,) = (one for one in memory if (one["precision"], one["beam_size"]) == ("int8", 5))
+    assert tiny["memory_bytes"] == pytest.approx(usual["long_bytes"], rel=0.001)
+    assert any(line.split()[:4] == ["tiny", "*", "151", "MB"] for line in lines)
+
+
+def test_download_goes_on_after_a_wrong_name(capsys):
+    assert main(["models", "download", "tniy", "tiny"]) == 1
+    out, err = capsys.readouterr()
+    assert out.startswith("tiny: ready, 15") and "did you mean tiny?" in err

@@ -1,6 +1,7 @@
 """The choice of a device, and every refusal, on described machines."""
 
 import json
+import re
 import shutil
 import sys
 from types import SimpleNamespace
@@ -19,6 +20,7 @@ from stapes.engines.config import DeviceConfig
 from stapes.engines.gpu_memory import too_little_memory, windows_that_fit
 from stapes.engines.native.engine import NativeConfig
 from stapes.hardware import Gpu, amd, vulkan
+from stapes.installation import install_extra, pip
 from stapes.model.variants import VARIANTS
 from stapes.options import LoadOptions
 from tests.support.fake_hardware import GB, IRIS, RADEON, RTX, WINDOWS_LAPTOP
@@ -118,7 +120,7 @@ UNUSABLE = {
         [RTX],
         [],
         {},
-        r"RTX 4060: no engine for it is installed: pip install 'stapes\[cuda\]'",
+        f"RTX 4060: no engine for it is installed: {re.escape(install_extra('cuda'))}",
     ),
     "fails to start": (
         [RTX],
@@ -188,7 +190,7 @@ def test_webgpu_does_not_slip_onto_software(machine, monkeypatch, gpus, cause):
         ([RTX], {"device": "cuda", "engine": "native"}, "native engine runs only on the CPU"),
         ([RTX], {"device": "gpu", "engine": "litert"}, "litert engine runs only on the CPU"),
         ([RTX], {"device": "webgpu", "engine": "torch"}, "torch engine cannot run there; onnx can"),
-        ([], {"engine": "torch"}, r"pip install 'stapes\[torch\]'"),
+        ([], {"engine": "torch"}, re.escape(install_extra("torch"))),
         ([], {"precision": "f16"}, "native engine has no precision f16"),
         ([], {"engine": "torch", "precision": "int8"}, "torch engine has no precision int8"),
         ([], {"engine": "tpu"}, "engine must be one of"),
@@ -205,9 +207,9 @@ def test_another_build_of_onnx_runtime_is_removed_first(monkeypatch):
     monkeypatch.setattr(installed, "runtime_builds", lambda: ["onnxruntime"])
     assert (
         Candidate("onnx", "cuda").install_command
-        == "pip uninstall -y onnxruntime && pip install 'stapes[cuda]'"
+        == f"{pip('uninstall -y')} onnxruntime, then {install_extra('cuda')}"
     )
-    assert Candidate("onnx", "webgpu").install_command == "pip install 'stapes[webgpu]'"
+    assert Candidate("onnx", "webgpu").install_command == install_extra("webgpu")
 
 
 def test_the_batch_follows_free_memory_and_the_refusal_names_what_fits():
@@ -288,7 +290,7 @@ def test_settling_for_the_integrated_gpu_is_not_silent(machine):
 
 def test_an_idle_integrated_gpu_comes_with_its_install_command(machine):
     machine([IRIS])
-    assert stapes.load("tiny").placement.endswith("after pip install 'stapes[webgpu]'")
+    assert stapes.load("tiny").placement.endswith(f"after {install_extra('webgpu')}")
 
 
 def test_an_optimum_folder_is_sized_without_parsing_its_graphs(tmp_path):

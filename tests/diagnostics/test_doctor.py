@@ -9,6 +9,7 @@ from stapes.devices import installed
 from stapes.devices.candidates import Candidate
 from stapes.diagnostics import selftest
 from stapes.diagnostics.selftest import SelfTest, SelfTestResult
+from stapes.installation import install_extra
 from tests.support.fake_hardware import GB, IRIS, RADEON, RTX
 
 NATIVE = Candidate("native", "cpu")
@@ -100,7 +101,7 @@ def test_it_tells_an_amd_user_what_to_set_and_install(doctor, monkeypatch):
         "HSA_OVERRIDE_GFX_VERSION: needs 10.3.0, and is not set",
         "rocm-python-wheels-Linux.zip",
         "--engine native --device cpu",
-        "stapes[webgpu]",
+        install_extra("webgpu"),
     ):
         assert fact in text
 

@@ -88,7 +88,7 @@ def test_conflicts_are_found_without_importing_the_runtime(monkeypatch, tmp_path
 
     builds, libraries = probe.onnx_conflicts()
     assert builds.startswith("onnxruntime and onnxruntime-gpu are installed, and overwrite each other")
-    assert "lacks cuDNN 9: pip install" in libraries
+    assert "lacks cuDNN 9: " in libraries and "pip install" in libraries
     monkeypatch.setattr(nvidia, "cuda_version", lambda: 12)
     with pytest.raises(ModelError, match="needs CUDA 13, and NVIDIA's driver offers 12"):
         probe.start(Candidate("onnx", "cuda"), None, 1)

@@ -212,7 +212,7 @@ def test_it_needs_its_own_extra_and_no_pytorch(manifest, absent, status):
     command = [sys.executable, "-c", program, "eval", "-m", "tiny", "--data", manifest({})]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == status
-    assert "stapes[eval]" in done.stderr if status else "0.00%" in done.stdout
+    assert "of the extra eval" in done.stderr if status else "0.00%" in done.stdout
 
 
 def test_spoken_words_in_round_brackets_count_and_are_pointed_out(manifest, run):

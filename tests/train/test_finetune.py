@@ -225,4 +225,4 @@ def test_the_missing_extra_is_named(small_run, tmp_path, monkeypatch, capsys):
     monkeypatch.setitem(sys.modules, "torch", None)
     monkeypatch.delitem(sys.modules, "stapes.train.run", raising=False)
     assert main(small_run(tmp_path)) == 2
-    assert "finetune needs torch: pip install 'stapes[train]'" in capsys.readouterr().err
+    assert "finetune needs torch, of the extra train: " in capsys.readouterr().err

@@ -15,6 +15,7 @@ from stapes.batch.plan import make_plan
 from stapes.batch.reporting import BatchReport, BatchReporter
 from stapes.batch.request import BatchRequest
 from stapes.batch.run import run_batch
+from stapes.call_options import over
 from stapes.errors import AudioError, OptionError
 from stapes.options import Options, check_keywords
 from stapes.results import Progress
@@ -26,13 +27,14 @@ def transcribe_folder(
     model: Model,
     folder: str | os.PathLike[str],
     output_dir: str | os.PathLike[str],
+    options: Options | None = None,
     *,
     format: str | Sequence[str] = "txt",
     output_name: str | None = None,
     skip_existing: bool = False,
     progress: Callable[[str, Progress], None] | None = None,
     cancel: threading.Event | None = None,
-    **options: Any,
+    **keywords: Any,
 ) -> BatchReport:
     """Transcribe every recording in and below `folder` into the same tree under `output_dir`.
 
@@ -42,15 +44,19 @@ def transcribe_folder(
     is given a recording's path and its `Progress`. The other keywords are the fields of `Options`, and the
     options of the formats. A recording that fails is in the report, and does not stop the others.
     """
+    leaves_word_times_to_formats = "word_timestamps" not in keywords
+    keywords = over(options, keywords)
+    if leaves_word_times_to_formats and not keywords.get("word_timestamps"):
+        keywords.pop("word_timestamps", None)
     formats = tuple(dict.fromkeys([format] if isinstance(format, str) else format))
-    limits = {one.name: options.pop(one.name) for one in fields(FormatOptions) if one.name in options}
+    limits = {one.name: keywords.pop(one.name) for one in fields(FormatOptions) if one.name in keywords}
     if not formats:
         raise OptionError("`format` needs at least one value")
     for one in formats:
         check_format(one, **limits)
-    check_keywords([one.name for one in fields(Options)], options)
+    check_keywords([one.name for one in fields(Options)], keywords)
     with redirect(lambda _: None):  # the run itself will give these warnings
-        model.check_options(**options)
+        model.check_options(**keywords)
     if not os.path.isdir(folder):  # noqa: PTH112 (Path("") is ".")
         raise AudioError(f"{os.fspath(folder)}: no such folder")
     if not os.fspath(output_dir):
@@ -65,7 +71,7 @@ def transcribe_folder(
             "precision": model.precision,
             "adapter": None if source.base is None else str(source.path),
         },
-        options=options,
+        options=keywords,
         limits=limits,
         formats=formats,
         output_dir=Path(output_dir),

@@ -8,7 +8,7 @@ import json
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from stapes.batch.jobs import BatchJob
 from stapes.batch.model_paths import model_paths, paths_by_name
@@ -65,7 +65,8 @@ def _settings(plan: BatchPlan, files_of: Callable[[str | Path], list[Path]]) -> 
     model = [
         sorted(filter(None, map(full_stamp, files_of(part)))) or str(part) for part in request.model_parts
     ]
-    running = dataclasses.replace(LoadOptions(**request.load_options), threads=None)  # no effect on the text
+    without_effect: dict[str, Any] = {"threads": None, "cache_dir": None, "offline": False}  # on the text
+    running = LoadOptions(**request.load_options | without_effect)
     options = Options(**plan.options)
     if language := options.language:  # zh-CN shares the key of zh
         for code in options.scripts:

@@ -12,6 +12,7 @@ from stapes.batch.resume import PendingJob, ResumeState
 from stapes.errors import OutputError, SilentVideoError, StapesError
 from stapes.options import Options
 from stapes.results import Result
+from stapes.util import log
 from stapes.util.notices import notify, redirect
 from stapes.writers import render
 
@@ -47,6 +48,7 @@ def run_batch(
     written, done, no_speech = list[str](), list[str](), list[str]()
     skipped = [job.audio for job in (*plan.existing, *finished)]
     failed = {**plan.refused}
+    log.info("%d recordings to do, %d finished already, %d refused", len(pending), len(skipped), len(failed))
     # A job that is alone in its run leaves nothing to be resumed once it is written.
     saves_finished = plan.several or plan.refused or keep_state
     if pending:
@@ -133,5 +135,6 @@ def write_transcripts(
             reporter.not_written(job, path, text, error)
         else:
             written.append(str(path))
+            log.info("wrote %s", path)
             reporter.written(job, path)
     return written, errors

@@ -3,7 +3,6 @@
 import os
 import re
 import stat
-import zlib
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -21,8 +20,9 @@ from stapes.checkpoints.folders import (
 from stapes.checkpoints.signatures import GRAPHS, READABLE, Format, identify, reading, refusal
 from stapes.errors import ModelError
 from stapes.util.media_suffixes import MEDIA_SUFFIXES
+from stapes.util.sampled_blocks import Sampling, sampled_crc
 
-_SAMPLES, _SAMPLE_BYTES = 32, 4096
+_SAMPLING = Sampling(32, 4096)
 _HUB_ID = r"[A-Za-z0-9][\w.-]*/[A-Za-z0-9_][\w.-]*"
 FILE_ENDINGS = (".gguf", ".safetensors", ".bin", ".pt", ".pth", ".onnx", ".tflite", ".json", ".qora-stt")
 
@@ -74,6 +74,13 @@ def locate(model: str | os.PathLike[str], adapter: str | os.PathLike[str] | None
             )
         files = model_files(source.path)
         return replace(source, base=base, fingerprint=fingerprint(files) + base.fingerprint, files=(*files,))
+
+
+def base_name(adapter: str | os.PathLike[str]) -> str:
+    """Return the name of the model that an adapter was made for, which is downloaded if need be."""
+    source = _locate(adapter)
+    with reading(source.path):
+        return _base_of(_adapter_in(source).with_name(ADAPTER_CONFIG)).name
 
 
 def looks_like_model(name: str) -> bool:
@@ -170,16 +177,6 @@ def fingerprint(files: list[Path]) -> str:
     facts = []
     for file in files:
         status = file.stat()
-        facts.append((file.name, os.path.realpath(file), status.st_size, status.st_mtime_ns, _sample(file)))
+        crc = sampled_crc(file, _SAMPLING)
+        facts.append((file.name, os.path.realpath(file), status.st_size, status.st_mtime_ns, crc))
     return ascii(facts)
-
-
-def _sample(path: Path) -> int:
-    """Return the CRC-32 of blocks that are spread evenly over a file. A small file is read whole."""
-    crc = 0
-    with path.open("rb", buffering=0) as file:
-        size = os.fstat(file.fileno()).st_size
-        for offset in range(0, size, max(_SAMPLE_BYTES, size // _SAMPLES)):
-            file.seek(offset)
-            crc = zlib.crc32(file.read(_SAMPLE_BYTES), crc)
-    return crc

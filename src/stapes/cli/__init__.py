@@ -1,16 +1,19 @@
 """The `stapes` command: picks the subcommand, and turns whatever goes wrong into one line and a status.
 
-`commands/` has a module for each command. The rest parses (`flags`, `values`, `request`, `completer`), prints
-(`console`, `progress`, `delivery`, `batch_display`), or sets up the process (`process`, `loading`).
+`commands/` has a module for each command. The rest parses (`flags`, `values`, `request`, `settings`,
+`completer`), prints (`console`, `progress`, `delivery`, `batch_display`), or sets up the process
+(`process`, `loading`).
 """
 
+import contextvars
 import os
 import sys
 from collections.abc import Sequence
 
-from stapes.cli import console, process
-from stapes.cli.commands import find_command
+from stapes.cli import console, process, settings
+from stapes.cli.commands import find_command, parser_of, split_command
 from stapes.errors import OptionError, StapesError
+from stapes.util import log
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -26,13 +29,24 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _run(argv: list[str]) -> int:
     with console.naming_flags(lambda: find_command(argv)[0].make_parser().flags), console.plain_warnings():
-        return _status_of(argv)
+        return contextvars.copy_context().run(_status_of, argv)  # what a command sets ends with it
+
+
+def _run_command(argv: list[str]) -> int:
+    (command, rest), name = find_command(argv), split_command(argv)[0]
+    # doctor reports a wrong setting, and goes on.
+    if name in ("doctor", "completion") or not (settings.option_variables() or settings.file_to_read()):
+        return command.main(rest)
+    from stapes.cli.settings.defaults import with_defaults
+
+    with with_defaults(name, rest, parser_of) as words:
+        return command.main(words)
 
 
 def _status_of(argv: list[str]) -> int:
+    log.announcer.set(console.say)
     try:
-        command, rest = find_command(argv)
-        return command.main(rest)
+        return _run_command(argv)
     except BrokenPipeError:  # the reader has all that it wants, as `head` does
         return 1
     except OptionError as error:

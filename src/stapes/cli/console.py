@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 
-from stapes.util import notices
+from stapes.util import log, notices
 
 _VISIBLE = {code: f"\\x{code:02x}" for code in (*range(0x20), *range(0x7F, 0xA0))}
 # Python reads each byte of a file name that is not UTF-8 as one of these surrogates.
@@ -17,6 +17,7 @@ lock = threading.RLock()
 """Held while writing to the terminal."""
 erasers: list[Callable[[], None]] = []
 """Each takes something temporary, such as a bar, off the terminal's last line."""
+size = log.size_text
 _flag_listers: list[Callable[[], Collection[str]]] = []
 
 
@@ -28,10 +29,6 @@ def printable(text: str) -> str:
 def clock(seconds: float) -> str:
     minutes, second = divmod(int(seconds), 60)
     return f"{minutes // 60}:{minutes % 60:02}:{second:02}" if minutes >= 60 else f"{minutes}:{second:02}"
-
-
-def size(n_bytes: int) -> str:
-    return f"{n_bytes / 1e9:.2f} GB" if n_bytes >= 1e9 else f"{n_bytes / 1e6:.{int(n_bytes < 1e7)}f} MB"
 
 
 def table(rows: list[list[str]]) -> list[str]:

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any, NoReturn, get_type_hints
 from stapes.cli.command_names import DEFAULT_COMMAND
 from stapes.cli.values import flag_settings, nonempty
 from stapes.errors import OptionError
-from stapes.options import DEFAULT_MODEL
+from stapes.options import DEFAULT_MODEL, LoadOptions
+from stapes.util.notices import notify
 from stapes.util.option_text import TRUTH
 
 if TYPE_CHECKING:
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 MODEL_NAMES = "tiny, base, small, medium, large-v3, turbo, a hub id or a path"
 _WIDTH = 100
 _MAX_HELP_COLUMN = 32
+_LOUDER_THAN_SPEECH = 0.2  # RMS
 
 
 class _Argparse(argparse.ArgumentParser):
@@ -45,11 +47,13 @@ class FlagGroup:
         self._parser, self._flags = parser, flags
         self.title, self.description = title, description
         self.actions: list[argparse.Action] = []
+        self.repeated: list[argparse.Action] = []
 
     def add_argument(self, *spellings: str, **settings: Any) -> None:
         """Add a flag, as `ArgumentParser.add_argument` does."""
         action = self._parser.add_argument(*spellings, **settings)
         self.actions.append(action)
+        self.repeated += [action] * (settings.get("action") == "append")
         self._flags |= dict.fromkeys(action.option_strings, action)
 
 
@@ -104,8 +108,14 @@ class Parser:
 
     def add_model(self, purpose: str = MODEL_NAMES, usual: str = DEFAULT_MODEL, **settings: Any) -> None:
         """Add --model. `usual` is the default that the help names, and `settings` go to `add_argument`."""
-        settings = {"type": nonempty, "default": usual, **settings}
+        self.set_defaults(usual_model=usual)
+        settings = {"type": nonempty, **settings}
         self.add_argument("-m", "--model", metavar="MODEL", help=f"{purpose} (default: {usual})", **settings)
+
+    def add_store_options(self) -> None:
+        """Add the flags that say where models are kept, to a command that has no others of `LoadOptions`."""
+        others = {one.name for one in dataclasses.fields(LoadOptions)} - {"cache_dir", "offline"}
+        self.add_options("where models come from", LoadOptions, others)
 
     def add_options(
         self, title: str, options: "type[DataclassInstance]", without: Collection[str] = ()
@@ -126,6 +136,23 @@ class Parser:
         """Return the action of a flag in any of its spellings, or None if the command lacks it."""
         return self.flags.get(self._canonical(flag))
 
+    def key_of(self, flag: str) -> str | None:
+        """Return the name of a flag's option, such as beam_size, or None if the command lacks it."""
+        return _key(action) if (action := self.action_of(flag)) else None
+
+    def repeats(self, flag: str) -> bool:
+        """Return whether each use of a flag gives one more value, which may hold commas."""
+        return any(self.action_of(flag) in group.repeated for group in self._groups)
+
+    def advice_for(self, flag: str) -> str | None:
+        """Return what may have been meant by a flag that the command lacks."""
+        import difflib
+
+        from stapes.foreign_options import answer_for
+
+        near = difflib.get_close_matches(self._canonical(flag), self.flags, n=1, cutoff=0.75)
+        return answer_for(flag) or (f"did you mean {near[0]}?" if near else None)
+
     def parse_flags(self, argv: Sequence[str], advice: str = "") -> argparse.Namespace:
         """Return the values of the flags, for a command that has no operands."""
         values, words = self.parse(argv)
@@ -137,8 +164,25 @@ class Parser:
 
     def parse(self, argv: Sequence[str]) -> tuple[argparse.Namespace, list[str]]:
         """Return the values of the flags, and the other words in their order."""
-        flags: list[str] = []
-        operands: list[str] = []
+        flags, operands = self._split(argv)
+        return self._argparse.parse_args([word for _, words in flags for word in words]), operands
+
+    def typed(self, argv: Sequence[str]) -> tuple[dict[str, str], list[str]]:
+        """Return the unchecked text of each option that these words set, by its key, and the operands."""
+        flags, operands = self._split(argv)
+        texts: dict[str, str] = {}
+        for action, words in flags:
+            key, text = _key(action), words[0].partition("=")[2] if words else ""
+            if action.nargs == 0:
+                text = str(
+                    bool(words) and (words[0] == action.option_strings[0] or not _is_negatable(action))
+                )
+            texts[key] = f"{texts[key]},{text}" if key == "format" and key in texts else text
+        return texts, operands
+
+    def _split(self, argv: Sequence[str]) -> tuple[list[tuple[argparse.Action, list[str]]], list[str]]:
+        """Return each flag with its words for argparse, and the operands."""
+        flags, operands = [], list[str]()
         words = list(reversed(argv))
         while words:
             word = words.pop()
@@ -148,8 +192,9 @@ class Parser:
             if word == "-" or not word.startswith("-"):
                 operands.append(word)
             else:
-                flags += self._respell(word, words)
-        return self._argparse.parse_args(flags), operands
+                respelled = self._respell(word, words)
+                flags.append((self.flags[self._canonical(word.partition("=")[0])], respelled))
+        return flags, operands
 
     def _respell(self, word: str, rest: list[str]) -> list[str]:
         """Return one flag as argparse knows it, taking its value off the end of `rest`."""
@@ -157,7 +202,7 @@ class Parser:
         name = self._canonical(typed)
         action = self.flags.get(name)
         if action is None:
-            raise OptionError(f"unknown option {typed}{self._suggestion(name)}")
+            raise OptionError(f"unknown option {typed}; {self.advice_for(name) or f'see {self.prog} --help'}")
         if action.nargs != 0:
             if not equals and rest and self.action_of(rest[-1]) is None:
                 value, equals = rest.pop(), "="
@@ -170,18 +215,11 @@ class Parser:
             raise OptionError(f"{typed}: expected True or False, not {value!r}")
         if TRUTH[value.lower()]:
             return [name]
-        negatable = isinstance(action, argparse.BooleanOptionalAction)
-        return [other for other in action.option_strings if negatable and other != name]
+        return [other for other in action.option_strings if _is_negatable(action) and other != name]
 
     def _canonical(self, flag: str) -> str:
         flag = flag.replace("_", "-")
         return self._aliases.get(flag, flag)
-
-    def _suggestion(self, name: str) -> str:
-        import difflib
-
-        near = difflib.get_close_matches(name, self.flags, n=1, cutoff=0.75)
-        return f"; did you mean {near[0]}?" if near else f"; see {self.prog} --help"
 
 
 def given(options: "type[DataclassInstance]", values: argparse.Namespace) -> dict[str, Any]:
@@ -195,6 +233,10 @@ def given(options: "type[DataclassInstance]", values: argparse.Namespace) -> dic
 
         fields["glossary"] = read_glossary(fields["glossary"])
     options(**fields)
+    if (rms := fields.get("vad_threshold") or 0) >= _LOUDER_THAN_SPEECH:
+        notify(
+            f"`vad_threshold` is a level and not faster-whisper's probability: little speech reaches {rms:g}"
+        )
     return fields
 
 
@@ -202,8 +244,16 @@ def help_of(action: argparse.Action) -> str:
     return (action.help or "").replace("%%", "%")
 
 
+def _key(action: argparse.Action) -> str:
+    return next(flag for flag in action.option_strings if flag.startswith("--"))[2:].replace("-", "_")
+
+
+def _is_negatable(action: argparse.Action) -> bool:
+    return isinstance(action, argparse.BooleanOptionalAction)
+
+
 def _invocation(action: argparse.Action) -> str:
-    if isinstance(action, argparse.BooleanOptionalAction):
+    if _is_negatable(action):
         return "--[no-]" + action.option_strings[0].removeprefix("--")
     flags = ", ".join(action.option_strings)
     return flags if action.nargs == 0 else f"{flags} {action.metavar}"

@@ -11,9 +11,10 @@ from stapes.batch.naming import is_saved
 from stapes.batch.request import BatchRequest
 from stapes.cli.command_names import COMMANDS
 from stapes.cli.flags import Parser, given
+from stapes.cli.model_flags import default_model, use_store
 from stapes.cli.values import as_path, nonempty
 from stapes.errors import OptionError
-from stapes.options import DEFAULT_MODEL, LoadOptions, Options
+from stapes.options import LoadOptions, Options
 from stapes.util.storage import Location, Url, url_or_path
 from stapes.writers import ALL_FORMATS, FORMATS, FormatOptions, format_of
 
@@ -32,6 +33,7 @@ Speech to text with Whisper models. FILE is any audio or video, a folder, a patt
 a saved JSON, SRT or VTT transcript, or - for standard input.
 Inputs and outputs may be URLs, such as s3://bucket/calls.
 TIME is seconds or [h:]mm:ss. "none" switches a threshold off.
+Each option takes a default from STAPES_<OPTION>, and from the file that stapes doctor names.
 
 commands:"""
 
@@ -97,9 +99,10 @@ def request_from(values: argparse.Namespace, inputs: list[str]) -> CommandLine:
         raise OptionError("give --output or --output-dir, not both")
     if (folder := values.output_dir) and (str(folder) == "-" or (format_of(folder) and not folder.is_dir())):
         raise OptionError(f"-o and --output-dir take a folder; did you mean --output {folder}?")
+    use_store(values)
     return CommandLine(
         inputs=inputs,
-        model=values.model or DEFAULT_MODEL,
+        model=values.model or default_model(values),
         load_options=given(LoadOptions, values),
         options=given(Options, values),
         limits=given(FormatOptions, values),
@@ -149,7 +152,7 @@ def add_shared_flags(parser: Parser, default_format: str, without: Collection[st
     parser.add_argument(
         "-v", "--verbose", action="store_true", help="show the engine and the time of each stage"
     )
-    parser.add_model(default=None)
+    parser.add_model()
 
     add = parser.add_argument_group("output (default: standard output)").add_argument
     add(

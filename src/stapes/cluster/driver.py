@@ -29,6 +29,7 @@ def on_cluster(address: str, work: BatchWork) -> Outcomes:
         source = locate(request.model, options.adapter)  # downloaded once, and only here
         bundles = [ModelBundle.of(part) for part in (source.base, source) if part is not None]
         running = {"threads": resources.cpus, "device": options.device if resources.gpus else "cpu"}
+        running["cache_dir"] = None  # a folder of this machine
         config = WorkerConfig(resources, bundles, request.load_options | running, work.plan.options)
         with ThreadPoolExecutor(READERS) as readers:  # now, as a recording may grow while a worker has it
             list(readers.map(work.state.fingerprint, jobs))

@@ -1,7 +1,6 @@
 """Loading a dataset: from a path to rows that are checked against their audio."""
 
 import hashlib
-import os
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
@@ -15,11 +14,12 @@ from stapes.options import Options
 from stapes.results import Progress
 from stapes.units import SAMPLE_RATE
 from stapes.util.notices import notify
+from stapes.util.sampled_blocks import Sampling, sampled_blocks
 
 _PROBLEMS_IN_A_LINE, _PROBLEMS_SHOWN = 3, 100
 _LINGER_S = 2.0  # a last subtitle may stay up after the sound has ended
 _SAME_LENGTH_S = 0.05
-_BLOCKS_HASHED, _BLOCK_BYTES = 16, 1 << 14
+_SAMPLING = Sampling(16, 1 << 14)
 
 
 class BadRowsError(OptionError):
@@ -174,10 +174,5 @@ def _measure(audio: Path, decode: bool) -> tuple[float, str]:
 
 def _fingerprint(audio: Path) -> str:
     """Hash a file's size and blocks from all through it, as hours of video would take long to hash."""
-    with audio.open("rb") as file:
-        size = file.seek(0, os.SEEK_END)
-        digest = hashlib.sha256(size.to_bytes(8))
-        for offset in range(0, size, max(_BLOCK_BYTES, size // _BLOCKS_HASHED)):
-            file.seek(offset)
-            digest.update(file.read(_BLOCK_BYTES))
-    return digest.hexdigest()[:20]
+    blocks = b"".join(sampled_blocks(audio, _SAMPLING))
+    return hashlib.sha256(audio.stat().st_size.to_bytes(8) + blocks).hexdigest()[:20]

@@ -66,33 +66,38 @@ class Candidate(NamedTuple):
 
     @property
     def install_command(self) -> str:
+        from stapes.installation import install_extra, pip
+
         if self.engine == "onnx":
             return _onnx_command(self.backend)
         if (self.engine, self.backend) == ("ctranslate2", "rocm"):
             system = "Windows" if sys.platform == "win32" else "Linux"
             return (
-                f"curl -Lo rocm.zip {_CTRANSLATE2_ROCM.format(system)} && python -m zipfile -e rocm.zip . && "
-                f"pip install --force-reinstall --no-deps --no-index -f temp-{system.lower()} ctranslate2"
+                f"download and unzip {_CTRANSLATE2_ROCM.format(system)}, then {pip('install')} "
+                f"--force-reinstall --no-deps --no-index -f temp-{system.lower()} ctranslate2"
             )
         if (self.engine, self.backend) == ("ctranslate2", "cuda"):
-            return "pip install 'stapes[ctranslate2]' nvidia-cublas-cu12"
+            return f"{install_extra('ctranslate2')} nvidia-cublas-cu12"
         if self.engine == "torch" and self.backend in ("cuda", "rocm"):
             build = "cu130" if self.backend == "cuda" else "rocm7.2"
             index = f"https://download.pytorch.org/whl/{build}"
             if (self.backend, sys.platform) == ("rocm", "win32"):
-                return "pip install torch from AMD's own index: see rocm.docs.amd.com"
-            return f"pip install --force-reinstall torch --index-url {index}"
-        return f"pip install 'stapes[{self.engine}]'"
+                return "install torch from AMD's own index: see rocm.docs.amd.com"
+            return f"{pip('install')} --force-reinstall torch --index-url {index}"
+        return install_extra(self.engine)
 
 
 def _onnx_command(backend: Backend) -> str:
+    from stapes.installation import install_extra, pip
+
     extra, build = _ONNX_EXTRAS.get(backend, ("onnx", "onnxruntime"))
-    command = f"pip install 'stapes[{extra}]'" + " tensorrt" * (backend == "tensorrt")
+    command = install_extra(extra) + " tensorrt" * (backend == "tensorrt")
     if backend == "migraphx":
         build = "onnxruntime-migraphx"
-        command = f"pip install onnx {build} -f https://repo.radeon.com/rocm/manylinux/rocm-rel-7.2/"
-    present = installed.runtime_builds()
-    return command if present in ([], [build]) else f"pip uninstall -y {' '.join(present)} && {command}"
+        command = f"{pip('install')} onnx {build} -f https://repo.radeon.com/rocm/manylinux/rocm-rel-7.2/"
+    if (present := installed.runtime_builds()) in ([], [build]):
+        return command
+    return f"{pip('uninstall -y')} {' '.join(present)}, then {command}"  # PowerShell 5 has no &&
 
 
 def candidates_for(gpus: list[Gpu]) -> list[Candidate]:

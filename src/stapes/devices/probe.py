@@ -102,7 +102,9 @@ def onnx_conflicts() -> list[str]:
 def _build_conflicts() -> list[str]:
     if len(builds := installed.runtime_builds()) < 2:
         return []
-    remedy = f"run pip uninstall -y {' '.join(builds)}, then install one"
+    from stapes.installation import pip
+
+    remedy = f"run {pip('uninstall -y')} {' '.join(builds)}, then install one"
     return [f"{' and '.join(builds)} are installed, and overwrite each other: {remedy}"]
 
 
@@ -116,8 +118,12 @@ def _cuda_conflicts() -> list[str]:
     lacking = [
         f"{name} {one}" for name, one in libraries.items() if not nvidia.open_library(name.lower(), one)
     ]
-    remedy = "pip install 'onnxruntime-gpu[cuda,cudnn]'"
-    return [f"onnxruntime-gpu lacks {' and '.join(lacking)}: {remedy}"] if lacking else []
+    if not lacking:
+        return []
+    from stapes.installation import pip
+
+    remedy = f'{pip("install")} "onnxruntime-gpu[cuda,cudnn]"'
+    return [f"onnxruntime-gpu lacks {' and '.join(lacking)}: {remedy}"]
 
 
 def risk(candidate: Candidate) -> str | None:

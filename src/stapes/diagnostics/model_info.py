@@ -49,8 +49,8 @@ def describe_model(name: str) -> dict[str, Any]:
             {
                 "precision": precision,
                 "beam_size": beam_size,
-                "clip_bytes": peak_bytes(checkpoint, precision, beam_size, long=False),
-                "long_bytes": peak_bytes(checkpoint, precision, beam_size, long=True),
+                "clip_bytes": peak_bytes(dims, checkpoint.tensors, precision, beam_size, long=False),
+                "long_bytes": peak_bytes(dims, checkpoint.tensors, precision, beam_size, long=True),
             }
             for precision in ITEM_BYTES
             for beam_size in _BEAM_SIZES

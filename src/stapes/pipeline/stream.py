@@ -11,7 +11,10 @@ from stapes.pipeline.read_ahead import ReadAhead
 from stapes.pipeline.scheduler import FORKED, Scheduler
 from stapes.pipeline.sources import WindowSource
 from stapes.results import Progress, Result, Segment
+from stapes.util import log
 from stapes.util.notices import notify
+
+_LOG_EVERY_S = 60.0  # of audio
 
 
 class Stream:
@@ -34,6 +37,8 @@ class Stream:
 
             self._replacer = Replacer(source.options.glossary)
         self._given = self._warned = 0
+        self._languages: set[str | None] = set()
+        self._log_at_s = 0.0
         self._complete = self._closed = self._reported = self._drained = False
 
     @property
@@ -113,6 +118,9 @@ class Stream:
                 raise source.error
             self._report(source.duration_s or 0.0)
             self._complete = self._closed = True
+            log.info(
+                "%s: finished, %.1f s in %d segments", self.name, source.duration_s or 0, len(self._segments)
+            )
         elif not self._read_ahead.read_more(source):
             if not self._reported:  # so that a bar knows its length before the first batch ends
                 self._report(source.options.start)
@@ -121,12 +129,19 @@ class Stream:
     def _add(self, segments: list[Segment]) -> None:
         if self._replacer is not None:
             segments = self._replacer.add(segments) + (self._replacer.finish() if self._drained else [])
+        for segment in segments:
+            if segment.language not in self._languages:
+                self._languages.add(segment.language)
+                log.info("%s: language %s, from %.1f s", self.name, segment.language, segment.start)
         self._segments += [
             dataclasses.replace(one, id=n) for n, one in enumerate(segments, len(self._segments))
         ]
 
     def _report(self, done_s: float) -> None:
         self._reported = True
+        if done_s >= self._log_at_s:
+            self._log_at_s, total_s = done_s + _LOG_EVERY_S, self._source.duration_s
+            log.info("%s: at %.0f s%s", self.name, done_s, f" of {total_s:.0f} s" if total_s else "")
         if self._progress is not None:
             total_s = self._source.duration_s
             self._progress(Progress(done_s=done_s, total_s=None if total_s is None else max(total_s, done_s)))

@@ -8,12 +8,16 @@ from contextlib import suppress
 from pathlib import Path
 
 from stapes.errors import OutputError
+from stapes.util import model_store
 
 
 def cache_folder() -> Path:
-    """Return `STAPES_CACHE`, or else this user's cache folder for stapes. It may not exist yet."""
+    """Return `STAPES_CACHE`, or else a folder in `cache_dir`, or else this user's. It may not exist yet."""
     if chosen := os.environ.get("STAPES_CACHE"):
         return Path(chosen)
+    # A store of models that many share is often read-only.
+    if (store := model_store.current.get().folder) and (os.access(store, os.W_OK) or not store.exists()):
+        return store / ".stapes"
     if folder := _on_linux("XDG_CACHE_HOME", ".cache"):
         return folder
     from platformdirs import user_cache_path
@@ -28,6 +32,15 @@ def state_folder() -> Path:
     from platformdirs import user_state_path
 
     return _at_home(lambda: user_state_path("stapes", appauthor=False), "state")
+
+
+def config_folder() -> Path:
+    """Return this user's folder for settings. It may not exist."""
+    if folder := _on_linux("XDG_CONFIG_HOME", ".config"):
+        return folder
+    from platformdirs import user_config_path
+
+    return _at_home(lambda: user_config_path("stapes", appauthor=False), "config")
 
 
 def temporary_folder() -> Path:

@@ -137,7 +137,9 @@ class Url(str):
             try:
                 fsspec.get_filesystem_class(site[1])
             except (ImportError, ValueError) as error:  # fsspec's message names the package to install
-                extra = " (pip install 'stapes[s3]')" if site[1] in ("s3", "http", "https") else ""
+                from stapes.installation import install_extra
+
+                extra = f" ({install_extra('s3')})" if site[1] in ("s3", "http", "https") else ""
                 raise OptionError(f"{self}: {error}{extra}") from error
             # fsspec gets only the site, as it would take a "::" in a file's name for a chain of URLs.
             store, root = fsspec.url_to_fs(site[0], **_web_settings() if self.is_web else {})

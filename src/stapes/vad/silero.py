@@ -27,7 +27,6 @@ _NEEDED = {f"{layer}.{part}" for layer in (*_STRIDES, "final_conv") for part in 
 # Silero's own defaults: speech must reach the first, and lasts while it is above the second.
 _ONSET, _OFFSET = 0.5, 0.35
 _REACH = 100
-_INSTALL = "pip install 'stapes[silero]', or without PyTorch: pip install --no-deps --upgrade silero-vad"
 
 
 class _Network(NamedTuple):
@@ -86,10 +85,16 @@ def _network(kernel_set: str) -> _Network:
 def _weights() -> dict[str, Floats]:
     package = find_spec("silero_vad")
     if package is None or package.origin is None:
-        raise OptionError(f"vad silero needs Silero's package: {_INSTALL}")
+        raise OptionError(f"vad silero needs Silero's package: {_how_to_install()}")
     # Its own loader imports PyTorch, and it has no public name for this file: hence the cap on its version.
     path = Path(package.origin).with_name("data") / "silero_vad_16k.safetensors"
     tensors = read_table(path)[0] if path.is_file() else {}
     if tensors.keys() != _NEEDED:
-        raise ModelError(f"{path}: this is not the network of silero-vad 6.3; {_INSTALL}")
+        raise ModelError(f"{path}: this is not the network of silero-vad 6.3; {_how_to_install()}")
     return {name: tensor.read() for name, tensor in tensors.items()}
+
+
+def _how_to_install() -> str:
+    from stapes.installation import install_extra, pip
+
+    return f"{install_extra('silero')}, or without PyTorch: {pip('install')} --no-deps --upgrade silero-vad"

@@ -5,6 +5,7 @@ from pathlib import Path
 from stapes.checkpoints.folders import VOCABULARIES
 from stapes.checkpoints.hub.cache import cache_folder, cached_model, cached_snapshot, repository_folder
 from stapes.errors import ModelError
+from stapes.util import model_store
 
 __all__ = [
     "REPOSITORIES",
@@ -43,21 +44,26 @@ def is_stock(name: str) -> bool:
 
 def model_folder(repository: str) -> Path:
     """Return the folder of the repository's model, downloading what is missing."""
-    if snapshot := cached_model(repository):
-        return snapshot
-    from stapes.checkpoints.hub.download import download
-
-    return download(repository, weights=True)
+    return cached_model(repository) or _download(repository, weights=True)
 
 
 def vocabulary_file(repository: str) -> Path:
     """Return the repository's vocabulary, downloading it if need be, but not the weights."""
     snapshot = cached_snapshot(repository)
     if snapshot is None or not any((snapshot / name).is_file() for name in VOCABULARIES):
-        from stapes.checkpoints.hub.download import download
-
-        snapshot = download(repository, weights=False)
+        snapshot = _download(repository, weights=False)
     for name in VOCABULARIES:
         if (snapshot / name).is_file():
             return snapshot / name
     raise ModelError(f"{repository}: the repository has no vocabulary")
+
+
+def _download(repository: str, *, weights: bool) -> Path:
+    if model_store.current.get().offline:
+        raise ModelError(
+            f"{repository}: the model is not in {cache_folder()}, and `offline` is set: "
+            f"fetch it with stapes models download {repository}"
+        )
+    from stapes.checkpoints.hub.download import download
+
+    return download(repository, weights=weights)

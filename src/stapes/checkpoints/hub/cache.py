@@ -5,10 +5,13 @@ from pathlib import Path
 
 from stapes.checkpoints.folders import CONFIG, GENERATION_CONFIG, VOCABULARIES, weight_files
 from stapes.errors import ModelError
+from stapes.util import model_store
 
 
 def cache_folder() -> Path:
-    """Return where huggingface_hub keeps models, by its own order of precedence."""
+    """Return `cache_dir`, or else where huggingface_hub keeps models, by its own order of precedence."""
+    if chosen := model_store.current.get().folder:
+        return chosen
     setting = os.environ.get
     home = setting("HF_HOME") or Path(setting("XDG_CACHE_HOME") or "~/.cache", "huggingface")
     folder = setting("HF_HUB_CACHE") or setting("HUGGINGFACE_HUB_CACHE") or Path(home, "hub")

@@ -10,7 +10,15 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from huggingface_hub import HfApi, ModelInfo, constants, errors, hf_hub_download
+from huggingface_hub import (
+    HfApi,
+    ModelInfo,
+    constants,
+    errors,
+    get_hf_file_metadata,
+    hf_hub_download,
+    hf_hub_url,
+)
 from huggingface_hub.utils.tqdm import tqdm
 
 from stapes.checkpoints.folders import (
@@ -31,6 +39,7 @@ from stapes.checkpoints.hub.cache import absence_marker, cache_folder, repositor
 from stapes.checkpoints.hub.receipts import add_to_receipt
 from stapes.errors import ModelError
 from stapes.util.files import write_atomically
+from stapes.util.log import announce, size_text
 from stapes.util.threads import in_thread
 
 _LISTING_TIMEOUT_S = 10
@@ -83,10 +92,20 @@ def _download(repository: str, weights: bool) -> Path:
         fetch(ADAPTER_CONFIG)
     if chosen is not None:
         shards = shard_names(fetch(chosen)) if chosen in INDEXES else [chosen]
+        _announce(repository, commit, shards)
         for number, shard in enumerate(shards, 1):
             part = f" ({number}/{len(shards)})" if len(shards) > 1 else ""
             fetch(shard, f"Downloading {repository}{part}")
     return _record(repository, commit, names)
+
+
+def _announce(repository: str, commit: str, shards: list[str]) -> None:
+    """Say how much is to come. Each file is asked for its size, as a mirror's listing may have none."""
+    snapshot = repository_folder(repository) / "snapshots" / commit
+    urls = [hf_hub_url(repository, one, revision=commit) for one in shards if not (snapshot / one).exists()]
+    if sizes := [get_hf_file_metadata(url).size or 0 for url in urls]:
+        amount = f" ({size_text(sum(sizes))})" if all(sizes) else ""
+        announce(f"downloading {repository}{amount} into {cache_folder()}")
 
 
 def _list(repository: str) -> ModelInfo:

@@ -7,6 +7,7 @@ from typing import Any
 import stapes
 from stapes.cli import console, process
 from stapes.cli.flags import Parser, given
+from stapes.cli.model_flags import default_model, use_store
 from stapes.options import LoadOptions, Options
 
 JSON_FORMAT_VERSION = 1
@@ -32,11 +33,13 @@ def main(argv: list[str]) -> int:
     values, files = make_parser().parse(argv)
     load_options, options = given(LoadOptions, values), given(Options, values)
     process.import_library()
+    use_store(values)
+    name = values.model or default_model(values)
     from stapes.diagnostics.bench import benchmark
 
-    report = {"format_version": JSON_FORMAT_VERSION, **benchmark(values.model, LoadOptions(**load_options))}
+    report = {"format_version": JSON_FORMAT_VERSION, **benchmark(name, LoadOptions(**load_options))}
     if files:
-        model = stapes.load(values.model, **load_options)
+        model = stapes.load(name, **load_options)
         started = time.perf_counter()
         audio_s = sum(
             stream.result().duration - options.get("start", 0)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import stapes
 from stapes.cli import console
 from stapes.cli.flags import Parser
+from stapes.cli.model_flags import use_store
 from stapes.cli.progress import Bar
 from stapes.cli.values import as_path, nonempty
 from stapes.conversion.targets import TARGETS, choose_target
@@ -48,6 +49,7 @@ def make_parser() -> Parser:
         help="report the error on these recordings, before and after",
     )
     add("--force", action="store_true", help="replace DEST if it exists")
+    parser.add_store_options()
     return parser
 
 
@@ -55,6 +57,7 @@ def main(argv: list[str]) -> int:
     values, words = make_parser().parse(argv)
     if len(words) != 2 or not all(words):
         raise OptionError("convert takes a model and a destination; try stapes convert small small.gguf")
+    use_store(values)
     source, destination = words[0], Path(words[1])
     to, quantize = choose_target(destination, values.to, values.quantize)
     if values.check and to == "coreml":

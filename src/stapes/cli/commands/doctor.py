@@ -6,6 +6,7 @@ from typing import Any
 
 import stapes
 from stapes.cli import console, process
+from stapes.cli.commands import parser_of
 from stapes.cli.flags import Parser
 
 JSON_FORMAT_VERSION = 1
@@ -27,9 +28,11 @@ def make_parser() -> Parser:
 def main(argv: list[str]) -> int:
     values = make_parser().parse_flags(argv)
     process.import_library()
+    from stapes.cli.settings.report import settings_report
     from stapes.diagnostics.doctor import examine
 
     report = {"format_version": JSON_FORMAT_VERSION, "stapes": stapes.__version__, **examine()}
+    report["settings"] = settings_report(parser_of)
     print(json.dumps(report, indent=2) if values.json else "\n".join(map(console.printable, _lines(report))))
     return int(report["recommendation"] is None)
 
@@ -50,6 +53,8 @@ def _lines(report: dict[str, Any]) -> Iterator[str]:
     yield "Conflicts:" if report["conflicts"] else "Conflicts: none found"
     yield from (f"  {conflict}" for conflict in report["conflicts"])
     yield ""
+    yield from _settings_lines(report["settings"])
+    yield ""
     if best is None:
         yield "No engine works here."
         return
@@ -57,6 +62,17 @@ def _lines(report: dict[str, Any]) -> Iterator[str]:
     yield f"  {best['command']}"
     if best["install"]:
         yield f"The GPU would be faster: {best['install']}"
+
+
+def _settings_lines(report: dict[str, Any]) -> Iterator[str]:
+    absent = "" if report["file_exists"] else ", which does not exist"
+    yield f"Settings: {report['file']}{absent}" if report["file"] else "Settings: no file is read"
+    rows = [
+        [f"[{one['command']}] " * bool(one["command"]) + f"{one['key']} = {one['value']}", one["origin"]]
+        for one in report["settings"]
+    ]
+    yield from console.table(rows)
+    yield from (f"  wrong: {problem}" for problem in report["problems"])
 
 
 def _gpu_lines(gpu: dict[str, Any]) -> Iterator[str]:

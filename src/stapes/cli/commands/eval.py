@@ -11,6 +11,7 @@ from stapes.cli import console, process
 from stapes.cli.data import add_data_flags, rows_from
 from stapes.cli.flags import Parser, given
 from stapes.cli.loading import say_placement
+from stapes.cli.model_flags import use_store
 from stapes.cli.progress import Bar
 from stapes.cli.values import as_path, nonempty
 from stapes.errors import OptionError, StapesError
@@ -48,6 +49,7 @@ def main(argv: list[str]) -> int:
     if values.report:
         _check_report(values.report)
     process.import_library()
+    use_store(values)
     from stapes.checkpoints import locate
     from stapes.datasets.loading import warn_of
     from stapes.evaluate.evaluation import role_of, score_runs, without_trained
@@ -106,8 +108,15 @@ def make_parser() -> Parser:
 
 
 def _compared_models(flags: list[tuple[str, str]]) -> list[_ComparedModel]:
-    """Pair the flags up: an adapter goes with the model before it, or else with the first."""
+    """Pair the flags up: an adapter goes with the model before it, or else with the first.
+
+    With no model at all, each adapter goes with its own base.
+    """
+    from stapes.checkpoints.sources import base_name
+
     first = next((at for at, (kind, _) in enumerate(flags) if kind == "model"), None)
+    if flags and first is None:
+        return [_ComparedModel(base_name(adapter), adapter) for _, adapter in flags]
     compared = [_ComparedModel(DEFAULT_MODEL if first is None else flags[first][1], None)]
     for kind, name in (flag for at, flag in enumerate(flags) if at != first):
         if kind == "model":
@@ -140,7 +149,7 @@ def _run_all(
                 model = stapes.load(name, adapter=adapter, **load_options)
                 say_placement(model, load_options.get("device"))
                 runs.append(run_model(model, rows, bar.update, options | {"cancel": process.interrupted}))
-                del model
+                model.close()
             except StapesError as error:
                 if not runs:
                     raise

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from stapes.cli import console
 from stapes.cli.data import add_data_flags, rows_from
 from stapes.cli.flags import Parser, given
+from stapes.cli.model_flags import default_model, use_store
 from stapes.cli.progress import Bar
 from stapes.cli.values import as_path
 from stapes.errors import OptionError, missing_extra
@@ -34,8 +35,9 @@ def main(argv: list[str]) -> int:
     values = make_parser().parse_flags(argv, "name the recordings with --data")
     if values.data is None or values.output is None:
         raise OptionError("finetune needs --data MANIFEST|DIR and --output DIR")
+    use_store(values)
     job = TuningJob(
-        model=values.model,
+        model=values.model or default_model(values),
         output=values.output,
         tuning=Tuning(**given(Tuning, values)),
         augmentation=Augmentation(**given(Augmentation, values)),
@@ -84,6 +86,7 @@ def make_parser() -> Parser:
     add("--threads", type=int, metavar="N", help="threads to compute on (default: all the cores)")
     parser.add_options("training", Tuning)
     parser.add_options("augmentation", Augmentation)
+    parser.add_store_options()
     return parser
 
 

@@ -8,6 +8,7 @@ from stapes.batch import inputs
 from stapes.batch.naming import STDIN
 from stapes.cli import console
 from stapes.cli.flags import Parser
+from stapes.cli.model_flags import use_store
 from stapes.errors import AudioError, ModelError, OptionError, SilentVideoError
 
 if TYPE_CHECKING:
@@ -33,6 +34,7 @@ def make_parser() -> Parser:
         operands="MODEL|FILE|DIR...",
     )
     parser.add_argument("--json", action="store_true", help="print a line of JSON for each file")
+    parser.add_store_options()
     return parser
 
 
@@ -42,6 +44,7 @@ def main(argv: list[str]) -> int:
         raise OptionError("no file given; try stapes inspect talk.mkv, or stapes inspect small")
     from stapes.checkpoints.sources import looks_like_model
 
+    use_store(values)
     status, gap = 0, ""
     for name in inputs.expand(words):
         try:

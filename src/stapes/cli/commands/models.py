@@ -1,16 +1,18 @@
-"""`stapes models`: list and remove what has been downloaded or packed."""
+"""`stapes models`: list, download and remove models."""
 
 import json
 import sys
 
 from stapes.cli import console
 from stapes.cli.flags import Parser
-from stapes.errors import OptionError
+from stapes.cli.model_flags import use_store
+from stapes.errors import ModelError, OptionError
 
 JSON_FORMAT_VERSION = 1
 _FOREIGN = "may be another program's"
 _EXAMPLES = {
-    "stapes models": "what takes room here",
+    "stapes models": "what takes room here, and what can be had",
+    "stapes models download small turbo": "fetch them now, to work offline later",
     "stapes models remove medium": "its download and its packed weights",
     "stapes models remove --all --packed": "only what the next run makes again",
 }
@@ -20,47 +22,81 @@ def make_parser() -> Parser:
     parser = Parser(
         "models",
         _EXAMPLES,
-        "Lists or removes stored models. Your own files are never removed.\n"
+        "Lists, downloads or removes models. Your own files are never removed.\n"
         "Downloads are in the Hugging Face cache, which other programs share.\n"
         "One that stapes did not make is removed only by its name, or if you confirm it.",
-        operands="[list|remove] [MODEL...]",
+        operands="[list|download|remove] [MODEL...]",
     )
     parser.add_argument("--json", action="store_true", help="print the list as JSON")
     parser.add_argument("--all", action="store_true", help="remove all that stapes downloaded or packed")
     parser.add_argument("--packed", action="store_true", help="remove only the packed weights")
+    parser.add_store_options()
     return parser
 
 
 def main(argv: list[str]) -> int:
     values, words = make_parser().parse(argv)
     action, *names = words or ["list"]
+    use_store(values)
+    if action == "download" and names and not (values.all or values.packed or values.json):
+        return _download(names)
     if action == "list" and not (names or values.all or values.packed):
         _list(values.json)
     elif action == "remove" and bool(names) != values.all and not values.json:
         _remove(names, values.packed)
     else:
         raise OptionError(
-            "use stapes models [list] [--json], or stapes models remove MODEL...|--all [--packed]"
+            "use stapes models [list] [--json], stapes models download MODEL..., "
+            "or stapes models remove MODEL...|--all [--packed]"
         )
     return 0
 
 
 def _list(as_json: bool) -> None:
     from stapes.checkpoints.hub import REPOSITORIES, cache_folder
+    from stapes.diagnostics.catalog import catalog
     from stapes.engines.cache.stored_models import stored_models
     from stapes.util import dirs
 
     models = [(one.name, one.download_bytes, one.packed_bytes) for one in stored_models()]
     if as_json:
         listed = [dict(zip(("name", "download_bytes", "packed_bytes"), one, strict=True)) for one in models]
-        print(
-            json.dumps({"format_version": JSON_FORMAT_VERSION, "models": listed, "names": list(REPOSITORIES)})
-        )
+        offered = {"names": list(REPOSITORIES), "available": [one._asdict() for one in catalog()]}
+        print(json.dumps({"format_version": JSON_FORMAT_VERSION, "models": listed} | offered))
         return
     rows = [[name, *(console.size(size) if size else "-" for size in sizes)] for name, *sizes in models]
     lines = console.table([["model", "download", "packed"], *rows]) if rows else ["  nothing is stored yet"]
     lines += ["", f"downloads: {cache_folder()}", f"packed weights: {dirs.cache_folder()}"]
-    print("\n".join(map(console.printable, [*lines, f"names: {', '.join(REPOSITORIES)}"])))
+    offers = [
+        [
+            one.name + " *" * one.downloaded,
+            console.size(one.download_bytes),
+            console.size(one.memory_bytes),
+            str(one.languages) if one.languages > 1 else "English",
+            one.good_for,
+        ]
+        for one in catalog()
+    ]
+    lines += ["", "To be had by name (* is downloaded; memory is for a long recording on a CPU):"]
+    lines += console.table([["model", "download", "memory", "languages", "good for"], *offers])
+    print("\n".join(map(console.printable, lines)))
+
+
+def _download(names: list[str]) -> int:
+    """Fetch all that each model needs in order to load, which for some is a base or a vocabulary too."""
+    from stapes.checkpoints import locate, read_checkpoint
+
+    status = 0
+    for name in dict.fromkeys(names):
+        try:
+            read_checkpoint(source := locate(name))
+        except ModelError as error:
+            console.error(str(error))
+            status = 1
+        else:
+            n_bytes = sum(file.stat().st_size for file in source.files)
+            print(console.printable(f"{name}: ready, {console.size(n_bytes)} in {source.path}"), flush=True)
+    return status
 
 
 def _remove(names: list[str], only_packed: bool) -> None:

@@ -5,8 +5,9 @@ import sys
 
 from stapes.cli import console, process
 from stapes.cli.flags import Parser, given
+from stapes.cli.model_flags import default_model, use_store
 from stapes.errors import OptionError, missing_extra
-from stapes.options import DEFAULT_MODEL, LoadOptions, Options
+from stapes.options import LoadOptions, Options
 from stapes.serve.settings import Access, ServerLimits
 
 _EXAMPLES = {
@@ -30,7 +31,8 @@ def main(argv: list[str]) -> int:
     values = make_parser().parse_flags(argv, "name a model with --model")
     access, limits = Access(**given(Access, values)), ServerLimits(**given(ServerLimits, values))
     load_options, defaults = given(LoadOptions, values), given(Options, values)
-    models = values.model or [DEFAULT_MODEL]
+    use_store(values)
+    models = values.model or [default_model(values)]
     if len(set(models)) > 1 and "adapter" in load_options:
         raise OptionError("--adapter fits one model; to serve several, name the adapter itself with --model")
     process.import_library()

@@ -21,6 +21,7 @@ import numpy as np
 from stapes.checkpoints import ModelSource
 from stapes.ops.buffers import Block
 from stapes.ops.checksum import Checksum
+from stapes.util import log
 from stapes.util.dirs import cache_folder
 from stapes.util.drafts import remove_stale_drafts
 from stapes.util.files import write_atomically
@@ -124,6 +125,8 @@ def cached(
     remove_stale_drafts(path.parent)
     with contextlib.suppress(*_UNREADABLE):
         return read(ArrayReader.map(path).verify(key, checksum))
+
+    log.info("packing %s for %s into %s", source.name, variant, path.parent)
 
     def fill(file: BinaryIO) -> None:
         writer = ArrayWriter(file, checksum)

@@ -20,6 +20,7 @@ from stapes.engines.gpu_memory import is_out_of_memory, too_little_memory, windo
 from stapes.engines.oom_backoff import OomBackoffEngine
 from stapes.errors import ModelError
 from stapes.hardware import nvidia
+from stapes.installation import pip
 from stapes.util.stopwatch import Stopwatch
 from stapes.util.threads import in_thread
 
@@ -87,7 +88,7 @@ def check_device(config: DeviceConfig) -> None:
         if config.index >= seen:
             raise ModelError(f"CTranslate2 sees {seen} such GPUs")
         if config.backend == "cuda" and nvidia.open_library("cublas", _CUBLAS) is None:
-            raise ModelError(f"cuBLAS {_CUBLAS} is missing: pip install nvidia-cublas-cu{_CUBLAS}")
+            raise ModelError(f"cuBLAS {_CUBLAS} is missing: {pip('install')} nvidia-cublas-cu{_CUBLAS}")
     offered = ctranslate2.get_supported_compute_types(_device(config), config.index)
     if FULL_NAMES[config.precision] not in offered:
         others = " or ".join(ours for ours, theirs in FULL_NAMES.items() if theirs in offered)

@@ -1,9 +1,10 @@
 """What the native engine keeps in memory for a model, and the peak of a process that runs it."""
 
 import math
+from collections.abc import Mapping
 
-from stapes.checkpoints import Checkpoint
-from stapes.engines.native.quantization import is_screened, kept_bits
+from stapes.checkpoints import StoredTensor
+from stapes.engines.native.quantization import kept_bits, screens_vocabulary
 from stapes.model.dims import Dims
 from stapes.ops.machine import free_memory
 from stapes.options import Options, Precision
@@ -34,14 +35,16 @@ def windows_in_flight(dims: Dims, window_bytes: int) -> int:
     return max(_MIN_WINDOWS, min(_MAX_WINDOWS, room // each))
 
 
-def peak_bytes(checkpoint: Checkpoint, precision: Precision, beam_size: int, *, long: bool) -> int:
+def peak_bytes(
+    dims: Dims, tensors: Mapping[str, StoredTensor], precision: Precision, beam_size: int, *, long: bool
+) -> int:
     """Predict a process's peak memory for many windows if `long`, and otherwise for one full window."""
-    dims, item = checkpoint.dims, ITEM_BYTES[precision]
+    item = ITEM_BYTES[precision]
     weights = 0.0
-    for name, tensor in checkpoint.tensors.items():
-        if bits := kept_bits(checkpoint.tensors, name, precision):
+    for name, tensor in tensors.items():
+        if bits := kept_bits(tensors, name, precision):
             weights += math.prod(tensor.shape) * (bits + 1) / 8  # a block's factors take a bit for each value
-        elif is_screened(checkpoint, name, precision):
+        elif name == "decoder.token_embedding.weight" and screens_vocabulary(dims, precision, bits):
             weights += math.prod(tensor.shape) * (8 + 2) / 8
         else:
             weights += math.prod(tensor.shape) * (

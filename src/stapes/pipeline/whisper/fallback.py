@@ -12,6 +12,7 @@ from stapes.pipeline.scheduler import Steps
 from stapes.pipeline.whisper.encoder_state import EncoderState
 from stapes.pipeline.whisper.setup import WhisperSetup, prompt_room
 from stapes.pipeline.windows import Window
+from stapes.util import log
 
 # Above this temperature, openai-whisper too resets the previous text.
 _RESET_TEMPERATURE = 0.5
@@ -84,6 +85,9 @@ class Fallback:
             )
             # Sampling lowers avg_logprob for real speech too, so filter only at temperature 0.
             outcome = self._judge(result, window, most_repeats, filters=filters and temperature == 0)
+            log.debug(
+                "window at %.1f s, temperature %g: %s", window.clock(0), temperature, outcome.name.lower()
+            )
             tried.append(Judged(result, temperature, self._compression_ratio(result.tokens), outcome))
             if once or not outcome.is_doubtful or (returns_loops and outcome.is_loop):
                 return tried[-1]

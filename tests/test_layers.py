@@ -48,6 +48,7 @@ ON_DEMAND = {
     "filelock",
     "huggingface_hub",
     "opencc",
+    "psutil",
     "rapidfuzz",
     "rich",
     "soxr",

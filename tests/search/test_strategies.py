@@ -131,3 +131,9 @@ def test_greedy_tokens_are_those_of_transformers(sample, task, prompt):
         temperature=0,
     )
     assert list(result.segments[0].tokens) == [token for token in wanted[0].tolist() if token < EOT]
+
+
+def test_poor_texts_that_end_first_do_not_stop_a_better_one(tiny):
+    table = {(): {A: 0.8, B: 0.2}, (B,): {EOT: 0.6, C: 0.4}, (A,): {A: 1}, (A, A): {A: 1}, (A, A, A): {A: 1}}
+    assert run(searcher(tiny, beam_size=2), table).tokens == (A, A, A, A)
+    assert run(searcher(tiny, beam_size=2, exact=True), table).tokens == (B, C)  # as the reference stops

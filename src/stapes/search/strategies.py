@@ -130,11 +130,21 @@ class BeamSearch(Search):
         extended: list[tuple[int, Hypothesis]] = []
         for cost, parent, token in ranked:
             self._add(extended, parent, token, -cost)
-            if len(self._finished) == self._enough:
+            if len(self._finished) >= self._enough and not self._leads(extended):
                 return []
             if len(extended) == self._beam_size:
                 break
         return extended
+
+    def _leads(self, extended: list[tuple[int, Hypothesis]]) -> bool:
+        """Return whether a live hypothesis is likelier than all that have ended.
+
+        The reference stops regardless. But one poor text, ended at several times, can make up the number
+        while the best is a token from its end.
+        """
+        if self._options.exact or not extended:
+            return False
+        return extended[0][1].logprob > max(one.logprob for one in self._finished)
 
 
 class Sampling(Search):

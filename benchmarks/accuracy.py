@@ -14,14 +14,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import corpora
-from common import argument_parser, positive
+from common import MODELS, argument_parser, positive
 from corpora import Recording
 from hypotheses import Hypothesis, Setting, hypotheses
 from scoring import Difference, Score, character_score, compare, error_percent, word_score
 
 from stapes.errors import OptionError
 
-WORD_BUDGET_POINTS = 0.5
+WORD_BUDGET_POINTS, LARGE_WORD_BUDGET_POINTS = 0.5, 0.2
 CHARACTER_BUDGET_PERCENT = 5.0
 
 
@@ -41,6 +41,12 @@ CORPORA = {
     "multilingual": Corpus(corpora.multilingual, by_character=True),
     "long": Corpus(corpora.long),
     "chapters": Corpus(corpora.chapters),
+    "calls": Corpus(corpora.calls),
+    "packed": Corpus(lambda speech: corpora.packed(corpora.librispeech(speech))),
+    "packed-babble": Corpus(lambda speech: corpora.under_babble(corpora.packed(corpora.librispeech(speech)))),
+    "packed-multilingual": Corpus(
+        lambda speech: corpora.packed(corpora.multilingual(speech)), by_character=True
+    ),
 }
 
 
@@ -51,9 +57,10 @@ class Run:
     scores: list[Score]
 
 
-def print_table(corpus: Corpus, reference: Run, runs: Sequence[Run]) -> bool:
+def print_table(model: str, corpus: Corpus, reference: Run, runs: Sequence[Run]) -> bool:
     """Print one line for each run; return whether all of stapes' are inside the budget."""
-    budget, unit = (CHARACTER_BUDGET_PERCENT, "%") if corpus.by_character else (WORD_BUDGET_POINTS, " points")
+    points = WORD_BUDGET_POINTS if model.removesuffix(".en") in MODELS else LARGE_WORD_BUDGET_POINTS
+    budget, unit = (CHARACTER_BUDGET_PERCENT, "%") if corpus.by_character else (points, " points")
     if reference.setting.engine != "stapes":
         budget = 0  # against a peer, the aim is to be no worse
     print(
@@ -112,7 +119,7 @@ def measure(args: argparse.Namespace, model: str, corpus_name: str) -> bool:
     runs = [] if args.reference_only else [run(setting, args.tag) for setting in args.settings]
     minutes = sum(recording.duration_s for recording in recordings) / 60
     print(f"\n{model} on {corpus_name}: {len(recordings)} recordings, {minutes:.0f} minutes\n")
-    passed = print_table(corpus, reference, runs)
+    passed = print_table(model, corpus, reference, runs)
     for other in runs:
         print_worst(recordings, reference, other, args.worst)
     sys.stdout.flush()

@@ -45,8 +45,10 @@ def checkpoint(model: str) -> Path:
     """Return the folder of OpenAI's checkpoint, from which every engine's model is made."""
     from huggingface_hub import snapshot_download
 
+    from stapes.checkpoints.hub import REPOSITORIES
+
     files = ["*.json", "merges.txt", "model.safetensors"]
-    return Path(snapshot_download(f"openai/whisper-{model}", allow_patterns=files))
+    return Path(snapshot_download(REPOSITORIES[model], allow_patterns=files))
 
 
 def read_json(path: Path) -> dict[str, Any]:

@@ -4,7 +4,7 @@ import json
 import wave
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 from pathlib import Path
 from typing import Any, TypeVar
@@ -16,6 +16,8 @@ from numpy.typing import NDArray
 
 SAMPLE_RATE = 16_000
 MIN_CLIPS_PER_LANGUAGE = 25
+PACKED_S = 26
+BABBLE_DB, BABBLE_VOICES = 5, 6
 
 T = TypeVar("T")
 
@@ -29,9 +31,16 @@ class Recording:
     text: str
     language: str
     duration_s: float
+    babble: tuple[Path, ...] = ()
+    """Other voices, which all talk over it."""
 
     def samples(self) -> NDArray[np.float32]:
-        return np.concatenate([_decode(file) for file in self.files])
+        speech = np.concatenate([_decode(file) for file in self.files])
+        if not self.babble:
+            return speech
+        voices = [np.resize(_decode(file), len(speech)) for file in self.babble]
+        noise = np.sum([voice / voice.std() for voice in voices], axis=0)
+        return np.asarray(speech + noise * speech.std() / noise.std() / 10 ** (BABBLE_DB / 20), np.float32)
 
     def write_wav(self, path: Path) -> Path:
         with wave.open(str(path), "wb") as file:
@@ -52,6 +61,34 @@ def multilingual(speech: Path) -> list[Recording]:
     every = clips(speech, "multilingual")
     counts = Counter(clip.language for clip in every)
     return [clip for clip in every if counts[clip.language] >= MIN_CLIPS_PER_LANGUAGE]
+
+
+def calls(speech: Path) -> list[Recording]:
+    """Return the calls, mixed to one channel."""
+    return clips(speech, "calls")
+
+
+def packed(recordings: Sequence[Recording]) -> list[Recording]:
+    """Join each chapter's or language's clips into windows. A reference costs as much for one clip."""
+    groups: list[list[Recording]] = []
+    for _, members in groupby(recordings, key=lambda clip: (clip.language, clip.files[0].parent)):
+        groups.append([])
+        for clip in members:
+            if groups[-1] and sum(one.duration_s for one in groups[-1]) + clip.duration_s > PACKED_S:
+                groups.append([])
+            groups[-1].append(clip)
+    windows = [join(f"{group[0].name}+{len(group) - 1}", group) for group in groups]
+    return [window for window in windows if PACKED_S / 1.5 < window.duration_s <= PACKED_S]
+
+
+def under_babble(recordings: Sequence[Recording]) -> list[Recording]:
+    """Have each recording talked over by others that are far from it in the list."""
+
+    def voices(at: int) -> tuple[Path, ...]:
+        others = [*recordings[at:], *recordings[:at]]
+        return tuple(one.files[0] for one in spread(others, BABBLE_VOICES + 1)[1:])
+
+    return [replace(one, name=f"{one.name}, babble", babble=voices(at)) for at, one in enumerate(recordings)]
 
 
 def long(speech: Path) -> list[Recording]:

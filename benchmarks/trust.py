@@ -169,9 +169,10 @@ def chapters(transcriber: Transcriber) -> Finding:
 
 def word_times(transcriber: Transcriber) -> Finding:
     folder = transcriber.args.speech / "wordtimes"
-    rows = corpora.manifest(folder)
+    rows = corpora.manifest(folder)[:: transcriber.args.every]
+    exact = {"exact": True} if transcriber.args.exact else {}
     hypotheses = transcriber.transcribe(
-        [folder / row["audio"] for row in rows], language="en", word_timestamps=True
+        [folder / row["audio"] for row in rows], language="en", word_timestamps=True, **exact
     )
     offsets = []
     for row, (_, found, *_) in zip(rows, hypotheses, strict=True):
@@ -246,7 +247,14 @@ def main() -> int:
     add = parser.add_argument
     add("--checks", nargs="+", choices=CHECKS, default=list(CHECKS), help="default: all")
     add("--peer", choices=["plain", "vad"], help="measure faster-whisper instead")
-    add("--every", type=positive, default=1, metavar="N", help="take an Nth of lost, silence and chapters")
+    add(
+        "--every",
+        type=positive,
+        default=1,
+        metavar="N",
+        help="take an Nth of lost, silence, chapters and wordtimes",
+    )
+    add("--exact", action="store_true", help="time words with no approximation, to compare with")
     add("--rounds", type=positive, default=3, metavar="N", help="silence takes the best of N (default: 3)")
     args = parser.parse_args()
     passed = True

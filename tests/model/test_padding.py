@@ -10,6 +10,7 @@ import pytest
 import stapes
 from stapes.audio.mel import log_mel
 from stapes.checkpoints import locate
+from stapes.engines.native.padding import store_padding
 from stapes.engines.native.padding_check import Drift
 from stapes.model.layout import Padding, lay_out, stem_length
 from tests.support.sample_text import SAMPLE_WORDS, words
@@ -25,11 +26,11 @@ def padding(request, engine):
     return engine.padding if request.param == "stored" else Padding(engine.padding.owners)
 
 
-@pytest.mark.parametrize("stem", [4, 300, 1450, 1487])
+@pytest.mark.parametrize("stem", [4, 300, 1400, 1451])
 def test_each_position_weighs_as_much_as_the_frames_that_it_stands_for(padding, stem):
     layout = lay_out(stem, 1500, padding)
     stored = len(layout.padding[0]) if padding.states else 0
-    assert len(layout.bias) == len(layout.positions) + stored < stem + 160
+    assert len(layout.bias) == len(layout.positions) + stored < stem + 170
     np.testing.assert_allclose(np.exp(layout.bias), np.bincount(layout.position_of_frame), rtol=1e-5)
     assert layout.positions[:stem].tolist() == list(range(stem))
     assert layout.position_of_frame[layout.positions].tolist() == list(range(len(layout.positions)))
@@ -73,13 +74,16 @@ def test_computed_padding_gives_the_words_and_times_of_the_whole_window(samples,
 
 
 def test_a_model_that_thinning_harms_gets_whole_windows_and_says_so_once(tmp_path, monkeypatch, samples):
-    """Here the harm comes from padding without the attention sinks."""
+    """Here the harm is done by storing noise for the padding."""
+
+    def noise(*arguments):
+        owners, states = store_padding(*arguments)
+        return Padding(
+            owners, [np.random.default_rng(0).normal(0, 2, one.shape).astype("f4") for one in states]
+        )
+
     folder = shutil.copytree(locate("tiny").path, tmp_path / "model")
-    monkeypatch.setenv("STAPES_VARIANTS", json.dumps({"tiny": {"padding": "computed"}}))
-    monkeypatch.setattr(
-        "stapes.engines.native.padding._choose_owners",
-        lambda attention, first: (np.arange(1500, dtype=np.int32) - first) // 500,
-    )
+    monkeypatch.setattr("stapes.engines.native.padding.store_padding", noise)
     with pytest.warns(stapes.StapesWarning, match="all 30 s of each window"):
         assert stapes.load(folder, engine="native").scheduler.engine.padding is None
     model = stapes.load(folder, engine="native")

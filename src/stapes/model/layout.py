@@ -14,7 +14,8 @@ import numpy as np
 from stapes.ops import Floats, Indices, Tensor
 from stapes.units import FRAME_WIDTH, SAMPLES_PER_FRAME
 
-COMPUTED_AFTER_SOUND = 12
+# How many positions after the sound are all computed. With fewer, turbo mistakes the speech's end.
+AFTER_SOUND_IF_STORED, AFTER_SOUND_IF_COMPUTED = 12, 48
 
 
 class Padding(NamedTuple):
@@ -55,9 +56,10 @@ def lay_out(stem: int, n_audio_ctx: int, padding: Padding | None = None) -> Audi
     positions = np.arange(n_audio_ctx, dtype=np.int32)
     sources = np.minimum(positions, stem - 2)
     sources[-1] = stem - 1
-    if padding is None or stem + COMPUTED_AFTER_SOUND >= n_audio_ctx:
+    dense = stem + (AFTER_SOUND_IF_STORED if padding and padding.states else AFTER_SOUND_IF_COMPUTED)
+    if padding is None or dense >= n_audio_ctx:
         return AudioLayout(sources, positions)
-    dense = max(stem + COMPUTED_AFTER_SOUND, int(np.count_nonzero(padding.owners < 0)))
+    dense = max(dense, int(np.count_nonzero(padding.owners < 0)))
     first = int(padding.owners[dense:].min())
     owners = np.concatenate([positions[:dense], padding.owners[dense:] - first + dense])
     computed = positions[:dense] if padding.states else middle_positions(owners)

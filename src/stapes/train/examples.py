@@ -10,7 +10,7 @@ from stapes.datasets.rows import Row
 from stapes.datasets.samples import SampleReader
 from stapes.engines import ModelSpec
 from stapes.model.dims import Dims
-from stapes.model.layout import COMPUTED_AFTER_SOUND, stem_length
+from stapes.model.layout import AFTER_SOUND_IF_STORED, stem_length
 from stapes.model.tokenizer import Tokenizer
 from stapes.ops import Floats, Indices
 from stapes.pipeline.checks.level import at_speaking_level
@@ -54,8 +54,8 @@ class _TimedTokens(NamedTuple):
 
 
 def window_mel(samples: Floats, dims: Dims) -> Floats:
-    computed = stem_length(len(samples), dims.n_audio_ctx) + COMPUTED_AFTER_SOUND
-    stem = min(dims.n_audio_ctx, computed + -computed % _ROUND_POSITIONS - COMPUTED_AFTER_SOUND)
+    computed = stem_length(len(samples), dims.n_audio_ctx) + AFTER_SOUND_IF_STORED
+    stem = min(dims.n_audio_ctx, computed + -computed % _ROUND_POSITIONS - AFTER_SOUND_IF_STORED)
     return log_mel(samples, dims.n_mels, 2 * stem)
 
 

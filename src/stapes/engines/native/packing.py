@@ -53,31 +53,32 @@ def load_padding(source: ModelSource, ops: NativeOps, spec: ModelSpec, weights: 
     policy = spec.variant.padding
 
     def write(file: ArrayWriter) -> None:
-        from stapes.engines.native.padding import compute_padding
-        from stapes.engines.native.padding_check import measure_drift
+        from stapes.engines.native.padding import thin_padding
 
-        runner = NativeRunner(spec.dims, weights, ops)
-        padding = compute_padding(runner, spec.tokenizer, stored=policy == "stored")
-        is_harmless = measure_drift(runner, spec.tokenizer, padding).is_harmless
-        file.facts.update(policy=policy, is_harmless=is_harmless, states=len(padding.states))
-        file.add("owners", [padding.owners.tobytes()])
-        for layer, state in enumerate(padding.states):
-            _add_floats(file, str(layer), state)
-        if not is_harmless:
+        padding = thin_padding(
+            NativeRunner(spec.dims, weights, ops), spec.tokenizer, stored=policy == "stored"
+        )
+        file.facts.update(states=padding and len(padding.states))
+        if padding is None:
             notify(
                 "this model hears less well with thinned padding, so it will encode all 30 s of each "
                 "window, which is slower for short clips"
             )
+            return
+        file.add("owners", [padding.owners.tobytes()])
+        for layer, state in enumerate(padding.states):
+            _add_floats(file, str(layer), state)
 
     def read(file: ArrayReader) -> Padding | None:
-        if file.facts["policy"] != policy:
-            raise ValueError("it was made under another entry of the table of variants")
+        if file.facts["states"] is None:
+            return None
         states = [_Mapped(file).tensor(str(layer)) for layer in range(file.facts["states"])]
-        return Padding(file["owners"].view(np.int32), states) if file.facts["is_harmless"] else None
+        return Padding(file["owners"].view(np.int32), states)
 
     if policy == "whole":
         return None
-    return cached(source, f"{ops.variant}-padding", ops.kernels.checksum, write, read)
+    kind = "padding" if policy == "stored" else "sinks"
+    return cached(source, f"{ops.variant}-{kind}", ops.kernels.checksum, write, read)
 
 
 def _add_floats(file: ArrayWriter, name: str, values: Floats) -> None:

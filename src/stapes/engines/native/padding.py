@@ -1,12 +1,13 @@
-"""Working out a model's thinned padding, from one whole window that holds a made-up vowel."""
+"""Working out a model's thinned padding, from a whole window that holds a made-up vowel."""
 
 import numpy as np
 
 from stapes.audio.mel import log_mel
+from stapes.engines.native.padding_check import PaddingCheck
 from stapes.engines.native.runner import NativeRunner
 from stapes.model.dims import Dims
 from stapes.model.layout import (
-    COMPUTED_AFTER_SOUND,
+    AFTER_SOUND_IF_STORED,
     AudioLayout,
     Padding,
     lay_out,
@@ -22,19 +23,23 @@ from stapes.util.generators import exhaust
 # Each model has a few dozen attention sinks: fixed positions in the padding on which idle attention rests.
 # These stay as they are, and of the others one stands for each group.
 _SINKS = 48
-_GROUP = 24
+_STORED_GROUP, _COMPUTED_GROUP = 24, 48
 
 
-def compute_padding(runner: NativeRunner, tokenizer: Tokenizer, *, stored: bool) -> Padding:
-    """Find the attention sinks, and perhaps store states. This uses the runner's first window and slot."""
-    network, dims = runner.network, runner.network.dims
-    mel, layout = vowel_window(dims)
+def thin_padding(runner: NativeRunner, tokenizer: Tokenizer, *, stored: bool) -> Padding | None:
+    """Return the padding, or None if the model does not bear it. This uses the runner's first window."""
+    check = PaddingCheck(runner, tokenizer)
+    mel, layout = vowel_window(runner.network.dims)
     exhaust(runner.encode(0, mel, layout))
-    scored = runner.score(0, 0, [tokenizer.sot, tokenizer.no_timestamps, *range(260, 274)], 0, dims.n_vocab)
-    heads = np.ndindex(dims.n_text_layer, dims.n_text_head)
-    attention = np.sum([scored.attention(layer, head).sum(axis=0) for layer, head in heads], axis=0)
-    owners = _choose_owners(attention, len(mel) // 2 + COMPUTED_AFTER_SOUND)
-    return store_padding(network, mel[None], layout, owners) if stored else Padding(owners)
+    attention = runner.total_attention([tokenizer.sot, tokenizer.no_timestamps, *range(260, 274)])
+    first = len(mel) // 2 + AFTER_SOUND_IF_STORED
+    if stored:
+        owners = _choose_owners(attention, first, _STORED_GROUP)
+        padding = store_padding(runner.network, mel[None], layout, owners)
+    else:
+        # Speech wakes sinks that a vowel does not.
+        padding = Padding(_choose_owners(attention + check.idle_attention, first, _COMPUTED_GROUP))
+    return padding if check.drift(padding).is_harmless else None
 
 
 def vowel_window(dims: Dims) -> tuple[Floats, AudioLayout]:
@@ -52,11 +57,11 @@ def store_padding(network: Whisper, mel: Tensor, layout: AudioLayout, owners: In
     return Padding(owners, [*states, exhaust(layers)[0, entries]])
 
 
-def _choose_owners(attention: Floats, first: int) -> Indices:
+def _choose_owners(attention: Floats, first: int, group_size: int) -> Indices:
     """Return the entry that stands for each position, or -1 before `first`."""
     ranked = first + np.argsort(-attention[first:], kind="stable")
     others = np.sort(ranked[_SINKS:])
-    groups = [*ranked[:_SINKS, None], *np.array_split(others, len(others) // _GROUP)]
+    groups = [*ranked[:_SINKS, None], *np.array_split(others, len(others) // group_size)]
     groups.sort(key=lambda group: group[-1])
     owners = np.full(len(attention), -1, np.int32)
     for entry, group in enumerate(groups):

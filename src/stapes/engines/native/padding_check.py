@@ -29,22 +29,28 @@ class Drift(NamedTuple):
         return self.divergence <= _MOST_DIVERGENCE or self.added_loss <= 0
 
 
-def measure_drift(runner: NativeRunner, tokenizer: Tokenizer, padding: Padding) -> Drift:
-    """Encode a sentence whole and thinned, and compare. This uses the runner's first window and slot."""
-    samples = np.load(_SPEECH) / np.float32(1 << 15)
-    context = runner.network.dims.n_audio_ctx
-    stem = stem_length(len(samples), context)
-    mel, text = runner.log_mel(samples, 2 * stem), tokenizer.encode(_TEXT)
-    task = [tokenizer.language_token("en"), tokenizer.transcribe] if tokenizer.multilingual else []
-    tokens = [tokenizer.sot, *task, tokenizer.no_timestamps, *text]
-    predicted = range(len(tokens) - len(text) - 1, len(tokens))
+class PaddingCheck:
+    """A sentence, as a model reads it from a whole window. It uses the runner's first window and slot."""
 
-    def logprobs(padding: Padding | None) -> Floats:
-        exhaust(runner.encode(0, mel, lay_out(stem, context, padding)))
-        logits = runner.prefill(0, 0, tokens, predicted)
+    def __init__(self, runner: NativeRunner, tokenizer: Tokenizer) -> None:
+        self._runner, self._samples = runner, np.load(_SPEECH) / np.float32(1 << 15)
+        self._stem = stem_length(len(self._samples), runner.network.dims.n_audio_ctx)
+        task = [tokenizer.language_token("en"), tokenizer.transcribe] if tokenizer.multilingual else []
+        text = tokenizer.encode(_TEXT)
+        self._tokens = [tokenizer.sot, *task, tokenizer.no_timestamps, *text]
+        self._targets = [*text, tokenizer.eot]
+        self._whole = self._logprobs(None)
+        self.idle_attention = runner.total_attention(self._tokens)
+        """The share of the decoder's attention that each position of the padding gets."""
+        self.idle_attention[: self._stem] = 0
+
+    def drift(self, padding: Padding) -> Drift:
+        ratios = self._whole - self._logprobs(padding)
+        added_loss = ratios[np.arange(len(ratios)), self._targets].mean()
+        return Drift(float((np.exp(self._whole) * ratios).sum(axis=1).mean()), float(added_loss))
+
+    def _logprobs(self, padding: Padding | None) -> Floats:
+        runner, layout = self._runner, lay_out(self._stem, self._runner.network.dims.n_audio_ctx, padding)
+        exhaust(runner.encode(0, runner.log_mel(self._samples, 2 * self._stem), layout))
+        logits = runner.prefill(0, 0, self._tokens, range(-len(self._targets), 0))
         return np.asarray(logits - np.logaddexp.reduce(logits, axis=1, keepdims=True))
-
-    whole = logprobs(None)
-    ratios = whole - logprobs(padding)
-    added_loss = ratios[np.arange(len(ratios)), [*text, tokenizer.eot]].mean()
-    return Drift(float((np.exp(whole) * ratios).sum(axis=1).mean()), float(added_loss))

@@ -77,6 +77,13 @@ class NativeRunner:
 
         return ScoredText(probability, attention)
 
+    def total_attention(self, tokens: Sequence[int]) -> Floats:
+        """Return each position's share of all heads' attention from a text, in the first window and slot."""
+        dims = self.network.dims
+        scored = self.score(0, 0, tokens, 0, dims.n_vocab)
+        heads = np.ndindex(dims.n_text_layer, dims.n_text_head)
+        return np.asarray(np.mean([scored.attention(*head).mean(axis=0) for head in heads], axis=0))
+
     def step(self, rows: Sequence[StepRow]) -> Floats:
         step = self._steps.get(len(rows)) or self._steps.setdefault(len(rows), self._record_step(len(rows)))
         step.inputs.T[:] = rows

@@ -72,6 +72,7 @@ class FlashAttention {
       const uint8_t* const panel = head_kv + block.key_panels + key / P::columns * P::bytes(depth);
       const float* const scales = reinterpret_cast<const float*>(head_kv + block.key_scales) + key;
       const float* const biases = reinterpret_cast<const float*>(head_kv + block.biases) + key;
+      compiler_barrier();
       multiply_tile<V, QK, Rows>(queries, depth * P::item_bytes, query_sums, panel, depth,
                                  Prefetcher::streaming<P>(panel), [&](int r, int c, V score) {
                                    if constexpr (P::quantized) score = score * V::load(scales + c);
@@ -119,11 +120,71 @@ class FlashAttention {
   size_t spans() const { return kSumsInHalves<QK> ? layout_.depth / sum_span<QK>(kHadamardBlock) : 1; }
   const float* floats(size_t offset) const { return reinterpret_cast<const float*>(head_kv_ + offset); }
 
+  // A block's exponentials, as the items of a product.
+  template <int Rows>
+  struct Probabilities {
+    alignas(kCacheLine) uint8_t items[Rows][kBlockKeys * P::item_bytes];
+    V totals[Rows];      // before rounding, and spread over the lanes
+    int32_t sums[Rows];  // of the items, where the values have an offset
+    float units[Rows];   // what an item counts in, where they are summed in halves
+  };
+
+  template <int Rows>
+  static STAPES_INLINE void exponentiate(float (&scores)[Rows][kBlockKeys], const float* block_max, int keys,
+                                         Probabilities<Rows>& out) {
+    for (int r = 0; r < Rows; ++r) {
+      const V shift = V::splat(kLog2Range - block_max[r]);
+      V total = V::splat(0), rounded_total = V::splat(0);
+      for (int key = 0; key < keys; key += 4 * V::lanes) {
+        V p[4];
+        unroll<4>([&](int v) { p[v] = fast_exp2<P::precise>(V::load(scores[r] + key + v * V::lanes) + shift); });
+        store_items<V, PV, false>(out.items[r] + key * P::item_bytes, p);
+        total = total + ((p[0] + p[1]) + (p[2] + p[3]));
+        if constexpr (PV::offset != 0) unroll<4>([&](int v) { rounded_total = rounded_total + round_nearest(p[v]); });
+      }
+      out.totals[r] = total;
+      if constexpr (PV::offset != 0) out.sums[r] = int32_t(lesser(255.f * kBlockKeys, reduce_sum(rounded_total)));
+    }
+  }
+
+  // The items of half a span may add up to only so much that their products with any values fit 16 bits. A row that
+  // attends to many keys alike therefore counts in a coarser unit, whose errors its many keys average away.
+  template <int Rows>
+  static STAPES_FLAT void exponentiate_for_halves(float (&scores)[Rows][kBlockKeys], const float* block_max, int keys,
+                                                  Probabilities<Rows>& out) {
+    constexpr int kSpan = sum_span<PV>(kBlockKeys), kVectors = kSpan / V::lanes;
+    constexpr float kMaxTotal = 32767 / PV::limit - kSpan / 4 - 1;  // rounding adds up to a half to each item
+    V span_totals[Rows][kBlockKeys / kSpan] = {};
+    for (int r = 0; r < Rows; ++r) {
+      const V shift = V::splat(kLog2Range - block_max[r]);
+      for (int key = 0; key < keys; key += kSpan) {
+        V p[kVectors];
+        unroll<kVectors>([&](int v) { p[v] = V::load(scores[r] + key + v * V::lanes) + shift; });
+        unroll<kVectors>([&](int v) { p[v] = fast_exp2<false>(p[v]); });
+        unroll<kVectors>([&](int v) { store(scores[r] + key + v * V::lanes, p[v]); });
+        span_totals[r][key / kSpan] = ((p[0] + p[1]) + (p[2] + p[3])) + ((p[4] + p[5]) + (p[6] + p[7]));
+      }
+    }
+    float inverses[Rows];
+    unroll<Rows>([&](int r) {
+      const auto& [first, second] = span_totals[r];
+      out.totals[r] = first + second;
+      const float most = reduce_max(maximum(PV::total_by_half(first), PV::total_by_half(second)));
+      out.units[r] = greater(1.f, most * (1 / kMaxTotal));
+      inverses[r] = 1 / out.units[r];
+    });
+    for (int key = 0; key < keys; key += 4 * V::lanes)
+      unroll<Rows>([&](int r) {
+        V p[4];
+        unroll<4>([&](int v) { p[v] = V::load(scores[r] + key + v * V::lanes) * V::splat(inverses[r]); });
+        store_bytes<false>(out.items[r] + key, p);
+      });
+  }
+
   template <int Rows>
   STAPES_FLAT void add_block(int first, const typename Layout::Block& block) {
     const int depth = layout_.depth, keys = block.keys;
     alignas(kCacheLine) float scores[Rows][kBlockKeys];
-    alignas(kCacheLine) uint8_t weights[Rows][kBlockKeys * P::item_bytes];
 
     V lane_max[Rows];
     unroll<Rows>([&](int r) { lane_max[r] = V::splat(-INFINITY); });
@@ -133,6 +194,8 @@ class FlashAttention {
                         store(scores[r] + key, score);
                         lane_max[r] = maximum(lane_max[r], score);
                       });
+
+    if (first == 0) Prefetcher::stream_over(head_kv_ + block.key_scales, head_kv_ + block.value_panels);
 
     // The online softmax: one vector of exponentials rescales every row's earlier sums, and another this block's.
     constexpr int kPadded = round_up(Rows, V::lanes);
@@ -145,21 +208,9 @@ class FlashAttention {
       row_max_[first + r] = new_max;
     });
 
-    V block_sum[Rows];
-    int32_t weight_sums[Rows] = {};
-    for (int r = 0; r < Rows; ++r) {
-      const V shift = V::splat(kLog2Range - block_max[r]);
-      V total = V::splat(0), rounded_total = V::splat(0);
-      for (int key = 0; key < keys; key += 4 * V::lanes) {
-        V p[4];
-        unroll<4>([&](int v) { p[v] = fast_exp2<P::precise>(V::load(scores[r] + key + v * V::lanes) + shift); });
-        store_items<V, PV, false>(weights[r] + key * P::item_bytes, p);
-        total = total + ((p[0] + p[1]) + (p[2] + p[3]));
-        if constexpr (PV::offset != 0) unroll<4>([&](int v) { rounded_total = rounded_total + round_nearest(p[v]); });
-      }
-      block_sum[r] = total;
-      if constexpr (PV::offset != 0) weight_sums[r] = int32_t(lesser(255.f * kBlockKeys, reduce_sum(rounded_total)));
-    }
+    Probabilities<Rows> p;
+    if constexpr (kSumsInHalves<PV>) exponentiate_for_halves(scores, block_max, keys, p);
+    else exponentiate(scores, block_max, keys, p);
 
     for (int r = 0; r < kPadded; r += V::lanes) {
       store(old_factor + r, fast_exp2<true>(V::load(old_factor + r)));
@@ -167,21 +218,24 @@ class FlashAttention {
     }
     unroll<Rows>([&](int r) {
       row_sum_[first + r] =
-          mul_add(block_sum[r], V::splat(block_factor[r]), row_sum_[first + r] * V::splat(old_factor[r]));
+          mul_add(p.totals[r], V::splat(block_factor[r]), row_sum_[first + r] * V::splat(old_factor[r]));
+      if constexpr (kSumsInHalves<PV>) block_factor[r] *= p.units[r];
     });
 
     for (int channel = 0; channel < depth; channel += P::columns) {
       const uint8_t* const panel = head_kv_ + block.value_panels + channel / P::columns * P::bytes(keys);
       const float* const scales = floats(block.value_scales) + channel;
       float* const weighted = weighted_ + first * depth + channel;
+      compiler_barrier();
       multiply_tile<V, PV, Rows>(
-          weights[0], sizeof weights[0], {weight_sums, 1, keys}, panel, keys, Prefetcher::streaming<P>(panel),
+          p.items[0], sizeof p.items[0], {p.sums, 1, sum_span<PV>(keys)}, panel, keys, Prefetcher::streaming<P>(panel),
           [&](int r, int c, V sum) {
             if constexpr (P::quantized) sum = sum * V::load(scales + c);
             float* const target = weighted + r * depth + c;
             store(target, mul_add(sum, V::splat(block_factor[r]), V::load(target) * V::splat(old_factor[r])));
           });
     }
+    if (first == 0) Prefetcher::stream_over(head_kv_ + block.value_scales, head_kv_ + block.end);
   }
 
   const AttentionJob& job_;

@@ -110,9 +110,12 @@ struct PackedKV {
       float* const row = rows + size_t(key) * depth;
       for (int i = 0; i < depth; i += V::lanes)
         store(row + i, key < count ? V::load(row + i) - V::load(mean + i) : V::splat(0));
-      if constexpr (P::quantized) scales[key] = rotate_group<V, QK, Side::weights>(row, depth, row);
+      if constexpr (P::quantized) scales[key] = rotate_group<V>(row, depth, row);
       biases[key] = key >= count ? -INFINITY : bias ? bias[key] * kLog2E : 0;
     }
+    if constexpr (P::quantized)
+      for (int key = 0; key < b.keys; ++key)
+        scales[key] = full_scale<V, QK, Side::weights>(rows + size_t(key) * depth, depth, scales[key]);
     for (int key = 0; key < b.keys; ++key) {
       float* const row = rows + size_t(key) * depth;
       if constexpr (P::quantized) {

@@ -1,4 +1,4 @@
-// AVX2 with FMA. portable.h describes the interface.
+// The vector of AVX2 with FMA. portable.h describes the interface.
 #pragma once
 
 #include "x86.h"
@@ -59,29 +59,15 @@ STAPES_INLINE void store_bytes(uint8_t* p, const Vec (&x)[4]) {
   _mm256_storeu_si256(reinterpret_cast<__m256i*>(p), _mm256_permutevar8x32_epi32(bytes, order));
 }
 
-STAPES_INLINE __m256i accumulate(__m256i sum, __m256i x) {
-#ifdef STAPES_GCC_SPILLS_SUMS
-  asm("vpaddd %1, %0, %0" : "+x"(sum) : "x"(x));
-  return sum;
-#else
-  return _mm256_add_epi32(sum, x);
-#endif
-}
-
-// vpmaddubsw saturates when two products pass 32,767, so weights have 7 bits. It takes one unsigned and
-// one signed side, so signed activations meet shifted weights.
+// What the byte products with and without VNNI have in common.
 struct ByteLanes {
   using Item = uint8_t;
   using Sum = __m256i;
-  static constexpr int rows = 5, limit = 63;
 
   static STAPES_INLINE Sum start(int32_t x) { return _mm256_set1_epi32(x); }
   static STAPES_INLINE __m256i activations(const uint8_t* p) { return _mm256_set1_epi32(read<int32_t>(p)); }
   static STAPES_INLINE __m256i weights(const uint8_t* p) {
     return _mm256_loadu_si256(reinterpret_cast<const __m256i*>(p));
-  }
-  static STAPES_INLINE Sum add_halves(Sum sum, __m256i halves) {
-    return accumulate(sum, _mm256_madd_epi16(halves, _mm256_set1_epi16(1)));
   }
   static STAPES_INLINE Vec finish(Sum sum) { return {_mm256_cvtepi32_ps(sum)}; }
 
@@ -92,39 +78,6 @@ struct ByteLanes {
   static STAPES_INLINE Sum masked(Sum x, int32_t mask) { return _mm256_and_si256(x, start(mask)); }
   static STAPES_INLINE Sum merged(Sum x, Sum y) { return _mm256_or_si256(x, y); }
   static STAPES_INLINE __m256i bytes(Sum x) { return x; }
-};
-
-template <bool Signed>
-struct ByteProduct : ByteLanes {
-  static constexpr int offset = 0;
-
-  static STAPES_INLINE Sum add(Sum sum, __m256i a, __m256i w) { return add_halves(sum, _mm256_maddubs_epi16(a, w)); }
-};
-
-// Widening costs as much as multiplying, so this one sums in the 16-bit halves of its lanes for a while.
-template <>
-struct ByteProduct<true> : ByteLanes {
-  using Halves = __m256i;
-  static constexpr int offset = 64;
-
-  static STAPES_INLINE Halves add(Halves sum, __m256i a, __m256i w) {
-#ifdef STAPES_GCC_SPILLS_SUMS
-    asm("vpaddw %1, %0, %0" : "+x"(sum) : "x"(_mm256_maddubs_epi16(w, a)));
-    return sum;
-#else
-    return _mm256_add_epi16(sum, _mm256_maddubs_epi16(w, a));
-#endif
-  }
-  // Of eight items in a row: in each one's place, the total of those that go to the same half of a lane.
-  static STAPES_INLINE Vec total_by_half(Vec a) {
-    const __m256 pairs = _mm256_add_ps(a.raw, _mm256_permute_ps(a.raw, 0xb1));
-    return {_mm256_add_ps(pairs, _mm256_permute2f128_ps(pairs, pairs, 1))};
-  }
-  // Those two totals as one lane, each modulo 2^16.
-  static STAPES_INLINE int32_t as_halves(Vec totals) {
-    return _mm_cvtsi128_si32(
-        _mm_shuffle_epi8(_mm_cvtps_epi32(_mm256_castps256_ps128(totals.raw)), _mm_cvtsi32_si128(0x09080100)));
-  }
 };
 
 }  // namespace

@@ -98,31 +98,9 @@ class Linear {
 
   void multiply(const PanelWeights<V, Product>& weights, const QuantizedRows& rows, int begin, int end, int first_panel,
                 int end_panel, uint8_t* scratch) const {
-    const int tiles = ceil_div(end - begin, Product::rows), group_spans = weights.group / span();
-    const size_t row_spans = spans();
-    for (int panel = first_panel; panel < end_panel; ++panel) {
-      for (int g = 0; g < weights.groups; ++g) {
-        const uint8_t* const items = job_.weight.data + weights.items_at(panel, g);
-        const uint8_t* const scales = job_.weight.data + weights.scales_at(panel, g);
-        const int depth = weights.group_depth(g);
-        const int32_t* const row_sums = rows.sums + g * group_spans;
-        const bool last = g + 1 == weights.groups;
-        for (int tile = 0; tile < tiles; ++tile) {
-          const int row = begin + tile * Product::rows, count = lesser(Product::rows, end - row);
-          const int at = row - rows.first;
-          const size_t scale_at = size_t(g) * rows.count + at;
-          float* const sums = reinterpret_cast<float*>(scratch) + (weights.groups == 1 ? 0 : row - begin) * P::columns;
-          if (last) prefetch_result(row, count, panel);
-          with_constant<Product::rows>(count, [&](auto height) {
-            add_group<decltype(height)::value>(
-                rows.items + at * row_bytes_ + g * weights.group * P::item_bytes, row_bytes_, rows.scales + scale_at,
-                {row_sums + at * row_spans, row_spans, span()}, items, reinterpret_cast<const float*>(scales), depth,
-                Prefetcher::shared<P>(items, P::bytes(depth), scales + weights.kScaleBytes, tile, tiles), g == 0, sums);
-          });
-          if (last) write_result(sums, row, count, panel);
-        }
-      }
-    }
+    for (int panel = first_panel; panel < end_panel; ++panel)
+      for (int g = 0; g < weights.groups; ++g)
+        add_group(weights, panel, g, rows, begin, end, reinterpret_cast<float*>(scratch));
   }
 
   template <class Bytes, int Bits>
@@ -138,15 +116,36 @@ class Linear {
     }
   }
 
-  template <int Rows>
-  static STAPES_FLAT void add_group(const uint8_t* rows, size_t row_bytes, const float* row_scales, RowSums row_sums,
-                                    const uint8_t* items, const float* scales, int depth, Prefetcher ahead, bool first,
-                                    float* sums) {
-    multiply_tile<V, Product, Rows>(rows, row_bytes, row_sums, items, depth, ahead, [&](int r, int column, V sum) {
-      if constexpr (P::quantized) sum = sum * V::splat(row_scales[r]) * V::load(scales + column);
-      float* const target = sums + r * P::columns + column;
-      store(target, first ? sum : sum + V::load(target));
-    });
+  // Adds one group of a panel to the sums of rows `begin` to `end`, and after the last group writes their results.
+  STAPES_FLAT void add_group(const PanelWeights<V, Product>& weights, int panel, int g, const QuantizedRows& rows,
+                             int begin, int end, float* all_sums) const {
+    const uint8_t* const items = job_.weight.data + weights.items_at(panel, g);
+    const uint8_t* const scales = job_.weight.data + weights.scales_at(panel, g);
+    const int depth = weights.group_depth(g), tiles = ceil_div(end - begin, Product::rows), at = begin - rows.first;
+    const bool last = g + 1 == weights.groups;
+    const uint8_t* row_items = rows.items + at * row_bytes_ + g * weights.group * P::item_bytes;
+    const float* row_scales = rows.scales + size_t(g) * rows.count + at;
+    RowSums row_sums{rows.sums + at * spans() + g * (weights.group / span()), spans(), span()};
+    Prefetcher ahead = Prefetcher::shared<P>(items, P::bytes(depth), scales + weights.kScaleBytes, 0, tiles);
+    for (int row = begin; row < end; row += Product::rows) {
+      const int count = lesser(Product::rows, end - row);
+      float* const sums = all_sums + (weights.groups == 1 ? 0 : row - begin) * P::columns;
+      if (last) prefetch_result(row, count, panel);
+      with_constant<Product::rows>(count, [&](auto height) {
+        multiply_tile<V, Product, decltype(height)::value>(
+            row_items, row_bytes_, row_sums, items, depth, ahead, [&](int r, int column, V sum) {
+              if constexpr (P::quantized)
+                sum = sum * V::splat(row_scales[r]) * V::load(reinterpret_cast<const float*>(scales) + column);
+              float* const target = sums + r * P::columns + column;
+              store(target, g == 0 ? sum : sum + V::load(target));
+            });
+      });
+      if (last) write_result(sums, row, count, panel);
+      row_items += Product::rows * row_bytes_;
+      row_scales += Product::rows;
+      row_sums.at += Product::rows * row_sums.stride;
+      ahead.address += ahead.stride * (depth / P::per_lane);
+    }
   }
 
   // Asks for the lines that write_result needs, which then arrive while the tile is multiplied.

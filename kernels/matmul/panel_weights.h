@@ -58,9 +58,12 @@ struct PanelWeights {
       for (int k = 0, size = group_depth(g); k < size; ++k) {
         const auto item = read<typename Product::Item>(lanes + size_t(k / P::per_lane) * P::step_bytes +
                                                        k % P::per_lane * P::item_bytes);
-        if constexpr (P::quantized)
-          row[g * group + k] = int8_t(item - Product::offset) * read<float>(packed + scales_at(panel, g) + 4 * column);
-        else row[g * group + k] = to_float(item);
+        if constexpr (P::quantized) {
+          const int at = is_rotated(group) ? rotated_index<V, Product>(k - k % V::lanes, size) + k % V::lanes : k;
+          row[g * group + at] = int8_t(item - Product::offset) * read<float>(packed + scales_at(panel, g) + 4 * column);
+        } else {
+          row[g * group + k] = to_float(item);
+        }
       }
     }
     if (P::quantized && is_rotated(group))

@@ -77,37 +77,54 @@ STAPES_INLINE void add_offset(uint8_t* items, size_t count) {
 
 enum class Side { activations, weights };
 
-// Returns how many items share an entry of RowSums. Summed in halves, any four products fit 16 bits. So do sixteen
-// if the two sides' L2 norms multiply to under 2^15, which rotated rows seldom need a coarser scale for.
+// Returns how many items share an entry of RowSums. Summed in halves, any four products fit 16 bits. So do 32, by
+// Cauchy-Schwarz, if the two sides' L2 norms multiply to under 2^15, which a rotated row's scale is chosen to ensure.
 template <class Product>
 constexpr int sum_span(int group) {
-  return !kSumsInHalves<Product> ? group : is_rotated(group) ? 32 : 8;
+  return !kSumsInHalves<Product> ? group : is_rotated(group) ? kHadamardBlock : 8;
 }
-constexpr float kMaxWeightNorm = 125, kMaxActivationNorm = 255;
-static_assert((kMaxWeightNorm + 2) * (kMaxActivationNorm + 2) < 32768, "rounding raises each norm by 2 at most");
+constexpr float kMaxWeightNorm = 170, kMaxActivationNorm = 186.5f, kMaxRoundingNorm = 2.83f;  // sqrt(32) / 2
+static_assert((kMaxWeightNorm + kMaxRoundingNorm) * (kMaxActivationNorm + kMaxRoundingNorm) < 32768);
 
-template <class V, class Product, class Term>
-STAPES_INLINE V total_span(const float* items, int span, Term term) {
-  V total = term(V::load(items));
-  for (int i = V::lanes; i < span; i += V::lanes) total = total + term(V::load(items + i));
-  return Product::total_by_half(total);
+// Returns where in a rotated group of `size` values the vector lies whose items start at `item`. A product that sums
+// in halves deals the vectors out to its spans in turn, so that a block with an outlier raises no one span's norm.
+template <class V, class Product>
+constexpr int rotated_index(int item, int size) {
+  if (!kSumsInHalves<Product>) return item;
+  return item / kHadamardBlock * V::lanes + item % kHadamardBlock * (size / kHadamardBlock);
+}
+
+// Calls visit(index, vector) for each vector of the span of a rotated group from item `first` on.
+template <class V, class Product, class Visit>
+STAPES_INLINE void each_in_span(const float* rotated, int size, int first, Visit visit) {
+  const float* const values = rotated + rotated_index<V, Product>(first, size);
+  unroll<kHadamardBlock / V::lanes>(
+      [&](int v) { visit(v, V::load(values + rotated_index<V, Product>(v * V::lanes, size))); });
+}
+
+template <class Product, Side side>
+constexpr float byte_limit() {
+  if constexpr (side == Side::weights) return Product::limit;
+  else if constexpr (kSumsInHalves<Product>) return Product::activation_limit;
+  else return 127;
 }
 
 // Returns the value that the greatest byte stands for in a rotated group whose greatest magnitude is `amax`.
 template <class V, class Product, Side side>
-STAPES_INLINE float full_scale([[maybe_unused]] const float* row, [[maybe_unused]] int size, float amax,
-                               [[maybe_unused]] float limit) {
+STAPES_INLINE float full_scale([[maybe_unused]] const float* rotated, [[maybe_unused]] int size, float amax) {
   if constexpr (!kSumsInHalves<Product>) {
     return amax;
   } else {
-    constexpr int kSpan = sum_span<Product>(kHadamardBlock);
     const V shrink = V::splat(1 / amax);  // so that no square overflows or vanishes
-    const auto square = [&](V x) { return (x * shrink) * (x * shrink); };
     V max_squares = V::splat(0);
-    for (int i = 0; i < size; i += kSpan)
-      max_squares = maximum(max_squares, total_span<V, Product>(row + i, kSpan, square));
-    const float allowed = side == Side::weights ? kMaxWeightNorm : kMaxActivationNorm;
-    return amax * greater(1.f, sqrtf(reduce_max(max_squares)) * limit / allowed);
+    for (int first = 0; first < size; first += kHadamardBlock) {
+      V squares[2] = {V::splat(0), V::splat(0)};
+      each_in_span<V, Product>(rotated, size, first,
+                               [&](int v, V x) { squares[v % 2] = mul_add(x * shrink, x * shrink, squares[v % 2]); });
+      max_squares = maximum(max_squares, Product::total_by_half(squares[0] + squares[1]));
+    }
+    constexpr float kAllowed = side == Side::weights ? kMaxWeightNorm : kMaxActivationNorm;
+    return amax * greater(1.f, sqrtf(reduce_max(max_squares)) * (byte_limit<Product, side>() / kAllowed));
   }
 }
 
@@ -120,48 +137,48 @@ struct GroupStats {
 
 constexpr float kMinAmax = 1e-30f;
 
-template <class Product, Side side>
-constexpr float byte_limit() {
-  return side == Side::weights ? Product::limit : 127;
+// For a product that sums in halves, stores what a span starts from. `totals` is the sum of its rounded vectors.
+template <class V, class Product, Side side>
+STAPES_INLINE void store_span_start([[maybe_unused]] V totals, [[maybe_unused]] GroupStats& stats) {
+  if constexpr (side == Side::activations && kSumsInHalves<Product>)
+    *stats.sums++ = Product::as_halves(Product::total_by_half(totals) * V::splat(-Product::offset));
 }
 
-// Stores the scale and sums of a group whose rounded values add up to `sum`, and moves `stats` on to the next.
-template <class V, class Product, Side side>
-STAPES_INLINE void store_group_stats([[maybe_unused]] const float* rounded, int size, [[maybe_unused]] int group,
-                                     float amax, float sum, GroupStats& stats) {
+// Stores the scale and sum of a group whose rounded values add up to `sum`, and moves `stats` on to the next.
+template <class Product, Side side>
+STAPES_INLINE void store_group_stats(int size, float amax, float sum, GroupStats& stats) {
   // A row that is not finite must not come out as numbers.
   const bool finite = fabsf(sum) <= byte_limit<Product, side>() * float(size);
   *stats.scales = finite ? amax / byte_limit<Product, side>() : NAN;
   stats.scales += stats.stride;
-  if constexpr (side == Side::activations && kSumsInHalves<Product>) {
-    for (int i = 0, span = sum_span<Product>(group); i < size; i += span)
-      *stats.sums++ = Product::as_halves(total_span<V, Product>(rounded + i, span, [](V x) { return x; }) *
-                                         V::splat(-Product::offset));
-  } else if constexpr (side == Side::activations) {
-    *stats.sums++ = finite ? int32_t(sum) : 0;
-  }
+  if constexpr (side == Side::activations && !kSumsInHalves<Product>) *stats.sums++ = finite ? int32_t(sum) : 0;
 }
 
-// Rotates a group of whole blocks into `work`, and returns its full scale. round_group then makes the bytes.
-template <class V, class Product, Side side>
+// Rotates a group of whole blocks into `work`, and returns its greatest magnitude.
+template <class V>
 STAPES_INLINE float rotate_group(const float* row, int size, float* work) {
   V amax = V::splat(kMinAmax);
   for (int i = 0; i < size; i += kHadamardBlock) amax = maximum(rotate_block<false, V>(row + i, work + i), amax);
-  return full_scale<V, Product, side>(work, size, reduce_max(amax), byte_limit<Product, side>());
+  return reduce_max(amax);
 }
 
+// Makes the bytes of a rotated group, the greatest of which stands for `amax`.
 template <class V, class Product, Side side>
-STAPES_INLINE void round_group(float* work, int size, float amax, uint8_t* items, GroupStats& stats) {
+STAPES_INLINE void round_group(const float* rotated, int size, float amax, uint8_t* items, GroupStats& stats) {
   const V inverse = V::splat(byte_limit<Product, side>() / amax);
   V sum = V::splat(0);
-  for (int i = 0; i < size; i += 4 * V::lanes) {
-    V x[4];
-    unroll<4>([&](int v) { x[v] = round_nearest(V::load(work + i + v * V::lanes) * inverse); });
-    if constexpr (kSumsInHalves<Product>) unroll<4>([&](int v) { store(work + i + v * V::lanes, x[v]); });
-    sum = sum + ((x[0] + x[1]) + (x[2] + x[3]));
-    store_bytes<true>(items + i, x);
+  for (int first = 0; first < size; first += kHadamardBlock) {
+    V x[4], totals = V::splat(0);
+    each_in_span<V, Product>(rotated, size, first, [&](int v, V values) {
+      x[v % 4] = round_nearest(values * inverse);
+      if (v % 4 < 3) return;
+      totals = totals + ((x[0] + x[1]) + (x[2] + x[3]));
+      store_bytes<true>(items + first + (v - 3) * V::lanes, x);
+    });
+    store_span_start<V, Product, side>(totals, stats);
+    sum = sum + totals;
   }
-  store_group_stats<V, Product, side>(work, size, kHadamardBlock, amax, reduce_sum(sum), stats);
+  store_group_stats<Product, side>(size, amax, reduce_sum(sum), stats);
 }
 
 // Quantizes `width` floats to items, padded with zeros to a multiple of kPadding. `work` holds that many floats,
@@ -180,16 +197,21 @@ STAPES_FLAT void quantize_row(const float* row, int width, [[maybe_unused]] int 
   } else if (is_rotated(group)) {
     for (int begin = 0; begin < depth; begin += group) {
       const int size = lesser(group, depth - begin);
-      const float amax = rotate_group<V, Product, side>(row + begin, size, work + begin);
-      round_group<V, Product, side>(work + begin, size, amax, items + begin, stats);
+      const float amax = rotate_group<V>(row + begin, size, work + begin);
+      round_group<V, Product, side>(work + begin, size, full_scale<V, Product, side>(work + begin, size, amax),
+                                    items + begin, stats);
     }
   } else {
     const auto larger = [](V a, V b) { return maximum(a, magnitude(b)); };
     for (int begin = 0; begin < depth; begin += group) {
       const float amax = greater(reduce_max(fold_row(row + begin, group, 0, V::splat(0), larger, larger)), kMinAmax);
       const V inverse = V::splat(byte_limit<Product, side>() / amax);
-      for (int i = begin; i < begin + group; i += V::lanes) store(work + i, round_nearest(V::load(row + i) * inverse));
-      store_group_stats<V, Product, side>(work + begin, group, group, amax, sum_row<V>(work + begin, group), stats);
+      for (int i = begin; i < begin + group; i += V::lanes) {
+        const V rounded = round_nearest(V::load(row + i) * inverse);
+        store(work + i, rounded);
+        store_span_start<V, Product, side>(rounded, stats);  // here a span is one vector
+      }
+      store_group_stats<Product, side>(group, amax, sum_row<V>(work + begin, group), stats);
     }
     store_row<V, Product>(work, depth, items);
   }

@@ -43,11 +43,17 @@ struct Prefetcher {
   uintptr_t address;
   int stride;
 
+  static constexpr int kDistance = 12288;
+
   // For a panel that is read once, and so straight from memory.
   template <class P>
   static STAPES_INLINE Prefetcher streaming(const uint8_t* panel) {
-    constexpr int kDistance = 4096;
     return {reinterpret_cast<uintptr_t>(panel) + kDistance, P::step_bytes};
+  }
+
+  // Keeps such a stream going over what lies between its panels.
+  static STAPES_INLINE void stream_over(const uint8_t* begin, const uint8_t* end) {
+    for (; begin < end; begin += kCacheLine) prefetch(reinterpret_cast<uintptr_t>(begin) + kDistance);
   }
 
   // For a panel that `tiles` tiles read in turn: together they fetch the next one.
@@ -84,16 +90,20 @@ STAPES_INLINE void add_steps(Sums& sums, const uint8_t*& rows, const uint8_t* en
                              const uint8_t*& panel, Prefetcher& ahead) {
   using P = Panel<V, Product>;
   constexpr int kVectors = V::tile_vectors;
+  // Every depth and span has an even number of steps.
+  constexpr int kSteps = kSumsInHalves<Product> ? 2 : 1;
   do {
-    ahead.step<P>();
-    decltype(Product::weights(panel)) weights[kVectors];
-    unroll<kVectors>([&](int v) { weights[v] = Product::weights(panel + 4 * V::lanes * v); });
-    unroll<Rows>([&](int r) {
-      const auto activations = Product::activations(rows + r * row_bytes);
-      unroll<kVectors>([&](int v) { sums[r][v] = Product::add(sums[r][v], activations, weights[v]); });
+    unroll<kSteps>([&](int step) {
+      ahead.step<P>();
+      decltype(Product::weights(panel)) weights[kVectors];
+      unroll<kVectors>([&](int v) { weights[v] = Product::weights(panel + step * P::step_bytes + 4 * V::lanes * v); });
+      unroll<Rows>([&](int r) {
+        const auto activations = Product::activations(rows + r * row_bytes + 4 * step);
+        unroll<kVectors>([&](int v) { sums[r][v] = Product::add(sums[r][v], activations, weights[v]); });
+      });
     });
-    panel += P::step_bytes;
-    rows += 4;
+    panel += kSteps * P::step_bytes;
+    rows += kSteps * 4;
   } while (rows != end);
 }
 
@@ -107,14 +117,19 @@ STAPES_INLINE void multiply_tile(const uint8_t* rows, size_t row_bytes, RowSums 
   const uint8_t* const end = rows + depth * Panel<V, Product>::item_bytes;
   typename Product::Sum sums[Rows][kVectors];
   if constexpr (kSumsInHalves<Product>) {
-    each([&](int r, int v) { sums[r][v] = Product::start(0); });
-    do {
-      typename Product::Halves halves[Rows][kVectors];
-      each([&](int r, int v) { halves[r][v] = Product::start(row_sums.at[r * row_sums.stride]); });
+    typename Product::Halves halves[Rows][kVectors];
+    const auto sum_span = [&] {
+      each(
+          [&](int r, int v) { halves[r][v] = Product::start(Product::offset ? row_sums.at[r * row_sums.stride] : 0); });
       add_steps<V, Product, Rows>(halves, rows, rows + row_sums.span, row_bytes, panel, ahead);
-      each([&](int r, int v) { sums[r][v] = Product::add_halves(sums[r][v], halves[r][v]); });
       ++row_sums.at;
-    } while (rows != end);
+    };
+    sum_span();
+    each([&](int r, int v) { sums[r][v] = Product::widen(halves[r][v]); });
+    while (rows != end) {
+      sum_span();
+      each([&](int r, int v) { sums[r][v] = Product::add_halves(sums[r][v], halves[r][v]); });
+    }
   } else {
     each([&](int r, int v) {
       sums[r][v] = Product::start(Product::offset ? -Product::offset * row_sums.at[r * row_sums.stride] : 0);

@@ -116,10 +116,10 @@ def test_an_outlying_channel_does_not_drown_the_others(ops, rounding, normal):
     assert_near(found, f64(x) @ f64(matrix).T, product_sigma(x, matrix, rounding))
 
 
-def test_whole_numbers_that_need_no_rounding_multiply_exactly(ops):
-    random = np.random.default_rng(0)
-    x, matrix = random.integers(-127, 128, (1, 13, 224)), random.integers(-1, 2, (70, 224))
-    x[..., ::32], matrix[:, ::32] = 127, 1  # each group's scale is then exact
+def test_whole_numbers_that_need_no_rounding_multiply_exactly(ops, variant):
+    random, limit = np.random.default_rng(0), 102 if variant == ("avx2", "int8") else 127
+    x, matrix = random.integers(-limit, limit + 1, (1, 13, 224)), random.integers(-1, 2, (70, 224))
+    x[..., ::32], matrix[:, ::32] = limit, 1  # each group's scale is then exact
     found = ops.linear(x.astype(np.float32), Linear(pack_in_groups(ops, matrix.astype(np.float32), 32), None))
     np.testing.assert_allclose(found, x @ matrix.T, atol=1e-3)
 
@@ -135,6 +135,17 @@ def test_rows_that_rotate_into_extreme_values_do_not_overflow(ops):
     lone = np.eye(128, dtype=np.float32) * np.where(np.arange(128) % 3, 1, -1).astype(np.float32)
     found = ops.linear(lone[None], Linear(ops.pack(np.abs(lone)), None))
     np.testing.assert_allclose(found[0], lone, atol=0.02)
+
+
+@pytest.mark.parametrize("depth", [64, 384, 1280])
+def test_a_row_times_itself_does_not_overflow(ops, rounding, normal, depth):
+    # No other product of two rows of these lengths has such great partial sums.
+    matrix = normal(40, depth)
+    matrix[20:, 5] *= 50
+    x = np.concatenate([matrix, -matrix])[None]
+    found = ops.linear(x, Linear(ops.pack(matrix), None))
+    lengths = np.linalg.norm(x, axis=-1, keepdims=True) * np.linalg.norm(matrix, axis=-1)
+    assert np.abs((found - f64(x) @ f64(matrix).T) / lengths).max() < 2 * rounding + 2.0**-20
 
 
 def random_blocks(outputs, depth, bits):
@@ -343,6 +354,15 @@ def test_attention_to_one_overwhelming_key(ops, rounding, normal):
         bias[:], bias[key] = -200, 200
         wanted = np.broadcast_to(f64(qkv)[:, key : key + 1, 128:], (1, 300, 64))
         assert_near(ops.attention(qkv, 1, bias), wanted, 2 * rounding)
+
+
+@pytest.mark.parametrize("alike", [2, 5, 9, 30, 64, 128])
+def test_even_attention_to_the_greatest_values_does_not_overflow(ops, rounding, alike):
+    qkv = np.zeros((1, 256, 192), np.float32)
+    qkv[0, :, 128:] = np.outer(np.repeat([1, -1], 128), np.resize([1, -1], 64))
+    bias = np.where(np.arange(256) < alike, 0, -200).astype(np.float32)
+    wanted = np.broadcast_to(f64(qkv)[:, :1, 128:], (1, 256, 64))
+    assert_near(ops.attention(qkv, 1, bias), wanted, 2 * rounding)
 
 
 @pytest.mark.parametrize("length", [1, 70, 300])

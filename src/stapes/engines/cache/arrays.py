@@ -27,7 +27,7 @@ from stapes.util.drafts import remove_stale_drafts
 from stapes.util.files import write_atomically
 from stapes.util.notices import notify
 
-LAYOUT_VERSION = 8
+LAYOUT_VERSION = 9
 """Raise it with any change to this format, to what is stored in it, or to how a kernel set packs."""
 
 _refused: set[tuple[Path, str]] = set()

@@ -87,3 +87,18 @@ def stored(tmp_path):
         archive.extraction_filter = getattr(tarfile, "data_filter", None)
         archive.extractall(tmp_path)
     return tmp_path
+
+
+@pytest.fixture(scope="session")
+def speaker_model():
+    """The path of the makers' checkpoint of the speaker embedding."""
+    from tests.support.speaker_weights import campplus_file
+
+    return campplus_file()
+
+
+@pytest.fixture(scope="session")
+def diarizer(speaker_model):
+    from stapes.diarization import Diarizer
+
+    return Diarizer(speaker_model, threads=1)

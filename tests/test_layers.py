@@ -24,7 +24,7 @@ LAYERS = [
     {"conversion"},
     {"engines"},
     {"devices", "pipeline"},
-    {"dialogue", "live", "diagnostics"},
+    {"dialogue", "diarization", "live", "diagnostics"},
     {"api"},
     {"batch"},
     {"__init__"},

@@ -48,8 +48,7 @@ class NumpySequenceOps:
             return np.maximum.reduceat(values, starts)
         if pooling == "variance":
             values = np.square(values - self.pool(x, "mean").repeat(lengths, axis=0))
-        means: Floats = np.add.reduceat(values, starts) / lengths[:, None].astype(values.dtype)
-        return means
+        return np.asarray(np.add.reduceat(values, starts) / lengths[:, None], values.dtype)
 
     def scale(
         self,

@@ -18,6 +18,7 @@ from stapes.errors import ModelError
 
 _TYPES = {"torch FloatStorage": "f32", "torch HalfStorage": "f16", "torch BFloat16Storage": "bf16"}
 _MAX_PICKLE_BYTES = 4 << 20  # large-v3's is 250 kB
+_COUNTER = ".num_batches_tracked"
 _NESTS = ("model_state_dict", "state_dict", "model")
 
 _Extents = Mapping[str, tuple[int, int]]
@@ -43,7 +44,9 @@ def read_torch_file(path: Path) -> tuple[dict[str, StoredTensor], dict[object, o
         content, extents = _read_zip(path, file) if zipped else _read_unzipped(path, file)
     state = _state(path, content)
     assert isinstance(content, dict)
-    return {str(name): _tensor(path, str(name), value, extents) for name, value in state.items()}, content
+    # A batch norm's counter is an integer, and no weight.
+    weights = {str(name): value for name, value in state.items() if not str(name).endswith(_COUNTER)}
+    return {name: _tensor(path, name, value, extents) for name, value in weights.items()}, content
 
 
 def _state(path: Path, content: object) -> dict[object, object]:

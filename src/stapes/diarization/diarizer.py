@@ -1,0 +1,97 @@
+"""Speaker diarization of one track: segmentation, embedding, clustering and assignment."""
+
+import os
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from pathlib import Path
+
+from stapes.checkpoints.speaker_models import CAMPPLUS, SEGMENTATION
+from stapes.diarization.assignment import assign_frames
+from stapes.diarization.campplus import embed, read_campplus
+from stapes.diarization.clustering import find_speakers
+from stapes.diarization.evidence import Evidence, gather_evidence
+from stapes.diarization.fbank import fbank
+from stapes.diarization.pyannet import read_pyannet, segment
+from stapes.diarization.turns import SpeakerTurn, speaker_turns
+from stapes.diarization.voices import Voice, match_voices
+from stapes.errors import AudioError, OptionError
+from stapes.ops import Floats
+from stapes.ops.machine import choose_kernel_set, usable_cores
+from stapes.ops.sequence_backends import sequence_ops
+from stapes.ops.sequences import SequenceOps
+from stapes.util.notices import notify
+
+# A chunk is brought to this level, so that a quiet voice does not meet the filter bank's floor.
+_CHUNK_RMS = 0.1
+_SHORTEST_SAMPLE_S = 1.0
+
+
+class Diarizer:
+    """Holds the two networks. Any number of threads may use it at once."""
+
+    def __init__(
+        self,
+        speaker_model: str | os.PathLike[str] | None = None,
+        *,
+        threads: int | None = None,
+        segmentation_model: Path | None = None,
+    ) -> None:
+        """Read the weights, and download those that have no path.
+
+        `speaker_model` is the makers' checkpoint of CAM++, or an ONNX export of it. `segmentation_model` is
+        for a process that was sent a copy of the pinned file.
+        """
+        self._new_ops = partial(sequence_ops, threads or usable_cores(), choose_kernel_set("f32"))
+        path = CAMPPLUS.file() if speaker_model is None else Path(speaker_model).expanduser()
+        self._campplus = read_campplus(self._new_ops(), path)
+        self._pyannet = read_pyannet(self._new_ops(), segmentation_model or SEGMENTATION.file())
+
+    def diarize(
+        self,
+        blocks: Iterable[Floats],
+        *,
+        min_speakers: int = 1,
+        max_speakers: int | None = None,
+        voices: Sequence[Voice] = (),
+        progress: Callable[[float], None] | None = None,
+    ) -> list[SpeakerTurn]:
+        """Return who speaks when in a stream of mono samples at 16 kHz.
+
+        `progress` is told the seconds of audio that are done, and may raise to cancel.
+        """
+        if min_speakers < 1 or (max_speakers is not None and max_speakers < min_speakers):
+            raise OptionError(f"the number of speakers cannot be from {min_speakers} to {max_speakers}")
+        return find_turns(self.evidence(blocks, progress), min_speakers, max_speakers, voices)
+
+    def voice(self, name: str, blocks: Iterable[Floats]) -> Voice:
+        """Return the voice of whoever speaks most in a sample."""
+        evidence = self.evidence(blocks)
+        if (speech_s := evidence.durations_s.sum()) < _SHORTEST_SAMPLE_S:
+            found = "under a second of speech" if speech_s else "no speech"
+            raise AudioError(f"{name}: the sample has {found}; record the person alone for 5 seconds or more")
+        speakers = find_speakers(evidence)
+        return Voice(name, speakers.voices()[speakers.durations_s.argmax()])
+
+    def evidence(self, blocks: Iterable[Floats], progress: Callable[[float], None] | None = None) -> Evidence:
+        """Run the networks, which is nearly all of the work."""
+        ops = self._new_ops()
+        return gather_evidence(
+            blocks, partial(segment, ops, self._pyannet), partial(self._embed, ops), progress
+        )
+
+    def _embed(self, ops: SequenceOps, chunks: list[Floats], cells: list[int]) -> Floats:
+        levelled = (samples * (_CHUNK_RMS / max(float(samples.std()), 1e-9)) for samples in chunks)
+        return embed(ops, self._campplus, [fbank(ops, samples) for samples in levelled], cells)
+
+
+def find_turns(
+    evidence: Evidence, least: int = 1, most: int | None = None, voices: Sequence[Voice] = ()
+) -> list[SpeakerTurn]:
+    if not len(evidence.embeddings):
+        return []
+    speakers = find_speakers(evidence, least, most)
+    turns = speaker_turns(assign_frames(evidence, speakers.sums), match_voices(speakers, voices))
+    if 0 < (found := len({turn.speaker for turn in turns})) < least:
+        voices_found = "1 voice" if found == 1 else f"{found} voices"
+        notify(f"{least} speakers were asked for, but only {voices_found} can be told apart")
+    return turns

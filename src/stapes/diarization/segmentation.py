@@ -1,0 +1,95 @@
+"""Slides the segmentation network along a stream, and gives what its windows say of each stride of frames."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stapes.diarization.pyannet import (
+    FRAME_SAMPLES,
+    POWERSET,
+    RECEPTIVE_SAMPLES,
+    WINDOW_FRAMES,
+    WINDOW_SAMPLES,
+)
+from stapes.ops import Floats
+from stapes.units import SAMPLE_RATE
+
+OVERLAPS = 4
+"""How many windows hear each frame."""
+STRIDE_FRAMES = -(-WINDOW_FRAMES // OVERLAPS)
+FRAME_S = FRAME_SAMPLES / SAMPLE_RATE
+FIRST_SAMPLE = (RECEPTIVE_SAMPLES - FRAME_SAMPLES) // 2
+"""Where the first frame begins: each stands for the middle of the samples that it hears."""
+WEIGHTS = np.pad(np.hamming(WINDOW_FRAMES), (0, -WINDOW_FRAMES % OVERLAPS)).astype(np.float32)
+"""The say that a window has in each of its frames, which is least where it lacks context."""
+
+_STRIDE_SAMPLES = STRIDE_FRAMES * FRAME_SAMPLES
+# The probabilities at which a frame has a speaker, and a second one, whom the network tends to miss.
+_SPEECH, _OVERLAP = 0.5, 0.4
+_BATCH = 12  # windows: two of the kernels' tiles
+_SPEAKERS_IN_CLASS = POWERSET.sum(axis=1)
+
+
+class Stride(NamedTuple):
+    """The frames from the start of one window to the start of the next. The last may be shorter."""
+
+    samples: Floats
+    """FRAME_SAMPLES for each frame."""
+    probabilities: Floats
+    """(OVERLAPS, frames, classes), oldest window first, times WEIGHTS. Zero where there is no window."""
+    window: Floats | None
+    """(frames, classes) of the window that begins here. None begins in the last few strides."""
+
+    @property
+    def counts(self) -> NDArray[np.int8]:
+        """Return how many people speak in each frame."""
+        belief = self.probabilities.sum(axis=0)
+        speech, overlap = (belief[:, count < _SPEAKERS_IN_CLASS].sum(axis=1) for count in (0, 1))
+        total = belief.sum(axis=1)
+        return np.asarray((speech > _SPEECH * total) * (1 + (overlap > _OVERLAP * total)), np.int8)
+
+
+def strides(blocks: Iterable[Floats], segment: Callable[[list[Floats]], Floats]) -> Iterator[Stride]:
+    """Yield the strides of a stream. They do not depend on the sizes of its blocks."""
+    recent = np.zeros((OVERLAPS, OVERLAPS * STRIDE_FRAMES, len(POWERSET)), np.float32)
+    for samples, window in _windows(blocks, segment):
+        recent = np.roll(recent, -1, axis=0)
+        recent[-1, :WINDOW_FRAMES] = 0 if window is None else window * WEIGHTS[:WINDOW_FRAMES, None]
+        own = samples[FIRST_SAMPLE : FIRST_SAMPLE + _STRIDE_SAMPLES]
+        if frames := len(own) // FRAME_SAMPLES:
+            parts = recent.reshape(OVERLAPS, OVERLAPS, STRIDE_FRAMES, -1)
+            heard = parts[np.arange(OVERLAPS), np.arange(OVERLAPS)[::-1], :frames]
+            yield Stride(own[: frames * FRAME_SAMPLES], heard, window)
+
+
+def _windows(
+    blocks: Iterable[Floats], segment: Callable[[list[Floats]], Floats]
+) -> Iterator[tuple[Floats, Floats | None]]:
+    """Yield the samples from each stride on, with the network's output if a window begins there."""
+    batch_samples = (_BATCH - 1) * _STRIDE_SAMPLES + WINDOW_SAMPLES
+    held: list[Floats] = [np.empty(0, np.float32)]
+    n_held = 0
+    for block in blocks:
+        # A caller may give a whole recording as one block.
+        for start in range(0, len(block), _STRIDE_SAMPLES):
+            held.append(np.array(block[start : start + _STRIDE_SAMPLES], np.float32))
+            n_held += len(held[-1])
+            if n_held >= batch_samples:
+                samples = np.concatenate(held)
+                windows = [_window(samples, index) for index in range(_BATCH)]
+                yield from zip(windows, segment(windows), strict=True)
+                held = [samples[_BATCH * _STRIDE_SAMPLES :]]
+                n_held = len(held[0])
+    samples = np.concatenate(held)
+    rest = [samples[start:] for start in range(0, n_held, _STRIDE_SAMPLES)]
+    # The last window is the first to reach the end.
+    count = min(len(rest), 1 + sum(len(one) > WINDOW_FRAMES * FRAME_SAMPLES for one in rest))
+    outputs = segment([_window(samples, index) for index in range(count)]) if count else ()
+    yield from zip(rest, [*outputs, *[None] * (len(rest) - count)], strict=True)
+
+
+def _window(samples: Floats, index: int) -> Floats:
+    part = samples[index * _STRIDE_SAMPLES :][:WINDOW_SAMPLES]
+    return np.pad(part, (0, WINDOW_SAMPLES - len(part)))

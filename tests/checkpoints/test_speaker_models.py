@@ -1,12 +1,15 @@
 """Downloading the speaker networks, from a local server."""
 
 import hashlib
+import json
 import threading
+from contextvars import copy_context
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
 from stapes.checkpoints.speaker_models import CAMPPLUS, SPEAKER_MODELS
+from stapes.cli import main
 from stapes.errors import ModelError
 
 WEIGHTS = bytes(range(256)) * 1000
@@ -83,5 +86,24 @@ def test_offline_nothing_is_asked(hub, monkeypatch):
 
 def test_a_cache_that_cannot_be_written_is_named(hub, tmp_path):
     (tmp_path / "cache").write_text("a file")
-    with pytest.raises(ModelError, match=r"cannot be stored in .*cache.*STAPES_CACHE"):
+    with pytest.raises(ModelError, match=r"cannot be stored in .*cache.*`cache_dir`"):
         SPEAKER_MODELS["campplus"].file()
+
+
+@pytest.mark.parametrize("store", [(), ("--cache-dir", "store")])
+def test_the_command_downloads_lists_and_removes_them(hub, tmp_path, monkeypatch, capsys, store):
+    def run(*words):
+        return copy_context().run(main, ["models", *words, *store])
+
+    def listed():
+        capsys.readouterr()
+        assert run("--json") == 0
+        return {one["name"]: one["download_bytes"] for one in json.loads(capsys.readouterr().out)["models"]}
+
+    monkeypatch.chdir(tmp_path)
+    assert (run("download", "campplus", "--offline"), hub.requests) == (1, [])
+    assert run("download", "segmentation", "campplus") == 0
+    assert listed() == {"segmentation": len(WEIGHTS), "campplus": len(WEIGHTS)}
+    assert len(list(tmp_path.glob(f"{'store' if store else 'cache'}/**/*.pt"))) == 1
+    assert (run("remove", "campplus"), list(listed())) == (0, ["segmentation"])
+    assert (run("remove", "--all"), listed()) == (0, {})

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
+from stapes.util import model_store
 from stapes.util.dirs import cache_folder
 
 
@@ -23,7 +24,9 @@ class SpeakerModel(NamedTuple):
 
     @property
     def path(self) -> Path:
-        return cache_folder() / "speakers" / self.name / self.location.rpartition("/")[2]
+        store = model_store.current.get().folder
+        folder = store / ".stapes" if store else cache_folder()
+        return folder / "speakers" / self.name / self.location.rpartition("/")[2]
 
     def file(self) -> Path:
         """Return the file, downloading it if it is missing or damaged."""

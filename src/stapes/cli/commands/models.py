@@ -54,6 +54,7 @@ def main(argv: list[str]) -> int:
 
 def _list(as_json: bool) -> None:
     from stapes.checkpoints.hub import REPOSITORIES, cache_folder
+    from stapes.checkpoints.speaker_models import SPEAKER_MODELS
     from stapes.diagnostics.catalog import catalog
     from stapes.engines.cache.stored_models import stored_models
     from stapes.util import dirs
@@ -79,23 +80,30 @@ def _list(as_json: bool) -> None:
     ]
     lines += ["", "To be had by name (* is downloaded; memory is for a long recording on a CPU):"]
     lines += console.table([["model", "download", "memory", "languages", "good for"], *offers])
+    speakers = (f"{one.name} ({console.size(one.n_bytes)})" for one in SPEAKER_MODELS.values())
+    lines += ["", f"To tell speakers apart: {' and '.join(speakers)}"]
     print("\n".join(map(console.printable, lines)))
 
 
 def _download(names: list[str]) -> int:
     """Fetch all that each model needs in order to load, which for some is a base or a vocabulary too."""
     from stapes.checkpoints import locate, read_checkpoint
+    from stapes.checkpoints.speaker_models import SPEAKER_MODELS
 
     status = 0
     for name in dict.fromkeys(names):
         try:
-            read_checkpoint(source := locate(name))
+            if name in SPEAKER_MODELS:
+                files = [path := SPEAKER_MODELS[name].file()]
+            else:
+                read_checkpoint(source := locate(name))
+                files, path = list(source.files), source.path
         except ModelError as error:
             console.error(str(error))
             status = 1
         else:
-            n_bytes = sum(file.stat().st_size for file in source.files)
-            print(console.printable(f"{name}: ready, {console.size(n_bytes)} in {source.path}"), flush=True)
+            n_bytes = sum(file.stat().st_size for file in files)
+            print(console.printable(f"{name}: ready, {console.size(n_bytes)} in {path}"), flush=True)
     return status
 
 

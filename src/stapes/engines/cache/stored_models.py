@@ -10,6 +10,7 @@ from typing import NamedTuple
 from stapes.checkpoints import hub
 from stapes.checkpoints.folders import CONFIG, read_json
 from stapes.checkpoints.hub.receipts import is_own_download
+from stapes.checkpoints.speaker_models import SPEAKER_MODELS
 from stapes.engines.cache.arrays import packed_files
 from stapes.engines.cache.converted import converted_folders
 from stapes.errors import ModelError, OptionError, OutputError
@@ -65,6 +66,9 @@ def stored_models() -> list[StoredModel]:
         name = f"received/{folder.name}"
         copies = tuple(path for one in inside for path in models.pop(one).packed)
         models[name] = StoredModel(name, folder, copies)
+    for name, model in SPEAKER_MODELS.items():
+        if model.path.is_file():
+            models[name] = StoredModel(name, model.path.parent, ())
     return list(models.values())
 
 

@@ -2,7 +2,8 @@
 
 throughput  8 clients against one: at least 1.3 times as much, and the same words.
 behind      a clip's wait while long recordings are under way.
-soak        many requests, a tenth of them bad or abandoned: every answer right, and memory flat.
+soak        many requests and jobs on every route, a tenth of them bad or abandoned: every answer right,
+            memory flat, and nothing left on disk.
 live        two realtime clients at once: each within the delay that listen promises.
 """
 
@@ -10,6 +11,7 @@ import argparse
 import base64
 import io
 import json
+import os
 import random
 import re
 import subprocess
@@ -17,11 +19,14 @@ import sys
 import threading
 import time
 import wave
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from difflib import SequenceMatcher
+from functools import partial
 from http.client import HTTPConnection
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 import corpora
@@ -38,47 +43,84 @@ from websockets.sync.client import connect
 CLIENTS, LEAST_GAIN = 8, 1.3
 MOST_GROWTH = 1.02  # of the memory in the last quarter of a soak, over that in the second
 REALTIME_RATE, BLOCK_S = 24_000, 0.06
+KEY, OTHER_KEY, JOBS = "one", "another", "/v1/jobs"
+_KEPT_S = 20
 
 
 class Server(NamedTuple):
     model: str
     port: int
     process: psutil.Process
+    folder: Path
+    """Holds its temporary files, and its jobs if it keeps them."""
 
-    def send(self, audio: bytes, share: float = 1.0, **fields: str) -> HTTPConnection:
+    def send(
+        self, audio: bytes, share: float = 1.0, route: str = "/v1/audio/transcriptions", **fields: str
+    ) -> HTTPConnection:
         part = '--cut\r\nContent-Disposition: form-data; name="{}"{}\r\n\r\n'
         texts = "".join(f"{part.format(name, '')}{value}\r\n" for name, value in fields.items())
-        body = (texts + part.format("file", '; filename="clip"')).encode() + audio + b"\r\n--cut--\r\n"
+        file = part.format(
+            "audio_file" if route.startswith(("/asr", "/detect")) else "file", '; filename="clip"'
+        )
+        body = (texts + file).encode() + audio + b"\r\n--cut--\r\n"
         headers = {"Content-Type": "multipart/form-data; boundary=cut", "Content-Length": str(len(body))}
+        return self.begin("POST", route, body[: round(share * len(body))], headers)
+
+    def begin(
+        self, method: str, route: str, body: bytes | None = None, headers: dict[str, str] | None = None
+    ) -> HTTPConnection:
         connection = HTTPConnection("127.0.0.1", self.port)
-        connection.request("POST", "/v1/audio/transcriptions", body[: round(share * len(body))], headers)
+        connection.request(method, route, body, {"Authorization": f"Bearer {KEY}"} | (headers or {}))
         return connection
 
-    def ask(self, audio: bytes, **fields: str) -> tuple[int, str]:
-        with closing(self.send(audio, **fields)) as connection:
-            response = connection.getresponse()
-            # A stream that is kept waiting has heartbeats, which are no part of the answer.
-            return response.status, re.sub(r"(?m)^:\n\n", "", response.read().decode())
+    def ask(self, audio: bytes, route: str = "/v1/audio/transcriptions", **fields: str) -> tuple[int, str]:
+        return _answer(self.send(audio, 1.0, route, **fields))
+
+    def call(self, method: str, route: str, key: str = KEY) -> tuple[int, str]:
+        return _answer(self.begin(method, route, None, {"Authorization": f"Bearer {key}"}))
+
+    def submit(self, audio: bytes, **fields: str) -> str:
+        """Return the route of a new job."""
+        return f"{JOBS}/{json.loads(self.ask(audio, JOBS, **fields)[1])['id']}"
+
+    def result(self, job: str) -> tuple[int, str]:
+        while (answer := self.call("GET", f"{job}/result"))[0] == 409:
+            time.sleep(0.2)
+        return answer
+
+    def metric(self, beginning: str) -> float:
+        lines = self.call("GET", "/metrics")[1].splitlines()
+        return sum(float(line.split()[-1]) for line in lines if line.startswith(beginning))
 
     def under_way(self) -> float:
-        with closing(HTTPConnection("127.0.0.1", self.port)) as connection:
-            connection.request("GET", "/metrics")
-            lines = connection.getresponse().read().decode().splitlines()
-        return next(float(line.split()[1]) for line in lines if line.startswith("stapes_requests_under_way"))
+        return self.metric("stapes_requests_under_way")
+
+
+def _answer(connection: HTTPConnection) -> tuple[int, str]:
+    with closing(connection):
+        response = connection.getresponse()
+        # A stream that is kept waiting has heartbeats, which are no part of the answer.
+        return response.status, re.sub(r"(?m)^:\n\n", "", response.read().decode())
 
 
 @contextmanager
-def serving(model: str, threads: int) -> Iterator[Server]:
-    flags = ["--model", model, "--threads", str(threads), "--port", "0"]
-    command = [sys.executable, "-m", "stapes", "serve", *flags]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+def serving(model: str, threads: int, folder: Path, *more: object) -> Iterator[Server]:
+    (keys := folder / "keys").write_text(f"{KEY}\n{OTHER_KEY}\n")
+    flags = ["--model", model, "--threads", threads, "--port", 0, "--api-key-file", keys, *more]
+    command, environment = (
+        [sys.executable, "-m", "stapes", "serve", *map(str, flags)],
+        {"TMPDIR": str(folder)},
+    )
+    with subprocess.Popen(
+        command, stderr=subprocess.PIPE, text=True, env=os.environ | environment
+    ) as process:
         try:
             assert process.stderr is not None
             printed = process.stderr.readline() + process.stderr.readline()
             if not (started := re.search(r":(\d+)\nready", printed)):
                 raise SystemExit(printed)
             threading.Thread(target=sys.stderr.writelines, args=[process.stderr], daemon=True).start()
-            yield Server(model, int(started[1]), psutil.Process(process.pid))
+            yield Server(model, int(started[1]), psutil.Process(process.pid), folder)
         finally:
             process.terminate()
             process.wait()
@@ -105,8 +147,8 @@ def throughput(server: Server, arguments: argparse.Namespace) -> bool:
 
 def behind(server: Server, arguments: argparse.Namespace) -> bool:
     clips = [clip.files[0].read_bytes() for clip in spread(corpora.librispeech(arguments.speech), 5)]
-    talk = _pcm(next(chapters(arguments.speech, 1, 120)).samples)
-    hour, connections, overtook = _wav(talk * (2 * 3600 * SAMPLE_RATE // len(talk))), [], True
+    talk = as_pcm(next(chapters(arguments.speech, 1, 120)).samples)
+    hour, connections, overtook = as_wav(talk * (2 * 3600 * SAMPLE_RATE // len(talk))), [], True
     for count in (0, 1, 10):
         connections += [server.send(hour) for _ in range(count - len(connections))]
         time.sleep(2 * bool(count))  # for them to fill the batch
@@ -125,13 +167,30 @@ def behind(server: Server, arguments: argparse.Namespace) -> bool:
 
 def soak(server: Server, arguments: argparse.Namespace) -> bool:
     shortest = sorted(corpora.librispeech(arguments.speech), key=lambda clip: clip.duration_s)[:20]
-    files = [file for clip in shortest for file in (clip.files[0].read_bytes(), _wav(_pcm(clip.samples())))]
-    forms = [{"response_format": name} for name in ("json", "text", "srt", "verbose_json")] + [
-        {"stream": "true"}
+    files = [
+        file for clip in shortest for file in (clip.files[0].read_bytes(), as_wav(as_pcm(clip.samples())))
     ]
-    good = [(file, forms[index % len(forms)]) for index, file in enumerate(files)]
-    alone = [server.ask(file, **fields) for file, fields in good]
-    long = _wav(b"".join(_pcm(clip.samples()) for clip in shortest))
+
+    def as_job(file: bytes) -> tuple[int, str]:
+        answer = server.result(job := server.submit(file, response_format="vtt"))
+        is_private = all(server.call(method, job, OTHER_KEY)[0] == 404 for method in ("GET", "DELETE"))
+        is_private &= json.loads(server.call("GET", JOBS, OTHER_KEY)[1])["data"] == []
+        return answer if is_private and server.call("DELETE", job)[0] == 200 else (0, "another key saw it")
+
+    ways: list[Callable[[bytes], tuple[int, str]]] = [
+        *(partial(server.ask, response_format=name) for name in ("json", "text", "srt", "verbose_json")),
+        partial(server.ask, stream="true"),
+        partial(server.ask, route="/inference", temperature_inc="0.2"),
+        partial(server.ask, route="/asr?output=srt"),
+        partial(server.ask, route="/detect-language"),
+        as_job,
+    ]
+    good = [partial(ways[index % len(ways)], file) for index, file in enumerate(files)]
+    good += [partial(server.ask, as_pcm(shortest[0].samples()), "/asr?encode=false&output=srt")]
+    alone = [ask() for ask in good]
+    long = as_wav(b"".join(as_pcm(clip.samples()) for clip in shortest))
+    transcript = json.loads(server.ask(long, response_format="stapes_json")[1])
+    corrected = json.dumps(transcript | {"segments": transcript["segments"] * 300}).encode()
     mistakes = [
         lambda: server.ask(b"no recording at all")[0] == 400,
         lambda: server.ask(b"")[0] == 400,
@@ -140,6 +199,10 @@ def soak(server: Server, arguments: argparse.Namespace) -> bool:
         lambda: _abandon(server.send(long, share=0.9), 0),
         lambda: _abandon(server.send(long), 0.1),
         lambda: _abandon(server.send(long, stream="true"), 0.3),
+        lambda: _abandon(server.begin("POST", "/page/render/srt", corrected), 0.3),
+        lambda: '"cancelled"' in server.call("POST", server.submit(long) + "/cancel")[1],
+        lambda: bool(server.submit(files[1])),  # left to expire
+        lambda: server.ask(b"no recording at all", JOBS)[0] == 400,
     ]
 
     def one(number: int) -> tuple[bool, float]:
@@ -147,7 +210,7 @@ def soak(server: Server, arguments: argparse.Namespace) -> bool:
             right = mistakes[number // 10 % len(mistakes)]()
         else:
             index = random.Random(number).randrange(len(good))
-            answer = server.ask(good[index][0], **good[index][1])
+            answer = good[index]()
             if not (right := answer == alone[index] and answer[0] == 200):
                 note(f"request {number} got {answer}, and alone {alone[index]}")
         return right, server.process.memory_info().rss / 1e6
@@ -155,12 +218,16 @@ def soak(server: Server, arguments: argparse.Namespace) -> bool:
     open_files = len(server.process.open_files())
     with ThreadPoolExecutor(CLIENTS) as pool:
         right, megabytes = zip(*pool.map(one, range(arguments.requests)), strict=True)
-    time.sleep(2)  # for the last that was abandoned
+    while json.loads(server.call("GET", JOBS)[1])["data"]:
+        time.sleep(1)
+    time.sleep(12)  # for the last that was abandoned
     quarters = [float(np.median(part)) for part in np.array_split(megabytes, 4)]
     left = server.under_way() + len(server.process.open_files()) - open_files
+    kept = [path for path in server.folder.rglob("*") if path.is_file() and path.name != "keys"]
+    left += sum(b"job_" in path.read_bytes() or "jobs.sqlite" not in path.name for path in kept)
     print(
         f"{server.model}: {sum(right)} of {len(right)} requests ended as they should; median memory in each "
-        f"quarter {', '.join(f'{one:.0f}' for one in quarters)} MB; {left:.0f} requests or files left open"
+        f"quarter {', '.join(f'{one:.0f}' for one in quarters)} MB; {left:.0f} requests, jobs or files left"
     )
     return all(right) and quarters[3] <= MOST_GROWTH * quarters[1] and not left
 
@@ -172,7 +239,7 @@ def live(server: Server, arguments: argparse.Namespace) -> bool:
     met = True
     for talk, words in zip(talks, hypotheses, strict=True):
         fields = {"language": "en", "response_format": "verbose_json", "timestamp_granularities": "word"}
-        file = json.loads(server.ask(_wav(_pcm(talk.samples)), **fields)[1])
+        file = json.loads(server.ask(as_wav(as_pcm(talk.samples)), **fields)[1])
         delays = _delays(words, file["words"])
         texts = file["text"], " ".join(word for word, _ in words)
         file_error, live_error = (error_percent([word_score(talk.text, text)]) for text in texts)
@@ -188,10 +255,14 @@ def live(server: Server, arguments: argparse.Namespace) -> bool:
 def _speak(server: Server, talk: Speech) -> list[tuple[str, float]]:
     """Send the speech in real time, and return each word that comes back with its time of arrival."""
     audio, block = (
-        _pcm(soxr.resample(talk.samples, SAMPLE_RATE, REALTIME_RATE)),
+        as_pcm(soxr.resample(talk.samples, SAMPLE_RATE, REALTIME_RATE)),
         2 * round(BLOCK_S * REALTIME_RATE),
     )
-    with connect(f"ws://127.0.0.1:{server.port}/v1/realtime", proxy=None) as socket:
+    with connect(
+        f"ws://127.0.0.1:{server.port}/v1/realtime",
+        proxy=None,
+        additional_headers={"Authorization": f"Bearer {KEY}"},
+    ) as socket:
 
         def send(kind: str, **fields: Any) -> None:
             socket.send(json.dumps({"type": kind, **fields}))
@@ -229,11 +300,11 @@ def _abandon(connection: HTTPConnection, after_s: float) -> bool:
     return True
 
 
-def _pcm(samples: Samples) -> bytes:
+def as_pcm(samples: Samples) -> bytes:
     return np.rint(np.clip(samples, -1, 1) * 32767).astype("<i2").tobytes()
 
 
-def _wav(pcm: bytes) -> bytes:
+def as_wav(pcm: bytes) -> bytes:
     with wave.open(file := io.BytesIO(), "wb") as sound:
         sound.setparams((1, 2, SAMPLE_RATE, 0, "NONE", ""))
         sound.writeframes(pcm)
@@ -248,12 +319,15 @@ def main() -> int:
     add("trials", nargs="+", choices=list(trials))
     add("--clips", type=positive, default=48, metavar="N", help="for throughput (default: 48)")
     add("--requests", type=positive, default=2000, metavar="N", help="for soak (default: 2000)")
+    add("--job-dir", action="store_true", help="for soak: keep the jobs in a folder")
     add("--seconds", type=positive, default=60, metavar="S", help="for live (default: 60)")
     arguments, met = parser.parse_args(), True
     for model in arguments.models:
         for name in arguments.trials:
-            with serving(model, arguments.threads) as server:
-                met &= trials[name](server, arguments)
+            with TemporaryDirectory() as folder:
+                flags = ["--keep-results", _KEPT_S, *["--job-dir", Path(folder, "jobs")] * arguments.job_dir]
+                with serving(model, arguments.threads, Path(folder), *flags) as server:
+                    met &= trials[name](server, arguments)
     return int(not met)
 
 

@@ -276,6 +276,24 @@ def test_resume_state_keeps_its_name_and_its_key(tmp_path, monkeypatch):
     assert "skipping a.wav: finished by an earlier run" in told
 
 
+def test_the_servers_jobs_open(sample, tmp_path):
+    from tests.support.serving import JOBS, Server
+
+    completed, unfinished, failed = (f"job_{digit * 32}" for digit in "123")
+    (tmp_path / "jobs.sqlite").write_bytes((STORED.parent / "0.2.0" / "jobs.sqlite").read_bytes())
+    (tmp_path / f"{unfinished}.0").write_bytes(sample.read_bytes())
+    old = json.loads((STORED / "transcript.json").read_bytes())
+    with Server("--job-dir", tmp_path, "--keep-results", 1e10, "--threads", 1, key="key") as server:
+        assert server.ended(f"{JOBS}/{unfinished}")["status"] == "completed"
+        first, second, third = (
+            server.http.get(f"{JOBS}/{id}/result?response_format=stapes_json").json()
+            for id in (completed, unfinished, failed)
+        )
+    assert holds(first, old)
+    assert holds(second["segments"][:1], old["segments"]) and second["segments"][1]["start"] >= 1.5
+    assert third["error"]["code"] == "invalid_audio"
+
+
 def converted(source, folder, **options):
     """Open a model by converting it, without loss, to files that other libraries read."""
     stapes.convert(source, folder, to="safetensors", quantize="f32", **options)

@@ -176,7 +176,9 @@ def test_models(server, create):
         assert server.metric("stapes_audio_seconds_total", model=used) - before == pytest.approx(6.3, abs=0.1)
 
 
-@pytest.mark.parametrize("name", ["base", "openai/whisper-tiny", ".", "gpt-4o"])
+@pytest.mark.parametrize(
+    "name", ["base", "openai/whisper-base", "Systran/faster-whisper-tiny.en", ".", "gpt-4o"]
+)
 def test_only_the_operators_models(server, create, name):
     with pytest.raises(openai.NotFoundError) as caught:
         create(model=name)
@@ -198,7 +200,7 @@ def test_only_the_operators_models(server, create, name):
         ({"keywords": ["é" * 51]}, "glossary", "100 bytes"),
         ({"languages": ["en"] * 700}, "language", "too long"),
         ({"keywords": ["x" * 60_000] * 20}, None, "1 MB"),
-        ({"extra_body": {"response_format": "docx"}}, "response_format", "one of json"),
+        ({"extra_body": {"response_format": "pdf"}}, "response_format", "one of json"),
         ({"extra_body": {"beam_size": 11}}, "beam_size", "at most 10"),
         ({"extra_body": {"seed": "9" * 400}}, "seed", "whole number"),
         ({"extra_body": {"vad": "loud"}}, "vad", "energy"),
@@ -237,9 +239,9 @@ def test_every_error_has_openais_body(server, sample):
 
 
 def test_warnings_go_to_the_client(server, sample):
-    answer = server.post(sample.read_bytes()[:100_000], "kürzer.wav", vad_filter="true", language="")
+    answer = server.post(sample.read_bytes()[:100_000], "kürzer.wav", vad_colour="true", language="")
     warnings = answer.json()["warnings"]
-    assert "vad_filter" in warnings[0]
+    assert "vad_colour" in warnings[0]
     assert warnings[1].startswith("kürzer.wav: is cut off")
     assert json.loads(answer.headers["stapes-warnings"]) == warnings
     assert "rzer.wav" not in "".join(server.log)

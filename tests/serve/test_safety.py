@@ -351,6 +351,11 @@ def test_a_public_address_needs_a_key_or_a_flag(host):
         (["--max-queue", "0"], "above 0"),
         (["--api-key-file", "missing.txt"], "cannot read the key file"),
         (["--tls-cert", "missing.pem"], "cannot serve HTTPS"),
+        (["--alias", "large"], "NAME=MODEL"),
+        (["--alias", "large=base"], "base is not served"),
+        (["-m", "tiny", "-m", "base", "--alias", "tiny=base"], "already the name"),
+        (["--unload-after", "-1"], "--unload-after must be"),
+        (["--job-dir", ""], "--job-dir is empty"),
         (["--dialogue"], "unknown option"),
         (["base"], "--model"),
     ],
@@ -371,7 +376,7 @@ def test_a_port_in_use(capsys):
 def test_keys_from_a_file_and_the_environment(tmp_path, monkeypatch):
     (path := tmp_path / "keys").write_text("# the kitchen\r\none \r\n\r\ntwo\r\n", encoding="utf-8-sig")
     monkeypatch.setenv("STAPES_API_KEY", "three")
-    accepted = filter(read_keys(path).accepts, ["one", "two", "three", "", "on", "# the kitchen", "é"])
+    accepted = filter(read_keys(path).owner, ["one", "two", "three", "", "on", "# the kitchen", "é"])
     assert list(accepted) == ["one", "two", "three"]
     path.write_text("my secret\n")
     with pytest.raises(OptionError, match="line 1 is not a key") as caught:

@@ -17,7 +17,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from tests.support.waiting import PATIENCE_S, wait_until
 
 SENTENCE = "the smallest bone in your body sits inside your ear and it carries every word that you hear"
-TRANSCRIPTIONS = "/v1/audio/transcriptions"
+TRANSCRIPTIONS, JOBS = "/v1/audio/transcriptions", "/v1/jobs"
 
 
 def pcm(samples):
@@ -84,10 +84,20 @@ class Server:
     def post(self, audio, name="clip.wav", headers=None, **fields):
         return self.http.post(TRANSCRIPTIONS, files={"file": (name, audio)}, data=fields, headers=headers)
 
-    def begin(self, audio, share=1.0, **fields):
+    def submit(self, audio, headers=None, **fields):
+        """Return the path of a new job."""
+        answer = self.http.post(JOBS, files={"file": ("a.wav", audio)}, data=fields, headers=headers)
+        assert answer.status_code == 202, answer.text
+        return answer.headers["location"]
+
+    def ended(self, job):
+        """Wait for the job at that path to end, and return it."""
+        return wait_until(lambda: (state := self.http.get(job).json())["expires_at"] and state)
+
+    def begin(self, audio, share=1.0, headers=None, **fields):
         """A socket on which that share of a request has been sent."""
         request = self.http.build_request(
-            "POST", TRANSCRIPTIONS, files={"file": ("a.wav", audio)}, data=fields
+            "POST", TRANSCRIPTIONS, files={"file": ("a.wav", audio)}, data=fields, headers=headers
         )
         head = "".join(f"{name}: {value}\r\n" for name, value in request.headers.items())
         body, connection = request.read(), self.connect()

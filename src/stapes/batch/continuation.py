@@ -48,6 +48,8 @@ class Continuation:
                 save(from_s, to_s, stream.language, segments, warnings, self._probability(stream))
                 warnings = []
         result = stream.result()
+        if result.made_with:  # the options are the run's, and not those with which the stream was opened
+            result = replace(result, made_with={**result.made_with, "options": chosen_options(self._options)})
         if (saved := self._saved) is None:
             return result
         unrepeated = [message for message in saved.warnings if message not in result.warnings]
@@ -58,11 +60,7 @@ class Continuation:
             result = replace(result, language=saved.language, language_probability=saved.language_probability)
         else:
             result = replace(result, language_probability=self._probability(stream))
-        # The options are the run's, and not those with which it was continued.
-        made_with = result.made_with and {**result.made_with, "options": chosen_options(self._options)}
-        return replace(
-            result, segments=tuple(joined), warnings=(*unrepeated, *result.warnings), made_with=made_with
-        )
+        return replace(result, segments=tuple(joined), warnings=(*unrepeated, *result.warnings))
 
     def _probability(self, stream: Stream) -> float | None:
         """Return the language's probability. A continued recording keeps that of its start."""

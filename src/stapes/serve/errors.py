@@ -37,6 +37,10 @@ class ApiError(Exception):
         return cls(503, "shutting_down", "the server is shutting down")
 
     @classmethod
+    def cancelled(cls) -> "ApiError":
+        return cls(CLIENT_LEFT, "cancelled", "the client has left")
+
+    @classmethod
     def of(cls, error: BaseException) -> "ApiError":
         """Convert any exception to what its client is told. One that is our own fault is also logged."""
         match error:
@@ -47,7 +51,7 @@ class ApiError(Exception):
             case AudioError():
                 return cls(400, "invalid_audio", str(error), "file")
             case CancelledError() | ClientDisconnect():
-                return cls(CLIENT_LEFT, "cancelled", "the client has left")
+                return cls.cancelled()
             case HTTPException():
                 return cls(error.status_code, HTTPStatus(error.status_code).name.lower(), error.detail)
         # Without its message, which could quote a transcript.

@@ -25,7 +25,7 @@ from stapes.serve.bodies import no_storage, read_timeout_s, too_large, too_slow
 from stapes.serve.errors import ApiError, log
 from stapes.serve.jobs import Upload, start_job, too_long
 from stapes.serve.params import MAX_TERMS, resolve_options, term_fits
-from stapes.serve.service import Service
+from stapes.serve.service import RequestRecord, Service
 
 _MAX_EVENT_BYTES = 16 << 20
 _IN_MEMORY_BYTES = 1 << 20
@@ -154,8 +154,8 @@ class _WyomingConnection:
     async def _info(self) -> Info:
         common: dict[str, Any] = {"attribution": _WHISPER, "installed": True}
         models = []
-        for name in self._service.sources:
-            languages = list((await self._service.model(name)).languages)
+        for name in self._service.names.sources:
+            languages = list(await self._service.models.languages(name))
             models.append(AsrModel(name=name, description=name, version=None, languages=languages, **common))
         about = "Local speech-to-text with Whisper"
         program = AsrProgram(
@@ -164,20 +164,23 @@ class _WyomingConnection:
         return Info(asr=[program])
 
     async def _handle_utterance(self, request: Transcribe, first: Event) -> None:
-        service, began = self._service, time.monotonic()
+        service, record = self._service, RequestRecord()
         try:
             with service.requests.acquire(), SpooledTemporaryFile(_IN_MEMORY_BYTES) as file:
                 name, options = (
-                    service.name_of(request.name),
+                    service.names.resolve(request.name),
                     resolve_options(service.defaults, _requested_options(request)),
                 )
                 has_audio = await self._receive_audio(first, file)
-                await self.send(await self._transcribe(name, file, options) if has_audio else Transcript(""))
+                transcript = (
+                    await self._transcribe(name, file, options, record) if has_audio else Transcript("")
+                )
+                await self.send(transcript)
         except Exception as error:
             api_error = ApiError.of(error)
-            service.record("wyoming", api_error.status, began)
+            service.record("wyoming", api_error.status, record)
             raise api_error from None
-        service.record("wyoming", 200, began)
+        service.record("wyoming", 200, record)
 
     async def _receive_audio(self, first: Event, file: IO[bytes]) -> bool:
         """Write the audio as WAV, up to the event that ends it. Return False if there was none."""
@@ -216,7 +219,9 @@ class _WyomingConnection:
         except OSError as error:
             raise no_storage(error) from None
 
-    async def _transcribe(self, name: str, file: IO[bytes], options: dict[str, Any]) -> Transcript:
+    async def _transcribe(
+        self, name: str, file: IO[bytes], options: dict[str, Any], record: RequestRecord
+    ) -> Transcript:
         async with start_job(self._service, name, [Upload(file, "the audio")], options) as job:
 
             def cancel_if_left(read: asyncio.Task[Event | None]) -> None:
@@ -226,6 +231,7 @@ class _WyomingConnection:
             self._upcoming = asyncio.create_task(self._read())
             self._upcoming.add_done_callback(cancel_if_left)
             result = await job.result()
+            record.audio_s = job.audio_s
             return _WarnedTranscript(result.text, language=result.language, warnings=job.warnings)
 
 

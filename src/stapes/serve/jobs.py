@@ -8,7 +8,11 @@ from typing import IO, Any, BinaryIO, TypeAlias, cast
 
 import stapes
 from stapes.audio import describe_audio, open_audio
+from stapes.audio.tracks import Media
+from stapes.batch.continuation import Continuation
+from stapes.batch.journal import SavedSpan, join_spans
 from stapes.errors import CancelledError
+from stapes.options import Options
 from stapes.results import Progress, Result, Segment
 from stapes.serve.errors import ApiError
 from stapes.serve.service import Service
@@ -34,18 +38,53 @@ class Upload:
 
 
 class TranscriptionJob:
-    def __init__(self, uploads: Sequence[Upload], options: dict[str, Any], max_duration_s: float) -> None:
-        self.options = options
+    """The one path from a request of any protocol to a transcript."""
+
+    def __init__(
+        self,
+        service: Service,
+        model: str,
+        uploads: Sequence[Upload],
+        options: dict[str, Any],
+        *,
+        spans: Sequence[SavedSpan] = (),
+        on_span: Callable[[SavedSpan], None] = lambda _: None,
+    ) -> None:
+        """It goes on after `spans`, from an earlier run. `on_span` gets each new one, on the job's thread."""
+        self.options, self.spans = options, [*spans]
         self.warnings: list[str] = []
         """They may name the client's files, so they go to the client and never to the log."""
         self.cancel = threading.Event()
-        self._uploads, self._max_duration_s = uploads, max_duration_s
+        self.progress = Progress(done_s=spans[-1].to_s if spans else self._start_s, total_s=None)
+        self._service, self._model, self._uploads, self._on_span = service, model, uploads, on_span
+        self._max_duration_s = service.limits.max_duration
         self._loop = asyncio.get_running_loop()
-        self._updates: asyncio.Queue[JobUpdate | Exception] = asyncio.Queue()
+        self._updates: asyncio.Queue[JobUpdate | ApiError] = asyncio.Queue()
+
+    @property
+    def audio_s(self) -> float:
+        """The seconds that have been transcribed so far."""
+        return max(0.0, self.progress.done_s - self._start_s)
+
+    @property
+    def _start_s(self) -> float:
+        return float(self.options.get("start", 0.0))
+
+    async def run(self) -> Result | ApiError:
+        """Do the work, and return how it ended. Stop it with `cancel`: only then are its files let go."""
+        outcome: Result | ApiError
+        try:
+            async with self._service.models.use(self._model) as model:
+                outcome = await asyncio.wrap_future(self._service.threads.submit(self._work, model))
+            self._service.metrics.audio_seconds.labels(self._model).inc(self.audio_s)
+        except Exception as error:
+            outcome = ApiError.of(error).with_traceback(None)  # its frames hold the audio and the model
+        self._updates.put_nowait(outcome)
+        return outcome
 
     async def next_update(self) -> JobUpdate:
         """Wait for an update; the last one is the result. Raises whatever stopped the work."""
-        if isinstance(update := await self._updates.get(), Exception):
+        if isinstance(update := await self._updates.get(), ApiError):
             raise update
         return update
 
@@ -54,37 +93,40 @@ class TranscriptionJob:
             pass
         return update
 
-    def run(self, model: stapes.Model, count_seconds: Callable[[float], None]) -> None:
-        try:
-            with notices.redirect(lambda _: None):  # the same ones come again with the real reading
-                for upload in self._uploads:
-                    self._check_duration(upload)
-            with notices.redirect(self._warn):
-                result = self._transcribe(model)
-            count_seconds(max(0.0, result.duration - self.options.get("start", 0.0)))
-            self._post(result)
-        except Exception as error:
-            self._post(ApiError.of(error))
-
-    def _transcribe(self, model: stapes.Model) -> Result:
-        self._check_seconds(self.options.get("start", 0.0))
-        options = dict(self.options)
-        if not options.get("dialogue"):  # a header may understate, so reading stops just past the limit
-            last_s = self._max_duration_s + _OVERRUN_S
-            options["end"] = min(options.get("end") or last_s, last_s)
-        files = [upload.rewound() for upload in self._uploads]
-        audio = files if len(files) > 1 else files[0]
-        with model.stream(audio, progress=self._post, cancel=self.cancel, **options) as stream:
-            for segment in stream:
-                self._post(segment)
-            result = stream.result()
+    def _work(self, model: stapes.Model) -> Result:
+        self._check_seconds(self._start_s)
+        with notices.redirect(lambda _: None):  # the same ones come again with the real reading
+            for upload in self._uploads:
+                self._check_duration(upload)
+        with notices.redirect(self._warn):
+            result = self._transcribe(model)
         self._check_seconds(result.duration)
         return result
 
+    def _transcribe(self, model: stapes.Model) -> Result:
+        continuation = Continuation(Options(**self.options), join_spans(self.spans) if self.spans else None)
+        options = self.options | continuation.overrides
+        if not options.get("dialogue"):  # a header may understate, so reading stops just past the limit
+            last_s = self._max_duration_s + _OVERRUN_S
+            options["end"] = min(options.get("end") or last_s, last_s)
+
+        def report(progress: Progress) -> None:
+            continuation.add_window_end(progress.done_s)
+            self.progress = progress
+            self._post(progress)
+
+        files = [upload.rewound() for upload in self._uploads]
+        audio = files if len(files) > 1 else files[0]
+        with model.stream(audio, progress=report, cancel=self.cancel, **options) as stream:
+            return continuation.run(stream, self._post, self._save)
+
+    def _save(self, *fields: Any) -> None:
+        self.spans.append(span := SavedSpan(*fields))
+        self._on_span(span)
+
     def _check_duration(self, upload: Upload) -> None:
         """Refuse a recording that is too long before the model gets any of it."""
-        media = describe_audio(upload.rewound())
-        self._check_seconds(media.duration_s or 0.0)
+        media = describe_upload(upload, self._max_duration_s)
         if self.options.get("dialogue"):  # its speakers are sought through the whole file, whatever the end
             for track in media.tracks:
                 self._check_decoded_duration(upload, track.number)
@@ -108,7 +150,7 @@ class TranscriptionJob:
         if message not in self.warnings:
             self.warnings.append(message)
 
-    def _post(self, update: JobUpdate | Exception) -> None:
+    def _post(self, update: JobUpdate) -> None:
         self._loop.call_soon_threadsafe(self._updates.put_nowait, update)
 
 
@@ -117,14 +159,22 @@ async def start_job(
     service: Service, name: str, uploads: Sequence[Upload], options: dict[str, Any]
 ) -> AsyncIterator[TranscriptionJob]:
     """Start a job on the named model. Leaving cancels it, and waits until it has let go of its files."""
-    model = await service.model(name)
-    job = TranscriptionJob(uploads, options, service.limits.max_duration)
-    running = service.threads.submit(job.run, model, service.metrics.audio_seconds.labels(name).inc)
+    job = TranscriptionJob(service, name, uploads, options)
+    running = asyncio.create_task(job.run())
     try:
         yield job
     finally:
         job.cancel.set()
-        await asyncio.wrap_future(running)
+        await running
+
+
+def describe_upload(upload: Upload, limit_s: float) -> Media:
+    """Return what a file's header says. Raises if it is no recording, or longer than the limit."""
+    with notices.redirect(lambda _: None):  # the same ones come again with the real reading
+        media = describe_audio(upload.rewound())
+    if (media.duration_s or 0.0) > limit_s:
+        raise too_long(limit_s)
+    return media
 
 
 def too_long(limit_s: float) -> ApiError:

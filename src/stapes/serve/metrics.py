@@ -18,8 +18,9 @@ class Metrics:
         self.audio_seconds = Counter(
             "stapes_audio_seconds", "Audio that was transcribed.", ["model"], registry=registry
         )
-        self.under_way = Gauge("stapes_requests_under_way", "Requests that have begun.", registry=registry)
+        self.under_way = Gauge("stapes_requests_under_way", "Requests and jobs.", registry=registry)
         self.live = Gauge("stapes_live_connections", "Open realtime sessions.", registry=registry)
+        self.models = Gauge("stapes_models_loaded", "Models that are in memory.", registry=registry)
         self.ready = Gauge("stapes_ready", "1 while the server takes work.", registry=registry)
 
     def count(self, route: str, status: int, elapsed_s: float) -> None:

@@ -1,10 +1,11 @@
 """What every HTTP request and WebSocket passes: the checks of who asks, and the handling of errors."""
 
+import base64
 import ipaddress
 import re
-import time
 from collections.abc import Collection, Iterator
 from contextlib import suppress
+from functools import partial
 from urllib.parse import unquote
 
 from starlette.datastructures import Headers, MutableHeaders
@@ -12,8 +13,10 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from stapes.serve.errors import ApiError
 from stapes.serve.keys import ApiKeys
-from stapes.serve.service import Service
+from stapes.serve.service import RequestRecord, Service
 from stapes.serve.settings import Access
+
+REQUEST_ID_HEADER = "X-Request-Id"
 
 # A browser cannot set a WebSocket's headers, so OpenAI has it offer the key as a subprotocol.
 _KEY_PROTOCOL = "openai-insecure-api-key."
@@ -45,7 +48,8 @@ class AccessPolicy:
         self._only_this_machine = not keys and not access.allow_anyone
         self._hosts = {name.strip().lower().rstrip(".") for name in (access.host, *access.allow_host)}
 
-    def check(self, scope: Scope) -> None:
+    def check(self, scope: Scope) -> str | None:
+        """Raise ApiError, or return the digest of the request's key if it needs one."""
         headers = Headers(scope=scope)
         if self._only_this_machine and scope["path"] not in self._open_paths and _is_passed_on(headers):
             message = "a server behind a proxy needs an API key, or --allow-anyone if the proxy guards it"
@@ -57,11 +61,16 @@ class AccessPolicy:
         if (origin := headers.get("origin")) is not None and not self._allows_origin(origin.lower(), headers):
             message = f"pages of {origin!r:.100} may not call this server; --allow-origin would let them"
             raise ApiError(403, "origin_not_allowed", message)
-        if self._keys and scope["path"] not in self._open_paths:
-            offered = list(_offered_keys(scope, headers))
-            if not any(map(self._keys.accepts, offered)):
-                advice = "the API key is wrong" if offered else "send an API key: Authorization: Bearer KEY"
-                raise ApiError(401, "invalid_api_key", advice)
+        if not self._keys or scope["path"] in self._open_paths:
+            return None
+        offered = list(_offered_keys(scope, headers))
+        if (owner := next(filter(None, map(self._keys.owner, offered)), None)) is None:
+            advice = "the API key is wrong" if offered else "send an API key: Authorization: Bearer KEY"
+            raise ApiError(401, "invalid_api_key", advice)
+        return owner
+
+    def still_admits(self, owner: str | None) -> bool:
+        return owner is None or self._keys.knows(owner)
 
     def _allows_host(self, host: str) -> bool:
         with suppress(ValueError):
@@ -80,27 +89,30 @@ class AccessPolicy:
 
 
 class RequestMiddleware:
-    """Applies the access policy, adds security headers, gives errors OpenAI's form, and keeps metrics."""
+    """Applies the access policy, adds headers, gives errors OpenAI's form, and keeps the log and metrics."""
 
     def __init__(self, app: ASGIApp, policy: AccessPolicy, service: Service) -> None:
         self._app, self._policy, self._service = app, policy, service
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        began, status = time.monotonic(), 0
+        state, record, status = scope["state"], RequestRecord(), 0
+        headers = _HEADERS | {REQUEST_ID_HEADER: record.id}
 
         async def send_on(message: Message) -> None:
             nonlocal status
             if message["type"].endswith("http.response.start"):
                 status = message["status"]
-                MutableHeaders(scope=message).update(_HEADERS)
+                MutableHeaders(scope=message).update(headers)
             elif message["type"] == "websocket.accept":
                 status = 101
+                MutableHeaders(scope=message)[REQUEST_ID_HEADER] = record.id
             elif message["type"] == "websocket.close":
                 status = status or 403
             await send(message)
 
         try:
-            self._policy.check(scope)
+            owner = self._policy.check(scope)
+            state.update(record=record, owner=owner, has_valid_key=partial(self._policy.still_admits, owner))
             await self._app(scope, receive, send_on)
         except Exception as error:
             api_error = ApiError.of(error)
@@ -108,7 +120,7 @@ class RequestMiddleware:
                 with suppress(OSError):  # a WebSocket's client has left
                     await api_error.response()(scope, receive, send_on)
         route = getattr(scope.get("route"), "path", "other")  # the pattern, never the client's own path
-        self._service.record(route, scope["state"].get("outcome", status), began)
+        self._service.record(route, state.get("outcome", status), record)
 
 
 def _is_passed_on(headers: Headers) -> bool:
@@ -126,6 +138,10 @@ def _offered_keys(scope: Scope, headers: Headers) -> Iterator[str]:
     scheme, _, key = headers.get("authorization", "").partition(" ")
     if scheme.lower() == "bearer":
         yield key.strip()
+    elif scheme.lower() == "basic":  # for a client that takes only a URL: http://any:KEY@host
+        with suppress(ValueError):
+            user, _, password = base64.b64decode(key.strip(), validate=True).decode().partition(":")
+            yield password or user
     protocols = (name for name in scope.get("subprotocols", ()) if name.startswith(_KEY_PROTOCOL))
     if protocol := next(protocols, None):  # only one, or a request could try thousands
         yield unquote(protocol.removeprefix(_KEY_PROTOCOL))

@@ -45,7 +45,7 @@ def page_routes(service: Service, files: Mapping[str, tuple[bytes, str]]) -> API
 
     @router.get("/page/settings")
     async def settings() -> dict[str, Any]:
-        known = {name: (await service.model(name)).languages for name in service.sources}
+        known = {name: await service.models.languages(name) for name in service.names.sources}
         return {
             "models": [{"name": name, "languages": codes} for name, codes in known.items()],
             "languages": LANGUAGES,

@@ -15,7 +15,8 @@ from stapes.errors import CancelledError
 from stapes.results import Result, Segment, Word
 from stapes.serve.errors import ApiError
 from stapes.serve.service import Service
-from stapes.writers import SUBTITLE_FORMATS, new_writer
+from stapes.util import notices
+from stapes.writers import SUBTITLE_FORMATS, Writer, new_writer, render_bytes
 
 _LATEST_S = 1e9
 _PIECE = 1500
@@ -53,8 +54,9 @@ def parse_transcript(document: bytes) -> Result:
         raise ApiError.invalid(None, f"this is no transcript: {place}: {first['msg']}") from None
     _check_times(result.duration)
     for segment in result.segments:
-        for timed in (segment, *(segment.words or ())):
-            _check_times(timed.start, timed.end)
+        _check_times(segment.start, segment.end)
+        for word in segment.words or ():
+            _check_times(word.start, word.end)
         if len(segment.speaker or "") > _MAX_SPEAKER:
             raise ApiError.invalid(None, f"a speaker's name may have {_MAX_SPEAKER} characters at most")
     return result
@@ -65,9 +67,21 @@ def _check_times(*times: float) -> None:
         raise ApiError.invalid(None, "the transcript has a time that no recording could have")
 
 
-def render(result: Result, format: str, cancel: threading.Event, **layout: Any) -> str:
+def render(
+    result: Result,
+    format: str,
+    cancel: threading.Event,
+    warn: notices.Handler = lambda _: None,
+    **layout: Any,
+) -> str | bytes:
     """Return what `stapes.render` does, or raise CancelledError at the segment after `cancel` is set."""
-    writer = new_writer(format, **layout)
+    with notices.redirect(warn):  # they may quote the text, so they must not reach the log
+        if format == "docx":
+            return render_bytes(result, format, **layout)
+        return _written(result, format, cancel, new_writer(format, **layout))
+
+
+def _written(result: Result, format: str, cancel: threading.Event, writer: Writer) -> str:
     parts = [writer.begin()]
     for segment in result.segments:
         for piece in _pieces(segment) if format in SUBTITLE_FORMATS else [segment]:
@@ -107,7 +121,9 @@ def _runs(word: Word) -> Iterator[Word]:
 
 def _holding(segment: Segment, words: list[Word]) -> Segment:
     text = "".join(word.word for word in words)
-    return replace(segment, text=text, start=words[0].start, end=words[-1].end, words=tuple(words))
+    return replace(
+        segment, text=text, start=words[0].start, end=words[-1].end, words=tuple(words), extra=None
+    )
 
 
 async def while_connected(

@@ -1,27 +1,20 @@
 """What every protocol shares: the models that the operator named, and the limits on concurrency."""
 
 import asyncio
-import os
-import re
+import logging
+import secrets
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from pathlib import Path
+from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
-
-import stapes
-from stapes.errors import OptionError
 from stapes.serve.errors import ApiError, log
 from stapes.serve.metrics import Metrics
+from stapes.serve.model_names import ModelNames
+from stapes.serve.models import ModelPool
 from stapes.serve.settings import ServerLimits
-
-# Programs that were written for OpenAI ask for whisper-1, gpt-4o-transcribe and the like.
-_OPENAI_NAMES = re.compile(r"whisper-1|gpt-[\w.-]*(transcribe|realtime)[\w.-]*")
-_LOADING_POLL_S = 0.1
-_WARM_UP_RATE = 8000  # not the model's, so that the resampler is loaded too
 
 
 class ConcurrencyLimit:
@@ -38,6 +31,12 @@ class ConcurrencyLimit:
         if self.in_use >= self._size:
             message = f"the server is busy with {self._size} {self._what}; try again shortly"
             raise ApiError(429, "rate_limit_exceeded", message)
+        with self.occupy():
+            yield
+
+    @contextmanager
+    def occupy(self) -> Iterator[None]:
+        """Take a place even beyond the limit, for work that has been admitted already."""
         self.in_use += 1
         try:
             yield
@@ -45,74 +44,43 @@ class ConcurrencyLimit:
             self.in_use -= 1
 
 
-class Service:
-    """The server's shared state. But for `load`, it is used only on the event loop's thread."""
+@dataclass
+class RequestRecord:
+    """What the log says of a request, beside its route and status. None of it comes from the client."""
 
-    def __init__(self, sources: Sequence[str], defaults: Mapping[str, Any], limits: ServerLimits) -> None:
-        self.defaults, self.limits = defaults, limits
-        self.sources = _by_name(sources)
-        """What the operator typed, by the name that clients see. The first is the default."""
+    id: str = field(default_factory=lambda: f"req_{secrets.token_hex(12)}")
+    began: float = field(default_factory=time.monotonic)
+    audio_s: float = 0.0
+
+
+class Service:
+    """The server's shared state. It is used only on the event loop's thread."""
+
+    def __init__(self, names: ModelNames, defaults: Mapping[str, Any], limits: ServerLimits) -> None:
+        self.names, self.defaults, self.limits = names, defaults, limits
         self.created = int(time.time())
         self.stopping = asyncio.Event()
-        self.requests = ConcurrencyLimit(limits.max_queue, "requests", self.stopping)
+        self.models = ModelPool(names.sources, self.stopping)
+        self.requests = ConcurrencyLimit(limits.max_queue, "requests and jobs", self.stopping)
+        self.downloads = ConcurrencyLimit(limits.max_queue, "downloads", self.stopping)
+        """Apart from `requests`, so that results can be fetched while jobs fill the queue."""
         self.live = ConcurrencyLimit(limits.max_live, "live connections", self.stopping)
-        # Threads read audio and wait; the models' own schedulers do the computing.
-        self.threads = ThreadPoolExecutor(limits.max_queue, "stapes request")
-        self._models: dict[str, stapes.Model] = {}
+        # Threads read audio and wait; the models' own schedulers do the computing. There is one for each
+        # request, each download, and each request that runs on for a moment after it was dropped.
+        self.threads = ThreadPoolExecutor(3 * limits.max_queue, "stapes request")
         self.metrics = Metrics()
         self.metrics.under_way.set_function(lambda: self.requests.in_use)
         self.metrics.live.set_function(lambda: self.live.in_use)
         self.metrics.ready.set_function(lambda: self.status == "ok")
+        self.metrics.models.set_function(lambda: self.models.loaded)
 
     @property
     def status(self) -> str:
-        return "stopping" if self.stopping.is_set() else "ok" if self._models else "loading"
+        return "stopping" if self.stopping.is_set() else "ok" if self.models.ready else "loading"
 
-    def load(self, load_options: Mapping[str, Any]) -> dict[str, stapes.Model]:
-        """Load every model and run it once, so that the first request is as quick as the rest."""
-        import stapes.audio.ffmpeg
-
-        models = {name: stapes.load(source, **load_options) for name, source in self.sources.items()}
-        for model in models.values():
-            model.check_options(**self.defaults)
-            silence = np.zeros(_WARM_UP_RATE, np.float32)
-            model.transcribe(silence, sample_rate=_WARM_UP_RATE, vad="off", temperature=0, prompt="Hello.")
-        self._models = models
-        return models
-
-    def name_of(self, asked: object) -> str:
-        """Return the served model that a client means. Its word is only ever looked up, never loaded."""
-        if asked in (None, "") or (isinstance(asked, str) and _is_openai_name(asked, self.sources)):
-            return next(iter(self.sources))
-        for name, source in self.sources.items():
-            if asked in (name, source):
-                return name
-        message = f"the model {asked!r:.100} is not served here; ask for whisper-1, {', '.join(self.sources)}"
-        raise ApiError(404, "model_not_found", message, "model")
-
-    async def model(self, name: str) -> stapes.Model:
-        """Return the named model, once the models are loaded."""
-        while not self._models:
-            if self.stopping.is_set():
-                raise ApiError.shutting_down()
-            await asyncio.sleep(_LOADING_POLL_S)
-        return self._models[name]
-
-    def record(self, route: str, status: int, began: float) -> None:
-        elapsed_s = time.monotonic() - began
+    def record(self, route: str, status: int, request: RequestRecord) -> None:
+        elapsed_s = time.monotonic() - request.began
         self.metrics.count(route, status, elapsed_s)
-        log.info("%s %d in %.2f s", route, status, elapsed_s)
-
-
-def _is_openai_name(asked: str, served: Mapping[str, str]) -> bool:
-    return asked not in served and len(asked) < 100 and bool(_OPENAI_NAMES.fullmatch(asked))
-
-
-def _by_name(sources: Sequence[str]) -> dict[str, str]:
-    named: dict[str, str] = {}
-    for source in sources:
-        # Clients need not learn where the operator keeps things.
-        name = Path(os.path.abspath(source)).name if Path(source).exists() else source  # noqa: PTH100
-        if named.setdefault(name, source) != source:
-            raise OptionError(f"{named[name]} and {source} would both be served as {name}; rename one")
-    return named
+        level = logging.WARNING if status == 500 else logging.INFO
+        line = "%s %d in %.2f s, with %.1f s of audio (%s)"
+        log.log(level, line, route, status, elapsed_s, request.audio_s, request.id)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 
 from stapes.errors import OptionError
-from stapes.options import about
+from stapes.options import about, check_number
 
 KEY_VARIABLE = "STAPES_API_KEY"
 _LAST_PORT = 65535
@@ -87,7 +87,12 @@ class ServerLimits:
     max_duration: float = field(
         default=12 * 3600.0, metadata=about("the length of one recording (default: 12:00:00)", "TIME")
     )
-    max_queue: int = field(default=64, metadata=about("requests under way at once", "N"))
+    max_queue: int = field(default=64, metadata=about("requests and jobs under way at once", "N"))
+    max_jobs: int = field(default=1000, metadata=about("jobs that are kept for one key, ended or not", "N"))
+    keep_results: float = field(
+        default=24 * 3600.0,
+        metadata=about("how long a job is kept once it has ended (default: 24:00:00)", "TIME"),
+    )
     max_live: int = field(default=16, metadata=about("live connections at once", "N"))
     client_timeout: float = field(
         default=60.0, metadata=about("how long a client may stall while it sends or receives", "TIME")
@@ -101,3 +106,37 @@ class ServerLimits:
     @property
     def upload_bytes(self) -> int:
         return round(self.max_upload * 1e6)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Hosting:
+    """What the server keeps, and under which names."""
+
+    alias: Sequence[str] = field(
+        default=(), metadata=about("further names for the models that are served", "NAME=MODEL[,...]")
+    )
+    unload_after: float | None = field(
+        default=None, metadata=about("free a model that has been idle this long (default: never)", "TIME")
+    )
+    job_dir: str | None = field(
+        default=None, metadata=about("keep jobs in this folder, so that they outlive a restart", "DIR")
+    )
+
+    def __post_init__(self) -> None:
+        if self.unload_after is not None:
+            check_number("`unload_after`", self.unload_after, 0)
+        if self.job_dir == "":
+            raise OptionError("`job_dir` is empty")
+        _ = self.aliases
+
+    @property
+    def aliases(self) -> dict[str, str]:
+        """Return the model that each further name stands for."""
+        aliases: dict[str, str] = {}
+        for text in self.alias:
+            name, _, model = map(str.strip, text.partition("="))
+            if not (name and model):
+                raise OptionError(f"`alias` takes NAME=MODEL, such as large-v3=small, not {text!r}")
+            if aliases.setdefault(name, model) != model:
+                raise OptionError(f"`alias` gives the name {name} to both {aliases[name]} and {model}")
+        return aliases

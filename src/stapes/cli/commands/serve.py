@@ -8,12 +8,13 @@ from stapes.cli.flags import Parser, given
 from stapes.cli.model_flags import default_model, use_store
 from stapes.errors import OptionError, missing_extra
 from stapes.options import LoadOptions, Options
-from stapes.serve.settings import Access, ServerLimits
+from stapes.serve.settings import Access, Hosting, ServerLimits
 
 _EXAMPLES = {
     "stapes serve": "a web page and OpenAI's API on port 8000",
     "stapes serve --model small --model tiny": "two models to choose from",
     "stapes serve --wyoming 10300": "Home Assistant too",
+    "stapes serve --job-dir jobs --unload-after 10:00": "keep long jobs, and free idle memory",
     "stapes serve --host 0.0.0.0 --api-key-file keys.txt": "for other machines",
 }
 _OF_ONE_REQUEST = ("task", "track", "channel", "dialogue", "speakers", "start", "end", "word_timestamps")
@@ -30,6 +31,7 @@ class _ToConsole(logging.Handler):
 def main(argv: list[str]) -> int:
     values = make_parser().parse_flags(argv, "name a model with --model")
     access, limits = Access(**given(Access, values)), ServerLimits(**given(ServerLimits, values))
+    hosting = Hosting(**given(Hosting, values))
     load_options, defaults = given(LoadOptions, values), given(Options, values)
     use_store(values)
     models = values.model or [default_model(values)]
@@ -38,16 +40,18 @@ def main(argv: list[str]) -> int:
     process.import_library()
     try:
         from stapes.serve.errors import log
+        from stapes.serve.model_names import ModelNames
         from stapes.serve.server import serve
         from stapes.serve.service import Service
     except ImportError as error:
         raise missing_extra("stapes serve", "serve", error) from error
+    service = Service(ModelNames(models, hosting.aliases), defaults, limits)
     log.handlers, log.propagate = [_ToConsole()], False
     log.setLevel(logging.INFO if values.verbose else logging.WARNING)
     usual_s = sys.getswitchinterval()
     sys.setswitchinterval(_SWITCH_INTERVAL_S)
     try:
-        serve(Service(models, defaults, limits), access, load_options, console.say)
+        serve(service, access, hosting, load_options, console.say)
     finally:
         sys.setswitchinterval(usual_s)
     return 0
@@ -55,16 +59,17 @@ def main(argv: list[str]) -> int:
 
 def make_parser() -> Parser:
     description = (
-        "Answers OpenAI's audio API and Home Assistant, and shows a page. TIME is seconds or [h:]mm:ss."
+        "Answers OpenAI's API, Home Assistant and Bazarr, and shows a page. TIME is seconds or [h:]mm:ss."
     )
     parser = Parser("serve", _EXAMPLES, description)
     parser.add_argument(
-        "-v", "--verbose", action="store_true", help="show each request's route, status and time"
+        "-v", "--verbose", action="store_true", help="log each request's route, status, time and id"
     )
     parser.add_model(
         "one to serve; of several, the first answers to whisper-1", action="append", default=None
     )
     parser.add_options("who may ask", Access)
+    parser.add_options("leaving it running", Hosting)
     parser.add_options("limits", ServerLimits)
     parser.add_options("running the model", LoadOptions)
     parser.add_options("defaults for requests", Options, without=_OF_ONE_REQUEST)

@@ -4,7 +4,7 @@ import asyncio
 import base64
 import json
 import time
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
 from typing import Any
 
 from fastapi import APIRouter, WebSocket, WebSocketDisconnect, status
@@ -24,6 +24,7 @@ from stapes.util import notices
 _BUSY_TICK_S, _IDLE_TICK_S = 0.02, 0.5  # between polls for words, and for a signal to stop
 _MOST_BEHIND_S = 60.0  # beyond this a client that is faster than the model must wait; no audio is dropped
 _LEAST_COMMIT_S = 0.1
+_KEY_CHECK_S = 1.0
 _PAUSE_WITHIN_A_TURN_S = 2.0
 _IDLE_TIMEOUTS = 10  # a muted microphone is no stalled client, so it gets this many times as long
 
@@ -35,26 +36,35 @@ def realtime_routes(service: Service) -> APIRouter:
     async def realtime(socket: WebSocket) -> None:
         warnings: list[str] = []
         with service.live.acquire(), suppress(WebSocketDisconnect), notices.redirect(warnings.append):
-            config = SessionConfig(model=service.name_of(socket.query_params.get("model")))
-            live = await _listen(service, config)
-            await _RealtimeSession(service, socket, config, live, warnings).run()
+            config = SessionConfig(model=service.names.resolve(socket.query_params.get("model")))
+            async with AsyncExitStack() as model:
+                live = await _listen(service, config, model)
+                await _RealtimeSession(service, socket, config, live, model, warnings).run()
 
     return router
 
 
-async def _listen(service: Service, config: SessionConfig) -> Live:
-    model = await service.model(service.name_of(config.model))
-    options = resolve_options(service.defaults, config.options)
+async def _listen(service: Service, config: SessionConfig, held: AsyncExitStack) -> Live:
+    """Start a stream. Its model stays in memory until `held` is closed."""
+    name, options = service.names.resolve(config.model), resolve_options(service.defaults, config.options)
     options.pop("condition_on_previous_text", None)  # the operator's default is for recordings
+    model = await held.enter_async_context(service.models.use(name))
     return await asyncio.to_thread(model.listen, sample_rate=config.rate, **options)
 
 
 class _RealtimeSession:
     def __init__(
-        self, service: Service, socket: WebSocket, config: SessionConfig, live: Live, warnings: list[str]
+        self,
+        service: Service,
+        socket: WebSocket,
+        config: SessionConfig,
+        live: Live,
+        model: AsyncExitStack,
+        warnings: list[str],
     ) -> None:
         """`warnings` is where this task's notices gather. They go out with the next session event."""
         self._service, self._socket, self._live, self._warnings = service, socket, live, warnings
+        self._model = model
         self._id, self._received_s = new_id("sess"), 0.0
         self._outbox: list[dict[str, Any]] = []
         self._turns = TurnTracker(self._emit)
@@ -79,6 +89,7 @@ class _RealtimeSession:
             code, reason = status.WS_1011_INTERNAL_ERROR, ApiError.of(error)
         finally:
             self._live.close()
+            socket.state.record.audio_s = self._received_s
         self._emit("error", error=reason.fields())
         await self._send()
         await socket.close(code, reason.code)
@@ -87,10 +98,15 @@ class _RealtimeSession:
         """Handle events until the session must end from our side, and return the close code and reason."""
         limits = self._service.limits
         idle_s, last = _IDLE_TIMEOUTS * limits.client_timeout, time.monotonic()
-        receiving = asyncio.create_task(self._socket.receive())
+        checked, receiving = last, asyncio.create_task(self._socket.receive())
         try:
             while not self._service.stopping.is_set():
                 await self._deliver()
+                if time.monotonic() - checked > _KEY_CHECK_S:
+                    if not self._socket.state.has_valid_key():
+                        withdrawn = ApiError(401, "invalid_api_key", "the API key has been withdrawn")
+                        return status.WS_1008_POLICY_VIOLATION, withdrawn
+                    checked = time.monotonic()
                 if self._received_s > limits.max_duration:
                     message = (
                         f"the session has reached this server's limit of {limits.max_duration:g} s of audio"
@@ -163,16 +179,23 @@ class _RealtimeSession:
         if not isinstance(session, dict):
             raise ApiError.invalid("session", "session must be an object")
         old, new = self._config, self._config.updated(session)
-        if (self._service.name_of(new.model), new.rate, new.options) != (self._name, old.rate, old.options):
-            live = await _listen(self._service, new)
-            await self._finish_stream()
-            self._live, self._turns.origin_s = live, self._received_s
+        if (self._service.names.resolve(new.model), new.rate, new.options) != (
+            self._name,
+            old.rate,
+            old.options,
+        ):
+            async with AsyncExitStack() as model:
+                live = await _listen(self._service, new, model)
+                await self._finish_stream()
+                self._live, self._turns.origin_s = live, self._received_s
+                await self._model.aclose()
+                self._model.push_async_exit(model.pop_all())
         self._apply_config(new)
         self._turns.beta |= kind.startswith("transcription_")
         self._emit_session(kind + "d")
 
     def _apply_config(self, config: SessionConfig) -> None:
-        self._config, self._name = config, self._service.name_of(config.model)
+        self._config, self._name = config, self._service.names.resolve(config.model)
         self._live.pause_s = _PAUSE_WITHIN_A_TURN_S if config.pause_ms is None else config.pause_ms / 1000
         self._turns.provisional = config.provisional
 

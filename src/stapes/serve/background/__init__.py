@@ -1,0 +1,1 @@
+"""Jobs that outlive their connections: `routes` is their API, `runner` runs them, and `store` keeps them."""

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -230,6 +231,9 @@ def test_the_portable_folder_keeps_the_commands_that_need_no_extra(bare_stapes, 
     printed("align", video, tmp_path / "script.txt", "--output", tmp_path / "talk.srt")
     assert "-->" in (tmp_path / "talk.srt").read_text(encoding="utf-8")
     assert printed(video, "--language", "zh-TW", "--vad", "off").strip()  # needs OpenCC
+    (tmp_path / "fix.txt").write_text("smallest bone => stapes")  # needs RapidFuzz, and Word's templates
+    printed(video, "--glossary", tmp_path / "fix.txt", "--output", tmp_path / "talk.docx")
+    assert b"The stapes in" in zipfile.ZipFile(tmp_path / "talk.docx").read("word/document.xml")
     printed("convert", MOVED / "model/tiny.gguf", tmp_path / "tiny.bin", "--quantize", "q8_0")
     assert "q8_0" in printed("inspect", tmp_path / "tiny.bin").lower()
     assert "on the native engine" in printed("doctor")

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import docx
+import fsspec
 import numpy as np
 import pytest
 
@@ -67,6 +68,17 @@ def test_it_is_printed_or_written_in_any_format(run):
     run("out/talk.en.srt --output back.json --language de --speakers Ann,Ann")
     back = json.loads(Path("back.json").read_bytes())
     assert (back["text"], back["language"], back["speakers"]) == (TALK.text, "de", ["Ann"])
+
+
+def test_the_subtitles_of_a_silence_are_read_too(run):
+    stapes.write(result(), "silence.srt")
+    assert run("silence.srt --format vtt") == ("WEBVTT\n\n", "")
+
+
+def test_it_is_read_from_a_store(run):
+    with fsspec.open("memory://saved/talk.json", "wb") as file:
+        file.write(Path("talk.json").read_bytes())
+    assert run("memory://saved/talk.json").out == "Left: Hello, Shivon.\nRight: Hi.\n"
 
 
 def test_correcting_it_in_place_keeps_each_old_version(run):

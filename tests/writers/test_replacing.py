@@ -30,6 +30,7 @@ def times(one):
         ("shivon => Siobhán", " SHIVON and Shivon", " Siobhán and Siobhán"),
         ("cube control => kubectl", " Cube control. Use Cube  Control.", " Kubectl. Use kubectl."),
         ("Jon => John;Jon Smyth => J. Smith", " Jon Smyth met Jon.", " J. Smith met John."),
+        ("Jon => Jon Smith;lee => Dr. Lee", " Jon, Jon Smith, Dr. Lee", " Jon Smith, Jon Smith, Dr. Lee"),
         ("Ann => Bob;Bob => Ann", " Ann and Bob", " Bob and Ann"),
         ("won => one;5 => five", " I won't say 3.5 or 5,000: won 5.", " I won't say 3.5 or 5,000: one five."),
         ("US => U.S.", " Tell us of the US.", " Tell us of the U.S."),
@@ -68,6 +69,8 @@ def test_a_phrase_runs_across_segments_but_not_across_speakers_or_silences():
         " Smith, please.",
     ]
     assert [one.text for one in replaced("Jon Smyth => him", first, second)] == [" Ask him,", " please."]
+    both = replaced("Jon Smyth => him;Jones => Li", first, spoken(" Smyth-Jones now", 2))
+    assert [one.text for one in both] == [" Ask him-", "Li now"]
     (joined,) = replaced("Jon Smyth => him", first, spoken(" Smyth.", 2, word_s=1))
     assert (joined.end, times(joined)) == (3, [(" Ask", 0, 1), (" him.", 1, 3)])
     for apart in (replace(second, speaker="Bob"), spoken(" Smyth.", 9)):
@@ -95,6 +98,7 @@ def test_a_transcription_makes_them_and_is_otherwise_the_same(model, samples):
     plain = model.transcribe(samples, **options)
     glossary = ["smallest bone => tiny stapes", "hear more => no"]  # the last word may begin the second
     corrected = model.transcribe(samples, glossary=glossary, **options)
+    assert not corrected.segments[0].tokens
     assert corrected.text == plain.text.replace("smallest bone", "tiny stapes") != plain.text
     assert [one[1:] for one in times(corrected.segments[0])] == [one[1:] for one in times(plain.segments[0])]
     with model.listen(glossary=glossary, language="en", beam_size=1) as live:

@@ -65,7 +65,7 @@ def test_another_format_keeps_lines_and_styles_and_names_what_it_cannot(read):
 def test_a_replacement_goes_into_the_old_lines_and_a_limit_makes_new_ones(read):
     found = read(FILM, glossary=["Jon Smyth => John Smith", "in 1984 => In <1985>"])
     assert render(found, "srt") == FILM.replace("Jon\nSmyth", "John\nSmith").replace("1984", "<\u20601985>")
-    assert "\n<i>Where is Joe?</i>\nR&D.\n" in render(read(FILM, glossary=["Jon Smyth => Joe"]), "srt")
+    assert "\n<i>Where is Joe?\n</i>R&D.\n" in render(read(FILM, glossary=["Jon Smyth => Joe"]), "srt")
     assert render(found, "srt", max_line_count=1).split("\n")[2::4] == [
         "Where is John Smith? R&D. - In <\u20601985>.",
         "- Remember: he left.",
@@ -86,6 +86,18 @@ def test_stapes_reads_its_own_subtitles_with_their_speakers(read, format, option
     assert speakers[0] == speakers[1]
     assert all(bool(one.words) == ("highlight_words" in options) for one in found.segments)
     assert render(found, format) == render(whole, format, **options | {"highlight_words": False})
+
+
+def test_the_json_keeps_no_corrected_word_in_a_cue_and_an_edit_there_is_named(read):
+    saved = render(read(FILM, glossary=["Smyth => Smith"]), "json")
+    assert "Smyth" not in saved
+    with pytest.warns(StapesWarning, match=r"segments\[0\].cue differs"):
+        assert "Smith?</i>" in render(read(saved.replace("Smith?</i>", "Smit?</i>"), "a.json"), "srt")
+
+
+def test_a_corrected_cue_keeps_its_marks_of_direction(read):
+    text = srt("\u202bשלום דני,\u202c\n\u202bמה שלומך?\u202c")
+    assert render(read(text, glossary=["דני => דנה"]), "srt") == text.replace("דני", "דנה")
 
 
 def test_voices_in_webvtt(read):

@@ -119,7 +119,7 @@ def check(name: str) -> None:
         stamp = stamp_of(location_of(name))
     except OSError as error:
         raise AudioError(f"{name}: {'no file matches' if _is_pattern(name) else error.strerror}") from error
-    if stamp.size == 0:
+    if stamp.size == 0 and not name.lower().endswith(".srt"):  # that is the SRT of a recording with no speech
         raise AudioError(f"{name}: the file is empty")
     if not isinstance(name, Url) and not os.access(name, os.R_OK):
         raise AudioError(f"{name}: Permission denied")

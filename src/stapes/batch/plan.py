@@ -23,7 +23,6 @@ from stapes.errors import AudioError, OptionError, OutputError, StapesError
 from stapes.options import MAX_SPEAKERS, Options
 from stapes.util.storage import Location, location_of, resolved
 from stapes.writers import DOCUMENT_FORMATS, check_options_apply, format_of, needs_word_timestamps
-from stapes.writers.extensions import check_extension
 
 # The formats in which several transcripts in a row can still be told apart.
 _JOINABLE_FORMATS = ("txt", "json")
@@ -70,6 +69,8 @@ def make_plan(request: BatchRequest) -> BatchPlan:
         [path for job in wanted for path in job.files.values() if not _is_corrected_in_place(job, path)],
     )
     if request.output is not None:
+        from stapes.writers.extensions import check_extension
+
         check_extension(str(request.output), formats[0] if request.formats else None)
     if request.save is not None:
         _check_save(request.save)

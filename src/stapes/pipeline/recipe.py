@@ -8,7 +8,7 @@ from stapes.options import Options
 from stapes.version import __version__
 
 # Options whose text says nothing of the user or of the recording. Of any other, only its use is recorded.
-_PUBLIC_TEXTS = ("language", "task", "vad")
+_PUBLIC_TEXTS = ("language", "task", "vad", "track")
 
 
 def made_with(model: Mapping[str, Any], options: Options) -> dict[str, Any]:

@@ -50,8 +50,11 @@ def read_verbatim(
     if match is None:
         raise OptionError(f"{path}: {what} is not text, or is in an unknown encoding; {advice}")
     text = str(match).rstrip("\x1a")  # the end-of-file mark of DOS
-    if re.search(r"[\x00-\x08\x0e-\x1f]", text):
-        raise OptionError(f"{path}: {what} is not text, or is UTF-16 with no byte-order mark; {advice}")
+    if control := re.search(r"[\x00-\x08\x0e-\x1f]", text):
+        cause = f"line {len(split_lines(text[: control.start()]))} has the control character {control[0]!r}"
+        raise OptionError(
+            f"{path}: {what} is not text, or is UTF-16 with no byte-order mark ({cause}); {advice}"
+        )
     if "\ufffd" in text and not keep_damage:
         raise OptionError(f"{path}: {what} is damaged: it holds U+FFFD where letters were lost; {advice}")
     if match.encoding == "cp1252":  # a guess: any legacy encoding would decode

@@ -32,6 +32,7 @@ _PHRASE_OPENERS = re.compile("and|but|or|because|which|who|that|when|while|where
 # Thai and Lao write some vowels as letters before or after their consonant.
 _LEADING_VOWELS, _TRAILING_VOWELS = "เแโใไເແໂໃໄ", "ะาำๅະາຳ"
 _THAI = "\u0e00"  # the first of the scripts that have no spaces. The dashes come later too.
+_CONTEXT = 80  # characters on each side of a break
 _VIRAMA = 9  # the combining class of the marks that tie two consonants into one shape
 
 
@@ -77,14 +78,15 @@ def break_cost(text: str, at: int, starts_word: bool, language: str | None) -> f
     left, right = text[at - 1], text[at]
     if closes(right):
         return STRANDED_MARK
+    before, after = text[max(0, at - _CONTEXT) : at], text[at : at + _CONTEXT]
     if left == " ":
-        return _between_words(text[: at - 1].rpartition(" ")[2], text[at:].partition(" ")[0], language)
+        return _between_words(before[:-1].rpartition(" ")[2], after.partition(" ")[0], language)
     if _opens(left):
         return STRANDED_MARK
     if not (_is_unspaced(left) or _is_unspaced(right)):
         joins_words = left in "-—–" and at > 1 and text[at - 2].isalpha() and right.isalpha()
         return INSIDE_WORD if not joins_words else TOKEN if left == "-" else CLAUSE
-    if (cost := _after_punctuation(text[:at], text[at:], language)) is not None:
+    if (cost := _after_punctuation(before, after, language)) is not None:
         return cost
     if left in _LEADING_VOWELS or right in _TRAILING_VOWELS:
         return INSIDE_WORD

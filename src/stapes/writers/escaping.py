@@ -1,6 +1,7 @@
 """Keeping text as text: whatever the model wrote, no reader takes it for markup, a formula or a command."""
 
 import re
+from collections.abc import Iterable
 
 _CONTROLS = [*range(0x20), *range(0x7F, 0xA0), 0x2028, 0x2029]
 MARKUP_PLACE = "\uffff"
@@ -26,6 +27,12 @@ def without_controls(text: str) -> str:
 
 def one_line(text: str) -> str:
     return without_controls(text).strip()
+
+
+def with_markup(text: str, tags: Iterable[str]) -> str:
+    """Return an escaped text with a tag at each `MARKUP_PLACE`."""
+    first, *rest = text.split(MARKUP_PLACE)
+    return first + "".join(tag + part for tag, part in zip(tags, rest, strict=True))
 
 
 def for_vtt(cue: str) -> str:

@@ -86,26 +86,24 @@ class Replacer:
         held, self._held = self._held, []
         text = "".join(segment.text for segment in held)
         edges = [0, *accumulate(len(segment.text) for segment in held)]
-        segments = held.copy()
+        segments, untouched = held.copy(), len(text)
         for begin, end, replacement in reversed(matches):  # so that earlier offsets stay true
+            if replacement.right == replacement.wrong:
+                continue
             self.used.add(replacement)
             first = bisect(edges, begin) - 1
             right = self._spelled(replacement, text, begin, end, held[first].language)
-            if end > edges[first + 1] and (attached := _ATTACHED.match(text, end)):
-                right, end = (
-                    right + attached[0],
-                    attached.end(),
-                )  # a comma must not be left to begin a segment
-            cuts = [begin, *(edge for edge in edges if begin < edge < end), end]
+            # A comma after the phrase goes with it, or it might be left to begin a segment.
+            if end > edges[first + 1] and (attached := _ATTACHED.match(text, end, untouched)):
+                right, end = right + attached[0], attached.end()
+            cuts, untouched = [begin, *(edge for edge in edges if begin < edge < end), end], begin
             old = [text[one:other] for one, other in pairwise(cuts)]
             new = divided_like(old, right) if len(old) > 1 else [right]
             new = new if new[0] else [right, *[""] * (len(old) - 1)]
             for (one, other), part in zip(pairwise(cuts), new, strict=True):
                 at = bisect(edges, one) - 1
-                own = segments[at].text
-                segments[at] = with_text(
-                    segments[at], own[: one - edges[at]] + part + own[other - edges[at] :]
-                )
+                own, offset = segments[at].text, edges[at]
+                segments[at] = with_text(segments[at], own[: one - offset] + part + own[other - offset :])
         self._before = (self._before + text)[-_CONTEXT:]
         return [*_without_emptied(held, segments)]
 
@@ -124,8 +122,10 @@ class Replacer:
 
 @lru_cache(maxsize=2)  # the recordings of a folder share one glossary
 def _trie(glossary: tuple[str, ...]) -> _Node:
-    root = _Node()
-    for replacement in replacements_in(glossary):
+    root, replacements = _Node(), replacements_in(glossary)
+    # With "Jon => Jon Smith", a longer match must keep "Jon Smith" from becoming "Jon Smith Smith".
+    grown = (right for wrong, right in replacements if wrong.lower() in right.lower() != wrong.lower())
+    for replacement in [*replacements, *(Replacement(right, right) for right in grown)]:
         node = root
         for key in _keys([*_TOKEN.finditer(replacement.wrong)]):
             node = node.children.setdefault(key, _Node())

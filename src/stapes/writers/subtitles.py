@@ -85,9 +85,8 @@ class SubtitleWriter(Writer):
         for one in _highlighted(cue, self._TICK_MS) if self._options.highlight_words else [cue]:
             start_ms = max(0, one.start_ms + offset_ms)
             start_ms, end_ms = (ms - ms % self._TICK_MS for ms in (start_ms, one.end_ms + offset_ms))
-            first, *rest = self._escaped(one.text).split(MARKUP_PLACE)
             tags = (self._tag(tag, cue.source) for tag in one.markup)
-            text = first + "".join(tag + part for tag, part in zip(tags, rest, strict=True))
+            text = escaping.with_markup(self._escaped(one.text), tags)
             entries.append(self._entry(one, start_ms, max(end_ms, start_ms + self._TICK_MS), text))
         return "".join(entries)
 

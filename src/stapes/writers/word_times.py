@@ -32,12 +32,24 @@ def matching_words(segment: Segment) -> tuple[Word, ...] | None:
 
 
 def with_text(segment: Segment, text: str) -> Segment:
-    """Return the segment with another text, and with words that join into it."""
-    return replace(segment, text=text, words=segment.words and retimed(segment.words, text))
+    """Return the segment with another text, and words that join into it. Tokens would spell the old one."""
+    return replace(segment, text=text, tokens=(), words=segment.words and retimed(segment.words, text))
 
 
 def retimed(words: Sequence[Word], text: str) -> tuple[Word, ...]:
     """Return words that join into `text`, in the time of `words`, of which there is at least one."""
+    # Most edits are small, so the words at both ends are set aside, but for one beside the edit.
+    first, stop, begin, end = 0, len(words), 0, len(text)
+    while first + 2 < stop and text.startswith(words[first].word + words[first + 1].word, begin):
+        first, begin = first + 1, begin + len(words[first].word)
+    while first + 2 < stop and text.endswith(words[stop - 2].word + words[stop - 1].word, begin, end):
+        if words[stop - 2].word[-1:].isspace():
+            break
+        stop, end = stop - 1, end - len(words[stop - 1].word)
+    return (*words[:first], *_aligned(words[first:stop], text[begin:end]), *words[stop:])
+
+
+def _aligned(words: Sequence[Word], text: str) -> list[Word]:
     timed: list[Word] = []
     for said, own in _runs(words, text):
         if own:
@@ -47,7 +59,7 @@ def retimed(words: Sequence[Word], text: str) -> tuple[Word, ...]:
             start = before.end if own.start else after.start
             like = replace(after, probability=_TYPED_PROBABILITY, extra=None)
             timed += _shared(said, start, max(start, after.start), like)
-    return tuple(timed)
+    return timed
 
 
 def _runs(words: Sequence[Word], text: str) -> list[tuple[str, range]]:

@@ -11,6 +11,7 @@ from stapes.results import Result
 from stapes.util.notices import notify, redirect
 from stapes.util.storage import Location
 from stapes.util.text_files import read_verbatim
+from stapes.writers.kept_cues import with_cue_in_step
 from stapes.writers.saved.corrections import renamed, with_replacements
 from stapes.writers.saved.json_file import parse_json
 from stapes.writers.saved.subtitle_file import parse_subtitles
@@ -39,7 +40,7 @@ def read_location(location: Location, glossary: Sequence[str], speakers: Sequenc
         result = renamed(result, speakers, name) if speakers else result
     for message in warnings:
         notify(message)
-    return replace(result, warnings=tuple(warnings))
+    return replace(result, segments=tuple(map(with_cue_in_step, result.segments)), warnings=tuple(warnings))
 
 
 def _parse(text: str, name: str) -> Result:

@@ -13,6 +13,7 @@ from itertools import accumulate, pairwise
 from stapes.results import Segment, Word, checksum
 from stapes.util.notices import notify
 from stapes.util.scripts import is_unspaced
+from stapes.writers.kept_cues import has_other_cue
 from stapes.writers.saved.json_source import JsonSource
 from stapes.writers.word_times import divided_like, with_text
 
@@ -31,7 +32,7 @@ def with_edits(
     follows_words = whole == "".join(map(_timed_text, segments)).strip()
     is_spaced = whole == "".join(segment.text for segment in segments).strip()
 
-    edited, disputed = [], []
+    edited, disputed, reworded = [], [], []
     for at, (segment, original) in enumerate(zip(segments, sums, strict=True)):
         text, timed = segment.text, _timed_text(segment)
         if timed.strip() != text.strip():
@@ -43,7 +44,12 @@ def with_edits(
         elif not is_spaced and checksum(text) != original and (apart := _apart(text)) != text:
             words = segment.words and tuple(spaced_like([*segment.words], apart))
             segment = replace(segment, text=apart, words=words)
+        if segment.extra and checksum(segment.text) == original and has_other_cue(segment):
+            reworded.append(at)
         edited.append(segment)
+    if reworded:
+        remark = "differs from the segment's text, which is taken; make the edit there"
+        notify(source.about(("segments", reworded[0], "cue"), remark))
     if disputed:
         one, more = segments[disputed[0]], f", as in {len(disputed) - 1} more" * (len(disputed) > 1)
         remark = f"differ from its text, which is taken{more}: {_difference(_timed_text(one), one.text)}"
@@ -85,7 +91,7 @@ def _with_edited_words(segment: Segment) -> Segment:
         for word in segment.words or ()
         if word.word.strip()
     ]
-    return replace(segment, text="".join(word.word for word in words), words=tuple(words))
+    return replace(segment, text="".join(word.word for word in words), tokens=(), words=tuple(words))
 
 
 def _with_edited_whole(

@@ -153,10 +153,12 @@ def test_from_one_bucket_to_another(cluster, buckets, home):
 
 @needs_linux
 def test_workers_are_sent_the_model_and_the_recordings_that_they_cannot_see(cluster, home):
-    (home / "model").symlink_to(locate("tiny").path)
+    (home / "models").mkdir()
+    (home / "models/tiny").symlink_to(locate("tiny").path)  # the JSON holds the folder's name
     private = Path("/proc/self/cwd")  # another folder in each process
     line = (private / "in" / "2025", "--ray", cluster.address, "-o", "sent")
-    assert finish(start(*line, model=private / "model", cwd=home), 0) == ""
+    (told,) = finish(start(*line, model=private / "models/tiny", cwd=home), 0).splitlines()
+    assert told.startswith("1 done, 0 skipped, 0 failed")
     assert contents(home / "sent") == contents(home / "alone" / "2025")
     assert list(Path(os.environ["STAPES_CACHE"], "received").glob("*/model.safetensors"))
 

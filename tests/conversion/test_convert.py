@@ -11,6 +11,7 @@ import pytest
 
 import stapes
 from stapes.checkpoints import locate, read_checkpoint
+from stapes.checkpoints.training_record import TrainingRecord, records_of
 from stapes.cli import main
 from stapes.conversion.targets import TARGETS
 from stapes.engines.cache.converted import converted as converted_for_engine
@@ -162,16 +163,27 @@ def test_the_record_of_training_goes_with_a_folder(tmp_path, random_model):
         stapes.convert(random_model, tmp_path / "out", to="ctranslate2", force=True)
 
 
-def test_a_file_that_leaves_the_record_of_training_behind_says_so(tmp_path, random_model, capsys):
+@pytest.mark.parametrize("name", ["one.gguf", "one.bin"])
+def test_the_record_of_training_survives_a_single_file(tmp_path, random_model, name):
     tuned = shutil.copytree(random_model, tmp_path / "tuned")
-    (tuned / "training_rows.json").write_text("{}")
-    for source, home, says in (
-        (tuned, tmp_path, True),
-        (tuned, tuned, False),
-        (random_model, tmp_path, False),
-    ):
-        assert main(["convert", str(source), str(home / "one.gguf"), "--force"]) == 0
-        assert ("training_rows.json beside it" in capsys.readouterr().err) == says
+    record = TrainingRecord({"abc": [(0.0, 1.0)]})
+    (tuned / "training_rows.json").write_text(record.text())
+    stapes.convert(tuned, tmp_path / name)
+    stapes.convert(tmp_path / name, tmp_path / "back", to="safetensors")
+    assert records_of(locate(tmp_path / name)) == records_of(locate(tmp_path / "back")) == [record]
+    assert (tmp_path / f"{name}.training_rows.json").exists() == (name == "one.bin")
+    stapes.convert(random_model, tmp_path / name, force=True)
+    assert records_of(locate(tmp_path / name)) == []
+
+
+@pytest.mark.parametrize("stated", [{"preferred_language": "it"}, {"language": "italian"}])
+def test_the_tuned_language_survives_gguf(tmp_path, random_model, stated):
+    config = shutil.copytree(random_model, tmp_path / "tuned") / "generation_config.json"
+    config.write_text(json.dumps(json.loads(config.read_bytes()) | stated))
+    stapes.convert(config.parent, tmp_path / "one.gguf")
+    stapes.convert(tmp_path / "one.gguf", tmp_path / "back", to="safetensors")
+    assert read_checkpoint(locate(tmp_path / "back")).settings.preferred_language == "it"
+    assert read_checkpoint(locate(random_model)).settings.preferred_language is None
 
 
 @pytest.mark.parametrize("name", ["tiny.gguf", "tiny.bin"])

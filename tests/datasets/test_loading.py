@@ -10,10 +10,11 @@ import pytest
 
 from stapes import ModelError, OptionError, StapesWarning
 from stapes.audio import read_audio
+from stapes.checkpoints.training_record import read_record
 from stapes.datasets import samples as samples_module
 from stapes.datasets.loading import BadRowsError, read_rows
 from stapes.datasets.samples import SampleReader
-from stapes.evaluate.training_record import read_record, write_record
+from stapes.evaluate.training_record import make_record, roles_of
 from tests.support.media import encode, mismatch, sweep, wav_bytes
 
 CLEAN = [("a.wav", 'She said "no", twice.'), ("città.wav", "Perché no; davvero?")]
@@ -217,17 +218,15 @@ def test_the_record_knows_its_rows_after_a_move_and_another_cut(folder):
     clip(folder / "clips" / "talk.wav", 20)
     spans = "audio,text,start,end\n{0},x,0,5\n{0},x,5,10\n{0},x,10,20\n"
     rows = rows_of(folder, spans.format("talk.wav") + "a.wav,x,,\n")
-    for name in ("first", "second"):
-        (folder / name).mkdir()
-    write_record(folder / "first", rows[:1], rows[1:2])
-    write_record(folder / "second", rows[3:], [], [read_record(folder / "first")])
+    record = make_record(rows[3:], [], [make_record(rows[:1], rows[1:2])])
+    (folder / "training_rows.json").write_text(record.text())
     shutil.move(folder / "clips", folder / "moved")
     (folder / "moved" / "talk.wav").rename(folder / "moved" / "other.wav")
     more = "other.wav,x,4,6\nother.wav,x,9.9,12\na.wav,x,,\ncittà.wav,x,,\n"
     moved = rows_of(folder / "moved", spans.format("other.wav") + more)
     assert moved[0].identity == rows[0].identity
     roles = ["trained", "held out", None, "trained", None, "trained", None]
-    assert list(map(read_record(folder / "second").role, moved)) == roles
+    assert roles_of(moved, [read_record(folder)]) == roles
 
 
 @pytest.mark.parametrize(

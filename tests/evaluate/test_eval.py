@@ -20,7 +20,7 @@ from stapes.evaluate import inference
 from stapes.evaluate.evaluation import ModelRun, score_runs
 from stapes.evaluate.inference import RowHypothesis, transcribe_rows
 from stapes.evaluate.summary import summarise, tables
-from stapes.evaluate.training_record import write_record
+from stapes.evaluate.training_record import make_record
 from tests.support.folders import kept, write
 from tests.support.media import encode, wav_bytes
 from tests.support.sample_text import SAMPLE_WORDS
@@ -98,11 +98,11 @@ def test_adapters_go_with_their_models():
 
 
 def test_training_rows_are_never_scored_unawares(manifest, run, model, tmp_path, samples):
-    (tmp_path / "new.wav").write_bytes(wav_bytes(samples / 2))
+    (tmp_path / "new.wav").write_bytes(wav_bytes(np.pad(samples, (16000, 0))))
     (tuned := tmp_path / "tuned").mkdir()
     model.save(tuned / "model.gguf")
     data = manifest({"text": ONE_WRONG, "split": "train"}, {"audio": "new.wav"})
-    write_record(tuned, read_rows(data)[:1], [])
+    (tuned / "training_rows.json").write_text(make_record(read_rows(data)[:1], []).text())
     figures, err = run(data, "-m", "tiny", "-m", tuned / "model.gguf", "--json")
     assert [(one["rows"], one["wer"]) for one in figures["models"]] == [(1, 0), (1, 0)]
     assert "1 of the 2 rows were used for training, and are left out" in err
@@ -110,6 +110,14 @@ def test_training_rows_are_never_scored_unawares(manifest, run, model, tmp_path,
         figures, err = run(data, "-m", tuned / "model.gguf", "--json", *flags)
         assert figures["training_rows"] == {"left_out": 0, "scored": 1, "held_out": 0}
         assert "used for training, and flatter" in err
+
+
+def test_the_test_split_of_a_plain_folder_is_what_tuning_held_out(run, stored):
+    flags = ["-m", stored / "safetensors", "--temperature", "0", "--threads", "1", "--split", "test"]
+    assert "no row names a split" in run(stored / "recordings", *flags, status=2)[1]
+    figures, err = run(stored / "recordings", *flags, "--adapter", stored / "adapter", "--json")
+    assert (figures["rows"], figures["training_rows"]) == (1, {"left_out": 0, "scored": 0, "held_out": 1})
+    assert "the 1 of 5 that tuning held out are taken" in err
 
 
 def test_a_row_that_fails_loses_nothing_else(manifest, run, tmp_path, samples, monkeypatch):

@@ -31,8 +31,8 @@ TOKENIZER = Tokenizer(bytes(range(256)), np.arange(257, dtype=np.uint32), 1864)
 """A token for each byte, and Whisper's special ones."""
 
 
-def spec_of(variant="tiny"):
-    return ModelSpec(VARIANTS[variant].dims, TOKENIZER, GenerationSettings((), (), (), 50))
+def spec_of(variant="tiny", tuned_on=None):
+    return ModelSpec(VARIANTS[variant].dims, TOKENIZER, GenerationSettings((), (), (), 50, tuned_on))
 
 
 def said(*parts, logprob=-0.1, no_speech=0.0, ended=True):
@@ -48,8 +48,8 @@ class ScriptedEngine:
 
     capacity = 1
 
-    def __init__(self, checks=None, variant="tiny", **options):
-        setup = WhisperSetup.of(spec_of(variant), Options(**options), checks or Checks())
+    def __init__(self, checks=None, variant="tiny", tuned_on=None, **options):
+        setup = WhisperSetup.of(spec_of(variant, tuned_on), Options(**options), checks or Checks())
         self.decoder = WhisperDecoder(setup)
         self.encodes, self.decodes = [], []
         self._answers = {}

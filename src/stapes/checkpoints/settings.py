@@ -5,6 +5,7 @@ from pathlib import Path
 
 from stapes.checkpoints.table import GenerationSettings
 from stapes.errors import ModelError
+from stapes.languages import tagged_language
 from stapes.model.dims import Dims
 from stapes.model.tokenizer import N_TIMESTAMPS, Tokenizer
 from stapes.util.notices import notify
@@ -51,7 +52,17 @@ def checked_settings(
         begin_suppress_tokens=(tokenizer.blank, tokenizer.eot) if begin is None else begin,
         alignment_heads=_alignment_heads(path, values.get("alignment_heads"), dims),
         max_initial_timestamp_index=initial,
+        # In Transformers, `language` is the one that a tuned model is always told.
+        preferred_language=known_language(
+            values.get("preferred_language") or values.get("language"), tokenizer
+        ),
     )
+
+
+def known_language(name: object, tokenizer: Tokenizer) -> str | None:
+    """Return the code of a language that is written as "hi", "hindi" or "<|hi|>", if the model has it."""
+    code = tagged_language(name.strip("<|>")) if isinstance(name, str) else None
+    return code if code in tokenizer.languages else None
 
 
 def _default_suppressed(tokenizer: Tokenizer) -> tuple[int, ...]:

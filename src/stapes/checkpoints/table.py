@@ -38,6 +38,8 @@ class GenerationSettings:
     alignment_heads: tuple[tuple[int, int], ...]
     """The (layer, head) pairs whose cross-attention follows the speech."""
     max_initial_timestamp_index: int
+    preferred_language: str | None = None
+    """The one that the model was tuned on, which wins where detection is unsure."""
 
 
 @dataclass(frozen=True)
@@ -135,3 +137,5 @@ class Checkpoint:
     tokenizer: Tokenizer
     settings: GenerationSettings
     format: str
+    training_record: str | None = None
+    """Set only for a writer, to put in its file."""

@@ -1,9 +1,9 @@
 """Writing a model in another format, whole or not at all."""
 
 import os
-import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 from typing import Any, cast
@@ -12,11 +12,15 @@ from stapes.checkpoints import Checkpoint, ModelSource, locate, read_checkpoint
 from stapes.checkpoints.folders import TRAINING_RECORD, companion_files, usual_weights
 from stapes.checkpoints.signatures import READABLE, identify
 from stapes.checkpoints.sources import model_files
+from stapes.checkpoints.training_record import record_text, sidecar_of
 from stapes.conversion.targets import TARGETS, choose_target
 from stapes.errors import OptionError, OutputError, missing_extra
 from stapes.util.drafts import draft_folder, remove_stale_drafts
 from stapes.util.files import writing
-from stapes.util.output_files import Provenance, move_output, open_output
+from stapes.util.log import announce
+from stapes.util.output_files import Provenance, is_own_output, move_output, open_output, write_bytes
+
+_MOST_RECORD_BYTES = 12 << 20  # our reader takes a GGUF header of 16 MB, and the vocabulary is in it too
 
 
 def convert(
@@ -66,21 +70,19 @@ def write_model(source: ModelSource, path: Path, to: str, quantize: str, *, forc
         _protect(source, path)
         any_model = force and (target.is_folder or identify(path) in READABLE)
         provenance = Provenance(f"{source.path.resolve()} {source.fingerprint}", any_origin=any_model)
+        record = record_text(source) if to != "coreml" else None
+        is_inside = target.is_folder or (to == "gguf" and len(record or "") <= _MOST_RECORD_BYTES)
         with (_folder_atomically if target.is_folder else open_output)(path, provenance) as place:
-            _writer(to)(checkpoint, place, quantize)
-            record = source.files[0].with_name(TRAINING_RECORD)
-            if isinstance(place, Path) and to != "coreml" and record.is_file():
-                shutil.copyfile(record, place / TRAINING_RECORD)
-
-
-def lost_training_record(source: str | os.PathLike[str], destination: Path) -> Path | None:
-    """Return the list of rows that a model was tuned on, if its copy in one file has none beside it.
-
-    Evaluation needs that list to leave those rows out.
-    """
-    path = locate(source).path
-    record = (path if path.is_dir() else path.parent) / TRAINING_RECORD
-    return record if record.is_file() and not destination.with_name(TRAINING_RECORD).exists() else None
+            _writer(to)(replace(checkpoint, training_record=record if is_inside else None), place, quantize)
+            if record is not None and isinstance(place, Path):
+                (place / TRAINING_RECORD).write_text(record, encoding="utf-8")
+        if record is not None and not is_inside:
+            write_bytes(sidecar_of(path), record.encode(), provenance)
+            announce(
+                f"wrote {sidecar_of(path)}: keep it beside the model, so that eval knows its training rows"
+            )
+        elif not target.is_folder and sidecar_of(path).is_file() and is_own_output(sidecar_of(path)):
+            sidecar_of(path).unlink()  # that of the model which was replaced
 
 
 def _writer(to: str) -> Callable[[Checkpoint, Any, str], None]:

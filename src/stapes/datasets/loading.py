@@ -26,6 +26,10 @@ class BadRowsError(OptionError):
     """Some rows cannot be used, and the rest could."""
 
 
+class NoSplitsError(OptionError):
+    """A split was asked for, of rows that name none."""
+
+
 def read_rows(
     path: Path,
     *,
@@ -44,7 +48,8 @@ def read_rows(
     languages = Options(language=language).languages
     scan = LayoutScan(splits, languages)
     if not (found := list(scan.rows(path))):
-        raise OptionError(f"{path}: {_why_empty(path, splits, scan.splits_seen)}")
+        kind = NoSplitsError if scan.splits_seen == {None} else OptionError
+        raise kind(f"{path}: {_why_empty(path, splits, scan.splits_seen)}")
     if languages:
         found = _in_languages(path, found, languages)
     rows, problems, misfits = [], [], []

@@ -1,15 +1,16 @@
 """Running several models on the same rows, and scoring them so that they can be compared."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from stapes.datasets.rows import Problem, Row
-from stapes.errors import StapesError
+from stapes.errors import OptionError, StapesError
 from stapes.evaluate.inference import RowHypothesis, transcribe_rows
 from stapes.evaluate.passages import Passage, passages_of
-from stapes.evaluate.training_record import Role, TrainingRecord
+from stapes.evaluate.training_record import Role
 from stapes.results import Progress
 from stapes.util.notices import notify
 from stapes.util.unspoken import ROUND_BRACKETS, is_sound
@@ -48,20 +49,25 @@ class Evaluation(NamedTuple):
     """Of all the rows that were tried."""
 
 
-def role_of(row: Row, records: Sequence[TrainingRecord]) -> Role | None:
-    """Return how any of the models' tuning used a row. Training outranks holding out."""
-    roles = {record.role(row) for record in records}
-    return "trained" if "trained" in roles else "held out" if "held out" in roles else None
+def held_out_rows(rows: Sequence[Row], roles: Mapping[Row, Role | None], data: Path) -> list[Row]:
+    """Return what stands for the test split of data that names no splits: the rows that tuning held out."""
+    if not (held := [row for row in rows if roles[row] == "held out"]):
+        raise OptionError(
+            f"{data}: no row names a split, and tuning held out none of them whole; "
+            "leave out `split` to score the rows that were not trained on"
+        )
+    notify(f"{data}: no row names a split, so the {len(held)} of {len(rows)} that tuning held out are taken")
+    return held
 
 
-def without_trained(rows: Sequence[Row], records: Sequence[TrainingRecord], keep: bool) -> list[Row]:
+def without_trained(rows: Sequence[Row], roles: Mapping[Row, Role | None], keep: bool) -> list[Row]:
     """Drop the rows that any model was trained on, unless `keep` or that leaves none. Warn either way."""
-    unseen = [row for row in rows if role_of(row, records) != "trained"]
+    unseen = [row for row in rows if roles[row] != "trained"]
     kept = list(rows) if keep or not unseen else unseen
     if n_trained := len(rows) - len(unseen):
         fate = "are left out (`keep_trained` scores them)" if kept is unseen else "flatter the tuned model"
         notify(f"{n_trained} of the {len(rows)} rows were used for training, and {fate}")
-    if n_held := sum(role_of(row, records) == "held out" for row in kept):
+    if n_held := sum(roles[row] == "held out" for row in kept):
         notify(
             f"{n_held} of the rows were held out to choose the best checkpoint, and may flatter it a little"
         )

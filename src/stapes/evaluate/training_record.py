@@ -1,84 +1,60 @@
-"""Which rows a tuned model was trained on, to keep them out of its test set.
+"""Making the record of a tuning's rows, and finding rows in such records."""
 
-The record holds neither names nor texts, so it can be shared.
-"""
-
-import json
-from collections.abc import Iterable
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import Literal
 
-from stapes.checkpoints import ModelSource
-from stapes.checkpoints.checks import check_version
-from stapes.checkpoints.folders import TRAINING_RECORD
+from stapes.checkpoints.training_record import Spans, TrainingRecord
 from stapes.datasets.rows import Row
-from stapes.errors import ModelError
-from stapes.util.files import write_atomically
+from stapes.datasets.sound_sketch import SketchIndex, band_energies, sketch
+from stapes.errors import AudioError
 
-FORMAT_VERSION = 1
 _SHARED_EDGE_S = 0.5  # neighbouring rows may share this much of the pause between them
 
 Role = Literal["trained", "held out"]
-_Spans = dict[str, list[tuple[float, float]]]
-"""For each recording's fingerprint, the start and the end of its rows."""
 
 
-@dataclass(frozen=True)
-class TrainingRecord:
-    trained: _Spans
-    held_out: _Spans
-
-    def role(self, row: Row) -> Role | None:
-        """Return how tuning used the row's audio. Overlap counts, since a recording may be cut anew."""
-        if _overlaps(self.trained, row):
-            return "trained"
-        return "held out" if _overlaps(self.held_out, row) else None
-
-
-def write_record(
-    folder: Path, trained: Iterable[Row], held_out: Iterable[Row], earlier: Iterable[TrainingRecord] = ()
-) -> None:
-    """Write the record into `folder`. It inherits `earlier`, the records of the model that was tuned."""
-    record = TrainingRecord({}, {})
-    for one in earlier:
-        for spans, more in ((record.trained, one.trained), (record.held_out, one.held_out)):
-            for name, known in more.items():
-                spans[name] = sorted({*spans.get(name, ()), *known})
+def make_record(
+    trained: Sequence[Row], held_out: Sequence[Row], earlier: Iterable[TrainingRecord] = ()
+) -> TrainingRecord:
+    """Return the record of a tuning. It inherits `earlier`, the records of the model that was tuned."""
+    languages = {row.language for row in trained if row.text}
+    record = TrainingRecord(language=languages.pop() if len(languages) == 1 else None)
     for spans, rows in ((record.trained, trained), (record.held_out, held_out)):
         for row in rows:
             span = round(row.start_s, 3), round(row.start_s + row.duration_s, 3)
             spans.setdefault(row.fingerprint, []).append(span)
-    document = {"format_version": FORMAT_VERSION, "trained": record.trained, "held_out": record.held_out}
-    with write_atomically(folder / TRAINING_RECORD) as file:
-        file.write(json.dumps(document, separators=(",", ":")).encode() + b"\n")
+    for name, audio in {row.fingerprint: row.audio for row in (*trained, *held_out)}.items():
+        with suppress(AudioError):  # a recording that has gone since must not cost the model
+            if found := sketch(band_energies(audio)):
+                record.sketches[name] = found
+    return TrainingRecord.merged([record, *earlier])
 
 
-def records_of(source: ModelSource) -> list[TrainingRecord]:
-    """Return the records in the folders of a model and of the model that it adapts."""
-    folders = [one.path if one.path.is_dir() else one.path.parent for one in (source, source.base) if one]
-    return [record for folder in folders if (record := read_record(folder))]
+def roles_of(rows: Sequence[Row], records: Sequence[TrainingRecord]) -> list[Role | None]:
+    """Return how any of the tunings used each row's audio. Training outranks holding out.
+
+    Overlap counts, since a recording may be cut anew. So does the same sound in another file.
+    """
+    record = TrainingRecord.merged(records)
+    index, names = SketchIndex(record.sketches), {row.fingerprint: [row.fingerprint] for row in rows}
+    for name, audio in {row.fingerprint: row.audio for row in rows}.items():
+        if record.sketches and name not in record.trained and name not in record.held_out:
+            with suppress(AudioError):  # it will fail in its turn
+                names[name] = index.matches(band_energies(audio))
+
+    def role(row: Row) -> Role | None:
+        if _overlaps(record.trained, names[row.fingerprint], row):
+            return "trained"
+        return "held out" if _overlaps(record.held_out, names[row.fingerprint], row) else None
+
+    return [*map(role, rows)]
 
 
-def read_record(folder: Path) -> TrainingRecord | None:
-    """Return the folder's record, or None if it has none. Raises ModelError."""
-    if not (path := folder / TRAINING_RECORD).is_file():
-        return None
-    try:
-        document = json.loads(path.read_bytes())
-        check_version(path, document["format_version"], FORMAT_VERSION)
-        return TrainingRecord(_spans(document["trained"]), _spans(document["held_out"]))
-    except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
-        raise ModelError(f"{path}: the record of training rows is damaged or cannot be read") from error
-
-
-def _spans(stored: dict[str, list[list[float]]]) -> _Spans:
-    return {name: [(float(start), float(end)) for start, end in spans] for name, spans in stored.items()}
-
-
-def _overlaps(spans: _Spans, row: Row) -> bool:
+def _overlaps(spans: Spans, names: Sequence[str], row: Row) -> bool:
     return any(
         min(end, row.start_s + row.duration_s) - max(start, row.start_s)
         >= min(_SHARED_EDGE_S, row.duration_s / 2, (end - start) / 2)
-        for start, end in spans.get(row.fingerprint, ())
+        for name in names
+        for start, end in spans.get(name, ())
     )

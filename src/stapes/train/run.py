@@ -3,19 +3,21 @@
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import torch
 
 from stapes.api import Model
 from stapes.checkpoints import Checkpoint, locate, read_checkpoint
+from stapes.checkpoints.folders import TRAINING_RECORD
+from stapes.checkpoints.training_record import records_of
 from stapes.datasets.rows import Row
 from stapes.datasets.samples import SampleReader
 from stapes.engines import ModelSpec
 from stapes.errors import ModelError
 from stapes.evaluate.scores import ErrorCounts, score_model
-from stapes.evaluate.training_record import records_of, write_record
+from stapes.evaluate.training_record import make_record, roles_of
 from stapes.train.augment import Augmenter, find_noises
 from stapes.train.distributed import ProcessGroup, choose_dtype, dtype_name, join_process_group
 from stapes.train.examples import ExampleBuilder
@@ -28,6 +30,7 @@ from stapes.train.preparation import Prepared, Reporter, prepare, signature
 from stapes.train.replay import ReplayGenerator
 from stapes.train.trainer import Trainer
 from stapes.train.workspace import Workspace
+from stapes.util.notices import notify
 
 _SAVE_EVERY_S = 60
 _TRAINING_PER_SAVING = 20  # a large checkpoint is saved less often
@@ -111,6 +114,11 @@ class _TuningRun:
         prepared = prepare(
             job, rows, self.spec, group.load_options, group.world_size, self._reader, self._report
         )
+        held_out = prepared.training_set.held_out
+        if seen := roles_of(held_out, self._records).count("trained"):
+            notify(
+                f"{job.model} was trained on {seen} of the {len(held_out)} held-out rows, which flatter it"
+            )
         self._workspace.save_prepared(signed, prepared.to_plain())
         return prepared
 
@@ -141,10 +149,12 @@ class _TuningRun:
         """Write the model, and score it as it loads from there."""
         trained, held_out, _ = prepared.training_set
         self._report.begin("writing the model")
+        record = make_record(trained, held_out, self._records)
+        base = replace(self.base, settings=replace(self.base.settings, preferred_language=record.language))
         with self._workspace.scratch("model") as draft:
-            write_weights(self.base, self.base_name, best, draft)
+            write_weights(base, self.base_name, best, draft)
             for folder in filter(Path.is_dir, (draft, draft / ADAPTER_FOLDER)):
-                write_record(folder, trained, held_out, self._records)
+                (folder / TRAINING_RECORD).write_text(record.text(), encoding="utf-8")
             self._workspace.publish(draft)
         self._report.begin("scoring the tuned model")
         return score_model(Model(self._job.output, self._group.load_options), held_out, self._report.update)

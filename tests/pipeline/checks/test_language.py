@@ -42,6 +42,22 @@ def test_it_can_be_switched_off(off):
     assert segment.language == "en"
 
 
+@pytest.mark.parametrize(
+    ("probs", "options", "language"),
+    [
+        ({"en": 0.5, "nl": 0.45, "de": 0.05}, {}, "de"),
+        ({"en": 0.99, "de": 0.01}, {}, "en"),
+        (UNSURE, {"language": "auto,en"}, "en"),
+    ],
+    ids=["unsure", "sure", "another is expected"],
+)
+def test_a_tuned_model_prefers_its_language_where_it_is_unsure(probs, options, language):
+    (segment,) = ScriptedEngine(ALONE, tuned_on="de", **options).transcribe(
+        voice(7), HALLO, languages=[probs]
+    )
+    assert segment.language == language
+
+
 ENGLISH, MIXED = {"en": 0.99, "de": 0.01}, {"en": 0.7, "de": 0.3}
 TALK, TWO_UTTERANCES = voice(5), joined(voice(5), pause(1), voice(5))
 

@@ -55,7 +55,9 @@ def special_ids(tokenizer: Tokenizer) -> dict[str, int]:
 
 def generation_config(checkpoint: Checkpoint) -> dict[str, Any]:
     tokenizer = checkpoint.tokenizer
-    config = special_ids(tokenizer) | vars(checkpoint.settings)
+    config = special_ids(tokenizer) | {
+        key: one for key, one in vars(checkpoint.settings).items() if one is not None
+    }
     config |= {
         "is_multilingual": tokenizer.multilingual,
         "max_length": checkpoint.dims.n_text_ctx,

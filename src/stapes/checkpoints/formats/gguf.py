@@ -13,6 +13,7 @@ from stapes.checkpoints.containers.gguf_file import ALIGNMENT, Header, Value, pa
 from stapes.checkpoints.quantize import NEAREST_PLAIN_TYPE, encode_tensor, fits
 from stapes.checkpoints.settings import checked_settings
 from stapes.checkpoints.table import Checkpoint, StoredTensor
+from stapes.checkpoints.training_record import GGUF_KEY
 from stapes.checkpoints.vocabulary import END_OF_TEXT, build_tokenizer, spell_merges, spell_tokens
 from stapes.errors import ModelError
 from stapes.units import FRAME_WIDTH, SAMPLE_RATE, SAMPLES_PER_FRAME, SAMPLES_PER_POSITION
@@ -81,6 +82,7 @@ def read_model(name: str, path: Path) -> Checkpoint:
         "begin_suppress_tokens": keys.get("stt.whisper.begin_suppress_tokens"),
         "no_timestamps_token_id": keys.get("stt.whisper.no_timestamps_token_id"),
         "max_initial_timestamp_index": keys.get("stapes.max_initial_timestamp_index"),
+        "preferred_language": keys.get("stapes.preferred_language"),
         "alignment_heads": [heads[n : n + 2] for n in range(0, len(heads), 2)]
         if isinstance(heads, list)
         else heads,
@@ -158,6 +160,10 @@ def _holds_exactly(dtype: str, tensor: StoredTensor) -> bool:
 def _keys(checkpoint: Checkpoint) -> dict[str, Value]:
     dims, tokenizer, settings = checkpoint.dims, checkpoint.tokenizer, checkpoint.settings
     n_samples = dims.n_audio_ctx * SAMPLES_PER_POSITION
+    of_tuning = {
+        "stapes.preferred_language": settings.preferred_language,
+        GGUF_KEY: checkpoint.training_record,
+    }
     special = range(tokenizer.eot, tokenizer.timestamp_begin)
     return {
         "general.architecture": "whisper",
@@ -169,6 +175,7 @@ def _keys(checkpoint: Checkpoint) -> dict[str, Value]:
         "stapes.format_version": FORMAT_VERSION,
         "stapes.alignment_heads": [number for pair in settings.alignment_heads for number in pair],
         "stapes.max_initial_timestamp_index": settings.max_initial_timestamp_index,
+        **{key: text for key, text in of_tuning.items() if text is not None},
         "stt.capability.lang_detect": tokenizer.multilingual,
         "stt.capability.translate": tokenizer.multilingual,
         "stt.capability.timestamps": True,

@@ -65,10 +65,6 @@ def main(argv: list[str]) -> int:
     rows = _read_rows(values.check) if values.check else None
     stapes.convert(source, destination, to=to, quantize=quantize, adapter=values.adapter, force=values.force)
     console.say(f"wrote {destination}: {to}, {quantize}, {console.size(size_on_disk(destination))}")
-    from stapes.conversion.convert import lost_training_record
-
-    if not TARGETS[to].is_folder and (record := lost_training_record(source, destination)):
-        console.say(f"copy {record} beside it, if stapes eval should leave out the rows that it was tuned on")
     if rows:
         _check(rows, source, values.adapter, destination)
     return 0
@@ -82,8 +78,13 @@ def _read_rows(manifest: Path) -> "list[Row]":
 
 
 def _check(rows: "list[Row]", source: str, adapter: str | None, destination: Path) -> None:
+    from stapes.checkpoints import locate
+    from stapes.checkpoints.training_record import records_of
     from stapes.evaluate.scores import change_interval, rates, score_model
+    from stapes.evaluate.training_record import roles_of
 
+    if seen := roles_of(rows, records_of(locate(source, adapter))).count("trained"):
+        console.warning(f"{seen} of the {len(rows)} rows were used for training, and flatter both figures")
     scores = []
     with Bar() as bar:
         for label, model, merged in (("before", source, adapter), ("after", destination, None)):

@@ -21,6 +21,7 @@ from stapes.writers.escaping import for_json
 if TYPE_CHECKING:
     from stapes.datasets.rows import Row
     from stapes.evaluate.evaluation import Evaluation, ModelRun
+    from stapes.evaluate.training_record import Role
 
 _EXAMPLES = {
     "stapes eval --model small --data clips.csv": "word and character error",
@@ -50,21 +51,18 @@ def main(argv: list[str]) -> int:
         _check_report(values.report)
     process.import_library()
     use_store(values)
-    from stapes.checkpoints import locate
     from stapes.datasets.loading import warn_of
-    from stapes.evaluate.evaluation import role_of, score_runs, without_trained
-    from stapes.evaluate.training_record import records_of
+    from stapes.evaluate.evaluation import score_runs, without_trained
 
-    offered = rows_from(values, splits=values.split, language=checked.language, must_fit=False)
     compared = _compared_models(values.compared)
-    records = [record for one in compared for record in records_of(locate(*one))]
-    rows = without_trained(offered, records, values.keep_trained)
+    offered, role_of = _rows(values, checked.language, compared)
+    rows = without_trained(offered, role_of, values.keep_trained)
     runs = _run_all(compared, rows, load_options, options)
     evaluation = score_runs(rows, runs, translated=checked.task == "translate")
     warn_of(evaluation.failed)
     if not evaluation.scored:
         raise StapesError("no row was transcribed by all the models, so they cannot be compared")
-    roles = [role_of(one.row, records) for one in evaluation.scored]
+    roles = [role_of[one.row] for one in evaluation.scored]
     training = {
         "left_out": len(offered) - len(rows),
         "scored": roles.count("trained"),
@@ -95,7 +93,7 @@ def make_parser() -> Parser:
         action="extend",
         default=[],
         metavar="NAME[,NAME...]",
-        help="only these rows, such as test (default: all)",
+        help="only these rows, such as test; if they name none, those that tuning held out (default: all)",
     )
     add("--keep-trained", action="store_true", help="also score the rows that a tuned model learnt from")
     add("--json", action="store_true", help="print all figures and transcripts as JSON")
@@ -105,6 +103,31 @@ def make_parser() -> Parser:
         "transcribing", Options, without=("start", "end", "track", "channel", "dialogue", "speakers")
     )
     return parser
+
+
+def _rows(
+    values: argparse.Namespace, language: str | None, compared: list[_ComparedModel]
+) -> "tuple[list[Row], dict[Row, Role | None]]":
+    """Return the rows of the split, and how tuning used each."""
+    from stapes.checkpoints import locate
+    from stapes.checkpoints.training_record import records_of
+    from stapes.datasets.loading import NoSplitsError
+    from stapes.datasets.rows import split_name
+    from stapes.evaluate.evaluation import held_out_rows
+    from stapes.evaluate.training_record import roles_of
+
+    lack: NoSplitsError | None = None
+    try:
+        rows = rows_from(values, splits=values.split, language=language, must_fit=False)
+    except NoSplitsError as error:
+        rows, lack = [], error
+    records = [record for one in compared for record in records_of(locate(*one))]
+    if lack is not None:
+        if not records or not {*map(split_name, values.split)} <= {"test", "validation"}:
+            raise lack
+        rows = rows_from(values, language=language, must_fit=False)
+    roles = dict(zip(rows, roles_of(rows, records), strict=True))
+    return rows if lack is None else held_out_rows(rows, roles, values.data), roles
 
 
 def _compared_models(flags: list[tuple[str, str]]) -> list[_ComparedModel]:

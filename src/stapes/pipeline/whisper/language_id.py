@@ -23,6 +23,7 @@ from stapes.vad.masks import runs
 # The language is fixed once it is this likely on more than a word or two, or after much speech.
 _SURE, _LEAST_S, _ENOUGH_S = 0.7, 4.0, 45.0
 _EXPECTED_ODDS = 3.0  # for a language that is named beside "auto"
+_TUNED_ODDS = 30.0  # for the one that the model was tuned on; from benchmarks/tuning_traps.py
 _UTTERANCE_PAUSE, _SHORTEST_UTTERANCE = 12, 30  # positions
 _SWITCH_COST = 1.5  # in log-probability, so that a name or an "OK" does not change the language
 _CHANGE_COST = 3.0  # the same, where nobody said that there are several languages
@@ -59,7 +60,10 @@ class LanguageTracker:
 
     def __init__(self, setup: WhisperSetup) -> None:
         self._choices = setup.options.languages if setup.spec.tokenizer.multilingual else ("en",)
-        self._expected = tuple(setup.options.scripts)
+        tuned = setup.spec.settings.preferred_language
+        self._odds = dict.fromkeys(setup.options.scripts, _EXPECTED_ODDS) or (
+            {tuned: _TUNED_ODDS} if tuned else {}
+        )
         self._redetects = setup.checks.language_redetection
         self._totals: defaultdict[str, float] = defaultdict(float)
         self._seconds = 0.0
@@ -177,9 +181,7 @@ class LanguageTracker:
         return LanguageSpan(window, language, probs, mixed)
 
     def _likeliest(self, weights: Mapping[str, float]) -> str:
-        return max(
-            weights, key=lambda code: weights[code] * (_EXPECTED_ODDS if code in self._expected else 1)
-        )
+        return max(weights, key=lambda code: weights[code] * self._odds.get(code, 1))
 
     def _divide_among(
         self, choices: Sequence[str], window: Window, encoder: EncoderState, cost: float = _SWITCH_COST

@@ -114,20 +114,9 @@ def test_each_second_of_speech_is_embedded_once():
     assert networks.embedded_s == pytest.approx(50, abs=0.1)
 
 
-def test_progress_keeps_up_with_reading_and_can_cancel():
-    read_s, reports = [], []
-
-    def endless():
-        while True:
-            read_s.append(1)
-            yield np.ones(16_000, np.float32)
-
-    def progress(done_s):
-        reports.append(len(read_s) - done_s)
-        if done_s > 100:
-            raise InterruptedError
-
-    with pytest.raises(InterruptedError):
-        ScriptedNetworks().evidence(endless(), progress)
-    assert len(reports) >= 10
-    assert 0 < min(reports) <= max(reports) < 40
+def test_the_networks_keep_up_with_reading():
+    networks = ScriptedNetworks()
+    gatherer = networks.gatherer()
+    for read_s in range(1, 200):
+        gatherer.feed(np.ones(16_000, np.float32))
+        assert read_s - networks.embedded_s < 100

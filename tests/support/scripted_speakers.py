@@ -4,7 +4,7 @@ import numpy as np
 
 from stapes.diarization.campplus import EMBEDDING_SIZE
 from stapes.diarization.clusters import NOISE_S, unit
-from stapes.diarization.evidence import gather_evidence
+from stapes.diarization.evidence import Gatherer
 from stapes.diarization.pyannet import FRAME_SAMPLES, POWERSET, RECEPTIVE_SAMPLES, WINDOW_FRAMES
 from stapes.units import SAMPLE_RATE
 
@@ -26,8 +26,11 @@ class ScriptedNetworks:
         axes = np.eye(EMBEDDING_SIZE, dtype=np.float32)
         self.voices = likeness**0.5 * axes[-1] + (1 - likeness) ** 0.5 * axes[PEOPLE]
 
-    def evidence(self, blocks, progress=None):
-        return gather_evidence(blocks, self.segment, self.embed, progress)
+    def evidence(self, blocks):
+        return self.gatherer().gather(blocks)
+
+    def gatherer(self):
+        return Gatherer(self.segment, self.embed)
 
     def segment(self, windows):
         return np.stack(

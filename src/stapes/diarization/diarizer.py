@@ -1,7 +1,7 @@
 """Speaker diarization of one track: segmentation, embedding, clustering and assignment."""
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -9,7 +9,7 @@ from stapes.checkpoints.speaker_models import CAMPPLUS, SEGMENTATION
 from stapes.diarization.assignment import assign_frames
 from stapes.diarization.campplus import embed, read_campplus
 from stapes.diarization.clustering import find_speakers
-from stapes.diarization.evidence import Evidence, gather_evidence
+from stapes.diarization.evidence import Evidence, Gatherer
 from stapes.diarization.fbank import fbank
 from stapes.diarization.pyannet import read_pyannet, segment
 from stapes.diarization.turns import SpeakerTurn, speaker_turns
@@ -53,15 +53,11 @@ class Diarizer:
         min_speakers: int = 1,
         max_speakers: int | None = None,
         voices: Sequence[Voice] = (),
-        progress: Callable[[float], None] | None = None,
     ) -> list[SpeakerTurn]:
-        """Return who speaks when in a stream of mono samples at 16 kHz.
-
-        `progress` is told the seconds of audio that are done, and may raise to cancel.
-        """
+        """Return who speaks when in a stream of mono samples at 16 kHz."""
         if min_speakers < 1 or (max_speakers is not None and max_speakers < min_speakers):
             raise OptionError(f"the number of speakers cannot be from {min_speakers} to {max_speakers}")
-        return find_turns(self.evidence(blocks, progress), min_speakers, max_speakers, voices)
+        return find_turns(self.evidence(blocks), min_speakers, max_speakers, voices)
 
     def voice(self, name: str, blocks: Iterable[Floats]) -> Voice:
         """Return the voice of whoever speaks most in a sample."""
@@ -72,12 +68,13 @@ class Diarizer:
         speakers = find_speakers(evidence)
         return Voice(name, speakers.voices()[speakers.durations_s.argmax()])
 
-    def evidence(self, blocks: Iterable[Floats], progress: Callable[[float], None] | None = None) -> Evidence:
+    def evidence(self, blocks: Iterable[Floats]) -> Evidence:
         """Run the networks, which is nearly all of the work."""
+        return self.gatherer().gather(blocks)
+
+    def gatherer(self) -> Gatherer:
         ops = self._new_ops()
-        return gather_evidence(
-            blocks, partial(segment, ops, self._pyannet), partial(self._embed, ops), progress
-        )
+        return Gatherer(partial(segment, ops, self._pyannet), partial(self._embed, ops))
 
     def _embed(self, ops: SequenceOps, chunks: list[Floats], cells: list[int]) -> Floats:
         levelled = (samples * (_CHUNK_RMS / max(float(samples.std()), 1e-9)) for samples in chunks)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from stapes.diarization.campplus import EMBEDDING_SIZE
 from stapes.diarization.chunks import Chunk, Chunker
 from stapes.diarization.pyannet import POWERSET
-from stapes.diarization.segmentation import FRAME_S, OVERLAPS, strides
+from stapes.diarization.segmentation import FRAME_S, Stride, Strider
 from stapes.ops import Floats, Indices
 
 _CELL_FRAMES = 0.4 / FRAME_S
@@ -35,49 +35,59 @@ class Evidence(NamedTuple):
     is_overlap: NDArray[np.bool_]
 
 
-def gather_evidence(
-    blocks: Iterable[Floats],
-    segment: Callable[[list[Floats]], Floats],
-    embed: Callable[[list[Floats], list[int]], Floats],
-    progress: Callable[[float], None] | None = None,
-) -> Evidence:
-    """`segment` takes the samples of windows. `embed` takes those of chunks, and how many cells each has."""
-    activities, counts = [], [np.empty(0, np.int8)]
-    chunker, waiting = Chunker(), list[Chunk]()
-    cells: list[list[Indices]] = []
-    embeddings = [np.empty((0, EMBEDDING_SIZE), np.float32)]
+class Gatherer:
+    """Takes a stream block by block, so that its reader can attend to other work in between."""
 
-    def embed_waiting() -> None:
+    def __init__(
+        self, segment: Callable[[list[Floats]], Floats], embed: Callable[[list[Floats], list[int]], Floats]
+    ) -> None:
+        """`segment` takes the samples of windows, and `embed` those of chunks and their counts of cells."""
+        self._strider, self._chunker, self._embed = Strider(segment), Chunker(), embed
+        self._activities: list[NDArray[np.uint8]] = []
+        self._counts = [np.empty(0, np.int8)]
+        self._waiting: list[Chunk] = []
+        self._cells: list[list[Indices]] = []
+        self._embeddings = [np.empty((0, EMBEDDING_SIZE), np.float32)]
+
+    def feed(self, block: Floats) -> None:
+        self._add(self._strider.feed(block))
+
+    def finish(self) -> Evidence:
+        self._add(self._strider.finish())
+        self._waiting += self._chunker.finish()
+        self._embed_waiting()
+        counts = np.concatenate(self._counts)
+        cells = [frames for chunk in self._cells for frames in chunk]
+        cell_of = np.full(len(counts), -1, np.int32)
+        for index, frames in enumerate(cells):
+            cell_of[frames] = index
+        return Evidence(
+            self._activities,
+            counts,
+            cell_of,
+            np.concatenate(self._embeddings),
+            np.arange(len(self._cells), dtype=np.int32).repeat([len(chunk) for chunk in self._cells]),
+            np.array([len(frames) * FRAME_S for frames in cells], np.float32),
+            np.array([counts[frames[0]] > 1 for frames in cells], bool),
+        )
+
+    def gather(self, blocks: Iterable[Floats]) -> Evidence:
+        for block in blocks:
+            self.feed(block)
+        return self.finish()
+
+    def _add(self, strides: Iterable[Stride]) -> None:
+        for stride in strides:
+            if stride.window is not None:
+                self._activities.append(np.rint(255 * stride.window @ POWERSET).astype(np.uint8))
+            self._counts.append(stride.counts)
+            self._waiting += self._chunker.feed(stride)
+            if sum(len(chunk.frames) for chunk in self._waiting) >= _BATCH_FRAMES:
+                self._embed_waiting()
+
+    def _embed_waiting(self) -> None:
+        waiting, self._waiting = self._waiting, []
         if waiting:
             parts = [max(1, round(len(chunk.frames) / _CELL_FRAMES)) for chunk in waiting]
-            embeddings.append(embed([chunk.samples for chunk in waiting], parts))
-            cells.extend(map(np.array_split, (chunk.frames for chunk in waiting), parts))
-            waiting.clear()
-
-    n_frames = 0
-    for index, stride in enumerate(strides(blocks, segment), 1):
-        if stride.window is not None:
-            activities.append(np.rint(255 * stride.window @ POWERSET).astype(np.uint8))
-        counts.append(stride.counts)
-        n_frames += len(counts[-1])
-        waiting += chunker.feed(stride)
-        if sum(len(chunk.frames) for chunk in waiting) >= _BATCH_FRAMES:
-            embed_waiting()
-        if progress and index % OVERLAPS == 0:
-            progress(n_frames * FRAME_S)
-    waiting += chunker.finish()
-    embed_waiting()
-
-    all_counts, cell_of = np.concatenate(counts), np.full(n_frames, -1, np.int32)
-    all_cells = [frames for chunk in cells for frames in chunk]
-    for index, frames in enumerate(all_cells):
-        cell_of[frames] = index
-    return Evidence(
-        activities,
-        all_counts,
-        cell_of,
-        np.concatenate(embeddings),
-        np.arange(len(cells), dtype=np.int32).repeat([len(chunk) for chunk in cells]),
-        np.array([len(frames) * FRAME_S for frames in all_cells], np.float32),
-        np.array([all_counts[frames[0]] > 1 for frames in all_cells], bool),
-    )
+            self._embeddings.append(self._embed([chunk.samples for chunk in waiting], parts))
+            self._cells.extend(map(np.array_split, (chunk.frames for chunk in waiting), parts))

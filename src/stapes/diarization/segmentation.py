@@ -51,43 +51,45 @@ class Stride(NamedTuple):
         return np.asarray((speech > _SPEECH * total) * (1 + (overlap > _OVERLAP * total)), np.int8)
 
 
-def strides(blocks: Iterable[Floats], segment: Callable[[list[Floats]], Floats]) -> Iterator[Stride]:
-    """Yield the strides of a stream. They do not depend on the sizes of its blocks."""
-    recent = np.zeros((OVERLAPS, OVERLAPS * STRIDE_FRAMES, len(POWERSET)), np.float32)
-    for samples, window in _windows(blocks, segment):
-        recent = np.roll(recent, -1, axis=0)
-        recent[-1, :WINDOW_FRAMES] = 0 if window is None else window * WEIGHTS[:WINDOW_FRAMES, None]
-        own = samples[FIRST_SAMPLE : FIRST_SAMPLE + _STRIDE_SAMPLES]
-        if frames := len(own) // FRAME_SAMPLES:
-            parts = recent.reshape(OVERLAPS, OVERLAPS, STRIDE_FRAMES, -1)
-            heard = parts[np.arange(OVERLAPS), np.arange(OVERLAPS)[::-1], :frames]
-            yield Stride(own[: frames * FRAME_SAMPLES], heard, window)
+class Strider:
+    """Turns a stream into strides, which do not depend on the sizes of its blocks."""
 
+    def __init__(self, segment: Callable[[list[Floats]], Floats]) -> None:
+        self._segment = segment
+        self._recent = np.zeros((OVERLAPS, OVERLAPS * STRIDE_FRAMES, len(POWERSET)), np.float32)
+        self._held: list[Floats] = [np.empty(0, np.float32)]
+        self._n_held = 0
 
-def _windows(
-    blocks: Iterable[Floats], segment: Callable[[list[Floats]], Floats]
-) -> Iterator[tuple[Floats, Floats | None]]:
-    """Yield the samples from each stride on, with the network's output if a window begins there."""
-    batch_samples = (_BATCH - 1) * _STRIDE_SAMPLES + WINDOW_SAMPLES
-    held: list[Floats] = [np.empty(0, np.float32)]
-    n_held = 0
-    for block in blocks:
+    def feed(self, block: Floats) -> Iterator[Stride]:
         # A caller may give a whole recording as one block.
         for start in range(0, len(block), _STRIDE_SAMPLES):
-            held.append(np.array(block[start : start + _STRIDE_SAMPLES], np.float32))
-            n_held += len(held[-1])
-            if n_held >= batch_samples:
-                samples = np.concatenate(held)
+            self._held.append(np.array(block[start : start + _STRIDE_SAMPLES], np.float32))
+            self._n_held += len(self._held[-1])
+            if self._n_held >= (_BATCH - 1) * _STRIDE_SAMPLES + WINDOW_SAMPLES:
+                samples = np.concatenate(self._held)
+                self._held = [samples[_BATCH * _STRIDE_SAMPLES :]]
+                self._n_held = len(self._held[0])
                 windows = [_window(samples, index) for index in range(_BATCH)]
-                yield from zip(windows, segment(windows), strict=True)
-                held = [samples[_BATCH * _STRIDE_SAMPLES :]]
-                n_held = len(held[0])
-    samples = np.concatenate(held)
-    rest = [samples[start:] for start in range(0, n_held, _STRIDE_SAMPLES)]
-    # The last window is the first to reach the end.
-    count = min(len(rest), 1 + sum(len(one) > WINDOW_FRAMES * FRAME_SAMPLES for one in rest))
-    outputs = segment([_window(samples, index) for index in range(count)]) if count else ()
-    yield from zip(rest, [*outputs, *[None] * (len(rest) - count)], strict=True)
+                yield from self._strides(windows, self._segment(windows))
+
+    def finish(self) -> Iterator[Stride]:
+        samples = np.concatenate(self._held)
+        rest = [samples[start:] for start in range(0, len(samples), _STRIDE_SAMPLES)]
+        # The last window is the first to reach the end.
+        count = min(len(rest), 1 + sum(len(one) > WINDOW_FRAMES * FRAME_SAMPLES for one in rest))
+        outputs = self._segment([_window(samples, index) for index in range(count)]) if count else ()
+        yield from self._strides(rest, [*outputs, *[None] * (len(rest) - count)])
+
+    def _strides(self, starts: list[Floats], windows: Iterable[Floats | None]) -> Iterator[Stride]:
+        """Take the samples from each stride on, with the network's output if a window begins there."""
+        for samples, window in zip(starts, windows, strict=True):
+            recent = self._recent = np.roll(self._recent, -1, axis=0)
+            recent[-1, :WINDOW_FRAMES] = 0 if window is None else window * WEIGHTS[:WINDOW_FRAMES, None]
+            own = samples[FIRST_SAMPLE : FIRST_SAMPLE + _STRIDE_SAMPLES]
+            if frames := len(own) // FRAME_SAMPLES:
+                parts = recent.reshape(OVERLAPS, OVERLAPS, STRIDE_FRAMES, -1)
+                heard = parts[np.arange(OVERLAPS), np.arange(OVERLAPS)[::-1], :frames]
+                yield Stride(own[: frames * FRAME_SAMPLES], heard, window)
 
 
 def _window(samples: Floats, index: int) -> Floats:

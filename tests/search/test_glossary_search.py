@@ -98,6 +98,19 @@ def test_a_term_comes_again_only_for_its_misspelling():
     assert text_of({start + "Warrington.": 0, start + "Warrenton.": 3}, "Warrenton") == start + "Warrenton."
 
 
+@pytest.mark.parametrize(
+    ("heard", "repeated", "term"),
+    [
+        (" Kubectl now.", " Kubectl kubectl now.", "kubectl"),
+        (" Kubectl runs, then go.", " Kubectl runs, then kubectl.", "kubectl"),
+        ("ความทรงจำ", "ความทรงจำ ความทรงจำ", "ความ"),
+    ],
+    ids=["doubled", "again", "unspaced"],
+)
+def test_a_term_is_the_same_one_with_a_capital_or_a_space(heard, repeated, term):
+    assert text_of({heard: 0, repeated: 2}, term) == heard
+
+
 def test_no_words_are_skipped_to_reach_a_term():
     costs = {" Tudi skrovna sreča.": 0, " Tudi skromna sreča.": 3, " Skromna sreča.": 3}
     assert text_of(costs, "skromna") == " Tudi skromna sreča."

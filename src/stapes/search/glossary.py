@@ -25,15 +25,20 @@ def rows_with_glossary(beam_size: int) -> int:
 class Prefix:
     """A node of the trie: the first tokens of some terms."""
 
-    __slots__ = ("following", "is_term", "letters", "most_letters")
+    __slots__ = ("following", "letters", "most_letters", "term")
 
     def __init__(self) -> None:
         self.following: dict[int, Prefix] = {}
-        self.is_term = False
+        self.term = ""
+        """The term that these tokens spell whole, if any. Its spellings differ in a space or a capital."""
         self.letters = 0.0
         """About how much sound these tokens stand for, which in some scripts take many to a letter."""
         self.most_letters = 0.0
         """Those of the longest term that begins so."""
+
+    @property
+    def is_term(self) -> bool:
+        return bool(self.term)
 
 
 class Glossary:
@@ -45,7 +50,7 @@ class Glossary:
             # Where words are not spaced, a term follows its neighbour directly.
             bare = [term] if is_unspaced(term[0]) else []
             for spelling in dict.fromkeys([f" {term}", f" {term[0].upper()}{term[1:]}", *bare]):
-                self._insert(tokenizer.encode(spelling), letters)
+                self._insert(tokenizer.encode(spelling), term, letters)
         self.first_tokens = np.array(sorted(self.root.following), np.intp)
 
     def terms_in(self, tokens: Sequence[int]) -> Iterator[tuple[int, int, Prefix]]:
@@ -65,7 +70,7 @@ class Glossary:
                     yield LogitBias(slice(row, row + 1), np.array(sorted(prefix.following)), _SAMPLING_BONUS)
                     return
 
-    def _insert(self, tokens: list[int], letters: float) -> None:
+    def _insert(self, tokens: list[int], term: str, letters: float) -> None:
         prefix = self.root
         for count, token in enumerate(tokens, 1):
             if token not in prefix.following:
@@ -73,7 +78,7 @@ class Glossary:
                 prefix.following[token].letters = letters * count / len(tokens)
             prefix = prefix.following[token]
             prefix.most_letters = max(prefix.most_letters, letters)
-        prefix.is_term, prefix.letters = True, letters
+        prefix.term, prefix.letters = term, letters
         self._longest = max(self._longest, len(tokens))
 
     def _prefixes(self, tokens: Sequence[int], begin: int) -> Iterator[tuple[int, Prefix]]:

@@ -137,7 +137,9 @@ class GlossarySearch(BeamSearch):
     def _is_repeat(self, trial: _Trial) -> bool:
         """Return whether a trial's term comes straight after itself, which is how loops begin."""
         before = self._glossary.terms_in(trial.hypothesis.tokens[: trial.begin])
-        return any(term is trial.prefix and end + _TOKENS_AFTER >= trial.begin for _, end, term in before)
+        return any(
+            one.term == trial.prefix.term and end + _TOKENS_AFTER >= trial.begin for _, end, one in before
+        )
 
     def _has_term(self, hypothesis: Hypothesis, trial: _Trial) -> bool:
         """Return whether a text has a trial's term in the same place, or next to it."""
@@ -232,7 +234,7 @@ class GlossarySearch(BeamSearch):
         bonus += (parted - ended) * np.interp(likeness, _LIKENESS, _FORGIVEN_SHARE)
         if len(tokens) > begin + 1:  # the model knows a word that is one token
             bonus += np.interp(likeness, _LIKENESS, _LIKENESS_BONUS)
-        if any(earlier is term for *_, earlier in self._glossary.terms_in(tokens[:begin])):
+        if any(earlier.term == term.term for *_, earlier in self._glossary.terms_in(tokens[:begin])):
             # The model is quick to copy its own text, so a term comes again only for its misspelling.
             bonus *= np.interp(likeness, _LIKENESS, (0.0, 1.0))
         return min(float(bonus), _most_bonus(term.letters))

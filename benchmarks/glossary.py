@@ -23,8 +23,8 @@ MOST_CHANGE = 3.0  # percent of the error
 KINDS = ("none", "unsaid", "said")
 UNSAID_TERMS, LARGE_LOCALE, LONGEST_S = 5, 20, 12.0
 REPORTED_CHINESE = ["阿里巴巴", "腾讯", "深圳", "鸿蒙", "魏鹏"]
-# Where words are not spaced, a term is this many characters from the middle of a clause.
-TERM_LENGTHS = {"zh": 3, "yue": 3, "ja": 4, "th": 6}
+# Where each character is a syllable, a term is this many of them from the middle of a clause.
+TERM_LENGTHS = {"zh": 3, "yue": 3, "ja": 4}
 SCRIPT_NAMES = {"zh": "Chinese", "yue": "Chinese", "ja": "Japanese"}
 
 Row = dict[str, Any]
@@ -51,7 +51,12 @@ def script(row: Row) -> str:
 
 def said_term(row: Row) -> str:
     """Return the clip's longest word, which is mostly a name or a rare one."""
-    longest = max(words(row["text"]), key=len)
+    parts = words(row["text"])
+    if row["language"] == "th":
+        import budoux
+
+        parts = [word for part in parts for word in budoux.load_default_thai_parser().parse(part)]
+    longest = max(parts, key=len)
     if length := TERM_LENGTHS.get(row["language"]):
         return longest[max(0, (len(longest) - length) // 2) :][:length]
     return longest.lower() if row["text"].isupper() else longest

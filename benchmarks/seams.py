@@ -28,6 +28,8 @@ CORPORA = {
     "longform": lambda speech: corpora.clips(speech, "longform"),
 }
 NEAR_S = 2.0
+# LJ Speech runs two sentences together here, where one of its clips ends.
+LOST_STOP = "most often used a very few years saw", "most often used. A very few years saw"
 SENTENCE_END = re.compile(r"(?<!\bMr)(?<!\bMrs)(?<!\bDr)(?<!\bSt)[.?!][\"'”’)]*$")
 
 
@@ -53,14 +55,25 @@ def judged_words(reference: str, words: Sequence[str]) -> Iterator[tuple[int, st
     (chunks,) = jiwer.process_words(
         *(" ".join(word for word, _ in text) for text in (wanted, found))
     ).alignments
-    # An insertion beside another error is mostly one word that was spelled as two.
+    matched: dict[int, int] = {}
+    inserted: list[int] = []
     for before, chunk, after in zip([None, *chunks], chunks, [*chunks[1:], None], strict=False):
-        is_alone = all(one is None or one.type == "equal" for one in (before, after))
-        for offset, at in enumerate(range(chunk.hyp_start_idx, chunk.hyp_end_idx)):
-            if chunk.type != "insert":
-                yield found[at][1], written[wanted[chunk.ref_start_idx + offset][1]]
-            elif is_alone:
-                yield found[at][1], None
+        indices = [at for _, at in found[chunk.hyp_start_idx : chunk.hyp_end_idx]]
+        if chunk.type == "insert":
+            # Within a word of another error, it is mostly one word that was spelled as two or three.
+            inserted += indices * all(one is None or is_right(one) for one in (before, after))
+        else:
+            matched.update(zip(indices, range(chunk.ref_start_idx, chunk.ref_end_idx), strict=False))
+    yield from ((at, written[wanted[place][1]]) for at, place in matched.items())
+    yield from ((at, None) for at in dict.fromkeys(inserted) if at not in matched)
+
+
+def is_right(chunk: jiwer.AlignmentChunk) -> bool:
+    return chunk.type == "equal" and chunk.ref_end_idx - chunk.ref_start_idx > 1
+
+
+def corrected(reference: str) -> str:
+    return reference.replace(*LOST_STOP)
 
 
 def fault(word: str, reference: str | None, is_punctuated: bool) -> str | None:
@@ -88,7 +101,7 @@ def measure(model: stapes.Model, recordings: Sequence[Recording], starts: int, s
             ]
             seams, texts = seam_times(audio, model.checks.seam_repair), [word.word for word in words]
             scores.append(word_score(recording.text, "".join(texts)))
-            for at, reference in dict(judged_words(recording.text, texts)).items():
+            for at, reference in judged_words(corrected(recording.text), texts):
                 near = bool(np.abs(seams - words[at].end).min() <= NEAR_S)
                 kind = fault(texts[at], reference, is_punctuated=not recording.text.isupper())
                 counts.update([("words", near), (kind, near)])

@@ -139,6 +139,7 @@ def test_the_file_is_read_as_editors_save_it(words, encoding, newline):
         ("transcribe.port = 1", "unknown setting 'port'"),
         ("model = small", "straight quotes"),
         ("model = “small”", "straight quotes"),
+        ("model =\xa0'small'", "special space"),
         ("exact = True", "true or false"),
         ("model: small", "key = value"),
         ("prompt = 'never closed", "is not TOML"),

@@ -83,6 +83,7 @@ class ResumeState:
         if self._exists():
             with self._warn_on_error():
                 self._remove(job)
+            self._remove_folder_if_empty()
 
     def clear(self) -> None:
         """Remove this run's state, and the folder unless another run still has some in it."""
@@ -91,9 +92,12 @@ class ResumeState:
                 self._for_each_job(self._remove)
                 for job in self._existing:
                     self._journal(job).remove()
-            if isinstance(self.folder, Path):
-                with suppress(OSError):
-                    self.folder.rmdir()
+            self._remove_folder_if_empty()
+
+    def _remove_folder_if_empty(self) -> None:
+        if isinstance(self.folder, Path):
+            with suppress(OSError):
+                self.folder.rmdir()
 
     def _exists(self) -> bool:
         with self._warn_on_error():

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
 from functools import partial
-from typing import Self, TypeAlias, TypeVar
+from typing import Any, Self, TypeAlias, TypeVar
 
 from stapes.errors import CancelledError
 from stapes.pipeline.stream import Stream
@@ -45,7 +45,7 @@ class AsyncStream:
     ) -> None:
         self._open_stream, self._progress, self._stop = open_stream, progress, _Stop(cancel)
         self._stream: Stream | None = None
-        self._step: Future[object] | None = None
+        self._step: Future[Any] | None = None
         self._closed = False
 
     @property
@@ -91,8 +91,7 @@ class AsyncStream:
             self._stream = self._stream or self._open_stream(report, self._stop)
             return work(self._stream)
 
-        step = in_thread("async", partial(contextvars.copy_context().run, run), daemon=True)
-        self._step = step  # type: ignore[assignment]
+        step = self._step = in_thread("async", partial(contextvars.copy_context().run, run), daemon=True)
         try:
             await asyncio.wait([_awaitable(step)])  # unlike awaiting it, this does not cancel the future
         except asyncio.CancelledError:

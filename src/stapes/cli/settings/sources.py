@@ -65,7 +65,9 @@ def _read_file(path: Path) -> list[Setting]:
         cause, _, place = str(error).rpartition(" (at ")
         number = int(found[1]) if (found := re.match(r"line (\d+)", place)) else _first_bad_line(lines)
         advice = next((f": {_ADVICE[start]}" for start in _ADVICE if cause.startswith(start)), "")
-        shown = lines[number - 1].strip()[:60]
+        shown = lines[number - 1].strip(" \t")[:60]
+        if re.search(r"[^\S \t]|\u200b", shown):
+            advice = ": it has a special space, as text from a web page may; type the line again"
         raise OptionError(f"{path}, line {number}: {shown!r} is not TOML ({cause}){advice}") from None
 
     def origin(table: str | None, key: str) -> str:

@@ -32,7 +32,7 @@ def flags_for(setting: Setting, parser: Parser) -> list[str]:
 def _texts(setting: Setting, action: argparse.Action, repeats: bool) -> list[str]:
     value = setting.value
     if action.nargs == 0:
-        return [_TRUTH.get(str(value).lower(), str(value))]
+        return [_TRUTH.get(text := str(value).lower(), text)]
     items = [_text(one, setting, action) for one in (value if isinstance(value, list) else [value])]
     if not isinstance(value, list) or repeats:
         return items

@@ -56,7 +56,7 @@ def folder(tmp_path, monkeypatch):
         ("convert --quantize q5", "q5_0 q5_k"),
         ("convert --to gguf tiny tin", "tiny.gguf"),
         ("convert tiny x.gguf t", ""),
-        ("models ", "list remove"),
+        ("models ", "list download remove"),
         ("models remove base sm", "small small.en"),
         ("eval --data t", "talks/ tiny.gguf"),
         ("doctor ", "-h --help --json"),

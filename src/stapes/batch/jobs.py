@@ -2,10 +2,12 @@
 
 from collections.abc import Mapping
 from types import MappingProxyType
-from typing import NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
-from stapes.batch.name_templates import NameGap
 from stapes.util.storage import Location
+
+if TYPE_CHECKING:
+    from stapes.batch.name_templates import NameGap
 
 
 class BatchJob(NamedTuple):
@@ -17,7 +19,7 @@ class BatchJob(NamedTuple):
     """By format. Empty if the transcript goes to the plan's stream."""
     speaker_files: tuple[str, ...] = ()
     """The files of a dialogue that has one for each speaker."""
-    gap: NameGap | None = None
+    gap: "NameGap | None" = None
     """Set if the files' names hold the text's language. They have "und" for it, until `in_language`."""
     namesakes: Mapping[str, Mapping[str, Location]] = MappingProxyType({})
     """With `skip_existing` and a gap: the files that already fill it, by language and then by format."""

@@ -3,12 +3,11 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from stapes.batch import inputs
 from stapes.batch.inputs import FoundInputs
 from stapes.batch.jobs import BatchJob
-from stapes.batch.name_templates import NAME, NameTemplate
 from stapes.batch.naming import STDIN, is_saved, joint_name, stem, transcript_names
 from stapes.batch.outputs import (
     STDOUT,
@@ -23,6 +22,9 @@ from stapes.errors import AudioError, OptionError, OutputError, StapesError
 from stapes.options import MAX_SPEAKERS, Options
 from stapes.util.storage import Location, location_of, resolved
 from stapes.writers import DOCUMENT_FORMATS, check_options_apply, format_of, needs_word_timestamps
+
+if TYPE_CHECKING:
+    from stapes.batch.name_templates import NameGap
 
 # The formats in which several transcripts in a row can still be told apart.
 _JOINABLE_FORMATS = ("txt", "json")
@@ -178,6 +180,14 @@ def _speaker_files(request: BatchRequest, found: FoundInputs) -> tuple[str, ...]
     return tuple(names)
 
 
+def _named(stems: list[Path], pattern: str | None) -> "list[tuple[Path, NameGap | None]]":
+    if pattern is None:
+        return [(one, None) for one in stems]
+    from stapes.batch.name_templates import NameTemplate
+
+    return [*map(NameTemplate.parse(pattern).apply, stems)]
+
+
 def _destinations(
     request: BatchRequest, found: FoundInputs, speaker_files: tuple[str, ...], formats: tuple[str, ...]
 ) -> tuple[Path | None, list[BatchJob]]:
@@ -187,10 +197,9 @@ def _destinations(
         if isinstance(folder, Path) and folder.exists() and not folder.is_dir():
             raise OutputError(f"{folder}: cannot write: it is not a folder")
         stems = [joint_name(speaker_files)] if speaker_files else transcript_names(found.names, found.places)
-        template = NameTemplate.parse(NAME if request.output_name is None else request.output_name)
         return None, [
             BatchJob(name, {format: folder / f"{base}.{format}" for format in formats}, speaker_files, gap)
-            for name, (base, gap) in zip(names, map(template.apply, stems), strict=True)
+            for name, (base, gap) in zip(names, _named(stems, request.output_name), strict=True)
         ]
     if request.output_name is not None:
         raise OptionError(

@@ -7,7 +7,7 @@ from typing import Any
 from stapes.util.storage import Location, resolved
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class BatchRequest:
     inputs: list[str]
     """Files, folders, patterns and URLs, or "-" for standard input."""

@@ -24,7 +24,13 @@ def main(argv: Sequence[str] | None = None) -> int:
         from stapes.cli.completer import answer_shell
 
         answer_shell()
-    return process.run_as_program(lambda: _run(sys.argv[1:]))
+    return process.run_as_program(lambda: _run_as_program(sys.argv[1:]))
+
+
+def _run_as_program(argv: list[str]) -> int:
+    with process.importing():
+        find_command(argv)
+    return _run(argv)
 
 
 def _run(argv: list[str]) -> int:

@@ -4,7 +4,7 @@ import argparse
 import dataclasses
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any, NoReturn, get_type_hints
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from stapes.cli.command_names import DEFAULT_COMMAND
 from stapes.cli.values import flag_settings, nonempty
@@ -44,7 +44,8 @@ class FlagGroup:
     def __init__(
         self, parser: argparse.ArgumentParser, flags: dict[str, argparse.Action], title: str, description: str
     ) -> None:
-        self._parser, self._flags = parser, flags
+        # A parser would format each flag as it is added, to check it, and a group does not.
+        self._parser, self._flags = parser.add_argument_group(), flags
         self.title, self.description = title, description
         self.actions: list[argparse.Action] = []
         self.repeated: list[argparse.Action] = []
@@ -122,14 +123,14 @@ class Parser:
     ) -> None:
         """Add a flag for each field. One that is not given stays out of the result: see `given`."""
         group = self.add_argument_group(title)
-        hints = get_type_hints(options)
         for field in dataclasses.fields(options):
             if field.name not in without:
+                assert not isinstance(field.type, str), "a flag's type hint must not be quoted"
                 group.add_argument(
                     "--" + field.name.replace("_", "-"),
                     default=argparse.SUPPRESS,
                     help=_help(field).replace("%", "%%"),
-                    **flag_settings(hints[field.name], field.metadata["metavar"]),
+                    **flag_settings(field.type, field.metadata["metavar"]),
                 )
 
     def action_of(self, flag: str) -> argparse.Action | None:

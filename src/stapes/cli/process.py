@@ -7,8 +7,8 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from types import FrameType
 from typing import NoReturn
 
@@ -40,14 +40,23 @@ def run_as_program(command: Callable[[], int]) -> int:
 
 
 def import_library() -> None:
-    """Import NumPy and the engine with the collector off: modules make many objects, and they all stay."""
+    """Import NumPy and the engine."""
     if "stapes.api" not in sys.modules:
-        gc.disable()
-        try:
+        with importing():
             importlib.import_module("stapes.api")
+
+
+@contextmanager
+def importing() -> Iterator[None]:
+    """Keep the collector away from a block of imports: modules make many objects, and they all stay."""
+    count = len(sys.modules)
+    gc.disable()
+    try:
+        yield
+        if len(sys.modules) > count:
             gc.freeze()
-        finally:
-            gc.enable()
+    finally:
+        gc.enable()
 
 
 def _write_utf8() -> None:

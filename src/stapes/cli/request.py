@@ -41,7 +41,7 @@ commands:"""
 _ALIASES = {"--output-format": "--format", "--initial-prompt": "--prompt"}
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class CommandLine(BatchRequest):
     verbose: bool
     ray: str | None = None

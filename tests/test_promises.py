@@ -64,15 +64,17 @@ Live.poll(self)
 Live.so_far(self)
 Live.result(self)
 
-Result(*, segments, language, language_probability, duration, speakers=(), warnings=(), task='transcribe',
-    made_with=None, extra=None)
+Result(*, segments, language, language_probability, duration, speakers=(), turns=(), warnings=(),
+    task='transcribe', made_with=None, extra=None)
 Result.to_dict(self)
 Clip(audio, options=None, **keywords)
 Segment(*, id, start, end, text, tokens, avg_logprob, no_speech_prob, compression_ratio, temperature,
     doubtful=False, language=None, speaker=None, words=None, extra=None)
+Turn(*, start, end, speaker)
 Word(*, word, start, end, probability, speaker=None, extra=None)
 Options(*, language=None, task='transcribe', prompt=None, glossary=(), vad='energy', vad_threshold=None,
-    track=None, channel=None, dialogue=False, speakers=(), start=0.0, end=None, beam_size=5, patience=1.0,
+    track=None, channel=None, dialogue=False, diarize=False, speakers=(), num_speakers=None, voices=None,
+    speaker_model=None, start=0.0, end=None, beam_size=5, patience=1.0,
     length_penalty=None, temperature=(0.0, 0.2, 0.4, 0.6, 0.8, 1.0), best_of=5, seed=0,
     compression_ratio_threshold=2.4, logprob_threshold=-1.0, no_speech_threshold=0.6, suppress_tokens=(-1,),
     timestamps=True, word_timestamps=False, condition_on_previous_text=False, exact=False)
@@ -94,7 +96,7 @@ ATTRIBUTES = {
     "AsyncStream": "language __aiter__ __anext__ __aenter__ __aexit__",
     "Live": "pause_s buffer_s behind_s done __iter__ __enter__ __exit__",
     "Event": "kind utterance start end words text",
-    "Progress": "done_s total_s",
+    "Progress": "done_s total_s diarized_s",
     "BatchReport": "written done no_speech skipped failed",
     "audio.Recording": "name duration_s __enter__ __exit__",
     "writers.Writer": "",

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from stapes.options import Options
     from stapes.pipeline.async_stream import AsyncStream
     from stapes.pipeline.stream import Stream
-    from stapes.results import Progress, Result, Segment, Word
+    from stapes.results import Progress, Result, Segment, Turn, Word
     from stapes.writers import render, write
     from stapes.writers.saved import read
 
@@ -52,6 +52,7 @@ __all__ = [
     "StapesError",
     "StapesWarning",
     "Stream",
+    "Turn",
     "Word",
     "convert",
     "load",
@@ -77,6 +78,7 @@ _HOMES = {
     "Progress": "results",
     "Result": "results",
     "Segment": "results",
+    "Turn": "results",
     "Word": "results",
     "read": "writers.saved",
     "render": "writers",

@@ -41,6 +41,8 @@ from stapes.vad import check_detector
 
 if TYPE_CHECKING:
     from stapes.checkpoints import ModelSource
+    from stapes.diarization import Diarizer
+    from stapes.diarization.finder import SpeakerFinder
     from stapes.engines.config import EngineFactory
     from stapes.live import Live
     from stapes.pipeline.async_stream import AsyncStream
@@ -54,7 +56,7 @@ class Clip:
     """A recording for `Model.stream_many`, with a span or other options that override the call's."""
 
     def __init__(self, audio: _Recordings, options: Options | None = None, **keywords: Any) -> None:
-        check_keywords([*(one.name for one in fields(Options)), "sample_rate"], keywords)
+        check_keywords([*(one.name for one in fields(Options)), "sample_rate", "diarize_from"], keywords)
         self.audio, self.options = audio, over(options, keywords)
 
 
@@ -65,12 +67,14 @@ class _Running(NamedTuple):
     engine: Engine
     scheduler: Scheduler
     stopwatch: Stopwatch
+    diarizers: dict[str | None, "Diarizer"]
+    """By speaker model, once asked for."""
 
     @classmethod
     def start(cls, make_engine: "EngineFactory") -> Self:
         stopwatch = Stopwatch()
         engine = make_engine(stopwatch)
-        return cls(make_engine, engine, Scheduler(engine), stopwatch)
+        return cls(make_engine, engine, Scheduler(engine), stopwatch, {})
 
 
 class Model:
@@ -198,9 +202,9 @@ class Model:
         if not isinstance(text, str) or not (lines := script_lines(text)):
             raise OptionError(f"the script must be text with words in it, not {text!r:.40}")
         chosen = over(options, {"word_timestamps": True} | keywords)
-        if chosen.get("dialogue") or chosen["word_timestamps"] is not True:
+        if chosen.get("dialogue") or chosen.get("diarize") or chosen["word_timestamps"] is not True:
             raise OptionError(
-                "align times the words of one track: it cannot do dialogue, or without word times"
+                "align times the words of one track: it cannot tell speakers apart, or do without word times"
             )
         stream = self.stream(audio, **chosen)
         return time_script(lines, stream.result(), stream.name, self.spec.tokenizer.encode)
@@ -217,13 +221,22 @@ class Model:
         """Raise or warn as `transcribe` would for these keywords, and start no work. Not public."""
         self._context(from_keywords(CallOptions, options))
 
+    def diarizer(self, speaker_model: str | None = None) -> "Diarizer":
+        """Return the networks that tell speakers apart, which are loaded at their first use. Not public."""
+        from stapes.diarization import Diarizer
+
+        if speaker_model not in (diarizers := self._open().diarizers):
+            with model_store.using(self._store):
+                diarizers[speaker_model] = Diarizer(speaker_model, threads=self.threads)
+        return diarizers[speaker_model]
+
     def run_tasks(self, tasks: Iterable[Task[_Output]]) -> Generator[_Output, None, None]:
         """Yield the results of tasks that bring their own window decoders, in order. Not public."""
         return self.scheduler.run(tasks)
 
     def _context(self, options: CallOptions, like: WhisperSetup | None = None) -> RequestContext:
         """Check the options. `like` is the call's setup, whose work and warnings a clip does not repeat."""
-        _, engine, scheduler, stopwatch = self._open()
+        _, engine, scheduler, stopwatch, _ = self._open()
         try:
             engine.check(options)
             check_languages(engine.spec, options)
@@ -240,6 +253,13 @@ class Model:
         facts = self._source.public_facts | {"engine": self.engine, "precision": self.precision}
         return RequestContext(scheduler, stopwatch, setup, options.sample_rate, facts)
 
+    def _finder(self, options: Options) -> "SpeakerFinder | None":
+        if not options.diarize:
+            return None
+        from stapes.diarization.finder import SpeakerFinder
+
+        return SpeakerFinder(self.diarizer(options.speaker_model), options.voices)
+
     def _async_stream(self, audio: _Recordings, options: CallOptions) -> "AsyncStream":
         from stapes.pipeline.async_stream import AsyncStream
 
@@ -251,13 +271,16 @@ class Model:
     def _streams(
         self, items: Iterable[_Recordings | Clip], options: CallOptions
     ) -> Generator[Stream, None, None]:
-        context = self._context(options)
+        context, finder = self._context(options), self._finder(options)
 
         def source_of(item: _Recordings | Clip) -> WindowSource:
             if not isinstance(item, Clip):
-                return _source(item, context)
+                return _source(item, context, finder, options.diarize_from)
             try:
-                return _source(item.audio, self._context(replace(options, **item.options), context.setup))
+                own = replace(options, **item.options)
+                is_alike = item.options.keys().isdisjoint(("diarize", "voices", "speaker_model"))
+                own_finder = finder if is_alike else self._finder(own)
+                return _source(item.audio, self._context(own, context.setup), own_finder, own.diarize_from)
             except OptionError as error:
                 return RefusedSource(audio_name(cast(Audio, item.audio)), context, error)
 
@@ -273,11 +296,18 @@ class Model:
         return streams()
 
 
-def _source(audio: _Recordings, context: RequestContext) -> WindowSource:
+def _source(
+    audio: _Recordings, context: RequestContext, finder: "SpeakerFinder | None", diarize_from: float | None
+) -> WindowSource:
+    from_s = context.options.start if diarize_from is None else diarize_from
     if context.options.dialogue:
         from stapes.dialogue.source import DialogueSource
 
-        return DialogueSource(audio, context)
+        return DialogueSource(audio, context, finder, from_s)
+    if finder:
+        from stapes.diarization.source import DiarizedSource
+
+        return DiarizedSource(cast(Audio, audio), context, finder, from_s)
     return MonoSource(cast(Audio, audio), context)  # opening refuses a list
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
-from stapes.options import Options, from_keywords
+from stapes.options import Options, check_number, from_keywords
 from stapes.results import Progress
 from stapes.units import SAMPLE_RATE
 
@@ -21,12 +21,21 @@ class CallOptions(Options):
     """The options, and what only a program can give."""
 
     sample_rate: int = field(default=SAMPLE_RATE, metadata={"help": "that of an array"})
+    diarize_from: float | None = field(
+        default=None,
+        metadata={"help": "tell speakers apart from this time, so that parts of a recording agree"},
+    )
     progress: Callable[[Progress], None] | None = field(
         default=None, metadata={"help": "is told how far the work has come"}
     )
     cancel: threading.Event | None = field(
         default=None, metadata={"help": "once it is set, the call raises CancelledError"}
     )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.diarize_from is not None:
+            check_number("diarize_from", self.diarize_from, 0, self.start)
 
 
 if TYPE_CHECKING:

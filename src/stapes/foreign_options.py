@@ -36,7 +36,7 @@ _ANSWERS = {
     "print_progress log_progress": "a terminal gets a progress bar by itself, and a program gives `progress`",
     "log_level": "use `verbose`, or in a program the logger called stapes",
     "speaker_name": "use `speakers`",
-    "speaker_num": "`speakers` names them",
+    "speaker_num min_speakers max_speakers": "use `num_speakers`, as in 3 or 2-5, with `diarize`",
     "live_transcribe live_volume_threshold live_input_device": "use stapes listen",
     "live_input_device_sample_rate": "use stapes listen, which takes the microphone's own rate",
     "suppress_numerals": "there is no such switch; `suppress_tokens` takes the ids of tokens never to write",

@@ -1,6 +1,7 @@
 """Every option, declared once. The command builds its flags from these fields."""
 
 import math
+import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
@@ -26,9 +27,11 @@ Task = Literal["transcribe", "translate"]
 
 DEFAULT_MODEL = "small"
 MAX_BEAM_SIZE = 32
-MAX_SPEAKERS = 16
+MAX_SPEAKERS = 16  # in a dialogue
+MAX_DIARIZED_SPEAKERS = 100
 MAX_TERM_LENGTH = 200  # characters
 MAX_THREADS = 1024
+SPEAKER_OPTIONS = ("dialogue", "diarize", "speakers", "num_speakers", "voices", "speaker_model")
 ARROW = r"=+ ?>|[⇒⟹\uf0e8]|＝＞"
 """What stands between the two sides of a replacement, as it is typed or as Word corrects it."""
 
@@ -129,9 +132,22 @@ class Options:
     dialogue: bool = field(
         default=False, metadata=about("take each channel, track or file as a speaker, and write their turns")
     )
+    diarize: bool = field(
+        default=False, metadata=about("tell the speakers on one track apart by their voices")
+    )
     speakers: Sequence[str] = field(
         default=(),
-        metadata=about("their names, in order (default: track titles or file names)", "NAME,NAME..."),
+        metadata=about("their names, in the order of their tracks, or else of first speech", "NAME,NAME..."),
+    )
+    num_speakers: str | int | tuple[int, int] | None = field(
+        default=None, metadata=about("how many people speak (default: find out)", "N|MIN-MAX")
+    )
+    voices: str | Mapping[str, str | bytes] | None = field(
+        default=None, metadata=about("name those who match a sample in this folder, such as Ann.wav", "DIR")
+    )
+    speaker_model: str | None = field(
+        default=None,
+        metadata=about("a CAM++ network for voices, as .pt or ONNX (default: download it)", "PATH"),
     )
     start: float = field(default=0.0, metadata=about("where in the recording to begin", "TIME"))
     end: float | None = field(default=None, metadata=about("where in the recording to stop", "TIME"))
@@ -191,6 +207,7 @@ class Options:
                     f"and the one that begins {term[:30]!r} has {len(term)}"
                 )
         self._check_speakers()
+        self._check_diarization()
         object.__setattr__(self, "track", checked_track(self.track))
         if self.channel is not None:
             check_number("channel", self.channel, 1, whole=True)
@@ -218,7 +235,7 @@ class Options:
         _check_type("suppress_tokens", self.suppress_tokens, Sequence, "a list of token ids")
         for token in self.suppress_tokens:
             check_number("suppress_tokens", token, -1, whole=True)
-        for name in ("timestamps", "word_timestamps", "condition_on_previous_text", "exact", "dialogue"):
+        for name in (one.name for one in fields(self) if one.type is bool):
             _check_type(name, getattr(self, name), bool, "True or False")
 
     def _check_language(self, text: str) -> None:
@@ -235,11 +252,43 @@ class Options:
         for name in self.speakers:
             _check_type("each speaker's name", name, str, "text")
         names = tuple(name.strip() for name in self.speakers)
-        if names and not self.dialogue:
-            raise OptionError("speakers names the voices of a dialogue, and has no effect without dialogue")
-        if names and not (all(names) and 2 <= len(set(names)) == len(names) <= MAX_SPEAKERS):
-            raise OptionError(f"speakers must be 2 to {MAX_SPEAKERS} different names, not {list(names)!r}")
+        if names and not (self.dialogue or self.diarize):
+            raise OptionError(
+                "`speakers` names the voices, and has no effect without `dialogue` or `diarize`"
+            )
+        least, most = (2, MAX_SPEAKERS) if self.dialogue else (1, MAX_DIARIZED_SPEAKERS)
+        if names and not (all(names) and least <= len(set(names)) == len(names) <= most):
+            raise OptionError(f"speakers must be {least} to {most} different names, not {list(names)!r}")
         object.__setattr__(self, "speakers", names)
+
+    def _check_diarization(self) -> None:
+        for name in ("num_speakers", "voices", "speaker_model"):
+            if getattr(self, name) is not None and not self.diarize:
+                raise OptionError(f"`{name}` has no effect without `diarize`")
+        if self.num_speakers is not None:
+            if self.dialogue:
+                raise OptionError(
+                    "`num_speakers` counts the people on one track, so it cannot go with `dialogue`"
+                )
+            least, most = _count_range(self.num_speakers)
+            object.__setattr__(self, "num_speakers", least if least == most else (least, most))
+        if isinstance(self.voices, Mapping):
+            for person in self.voices:
+                _check_type("each name in `voices`", person, str, "text")
+            samples = {
+                person: one if isinstance(one, bytes) else _path_text("each sample in `voices`", one)
+                for person, one in self.voices.items()
+            }
+            object.__setattr__(self, "voices", samples)
+        elif self.voices is not None:
+            object.__setattr__(self, "voices", _path_text("`voices`", self.voices))
+        if self.speaker_model is not None:
+            object.__setattr__(self, "speaker_model", _path_text("`speaker_model`", self.speaker_model))
+
+    @property
+    def speaker_range(self) -> tuple[int, int | None]:
+        """The least and the most people that diarization may find."""
+        return (1, None) if self.num_speakers is None else _count_range(self.num_speakers)
 
     @property
     def languages(self) -> tuple[str, ...]:
@@ -258,6 +307,28 @@ class Options:
     @property
     def temperatures(self) -> tuple[float, ...]:
         return tuple(self.temperature) if isinstance(self.temperature, Sequence) else (self.temperature,)
+
+
+def _count_range(count: object) -> tuple[int, int]:
+    """Return the ends of a number, of a pair, or of text such as 2-5."""
+    ends: Sequence[Any] = count if isinstance(count, list | tuple) else [count]
+    if isinstance(count, str) and (
+        match := re.fullmatch(r"\s*(\d{1,9})(?:\s*[-\u2013]\s*(\d{1,9}))?\s*", count)
+    ):
+        ends = [int(end) for end in match.groups() if end]
+    is_whole = len(ends) in (1, 2) and all(isinstance(end, Integral) and end is not True for end in ends)
+    if not (is_whole and 1 <= ends[0] <= ends[-1] <= MAX_DIARIZED_SPEAKERS):
+        raise OptionError(
+            f"`num_speakers` must be a number from 1 to {MAX_DIARIZED_SPEAKERS} or a range such as 2-5, "
+            f"not {count!r}"
+        )
+    return int(ends[0]), int(ends[-1])
+
+
+def _path_text(name: str, path: object) -> str:
+    if not isinstance(path, str | os.PathLike) or not (text := os.fsdecode(path)):
+        raise OptionError(f"{name} must be a path, not {path!r:.40}")
+    return text
 
 
 def checked_track(track: int | str | None) -> int | str | None:

@@ -45,7 +45,7 @@ class Segment:
     language: str | None = None
     """Whisper's code for the language that it was decoded in."""
     speaker: str | None = None
-    """With `dialogue`."""
+    """With `dialogue` or `diarize`."""
     words: tuple[Word, ...] | None = None
     """With `word_timestamps`."""
     extra: Mapping[str, Any] | None = field(default=None, compare=False)
@@ -54,6 +54,15 @@ class Segment:
     def __repr__(self) -> str:
         speaker = "" if self.speaker is None else f" {self.speaker}:"
         return f"<Segment {self.id}, {self.start:.2f}-{self.end:.2f} s:{speaker} {_beginning(self.text)}>"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Turn:
+    """A stretch of one person's speech, found from the sound alone. It may overlap another's."""
+
+    start: float
+    end: float
+    speaker: str
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,7 +76,9 @@ class Result:
     """None unless the language was detected."""
     duration: float
     speakers: tuple[str, ...] = ()
-    """With `dialogue`: everyone's name, in the order of their channels, tracks or files."""
+    """Everyone's name: in the order of their channels, tracks or files, or else of their first speech."""
+    turns: tuple[Turn, ...] = ()
+    """With `diarize`."""
     warnings: tuple[str, ...] = ()
     """What was noticed about the recording, such as damage. Each is also a `StapesWarning`."""
     task: str = "transcribe"
@@ -99,6 +110,7 @@ class Result:
             **({"speakers": list(self.speakers)} if self.speakers else {}),
             **({"made_with": _plain(self.made_with)} if self.made_with else {}),
             "segments": [_segment_fields(segment) for segment in self.segments],
+            **({"turns": [*map(_turn_fields, self.turns)]} if self.turns else {}),
             "checksums": " ".join(map(checksum, [self.text, *timed_texts])),
         }
         return _with_extra(fields, self.extra)
@@ -116,6 +128,8 @@ class Progress:
     done_s: float
     total_s: float | None
     """None while the length is unknown, as in a pipe."""
+    diarized_s: float | None = None
+    """With `diarize`, speakers are told apart first. Until that ends, this is how far it has come."""
 
 
 def checksum(text: str) -> str:
@@ -163,6 +177,11 @@ def _word_fields(word: Word) -> dict[str, Any]:
         **({} if word.speaker is None else {"speaker": word.speaker}),
     }
     return _with_extra(fields, word.extra)
+
+
+def _turn_fields(turn: Turn) -> dict[str, Any]:
+    start, end = (milliseconds(seconds) / 1000 for seconds in (turn.start, turn.end))
+    return {"start": start, "end": end, "speaker": turn.speaker}
 
 
 def _with_extra(fields: dict[str, Any], extra: Mapping[str, Any] | None) -> dict[str, Any]:

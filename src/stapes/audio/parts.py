@@ -35,11 +35,13 @@ class Parts:
             raise AudioError(f"{self.name}: {no_such_track(choice or 1, self.tracks)}")
         return track
 
-    def open(self, track: int | None, channel: int | None, start: float, end: float | None) -> Recording:
+    def open(
+        self, track: int | str | None, channel: int | None, start: float, end: float | None
+    ) -> Recording:
         """Open one track and channel. `channel` counts from 0; None is all of them together."""
         if isinstance(self._data, ByteSource):
             return Recording(self.name, open_decoder(self._data.view(), track), start, end, channel)
-        self.track(track or 1)
+        self.track(track if isinstance(track, int) else 1)
         return Recording(self.name, copy.copy(self._data), start, end, channel)
 
     def close(self) -> None:

@@ -36,7 +36,11 @@ class Continuation:
         was_detected = self._options.language is None and not self._options.dialogue
         # State with no probability is from 0.1.0, where a recording kept its language to the end.
         language = saved.language if saved.language_probability is None else f"auto,{saved.language}"
-        return {"start": saved.to_s} | ({"language": language} if was_detected and saved.language else {})
+        # Clustering is over the whole recording, and only so does it give the labels that were saved.
+        span = {"start": saved.to_s} | (
+            {"diarize_from": self._options.start} if self._options.diarize else {}
+        )
+        return span | ({"language": language} if was_detected and saved.language else {})
 
     def run(self, stream: Stream, on_segment: Callable[[Segment], None], save: SpanSaver) -> Result:
         """Run a stream to its end, saving it as it goes. The result includes what earlier runs saved."""

@@ -21,7 +21,7 @@ from stapes.batch.request import BatchRequest
 from stapes.errors import AudioError, OptionError, OutputError, StapesError
 from stapes.options import MAX_SPEAKERS, Options
 from stapes.util.storage import Location, location_of, resolved
-from stapes.writers import DOCUMENT_FORMATS, check_options_apply, format_of, needs_word_timestamps
+from stapes.writers import TITLED_FORMATS, check_options_apply, format_of, needs_word_timestamps
 
 if TYPE_CHECKING:
     from stapes.batch.name_templates import NameGap
@@ -54,7 +54,7 @@ class BatchPlan(NamedTuple):
 
     def limits_for(self, job: BatchJob, format: str) -> dict[str, Any]:
         """Return the keywords of a job's writer. A document's title is by default its recording's name."""
-        if format not in DOCUMENT_FORMATS or job.audio in (STDIN, os.devnull):
+        if format not in TITLED_FORMATS or job.audio in (STDIN, os.devnull):
             return self.limits
         return {"title": " + ".join(map(stem, job.inputs))} | self.limits
 
@@ -147,6 +147,11 @@ def _prepare_outputs(request: BatchRequest, jobs: list[BatchJob], stream: Path |
 
 def _options_for(request: BatchRequest, formats: tuple[str, ...]) -> dict[str, Any]:
     check_options_apply(formats, request.limits)
+    has_speakers = request.options.get("diarize") or request.options.get("dialogue")
+    if "rttm" in formats and not has_speakers and not all(map(is_saved, request.inputs)):
+        from stapes.writers.rttm import NEEDS_SPEAKERS
+
+        raise OptionError(NEEDS_SPEAKERS)
     if any(map(needs_word_timestamps, formats)):
         return {"word_timestamps": True} | request.options
     return request.options

@@ -5,6 +5,7 @@ Later versions must make the same keys, so neither the version nor an option lef
 
 import dataclasses
 import json
+import zlib
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
@@ -72,9 +73,24 @@ def _settings(plan: BatchPlan, files_of: Callable[[str | Path], list[Path]]) -> 
         for code in options.scripts:
             language = language.replace(f"{code}-{usual_script(code)}", code)
         options = dataclasses.replace(options, language=language)
-    chosen = _chosen(running) | _chosen(options) | _chosen(FormatOptions(**request.limits))
+    chosen = _chosen(running) | _chosen(FormatOptions(**request.limits))
+    chosen |= _chosen(dataclasses.replace(options, voices=None)) | _speaker_files(options)
     chosen |= {"speakers": request.new_names} if request.new_names else {}
     return json.dumps([model, chosen], sort_keys=True)
+
+
+def _speaker_files(options: Options) -> dict[str, object]:
+    """Return what tells whether the samples of voices, or the speaker model, have changed."""
+    if not options.diarize:
+        return {}
+    from stapes.util.voice_samples import voice_samples
+
+    model = options.speaker_model and fingerprint(paths_by_name(options.speaker_model))
+    voices = [
+        (name, zlib.crc32(one) if isinstance(one, bytes) else fingerprint([one]))
+        for name, one in voice_samples(options.voices)
+    ]
+    return {"speaker_model": model, "voices": voices}
 
 
 def _chosen(options: "DataclassInstance") -> dict[str, object]:

@@ -71,6 +71,8 @@ class BatchDisplay(Delivery):
     def progress(self, progress: Progress) -> None:
         totals, job = self._totals, self._job
         label = [] if job is None else [" + ".join(path_of(one).name for one in job.inputs)]
+        if progress.diarized_s is not None:
+            label.append(f"speakers to {console.clock(progress.diarized_s)}")
         if totals is not None:
             label.insert(0, f"{totals.ended}/{totals.count} files")
             if job is not None:

@@ -25,6 +25,7 @@ _EXAMPLES = {
     "stapes talk.json --output talk.docx": "a saved transcript in another format",
     "stapes call.wav --model tiny --language french": "a faster model, a known language",
     "stapes call.wav --dialogue --speakers Ann,Bob": "a speaker on each channel",
+    "stapes meeting.m4a --diarize": "who said what, on one microphone",
     "stapes convert --help": "the examples of another command",
 }
 

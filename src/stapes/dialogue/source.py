@@ -1,14 +1,15 @@
 """A dialogue as the pipeline reads it: a segmenter for each speaker, and their segments merged into turns."""
 
 import dataclasses
-from collections.abc import Sequence
-from typing import cast
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, cast
 
 from stapes.audio import Audio, audio_name
 from stapes.audio.chunks import Samples
 from stapes.dialogue.crosstalk import CrosstalkCanceller
 from stapes.dialogue.speaker import SpeakerSegmenter
-from stapes.dialogue.tracks import SpeakerTracks
+from stapes.dialogue.tracks import SpeakerTracks, Survey
 from stapes.dialogue.turns import TurnMerger
 from stapes.pipeline.checks.seams import Overlaps
 from stapes.pipeline.context import RequestContext, TranscriptDecoder
@@ -17,13 +18,25 @@ from stapes.pipeline.sources import QueuedWindow, WindowSource
 from stapes.results import Segment
 from stapes.units import SAMPLE_RATE
 
+if TYPE_CHECKING:
+    from stapes.diarization.finder import SpeakerFinder
+    from stapes.diarization.labels import Labeller
+
 
 class DialogueSource(WindowSource):
-    def __init__(self, audio: Audio | Sequence[Audio], context: RequestContext) -> None:
+    def __init__(
+        self,
+        audio: Audio | Sequence[Audio],
+        context: RequestContext,
+        finder: "SpeakerFinder | None",
+        from_s: float,
+    ) -> None:
+        """With a `finder`, the people on each track are told apart, from `from_s` on."""
         audios = audio if isinstance(audio, list | tuple) else [cast(Audio, audio)]
         super().__init__(" + ".join(map(audio_name, audios)), context)
         self._tracks = SpeakerTracks(audios, self.name, context.options, context.sample_rate)
-        self._blocks = self._tracks.blocks()
+        self._blocks = self._tracks.blocks(finder and Survey(from_s, partial(self._diarize, finder, from_s)))
+        self._labellers: dict[str, Labeller] = {}
         self._crosstalk = CrosstalkCanceller()
         self._segmenters: list[SpeakerSegmenter] = []
         self._turns = TurnMerger(context.setup.spec.tokenizer, context.options.start)
@@ -38,7 +51,10 @@ class DialogueSource(WindowSource):
         segments = speaker.seams.add(queued.task.result(), queued.overlaps)
         for segment in segments:
             speaker.spoken_s = (speaker.spoken_s or 0.0) + segment.end - segment.start
-        self._turns.add([dataclasses.replace(segment, speaker=speaker.name) for segment in segments])
+        if labeller := self._labellers.get(speaker.name):
+            self._turns.add([part for segment in segments for part in labeller.divide(segment)])
+        else:
+            self._turns.add([dataclasses.replace(segment, speaker=speaker.name) for segment in segments])
         known_s = min(queued.settled_s, *(one.seams.held_from_s for one in self._segmenters))
         return self._as_asked(self._turns.take(known_s)), self._turns.done_s
 
@@ -67,13 +83,39 @@ class DialogueSource(WindowSource):
             return self._segment(self._crosstalk.finish())
         return [] if block is None else self._segment(self._crosstalk.feed(block))
 
+    def _diarize(self, finder: "SpeakerFinder", from_s: float, blocks: Iterator[Samples]) -> Iterator[None]:
+        from stapes.diarization.finder import name_within_track
+        from stapes.diarization.labels import Labeller
+
+        def without_crosstalk() -> Iterator[Samples]:  # or each voice would be found on the other tracks too
+            canceller = CrosstalkCanceller()
+            for block in blocks:
+                yield from canceller.feed(block)
+            yield from canceller.finish()
+
+        survey = finder.survey(len(self._tracks.speakers), from_s, self.options)
+        for block in without_crosstalk():
+            self.diarized_s = survey.feed(block)
+            yield None
+        self.diarized_s, names, turns = None, [], []
+        for track, found in zip(self._tracks.speakers, survey.finish(), strict=True):
+            own = name_within_track(found, track)
+            names += [turn.speaker for turn in own] or [track]
+            turns += own
+            if own:
+                self._labellers[track] = Labeller(own, self._context.setup.spec.tokenizer)
+        self.speakers, self.turns = (
+            tuple(dict.fromkeys(names)),
+            tuple(sorted(turns, key=lambda turn: turn.start)),
+        )
+
     def _add_speakers(self) -> None:
         if self._tracks.speakers and not self._segmenters:
-            self.speakers = self._tracks.speakers
+            self.speakers = self.speakers or self._tracks.speakers
             self._expect(self._tracks.duration_s)
             # Turns are ordered and divided by the times of their words.
             context = self._context.with_options(word_timestamps=True)
-            self._segmenters = [SpeakerSegmenter(name, context) for name in self.speakers]
+            self._segmenters = [SpeakerSegmenter(name, context) for name in self._tracks.speakers]
 
     def _segment(self, blocks: list[Samples]) -> list[QueuedWindow]:
         self._next_sample += sum(block.shape[1] for block in blocks)

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, closing
 from pathlib import PurePath
 from typing import NamedTuple
@@ -33,6 +33,13 @@ class _Origin(NamedTuple):
     title: str | None
 
 
+class Survey(NamedTuple):
+    """A reading of all the tracks that comes before their transcription."""
+
+    from_s: float
+    read: Callable[[Iterator[Samples]], Iterator[None]]
+
+
 class SpeakerTracks:
     """Reads each speaker's samples from one recording, or from a list of recordings."""
 
@@ -44,7 +51,7 @@ class SpeakerTracks:
         """The speakers' names, which are set before the first samples are yielded."""
         self.duration_s: float | None = None
 
-    def blocks(self) -> Generator[Samples | None, None, None]:
+    def blocks(self, survey: Survey | None = None) -> Generator[Samples | None, None, None]:
         """Yield (speakers, n) from the options' start on, and None after work that gave no samples."""
         offered = origins = self._origins()
         if len(self._audios) == 1:
@@ -56,19 +63,30 @@ class SpeakerTracks:
         elif self._options.channel is None:
             yield from self._refuse_whole_calls(offered)
         speakers = self._names(origins, offered)
-        start, end = self._options.start, self._options.end
+        start = self._options.start
         delays = (yield from self._delays(origins)) if len(self._audios) > 1 else [0.0] * len(origins)
-        spans = [own_span(start, end, delay) for delay in delays]
-        recordings = [
-            self._open.enter_context(_recording(origin, span.start, span.end))
-            for origin, span in zip(origins, spans, strict=True)
-        ]
+        recordings, blocks = self._read(origins, delays, start)
         for recording in recordings[1:]:
             recording.warns = _kind(origins) != "channels"  # they share their damage
         lengths = [recording.duration_s for recording in recordings]
         ends = ((length or 0.0) + delay for length, delay in zip(lengths, delays, strict=True))
         self.speakers, self.duration_s = speakers, None if None in lengths else max(ends)
-        yield from _side_by_side(recordings, [span.silence for span in spans])
+        if survey is not None:
+            again, surveyed = self._read(origins, delays, survey.from_s)
+            for recording in again:
+                recording.warns = False
+            yield from survey.read(surveyed)
+        yield from blocks
+
+    def _read(
+        self, origins: list[_Origin], delays: Sequence[float], start: float
+    ) -> tuple[list[Recording], Iterator[Samples]]:
+        spans = [own_span(start, self._options.end, delay) for delay in delays]
+        recordings = [
+            self._open.enter_context(_recording(origin, span.start, span.end))
+            for origin, span in zip(origins, spans, strict=True)
+        ]
+        return recordings, _side_by_side(recordings, [span.silence for span in spans])
 
     def close(self) -> None:
         self._open.close()
@@ -131,7 +149,9 @@ class SpeakerTracks:
                 for channel in range(track.channels or 1)
             ]
         if len(origins) == 1:
-            raise AudioError(f"{self._name}: {f'track {chosen} ' if chosen else ''}is mono; {_NEEDS}")
+            raise AudioError(
+                f"{self._name}: {f'track {chosen} ' if chosen else ''}is mono; {_NEEDS}, so use `diarize` instead"
+            )
         if len(origins) > MAX_SPEAKERS:
             raise AudioError(
                 f"{self._name}: has {len(origins)} {_kind(origins)}; a dialogue has {MAX_SPEAKERS} at most"

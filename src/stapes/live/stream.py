@@ -21,6 +21,7 @@ from stapes.results import Result, Segment
 
 _FOR_RECORDINGS = (
     "dialogue",
+    "diarize",
     "track",
     "channel",
     "start",

@@ -14,7 +14,7 @@ from stapes.pipeline.context import RequestContext, TranscriptDecoder
 from stapes.pipeline.scheduler import Task
 from stapes.pipeline.whisper.script import script_warnings
 from stapes.pipeline.windows import Window, WindowCutter
-from stapes.results import Segment
+from stapes.results import Segment, Turn
 from stapes.units import SAMPLE_RATE
 from stapes.util.notices import redirect
 from stapes.vad import Stretch, make_detector
@@ -67,6 +67,9 @@ class WindowSource(ABC):
         self.warnings: list[str] = []
         self.duration_s: float | None = None
         self.speakers: tuple[str, ...] = ()
+        self.turns: tuple[Turn, ...] = ()
+        self.diarized_s: float | None = None
+        """While speakers are being told apart, which comes before any window: the time reached."""
         self._context = context
         self._next_sample = round(context.options.start * SAMPLE_RATE)
 
@@ -158,15 +161,7 @@ class MonoSource(WindowSource):
 
     def _read_windows(self) -> list[Window]:
         if self._recording is None:
-            options, rate = self.options, self._context.sample_rate
-            self._recording = open_audio(
-                self._audio,
-                sample_rate=rate,
-                start=options.start,
-                end=options.end,
-                track=options.track,
-                channel=options.channel,
-            )
+            self._recording = self._open()
             self._blocks = self._recording.blocks()
             self._expect(self._recording.duration_s)
         if (block := next(self._blocks, None)) is None:
@@ -174,6 +169,17 @@ class MonoSource(WindowSource):
             return self._segmenter.finish()
         self._next_sample += len(block)
         return self._segmenter.feed(block)
+
+    def _open(self) -> Recording:
+        options = self.options
+        return open_audio(
+            self._audio,
+            sample_rate=self._context.sample_rate,
+            start=options.start,
+            end=options.end,
+            track=options.track,
+            channel=options.channel,
+        )
 
     def _close(self) -> None:
         if self._recording is not None:

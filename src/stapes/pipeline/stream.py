@@ -39,6 +39,7 @@ class Stream:
         self._given = self._warned = 0
         self._languages: set[str | None] = set()
         self._log_at_s = 0.0
+        self._diarized_s: float | None = None
         self._complete = self._closed = self._reported = self._drained = False
 
     @property
@@ -70,6 +71,7 @@ class Stream:
             language_probability=self.language_probability,
             duration=self._source.duration_s or 0.0,
             speakers=self._source.speakers,
+            turns=self._source.turns,
             warnings=tuple(self._source.warnings),
             task=self._source.options.task,
             made_with=self._source.made_with,
@@ -121,6 +123,9 @@ class Stream:
             log.info(
                 "%s: finished, %.1f s in %d segments", self.name, source.duration_s or 0, len(self._segments)
             )
+        elif source.diarized_s != self._diarized_s:
+            self._diarized_s = source.diarized_s
+            self._report(source.options.start)
         elif not self._read_ahead.read_more(source):
             if not self._reported:  # so that a bar knows its length before the first batch ends
                 self._report(source.options.start)
@@ -144,7 +149,8 @@ class Stream:
             log.info("%s: at %.0f s%s", self.name, done_s, f" of {total_s:.0f} s" if total_s else "")
         if self._progress is not None:
             total_s = self._source.duration_s
-            self._progress(Progress(done_s=done_s, total_s=None if total_s is None else max(total_s, done_s)))
+            total_s = None if total_s is None else max(total_s, done_s)
+            self._progress(Progress(done_s=done_s, total_s=total_s, diarized_s=self._source.diarized_s))
 
     def __enter__(self) -> Self:
         return self

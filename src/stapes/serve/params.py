@@ -27,7 +27,10 @@ _OPENAI_NAMES = {"keywords": "glossary", "known_speaker_names": "speakers"}
 _HINTS = get_type_hints(Options)
 _LAYOUT_HINTS = get_type_hints(FormatOptions)
 _OTHER_PARAMS = ("languages", "hotwords", "vad_filter")  # the last two are faster-whisper's
-OPTION_PARAMS = frozenset({*(one.name for one in fields(Options)), *_OPENAI_NAMES, *_OTHER_PARAMS} - {"task"})
+_NOT_FOR_CLIENTS = {"task", "diarize", "num_speakers", "voices", "speaker_model"}
+OPTION_PARAMS = frozenset(
+    {*(one.name for one in fields(Options)), *_OPENAI_NAMES, *_OTHER_PARAMS} - _NOT_FOR_CLIENTS
+)
 LAYOUT_PARAMS = tuple(_LAYOUT_HINTS)
 
 

@@ -20,6 +20,7 @@ __all__ = [
     "FORMATS",
     "MEDIA_TYPES",
     "SUBTITLE_FORMATS",
+    "TITLED_FORMATS",
     "FormatOptions",
     "Writer",
     "check_format",
@@ -43,17 +44,19 @@ MEDIA_TYPES = {
     "md": "text/markdown",
     "html": "text/html",
     "docx": "application/vnd.openxmlformats-officedocument.wordprocessingml.document",
+    "rttm": "text/plain",
 }
 FORMATS = tuple(MEDIA_TYPES)
 ALL_FORMATS = FORMATS[:5]
 """What `--format all` stands for, as in openai-whisper."""
 SUBTITLE_FORMATS = ("srt", "vtt", "ass")
 DOCUMENT_FORMATS = ("md", "html", "docx")
+TITLED_FORMATS = (*DOCUMENT_FORMATS, "rttm")
 _PLAIN_WRITERS: dict[str, type[Writer]] = {"txt": TxtWriter, "tsv": TsvWriter, "json": JsonWriter}
 _OTHER_EXTENSIONS = {"htm": "html", "markdown": "md"}
 # For each option that is not for subtitles alone: the formats that take it, and what to say without them.
 _TAKEN_BY = {
-    "title": (DOCUMENT_FORMATS, "only documents: add `format` docx, md or html"),
+    "title": (TITLED_FORMATS, "only documents: add `format` docx, md or html"),
     "speaker_names": (SUBTITLE_FORMATS + DOCUMENT_FORMATS, "only subtitles and documents: add `format` srt"),
     "time_offset": (FORMATS[1:], "times, and txt has none: add `format` srt"),
 }
@@ -73,6 +76,10 @@ def new_writer(format: str, **limits: Any) -> Writer:
         from stapes.writers.documents import HtmlWriter, MarkdownWriter
 
         return MarkdownWriter(options) if format == "md" else HtmlWriter(options)
+    if format == "rttm":
+        from stapes.writers.rttm import RttmWriter
+
+        return with_offset(RttmWriter(options.title), options.offset_ms)
     return with_offset(_PLAIN_WRITERS[format](), options.offset_ms)
 
 

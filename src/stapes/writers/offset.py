@@ -23,7 +23,11 @@ class OffsetWriter(Writer):
         segments = tuple(_moved_segment(segment, self._offset_ms) for segment in result.segments)
         warn_if_early(sum(milliseconds(one.start) < -self._offset_ms for one in result.segments), "segment")
         duration = _moved(result.duration, self._offset_ms)
-        return self._writer.end(replace(result, segments=segments, duration=duration))
+        turns = tuple(
+            replace(one, start=_moved(one.start, self._offset_ms), end=_moved(one.end, self._offset_ms))
+            for one in result.turns
+        )
+        return self._writer.end(replace(result, segments=segments, turns=turns, duration=duration))
 
 
 def warn_if_early(count: int, what: str) -> None:

@@ -14,6 +14,7 @@ from stapes.cli.loading import load_model
 from stapes.cli.progress import Bar
 from stapes.cli.request import add_shared_flags, request_from
 from stapes.errors import OptionError
+from stapes.options import SPEAKER_OPTIONS
 from stapes.results import Result
 from stapes.util.fingerprints import fingerprint
 from stapes.util.storage import as_audio
@@ -32,7 +33,7 @@ _EXAMPLES = {
 def make_parser() -> Parser:
     description = "Times the words of SCRIPT, which is plain text, SRT or WebVTT, in the recording FILE."
     parser = Parser("align", _EXAMPLES, description, operands="FILE SCRIPT")
-    add_shared_flags(parser, "srt", without=("dialogue", "speakers", "word_timestamps"))
+    add_shared_flags(parser, "srt", without=(*SPEAKER_OPTIONS, "word_timestamps"))
     return parser
 
 

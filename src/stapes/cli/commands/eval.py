@@ -15,7 +15,7 @@ from stapes.cli.model_flags import use_store
 from stapes.cli.progress import Bar
 from stapes.cli.values import as_path, nonempty
 from stapes.errors import OptionError, StapesError
-from stapes.options import DEFAULT_MODEL, LoadOptions, Options
+from stapes.options import DEFAULT_MODEL, SPEAKER_OPTIONS, LoadOptions, Options
 from stapes.writers.escaping import for_json
 
 if TYPE_CHECKING:
@@ -100,7 +100,7 @@ def make_parser() -> Parser:
     add("--report", type=as_path, metavar="FILE", help="write an HTML page with the worst utterances")
     parser.add_options("running the models", LoadOptions, without=("adapter",))
     parser.add_options(
-        "transcribing", Options, without=("start", "end", "track", "channel", "dialogue", "speakers")
+        "transcribing", Options, without=("start", "end", "track", "channel", *SPEAKER_OPTIONS)
     )
     return parser
 

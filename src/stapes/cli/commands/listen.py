@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from stapes.audio.pcm_stream import PipedAudio
     from stapes.live.feeder import Feeder
 
+_FORMATS = [format for format in FORMATS if format != "rttm"]
 _EXAMPLES = {
     "stapes listen": "caption the microphone",
     "stapes listen --system-audio --output call.srt": "both sides of a call",
@@ -141,10 +142,10 @@ def make_parser() -> Parser:
     add(
         "-f",
         "--format",
-        choices=FORMATS,
+        choices=_FORMATS,
         nargs=1,
         default=[],
-        metavar="|".join(FORMATS),
+        metavar="|".join(_FORMATS),
         help="of --output, or else of standard output (default: the extension, or txt)",
     )
     add("-v", "--verbose", action="store_true", help="show the engine")

@@ -7,7 +7,7 @@ from stapes.cli import console, process
 from stapes.cli.flags import Parser, given
 from stapes.cli.model_flags import default_model, use_store
 from stapes.errors import OptionError, missing_extra
-from stapes.options import LoadOptions, Options
+from stapes.options import SPEAKER_OPTIONS, LoadOptions, Options
 from stapes.serve.settings import Access, Hosting, ServerLimits
 
 _EXAMPLES = {
@@ -17,7 +17,7 @@ _EXAMPLES = {
     "stapes serve --job-dir jobs --unload-after 10:00": "keep long jobs, and free idle memory",
     "stapes serve --host 0.0.0.0 --api-key-file keys.txt": "for other machines",
 }
-_OF_ONE_REQUEST = ("task", "track", "channel", "dialogue", "speakers", "start", "end", "word_timestamps")
+_OF_ONE_REQUEST = ("task", "track", "channel", *SPEAKER_OPTIONS, "start", "end", "word_timestamps")
 # After each kernel the engine needs the GIL back, and by default a thread that reads audio keeps it for 5 ms.
 _SWITCH_INTERVAL_S = 0.0003
 

@@ -42,7 +42,8 @@ def renamed(result: Result, names: Sequence[str], name: str) -> Result:
         )
     new = {old: one.strip() for old, one in zip(result.speakers, names, strict=True)}
     segments = tuple(_renamed_segment(segment, new) for segment in result.segments)
-    return replace(result, segments=segments, speakers=tuple(dict.fromkeys(new.values())))
+    turns = tuple(replace(turn, speaker=new[turn.speaker]) for turn in result.turns)
+    return replace(result, segments=segments, turns=turns, speakers=tuple(dict.fromkeys(new.values())))
 
 
 def _renamed_segment(segment: Segment, new: dict[str, str]) -> Segment:

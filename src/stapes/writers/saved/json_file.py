@@ -9,7 +9,7 @@ from typing import Any
 
 from stapes.errors import OptionError
 from stapes.languages import language_code
-from stapes.results import JSON_FORMAT_VERSION, Result, Segment, Word, seek_of
+from stapes.results import JSON_FORMAT_VERSION, Result, Segment, Turn, Word, seek_of
 from stapes.util.notices import notify
 from stapes.writers.options import LATEST_S
 from stapes.writers.saved.json_edits import spaced_like, with_edits
@@ -94,7 +94,8 @@ def parse_json(text: str, name: str) -> Result:
         language=top.language(),
         language_probability=top.number("language_probability", None),
         duration=top.seconds("duration", max((segment.end for segment in segments), default=0.0)),
-        speakers=_speakers(top, segments),
+        speakers=(speakers := _speakers(top, segments)),
+        turns=_turns(top, speakers),
         task=task,
         made_with=top.take("made_with", dict),
         extra=top.left or None,
@@ -160,6 +161,17 @@ def _speakers(top: _Fields, segments: list[Segment]) -> tuple[str, ...]:
         notify(top.source.about(("speakers",), remark))
         listed = [name for name in listed if name in heard]
     return tuple(dict.fromkeys([*listed, *unlisted]))
+
+
+def _turns(top: _Fields, speakers: tuple[str, ...]) -> tuple[Turn, ...]:
+    """Return the turns, unless the names in the segments were changed. Those then say who spoke when."""
+    turns = []
+    for fields in top.objects("turns", top.take("turns", list, [])):
+        start, end = fields.seconds("start"), fields.seconds("end")
+        if end < start:
+            raise fields.error("end", f"({end:g} s) comes before its start ({start:g} s)")
+        turns.append(Turn(start=start, end=end, speaker=fields.take("speaker", str, _REQUIRED)))
+    return tuple(turns) if all(turn.speaker in speakers for turn in turns) else ()
 
 
 def _warn_of_stray_words(segments: list[Segment], source: JsonSource) -> None:

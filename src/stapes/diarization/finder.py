@@ -1,0 +1,93 @@
+"""Finds and names the speakers of a recording's tracks, as one call's options ask."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+
+from stapes.audio import open_audio
+from stapes.diarization.diarizer import Diarizer, find_turns
+from stapes.diarization.evidence import Gatherer
+from stapes.diarization.turns import SpeakerTurn
+from stapes.diarization.voices import Voice
+from stapes.errors import AudioError, OptionError
+from stapes.ops import Floats
+from stapes.options import Options
+from stapes.results import Turn
+from stapes.units import SAMPLE_RATE
+from stapes.util.notices import notify
+from stapes.util.voice_samples import voice_samples
+
+
+class SpeakerFinder:
+    """Holds the known voices for as long as the call lasts. They are never written anywhere."""
+
+    def __init__(self, diarizer: Diarizer, voices: str | Mapping[str, str | bytes] | None) -> None:
+        self._diarizer = diarizer
+        self._voices = [self._voice(name, sample) for name, sample in voice_samples(voices)]
+
+    def survey(self, tracks: int, start_s: float, options: Options) -> "TrackSurvey":
+        return TrackSurvey([self._diarizer.gatherer() for _ in range(tracks)], start_s, options, self._voices)
+
+    def _voice(self, name: str, sample: Path | bytes) -> Voice:
+        label = os.fspath(sample) if isinstance(sample, Path) else name
+        try:
+            with open_audio(sample) as recording:
+                return self._diarizer.voice(label, recording.blocks())._replace(name=name)
+        except AudioError as error:  # it dooms the whole call, and not one recording
+            raise OptionError(f"`voices`: {error}") from None
+
+
+@dataclass
+class TrackSurvey:
+    """The diarization of each track of one recording."""
+
+    gatherers: list[Gatherer]
+    start_s: float
+    options: Options
+    voices: Sequence[Voice]
+    n_samples: int = 0
+
+    def feed(self, block: Floats) -> float:
+        """Take a block of (tracks, n), and return the time reached."""
+        for gatherer, samples in zip(self.gatherers, block, strict=True):
+            gatherer.feed(samples)
+        self.n_samples += block.shape[1]
+        return self.start_s + self.n_samples / SAMPLE_RATE
+
+    def finish(self) -> list[list[SpeakerTurn]]:
+        """Return each track's turns, on the recording's clock."""
+        found = (find_turns(one.finish(), *self.options.speaker_range, self.voices) for one in self.gatherers)
+        at = self.start_s
+        return [[one._replace(start=at + one.start, end=at + one.end) for one in turns] for turns in found]
+
+
+def name_speakers(turns: Sequence[SpeakerTurn], given: Sequence[str]) -> list[Turn]:
+    """Name those whose voices are known, then the others from `given` in order, and number the rest."""
+    names = {turn.speaker: turn.name for turn in turns}
+    unknown = [speaker for speaker, name in names.items() if name is None]
+    spare = [name for name in given if name not in names.values()]
+    names.update(zip(unknown, spare, strict=False))
+    for speaker in unknown[len(spare) :]:
+        numbered = (f"Speaker {number}" for number in count(speaker + 1))
+        names[speaker] = next(name for name in numbered if name not in names.values())
+    if given and turns and len(spare) != len(unknown):
+        heard = "1 speaker was" if len(names) == 1 else f"{len(names)} speakers were"
+        notify(
+            f"{heard} heard, and `speakers` names {len(given)}, so check who has which name; "
+            "`num_speakers` fixes their number"
+        )
+    return _named(turns, names)
+
+
+def name_within_track(turns: Sequence[SpeakerTurn], track: str) -> list[Turn]:
+    """Name the people on one track of a dialogue after it, unless their voices are known."""
+    names = {turn.speaker: turn.name for turn in turns}
+    for speaker, name in names.items():
+        names[speaker] = name or (track if len(names) == 1 else f"{track} ({speaker + 1})")
+    return _named(turns, names)
+
+
+def _named(turns: Sequence[SpeakerTurn], names: Mapping[int, str | None]) -> list[Turn]:
+    return [Turn(start=one.start, end=one.end, speaker=str(names[one.speaker])) for one in turns]

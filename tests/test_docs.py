@@ -30,6 +30,7 @@ from stapes.cli.command_names import COMMANDS, DEFAULT_COMMAND
 from stapes.util.media_suffixes import MEDIA_SUFFIXES
 from tests.support.command_lines import parse, stapes_arguments, words_of
 from tests.support.doc_fixtures import RATE, make_hub, makers, provide
+from tests.support.speaker_weights import install_networks
 from tests.support.waiting import PATIENCE_S
 
 ROOT = Path(__file__).parent.parent
@@ -170,6 +171,7 @@ class Terminal:
         assert all(file.is_file() and file.stat().st_size for file in files), command
         if name in ("transcribe", "align") and not getattr(values, "save", None):
             transcripts = [text_of(file) for file in files if file.suffix != ".jsonl"] or [printed]
+            transcripts = [text for text in transcripts if not text.startswith("SPEAKER ")]  # not RTTM
             is_english = getattr(values, "language", "en") == "en"
             assert all(SAMPLE_PHRASE in text if is_english else text.strip() for text in transcripts), command
 
@@ -188,9 +190,11 @@ def tiny():
 
 
 @pytest.fixture
-def terminal(tmp_path, monkeypatch, capfd, samples, tiny):
+def terminal(request, tmp_path, monkeypatch, capfd, samples, tiny):
     if os.name != "posix":
         pytest.skip("needs sh and symbolic links")
+    if "diarize" in str(request.node.callspec.params):
+        install_networks()
     (tmp_path / "work").mkdir()
     monkeypatch.chdir(tmp_path / "work")
     monkeypatch.setenv("HF_HUB_CACHE", str(make_hub(tmp_path / "hub", tiny)))

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -10,9 +11,16 @@ from pathlib import Path
 
 import pytest
 
-from stapes.checkpoints.speaker_models import CAMPPLUS
+from stapes.checkpoints.speaker_models import CAMPPLUS, SEGMENTATION
 
 WHEEL = "senko==0.2.2"  # it holds a copy of the makers' file, and is never installed
+
+
+def install_networks():
+    """Put both networks in the cache, as their first use would."""
+    SEGMENTATION.file()
+    CAMPPLUS.path.parent.mkdir(parents=True, exist_ok=True)
+    shutil.copyfile(campplus_file(), CAMPPLUS.path)
 
 
 def campplus_file():

@@ -150,7 +150,7 @@ class SpeakerTracks:
             ]
         if len(origins) == 1:
             raise AudioError(
-                f"{self._name}: {f'track {chosen} ' if chosen else ''}is mono; {_NEEDS}, so use `diarize` instead"
+                f"{self._name}: {f'track {chosen} ' if chosen else ''}is mono; {_NEEDS}; try `diarize`"
             )
         if len(origins) > MAX_SPEAKERS:
             raise AudioError(

@@ -111,7 +111,7 @@ BASES = {
     "CancelledError": [stapes.StapesError],
     "StapesWarning": [UserWarning],
 }
-PROGRAMS_KEYWORDS = {"sample_rate": 16000, "progress": None, "cancel": None}
+PROGRAMS_KEYWORDS = {"sample_rate": 16000, "diarize_from": None, "progress": None, "cancel": None}
 CUE_LIMITS = {"max_line_width": 42, "max_line_count": 2, "max_cue_duration": 7, "max_cue_pause": 1}
 CUE_LIMITS |= {"max_reading_speed": 17, "min_cue_gap": 0.1, "highlight_words": True}
 CUE_LIMITS |= {"speaker_names": "on-change", "time_offset": 1, "title": "A title"}

@@ -316,7 +316,9 @@ def _count_range(count: object) -> tuple[int, int]:
         match := re.fullmatch(r"\s*(\d{1,9})(?:\s*[-\u2013]\s*(\d{1,9}))?\s*", count)
     ):
         ends = [int(end) for end in match.groups() if end]
-    is_whole = len(ends) in (1, 2) and all(isinstance(end, Integral) and end is not True for end in ends)
+    is_whole = len(ends) in (1, 2) and all(
+        type(end) is not bool and isinstance(end, Integral) for end in ends
+    )
     if not (is_whole and 1 <= ends[0] <= ends[-1] <= MAX_DIARIZED_SPEAKERS):
         raise OptionError(
             f"`num_speakers` must be a number from 1 to {MAX_DIARIZED_SPEAKERS} or a range such as 2-5, "

@@ -13,7 +13,7 @@ import av
 import pytest
 
 from stapes.errors import OptionError, OutputError
-from stapes.results import Result, Segment
+from stapes.results import Result, Segment, Turn
 from stapes.writers import ALL_FORMATS, FORMATS, new_writer, render, write
 
 
@@ -153,7 +153,10 @@ def test_tsv_cells_are_text_in_a_spreadsheet():
 
 @pytest.mark.parametrize("format", [format for format in FORMATS if format != "docx"])
 def test_no_control_character_or_lone_surrogate_gets_through(format):
-    text = render(transcript("a" + "".join(map(chr, range(0xA0))) + "\u2028\ud800z"), format)
+    result = transcript(odd := "a" + "".join(map(chr, range(0xA0))) + "\u2028\ud800z")
+    if format == "rttm":  # its only text is the names
+        result = dataclasses.replace(result, turns=(Turn(start=0, end=1, speaker=odd),))
+    text = render(result, format)
     unsafe = {char for char in text if unicodedata.category(char) in ("Cc", "Cs", "Zl")}
     assert unsafe == ({"\n", "\t"} if format == "tsv" else {"\n"})
     assert "\ufffdz" in text

@@ -57,7 +57,7 @@ def test_json_to_json_is_lossless_and_every_other_format_is_as_if_written_at_onc
     whole = replace(whole, segments=(*whole.segments, odd), speakers=("Bob", "Ann", "Nobody"), language="de")
     whole = replace(whole, task="translate", made_with={"model": "tiny", "options": {"prompt": True}})
     again = read(render(whole, "json"))
-    for format in FORMATS:
+    for format in set(FORMATS) - (set() if whole.speakers else {"rttm"}):
         assert render(again, format) == render(whole, format), format
     assert render(again, "ass", highlight_words=True) == render(whole, "ass", highlight_words=True)
 

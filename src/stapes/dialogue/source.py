@@ -35,7 +35,8 @@ class DialogueSource(WindowSource):
         audios = audio if isinstance(audio, list | tuple) else [cast(Audio, audio)]
         super().__init__(" + ".join(map(audio_name, audios)), context)
         self._tracks = SpeakerTracks(audios, self.name, context.options, context.sample_rate)
-        self._blocks = self._tracks.blocks(finder and Survey(from_s, partial(self._diarize, finder, from_s)))
+        survey = Survey(from_s, partial(self._diarize, finder, from_s)) if finder else None
+        self._blocks = self._tracks.blocks(survey)
         self._labellers: dict[str, Labeller] = {}
         self._crosstalk = CrosstalkCanceller()
         self._segmenters: list[SpeakerSegmenter] = []

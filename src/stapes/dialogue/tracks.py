@@ -65,7 +65,7 @@ class SpeakerTracks:
         speakers = self._names(origins, offered)
         start = self._options.start
         delays = (yield from self._delays(origins)) if len(self._audios) > 1 else [0.0] * len(origins)
-        recordings, blocks = self._read(origins, delays, start)
+        recordings, to_transcribe = self._read(origins, delays, start)
         for recording in recordings[1:]:
             recording.warns = _kind(origins) != "channels"  # they share their damage
         lengths = [recording.duration_s for recording in recordings]
@@ -76,7 +76,7 @@ class SpeakerTracks:
             for recording in again:
                 recording.warns = False
             yield from survey.read(surveyed)
-        yield from blocks
+        yield from to_transcribe
 
     def _read(
         self, origins: list[_Origin], delays: Sequence[float], start: float

@@ -53,8 +53,8 @@ class TrackSurvey:
         """Take a block of (tracks, n), and return the time reached."""
         for gatherer, samples in zip(self.gatherers, block, strict=True):
             gatherer.feed(samples)
-        self.n_samples += block.shape[1]
-        return self.start_s + self.n_samples / SAMPLE_RATE
+        self.n_samples += len(block[0])
+        return float(self.start_s + self.n_samples / SAMPLE_RATE)
 
     def finish(self) -> list[list[SpeakerTurn]]:
         """Return each track's turns, on the recording's clock."""

@@ -54,4 +54,4 @@ def free_memory(root: Path = Path("/")) -> int:
     import psutil  # only the large models ask
 
     limits = group_limits(root, "memory", ["memory.limit_in_bytes"], ["memory.max"])
-    return min([psutil.virtual_memory().available, *(limit for (limit,) in limits)])
+    return min([int(psutil.virtual_memory().available), *(limit for (limit,) in limits)])

@@ -159,7 +159,8 @@ def test_the_manual_lists_just_what_is_promised():
     assert keywords == {*fields(stapes.Options), *PROGRAMS_KEYWORDS}
     results = {kind: set(names) for (kind,), names in tables("Results")}
     derived = {"text", "text_language"}
-    assert results == {"Result": fields(Result) | derived, "Segment": fields(Segment), "Word": fields(Word)}
+    others = {kind.__name__: fields(kind) for kind in (Segment, Word, stapes.Turn)}
+    assert results == {"Result": fields(Result) | derived, **others}
 
 
 def test_attributes_and_keywords_stay(model, samples):

@@ -221,13 +221,15 @@ class Model:
         """Raise or warn as `transcribe` would for these keywords, and start no work. Not public."""
         self._context(from_keywords(CallOptions, options))
 
-    def diarizer(self, speaker_model: str | None = None) -> "Diarizer":
+    def diarizer(self, speaker_model: str | None = None, segmentation: Path | None = None) -> "Diarizer":
         """Return the networks that tell speakers apart, which are loaded at their first use. Not public."""
         from stapes.diarization import Diarizer
 
         if speaker_model not in (diarizers := self._open().diarizers):
-            with model_store.using(self._store):
-                diarizers[speaker_model] = Diarizer(speaker_model, threads=self.threads)
+            with model_store.using(self._store.changed(None, model_store.current.get().offline)):
+                diarizers[speaker_model] = Diarizer(
+                    speaker_model, threads=self.threads, segmentation_model=segmentation
+                )
         return diarizers[speaker_model]
 
     def run_tasks(self, tasks: Iterable[Task[_Output]]) -> Generator[_Output, None, None]:

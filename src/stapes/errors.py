@@ -17,6 +17,10 @@ class SilentVideoError(AudioError):
     """A video has no sound track. Not public."""
 
 
+class OneTrackError(AudioError):
+    """A recording that was taken for a dialogue has everyone in one mix. Not public."""
+
+
 class ModelError(StapesError):
     """A model cannot be found, downloaded, read or run."""
 

@@ -24,6 +24,8 @@ EngineName = Literal["native", "onnx", "ctranslate2", "torch", "litert"]
 EngineChoice = Literal["auto", EngineName]
 Vad = Literal["energy", "silero", "off"]
 Task = Literal["transcribe", "translate"]
+Voices = str | Mapping[str, str | bytes | Sequence[str | bytes]]
+"""A folder of samples, or each name's samples as paths or as the bytes of files."""
 
 DEFAULT_MODEL = "small"
 MAX_BEAM_SIZE = 32
@@ -142,7 +144,7 @@ class Options:
     num_speakers: str | int | tuple[int, int] | None = field(
         default=None, metadata=about("how many people speak (default: find out)", "N|MIN-MAX")
     )
-    voices: str | Mapping[str, str | bytes] | None = field(
+    voices: Voices | None = field(
         default=None, metadata=about("name those who match a sample in this folder, such as Ann.wav", "DIR")
     )
     speaker_model: str | None = field(
@@ -276,8 +278,11 @@ class Options:
             for person in self.voices:
                 _check_type("each name in `voices`", person, str, "text")
             samples = {
-                person: one if isinstance(one, bytes) else _path_text("each sample in `voices`", one)
-                for person, one in self.voices.items()
+                person: [
+                    one if isinstance(one, bytes) else _path_text("each sample in `voices`", one)
+                    for one in (own if isinstance(own, list | tuple) else [own])
+                ]
+                for person, own in self.voices.items()
             }
             object.__setattr__(self, "voices", samples)
         elif self.voices is not None:

@@ -272,3 +272,12 @@ def test_the_longest_go_first_and_clips_go_together(tmp_path):
 def test_a_worker_is_sized_for_the_cluster(options, nodes, shape, room):
     chosen = WorkerResources.of(LoadOptions(**options), nodes)
     assert (chosen, chosen.capacity(nodes)) == (shape, room)
+
+
+@needs_linux
+def test_workers_tell_speakers_apart_and_name_known_voices(cluster, tmp_path, samples, speaker_model):
+    for name in ("in/a.wav", "people/Ann.wav"):
+        write_wav(tmp_path / name, samples)
+    flags = ["--diarize", "--voices", tmp_path / "people", "--speaker-model", speaker_model]
+    finish(start(tmp_path / "in", "-o", tmp_path / "out", "--ray", cluster.address, *flags), 0)
+    assert (tmp_path / "out/a.txt").read_text().startswith("Ann: ")

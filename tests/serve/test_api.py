@@ -206,7 +206,7 @@ def test_only_the_operators_models(server, create, name):
         ({"extra_body": {"vad": "loud"}}, "vad", "energy"),
         ({"extra_body": {"exact": "perhaps"}}, "exact", "true or false"),
         ({"extra_body": {"track": 2}}, "file", "no audio track 2"),
-        ({"response_format": "diarized_json"}, "file", "is mono"),
+        ({"extra_body": {"dialogue": True}}, "file", "is mono"),
         ({"file": ("warnings.mp3", b"not a recording")}, "file", "warnings.mp3: "),
         ({"file": ("nothing.wav", b""), "stream": True}, "file", "nothing.wav: is empty"),
     ],

@@ -83,6 +83,10 @@ def makers(samples, tiny):
         tensors = {f"{layer}.lora_A.weight": down, f"{layer}.lora_B.weight": down.reshape(-1, 1)}
         save_file(tensors, path / "adapter_model.safetensors")
 
+    def meetings(path):
+        folder("a.wav", wav(samples))(path)
+        text("SPEAKER a 1 0.25 5.8 <NA> <NA> Ann <NA> <NA>")(path / "a.rttm")
+
     def model(path):
         path.symlink_to(tiny)
 
@@ -108,7 +112,7 @@ def makers(samples, tiny):
         "bob.m4a": coded("aac", second),
         "meeting.mkv": coded("aac", first, more_tracks=[second], tags=[{"title": "Ann"}, {"title": "Bob"}]),
         "meeting.m4a": coded("aac"),
-        "meetings": folder("a.wav", wav(samples)),
+        "meetings": meetings,
         "people": folder("Ann.wav", wav(samples)),
         "archive": folder("2024/a.wav", wav(samples)),
         "films": folder("Heat (1995)/Heat (1995).mkv", coded("aac", video_s=6, tags=[{"language": "eng"}])),

@@ -12,7 +12,8 @@ from stapes.cluster.file_transfer import InputFile, ModelBundle
 from stapes.cluster.session import LOCAL, WorkerResources, connected, node_resources
 from stapes.cluster.work_queue import READERS, WorkItem, WorkQueue
 from stapes.errors import AudioError, OptionError
-from stapes.options import LoadOptions
+from stapes.options import LoadOptions, Options
+from stapes.pipeline.recipe import chosen_options
 from stapes.results import Progress, Result
 
 
@@ -22,6 +23,12 @@ def on_cluster(address: str, work: BatchWork) -> Outcomes:
     if pipes := [name for job in jobs for name in job.inputs if not inputs.is_file(name)]:
         raise OptionError(f"{pipes[0]}: `ray` needs files, since a pipe cannot be read again for a retry")
     options = LoadOptions(**request.load_options)
+    asked, speaker_networks, sent = Options(**work.plan.options), list[ModelBundle](), work.plan.options
+    if asked.diarize:
+        from stapes.cluster.speakers import for_workers
+
+        speaker_networks, replaced = for_workers(asked)
+        sent = sent | replaced
     with connected(address, options.threads):
         from stapes.cluster.pool import WorkerConfig, WorkerPool
 
@@ -30,7 +37,7 @@ def on_cluster(address: str, work: BatchWork) -> Outcomes:
         bundles = [ModelBundle.of(part) for part in (source.base, source) if part is not None]
         running = {"threads": resources.cpus, "device": options.device if resources.gpus else "cpu"}
         running["cache_dir"] = None  # a folder of this machine
-        config = WorkerConfig(resources, bundles, request.load_options | running, work.plan.options)
+        config = WorkerConfig(resources, bundles, request.load_options | running, sent, speaker_networks)
         with ThreadPoolExecutor(READERS) as readers:  # now, as a recording may grow while a worker has it
             list(readers.map(work.state.fingerprint, jobs))
         items = []
@@ -45,7 +52,11 @@ def on_cluster(address: str, work: BatchWork) -> Outcomes:
         reporter.progress(Progress(done_s=0.0, total_s=queue.total_s))
         for item, outcome in pool.outcomes():
             if isinstance(outcome, Result):  # a worker knows the model only by its path
-                made_with = {**(outcome.made_with or {}), **source.public_facts}
+                made_with = {
+                    **(outcome.made_with or {}),
+                    **source.public_facts,
+                    "options": chosen_options(asked),
+                }
                 yield jobs[item.number], replace(outcome, made_with=made_with)
             else:
                 yield jobs[item.number], outcome.kind(outcome.message)

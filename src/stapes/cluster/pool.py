@@ -32,6 +32,7 @@ class WorkerConfig(NamedTuple):
     bundles: Sequence[ModelBundle]
     load_options: dict[str, Any]
     options: dict[str, Any]
+    speaker_networks: Sequence[ModelBundle]
 
 
 class WorkerPool:
@@ -101,12 +102,12 @@ class WorkerPool:
         ray.kill(actor)
 
     def _load(self, actor: Any, host: str) -> _ActorCalls:
-        _, bundles, load_options, options = self._config
-        for bundle in bundles:
+        _, bundles, load_options, options, speaker_networks = self._config
+        for bundle in (*bundles, *speaker_networks):
             for file in (yield actor.missing_model_files.remote(bundle)):
                 for chunk in self._shared(file):
                     yield actor.receive.remote(file, chunk)
-        placement = yield actor.load.remote(bundles, load_options, options)
+        placement = yield actor.load.remote(bundles, load_options, options, speaker_networks)
         self._on_start(f"worker on {host}: {placement}")
 
     def _handle_failed_start(self, host: str | None, error: Exception) -> None:

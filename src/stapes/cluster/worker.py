@@ -53,13 +53,21 @@ class Worker:
         self._received[file].write(chunk)
 
     def load(
-        self, bundles: Sequence[ModelBundle], load_options: dict[str, Any], options: dict[str, Any]
+        self,
+        bundles: Sequence[ModelBundle],
+        load_options: dict[str, Any],
+        options: dict[str, Any],
+        speaker_networks: Sequence[ModelBundle],
     ) -> str:
         """Load the model and perhaps its adapter, which `bundles` are, and return how it runs."""
         model, *adapter = map(self._unpack, bundles)
         load_options["adapter"] = adapter[0] if adapter else None
         with redirect(self._warnings.append):
             self._model = stapes.load(model, **load_options)
+            if speaker_networks:
+                embedding, segmentation = map(self._unpack, speaker_networks)
+                options = options | {"speaker_model": str(embedding)}
+                self._model.diarizer(str(embedding), segmentation)
             self._model.check_options(**options)
         self._options = options
         return self._model.placement

@@ -16,7 +16,7 @@ from stapes.audio.recording import MAX_BLOCK, BeyondEndError
 from stapes.dialogue.mixes import MixDetector
 from stapes.dialogue.offsets import SOUGHT_S, find_delays, own_span
 from stapes.dialogue.sides import SideDetector
-from stapes.errors import AudioError
+from stapes.errors import AudioError, OneTrackError
 from stapes.options import MAX_SPEAKERS, Options
 from stapes.util.notices import notify
 
@@ -149,7 +149,7 @@ class SpeakerTracks:
                 for channel in range(track.channels or 1)
             ]
         if len(origins) == 1:
-            raise AudioError(
+            raise OneTrackError(
                 f"{self._name}: {f'track {chosen} ' if chosen else ''}is mono; {_NEEDS}; try `diarize`"
             )
         if len(origins) > MAX_SPEAKERS:
@@ -160,7 +160,7 @@ class SpeakerTracks:
 
     def _without(self, mixes: list[_Origin], offered: list[_Origin]) -> list[_Origin]:
         if len(offered) - len(mixes) < 2:
-            raise AudioError(f"{self._name}: its {_kind(offered)} all hold the same sound; {_NEEDS}")
+            raise OneTrackError(f"{self._name}: its {_kind(offered)} all hold the same sound; {_NEEDS}")
         for origin in mixes:
             title = f" ({origin.title!r})" if origin.title else ""
             note = f"{origin.place}{title} is only a mix of other {_kind(offered)}, and is left out"

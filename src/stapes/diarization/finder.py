@@ -13,17 +13,19 @@ from stapes.diarization.turns import SpeakerTurn
 from stapes.diarization.voices import Voice
 from stapes.errors import AudioError, OptionError
 from stapes.ops import Floats
-from stapes.options import Options
+from stapes.options import Options, Voices
 from stapes.results import Turn
 from stapes.units import SAMPLE_RATE
 from stapes.util.notices import notify
 from stapes.util.voice_samples import voice_samples
 
+_LONGEST_SAMPLE_S = 120.0  # more adds nothing to a voice
+
 
 class SpeakerFinder:
     """Holds the known voices for as long as the call lasts. They are never written anywhere."""
 
-    def __init__(self, diarizer: Diarizer, voices: str | Mapping[str, str | bytes] | None) -> None:
+    def __init__(self, diarizer: Diarizer, voices: Voices | None) -> None:
         self._diarizer = diarizer
         self._voices = [self._voice(name, sample) for name, sample in voice_samples(voices)]
 
@@ -33,7 +35,7 @@ class SpeakerFinder:
     def _voice(self, name: str, sample: Path | bytes) -> Voice:
         label = os.fspath(sample) if isinstance(sample, Path) else name
         try:
-            with open_audio(sample) as recording:
+            with open_audio(sample, end=_LONGEST_SAMPLE_S) as recording:
                 return self._diarizer.voice(label, recording.blocks())._replace(name=name)
         except AudioError as error:  # it dooms the whole call, and not one recording
             raise OptionError(f"`voices`: {error}") from None

@@ -13,10 +13,25 @@ from stapes.options import MAX_SPEAKERS
 from stapes.serve.errors import ApiError
 from stapes.serve.params import MAX_TERMS
 from stapes.serve.settings import ServerLimits
+from stapes.serve.speakers import MAX_REFERENCE_BYTES, REFERENCES
 
 _LEAST_BYTES_PER_S = 1000  # on average, so that a byte now and then cannot keep a place in the queue
 _MAX_FIELDS = MAX_TERMS + 200
 _MAX_FIELD_BYTES, _MAX_TEXT = 1 << 16, 1_000_000
+_MAX_TEXT_WITH_REFERENCES = 20_000_000
+
+
+class _Parser(MultiPartParser):
+    """Bounds the text fields together as they arrive, since they stay in memory."""
+
+    text_bytes = 0
+
+    def on_part_data(self, data: bytes, start: int, end: int) -> None:
+        if self._current_part.file is None:
+            self.text_bytes += end - start
+            if self.text_bytes > _MAX_TEXT_WITH_REFERENCES:
+                raise MultiPartException(f"its fields hold over {_MAX_TEXT_WITH_REFERENCES / 1e6:g} MB")
+        super().on_part_data(data, start, end)
 
 
 async def body_chunks(request: Request, max_bytes: int, timeout_s: float) -> AsyncGenerator[bytes, None]:
@@ -41,12 +56,12 @@ async def read_form(request: Request, limits: ServerLimits) -> AsyncIterator[For
     """Parse a multipart form. Its files stay in memory, or in unnamed files, until the block ends."""
     if not request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
         raise ApiError.invalid("file", "send the recording as the field `file` of multipart/form-data")
-    parser = MultiPartParser(
+    parser = _Parser(
         request.headers,
         body_chunks(request, limits.upload_bytes, limits.client_timeout),
         max_files=MAX_SPEAKERS,
         max_fields=_MAX_FIELDS,
-        max_part_size=_MAX_FIELD_BYTES,
+        max_part_size=MAX_REFERENCE_BYTES,
     )
     try:
         form = await parser.parse()
@@ -55,7 +70,11 @@ async def read_form(request: Request, limits: ServerLimits) -> AsyncIterator[For
     except OSError as error:
         raise no_storage(error) from None
     try:
-        if sum(len(value) for _, value in form.multi_items() if isinstance(value, str)) > _MAX_TEXT:
+        items = form.multi_items()
+        texts = [value for key, value in items if isinstance(value, str) and not key.startswith(REFERENCES)]
+        if any(len(text.encode(errors="replace")) > _MAX_FIELD_BYTES for text in texts):
+            raise ApiError.invalid(None, f"a field of the form holds over {_MAX_FIELD_BYTES >> 10} KB")
+        if sum(map(len, texts)) > _MAX_TEXT:
             raise ApiError.invalid(None, f"the form's fields hold over {_MAX_TEXT / 1e6:g} MB of text")
         yield form
     finally:

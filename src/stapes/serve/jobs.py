@@ -11,11 +11,12 @@ from stapes.audio import describe_audio, open_audio
 from stapes.audio.tracks import Media
 from stapes.batch.continuation import Continuation
 from stapes.batch.journal import SavedSpan, join_spans
-from stapes.errors import CancelledError
+from stapes.errors import CancelledError, OneTrackError
 from stapes.options import Options
 from stapes.results import Progress, Result, Segment
 from stapes.serve.errors import ApiError
 from stapes.serve.service import Service
+from stapes.serve.speakers import KNOWN_VOICES, OR_DIARIZE, without_extras
 from stapes.units import SAMPLE_RATE
 from stapes.util import notices
 
@@ -99,13 +100,21 @@ class TranscriptionJob:
             for upload in self._uploads:
                 self._check_duration(upload)
         with notices.redirect(self._warn):
-            result = self._transcribe(model)
+            options = without_extras(self.options)
+            try:
+                result = self._transcribe(model, options)
+            except OneTrackError:
+                if not self.options.get(OR_DIARIZE):
+                    raise
+                result = self._transcribe(model, options | {"dialogue": False, "diarize": True})
         self._check_seconds(result.duration)
         return result
 
-    def _transcribe(self, model: stapes.Model) -> Result:
-        continuation = Continuation(Options(**self.options), join_spans(self.spans) if self.spans else None)
-        options = self.options | continuation.overrides
+    def _transcribe(self, model: stapes.Model, options: dict[str, Any]) -> Result:
+        continuation = Continuation(Options(**options), join_spans(self.spans) if self.spans else None)
+        options = options | continuation.overrides
+        if options.get("diarize"):
+            options |= self._service.diarization.options(model, self.options.get(KNOWN_VOICES, {}))
         if not options.get("dialogue"):  # a header may understate, so reading stops just past the limit
             last_s = self._max_duration_s + _OVERRUN_S
             options["end"] = min(options.get("end") or last_s, last_s)

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -44,7 +44,12 @@ class ModelPool:
     def loaded(self) -> int:
         return sum(slot.model is not None for slot in self._slots.values())
 
-    def load(self, load_options: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[str, str]:
+    def load(
+        self,
+        load_options: Mapping[str, Any],
+        defaults: Mapping[str, Any],
+        prepare: Callable[[stapes.Model], None],
+    ) -> dict[str, str]:
         """Load every model and run it once, so that the first request is quick. Return where each runs."""
         import stapes.audio.ffmpeg
 
@@ -54,6 +59,7 @@ class ModelPool:
             model.check_options(**defaults)
             silence = np.zeros(_WARM_UP_RATE, np.float32)
             model.transcribe(silence, sample_rate=_WARM_UP_RATE, vad="off", temperature=0, prompt="Hello.")
+            prepare(model)
         self._slots = {name: _Slot(model, model.languages) for name, model in models.items()}
         return {name: model.placement for name, model in models.items()}
 

@@ -7,7 +7,7 @@ from dataclasses import fields
 from typing import Any, get_type_hints
 
 from stapes.errors import OptionError
-from stapes.options import Options
+from stapes.options import MAX_DIARIZED_SPEAKERS, Options
 from stapes.serve.errors import ApiError
 from stapes.util.option_text import OptionType
 from stapes.util.term_lists import parse_terms
@@ -26,8 +26,10 @@ _LAYOUT_CEILINGS = {"max_line_width": 200, "max_line_count": 4, "max_cue_duratio
 _OPENAI_NAMES = {"keywords": "glossary", "known_speaker_names": "speakers"}
 _HINTS = get_type_hints(Options)
 _LAYOUT_HINTS = get_type_hints(FormatOptions)
-_OTHER_PARAMS = ("languages", "hotwords", "vad_filter")  # the last two are faster-whisper's
-_NOT_FOR_CLIENTS = {"task", "diarize", "num_speakers", "voices", "speaker_model"}
+# Beside OpenAI's `languages`, these are faster-whisper's and whisper-asr-webservice's.
+_COUNT_PARAMS = ("min_speakers", "max_speakers")
+_OTHER_PARAMS = ("languages", "hotwords", "vad_filter", *_COUNT_PARAMS)
+_NOT_FOR_CLIENTS = {"task", "voices", "speaker_model"}  # the last two are paths
 OPTION_PARAMS = frozenset(
     {*(one.name for one in fields(Options)), *_OPENAI_NAMES, *_OTHER_PARAMS} - _NOT_FOR_CLIENTS
 )
@@ -46,6 +48,9 @@ def parse_params(texts: Mapping[str, Sequence[str]]) -> dict[str, Any]:
             requested["language"] = ",".join(values)
         elif param == "vad_filter":
             requested[param] = parse_bool(param, values[-1])
+        elif param in _COUNT_PARAMS:
+            ends = zip(_COUNT_PARAMS, (1, MAX_DIARIZED_SPEAKERS), strict=True)
+            requested["num_speakers"] = [_parse(one, texts.get(one, [str(end)]), int) for one, end in ends]
         elif param != "hotwords":
             name = _OPENAI_NAMES.get(param, param)
             requested[name] = _parse(param, values, float if name == "temperature" else _HINTS[name])

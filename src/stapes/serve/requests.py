@@ -24,6 +24,7 @@ from stapes.serve.params import (
 )
 from stapes.serve.rendering import on_disconnect
 from stapes.serve.service import Service
+from stapes.serve.speakers import KNOWN_VOICES, OR_DIARIZE, take_known_voices
 from stapes.util import notices
 from stapes.writers import FORMATS, needs_word_timestamps
 
@@ -32,10 +33,10 @@ Fields: TypeAlias = dict[str, list[str]]
 
 OPENAI_DOCUMENTS = ("json", "verbose_json", "diarized_json")
 RESPONSE_FORMATS = (*dict.fromkeys((*OPENAI_DOCUMENTS, "text", *FORMATS, "stapes_json")),)
+NEED_SPEAKERS = ("diarized_json", "rttm")
 _GRANULARITIES = ("segment", "word")
 _UNSUPPORTED = {
     "include": "tokens' log probabilities are not available; verbose_json has each word's probability",
-    "known_speaker_references": "speakers are told apart by channel, track or file, and not by their voices",
 }
 _MOST_NAMED = 5  # of the fields that a warning lists
 
@@ -120,6 +121,7 @@ def parse_request(service: Service, form: Form, task: Task | None = None) -> Tra
     if stream and output.format == "docx":
         raise ApiError.invalid("stream", "docx is not text, so it cannot be streamed")
     requested: dict[str, Any] = {"task": task or texts.pop("task", ["transcribe"])[-1]}
+    known_voices = take_known_voices(texts)
     if needs_word_timestamps(output.format):
         requested["word_timestamps"] = True
     # A recording is always cut at its pauses, which is all that chunking_strategy asks for.
@@ -128,11 +130,16 @@ def parse_request(service: Service, form: Form, task: Task | None = None) -> Tra
         requested |= parse_params({param: given for param, given in texts.items() if param in OPTION_PARAMS})
     if output.format == "verbose_json" and "word" in output.granularities:
         requested["word_timestamps"] = True
-    if output.format == "diarized_json":
+    extras: dict[str, Any] = {KNOWN_VOICES: known_voices} if known_voices else {}
+    if known_voices or "num_speakers" in requested:
+        requested.setdefault("diarize", True)
+    if output.format in NEED_SPEAKERS and not (requested.get("diarize") or requested.get("dialogue")):
+        # Channels tell speakers apart best, where the recording has them.
+        extras[OR_DIARIZE] = len(form.uploads) == 1 and "diarize" not in requested
         requested["dialogue"] = True
     if len(form.uploads) > 1 and not requested.get("dialogue"):
         raise ApiError.invalid("file", "send one file, or one for each speaker with dialogue=true")
-    options = resolve_options(service.defaults, requested)
+    options = resolve_options(service.defaults, requested) | extras
     return TranscriptionRequest(model=model, options=options, output=output, stream=stream, warnings=warnings)
 
 

@@ -61,7 +61,7 @@ class TranscriptEvents:
     def __init__(self, request: TranscriptionRequest, warnings: list[str]) -> None:
         self._request, self._warnings = request, warnings
         warnings += _output_warnings(request)
-        written = _written_format(request, bool(request.options.get("dialogue")))
+        written = _written_format(request, any(map(request.options.get, ("dialogue", "diarize"))))
         self._writer = new_writer(written, **request.output.layout) if written else None
         self._unsent = self._writer.begin() if self._writer else ""
         self._sent: list[str] = []

@@ -14,7 +14,8 @@ from stapes.serve.errors import ApiError, log
 from stapes.serve.metrics import Metrics
 from stapes.serve.model_names import ModelNames
 from stapes.serve.models import ModelPool
-from stapes.serve.settings import ServerLimits
+from stapes.serve.settings import ServerLimits, Speakers
+from stapes.serve.speakers import Diarization
 
 
 class ConcurrencyLimit:
@@ -56,8 +57,11 @@ class RequestRecord:
 class Service:
     """The server's shared state. It is used only on the event loop's thread."""
 
-    def __init__(self, names: ModelNames, defaults: Mapping[str, Any], limits: ServerLimits) -> None:
+    def __init__(
+        self, names: ModelNames, defaults: Mapping[str, Any], limits: ServerLimits, speakers: Speakers
+    ) -> None:
         self.names, self.defaults, self.limits = names, defaults, limits
+        self.diarization = Diarization(speakers)
         self.created = int(time.time())
         self.stopping = asyncio.Event()
         self.models = ModelPool(names.sources, self.stopping)

@@ -109,6 +109,21 @@ class ServerLimits:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Speakers:
+    """How requests may have the speakers on one track told apart. Any of these fetches the networks."""
+
+    diarize: bool = field(
+        default=False, metadata=about("let requests ask for it, and fetch its networks now")
+    )
+    voices: str | None = field(
+        default=None, metadata=about("name those who match a sample in this folder, for every client", "DIR")
+    )
+    speaker_model: str | None = field(
+        default=None, metadata=about("a CAM++ network for voices, as .pt or ONNX", "PATH")
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
 class Hosting:
     """What the server keeps, and under which names."""
 

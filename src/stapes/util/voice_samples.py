@@ -2,17 +2,21 @@
 
 import os
 import unicodedata
-from collections.abc import Mapping
 from pathlib import Path
 
 from stapes.errors import OptionError
+from stapes.options import Voices
 from stapes.util.media_suffixes import MEDIA_SUFFIXES
 
 
-def voice_samples(voices: str | Mapping[str, str | bytes] | None) -> list[tuple[str, Path | bytes]]:
+def voice_samples(voices: Voices | None) -> list[tuple[str, Path | bytes]]:
     """Return each sample with its person's name: that of the file, or of the subfolder that holds several."""
     if not isinstance(voices, str):
-        return [(name, one if isinstance(one, bytes) else Path(one)) for name, one in (voices or {}).items()]
+        return [
+            (name, one if isinstance(one, bytes) else Path(one))
+            for name, own in (voices or {}).items()
+            for one in ([own] if isinstance(own, str | bytes) else own)
+        ]
     folder = Path(os.path.expanduser(voices))  # noqa: PTH111 (Path's version raises for an unknown user)
     try:
         samples: list[tuple[str, Path | bytes]] = [
@@ -28,6 +32,14 @@ def voice_samples(voices: str | Mapping[str, str | bytes] | None) -> list[tuple[
         ) from None
     if not samples:
         raise OptionError(f"`voices`: {voices} holds no recordings; name one after each person, as Ann.wav")
+    return samples
+
+
+def voice_bytes(voices: Voices | None) -> dict[str, list[bytes]]:
+    """Return the content of each person's samples, for where their paths would mean nothing."""
+    samples: dict[str, list[bytes]] = {}
+    for name, one in voice_samples(voices):
+        samples.setdefault(name, []).append(one if isinstance(one, bytes) else one.read_bytes())
     return samples
 
 

@@ -14,8 +14,8 @@ from stapes.cli.loading import say_placement
 from stapes.cli.model_flags import use_store
 from stapes.cli.progress import Bar
 from stapes.cli.values import as_path, nonempty
-from stapes.errors import OptionError, StapesError
-from stapes.options import DEFAULT_MODEL, SPEAKER_OPTIONS, LoadOptions, Options
+from stapes.errors import OptionError, StapesError, missing_extra
+from stapes.options import DEFAULT_MODEL, LoadOptions, Options
 from stapes.writers.escaping import for_json
 
 if TYPE_CHECKING:
@@ -27,6 +27,7 @@ _EXAMPLES = {
     "stapes eval --model small --data clips.csv": "word and character error",
     "stapes eval -m base -m ./tuned --data cv/it --split test": "two models, row by row",
     "stapes eval --data lectures --report errors.html": "hear the worst utterances",
+    "stapes eval --diarize --data meetings": "diarization error, from RTTM files",
 }
 
 _DESCRIPTION = """\
@@ -47,6 +48,8 @@ def main(argv: list[str]) -> int:
     values = make_parser().parse_flags(argv, "name the recordings with --data")
     load_options, options = given(LoadOptions, values), given(Options, values)
     checked = Options(**options)
+    if checked.diarize:
+        return _score_speakers(values, checked, load_options.get("threads"))
     if values.report:
         _check_report(values.report)
     process.import_library()
@@ -100,9 +103,35 @@ def make_parser() -> Parser:
     add("--report", type=as_path, metavar="FILE", help="write an HTML page with the worst utterances")
     parser.add_options("running the models", LoadOptions, without=("adapter",))
     parser.add_options(
-        "transcribing", Options, without=("start", "end", "track", "channel", *SPEAKER_OPTIONS)
+        "transcribing",
+        Options,
+        without=("start", "end", "track", "channel", "dialogue", "speakers", "voices"),
     )
     return parser
+
+
+def _score_speakers(values: argparse.Namespace, options: Options, threads: int | None) -> int:
+    if values.data is None:
+        raise OptionError("no data given; name a folder of recordings and RTTM files with --data")
+    if values.report or values.split:
+        raise OptionError("--diarize scores turns, which have no --report or --split; --json has the figures")
+    process.import_library()
+    use_store(values)
+    try:
+        from stapes.evaluate.diarization import evaluate, table_of
+    except ImportError as error:
+        raise missing_extra("stapes eval", "eval", error) from error
+    from stapes.datasets.rttm import read_references
+    from stapes.diarization import Diarizer
+
+    references = read_references(values.data)
+    with Bar() as bar:
+        document = evaluate(Diarizer(options.speaker_model, threads=threads), references, options, bar.update)
+    if values.json:
+        print(for_json(json.dumps(document, ensure_ascii=False, indent=2)))
+    else:
+        print("\n".join(console.table([list(map(console.printable, row)) for row in table_of(document)])))
+    return 0
 
 
 def _rows(

@@ -8,7 +8,7 @@ from stapes.cli.flags import Parser, given
 from stapes.cli.model_flags import default_model, use_store
 from stapes.errors import OptionError, missing_extra
 from stapes.options import SPEAKER_OPTIONS, LoadOptions, Options
-from stapes.serve.settings import Access, Hosting, ServerLimits
+from stapes.serve.settings import Access, Hosting, ServerLimits, Speakers
 
 _EXAMPLES = {
     "stapes serve": "a web page and OpenAI's API on port 8000",
@@ -32,6 +32,7 @@ def main(argv: list[str]) -> int:
     values = make_parser().parse_flags(argv, "name a model with --model")
     access, limits = Access(**given(Access, values)), ServerLimits(**given(ServerLimits, values))
     hosting = Hosting(**given(Hosting, values))
+    speakers = Speakers(**{name: vars(values).pop(name) for name in given(Speakers, values)})
     load_options, defaults = given(LoadOptions, values), given(Options, values)
     use_store(values)
     models = values.model or [default_model(values)]
@@ -45,7 +46,7 @@ def main(argv: list[str]) -> int:
         from stapes.serve.service import Service
     except ImportError as error:
         raise missing_extra("stapes serve", "serve", error) from error
-    service = Service(ModelNames(models, hosting.aliases), defaults, limits)
+    service = Service(ModelNames(models, hosting.aliases), defaults, limits, speakers)
     log.handlers, log.propagate = [_ToConsole()], False
     log.setLevel(logging.INFO if values.verbose else logging.WARNING)
     usual_s = sys.getswitchinterval()
@@ -70,6 +71,7 @@ def make_parser() -> Parser:
     )
     parser.add_options("who may ask", Access)
     parser.add_options("leaving it running", Hosting)
+    parser.add_options("speakers on one track", Speakers)
     parser.add_options("limits", ServerLimits)
     parser.add_options("running the model", LoadOptions)
     parser.add_options("defaults for requests", Options, without=_OF_ONE_REQUEST)

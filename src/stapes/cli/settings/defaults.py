@@ -23,7 +23,7 @@ from stapes.writers import ALL_FORMATS, FormatOptions, check_options_apply, form
 # may mean something else, as --precision does to finetune, so they take only the settings of the machine.
 TRANSCRIBING = (DEFAULT_COMMAND, "serve", "dictate", "listen", "align", "eval", "bench")
 _OF_THE_MACHINE = {"cache_dir", "offline", "device", "threads", "microphone"}
-_OF_THE_DEFAULT_COMMAND = {"format", "output_dir", "speakers"}
+_OF_THE_DEFAULT_COMMAND = {"format", "output_dir", "speakers", "diarize", "num_speakers", "voices"}
 _OF_ONE_RUN = {
     *("help", "version", "output", "report", "save", "load", "model_path", "audio"),
     *("force", "all", "packed", "status", "quit", "list_microphones"),
@@ -170,7 +170,7 @@ def _resolve(
     def idle(one: Default) -> str | None:
         if only_saved and one.key in _OF_DECODING:
             return "a saved transcript is not transcribed"
-        if one.key in _NEEDS and command != "listen" and in_force.isdisjoint(_NEEDS[one.key]):
+        if one.key in _NEEDS and command not in ("listen", "serve") and in_force.isdisjoint(_NEEDS[one.key]):
             return f"there is no {_NEEDS[one.key][0]}"
         if one.key == "format" and lacks_folder:
             return "several formats need output_dir"

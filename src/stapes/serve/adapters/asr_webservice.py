@@ -25,6 +25,7 @@ from stapes.serve.repeats import RepeatableRequests
 from stapes.serve.requests import Form, one_of, parse_request, receive_form, renamed, text_fields
 from stapes.serve.responses import Transcript, file_response
 from stapes.serve.service import Service
+from stapes.serve.speakers import without_extras
 from stapes.units import SAMPLE_RATE
 from stapes.util import notices
 from stapes.writers import FORMATS
@@ -104,7 +105,7 @@ def _detect(
         span: dict[str, Any] = {"start": start, "end": end, "dialogue": False, "speakers": ()}
         try:
             with notices.redirect(lambda _: None):  # they may name the client's file
-                probs = model.detect_language(upload.rewound(), **options | span)
+                probs = model.detect_language(upload.rewound(), **without_extras(options) | span)
         except BeyondEndError:  # the header overstates
             break
         for code, probability in probs.items():

@@ -11,7 +11,14 @@ from stapes.serve.background.runner import JobRunner, no_such_job
 from stapes.serve.background.store import Job
 from stapes.serve.errors import ApiError
 from stapes.serve.rendering import while_connected
-from stapes.serve.requests import parse_request, receive_form, take_output, text_fields, unused_field_warnings
+from stapes.serve.requests import (
+    NEED_SPEAKERS,
+    parse_request,
+    receive_form,
+    take_output,
+    text_fields,
+    unused_field_warnings,
+)
 from stapes.serve.responses import Transcript, complete_response
 from stapes.serve.service import Service
 
@@ -72,7 +79,7 @@ def job_routes(service: Service, runner: JobRunner) -> APIRouter:
         def respond(cancel: threading.Event) -> Response:
             if (result := runner.store.result(job)) is None:
                 raise no_such_job()
-            if params.output.format == "diarized_json" and result.segments and not result.speakers:
+            if params.output.format in NEED_SPEAKERS and result.segments and not result.speakers:
                 raise ApiError.invalid("response_format", "the job did not tell speakers apart")
             warnings = [*job.warnings, *unused_field_warnings(texts)]
             return complete_response(Transcript(params, result, warnings), cancel)

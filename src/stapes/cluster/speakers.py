@@ -1,4 +1,4 @@
-"""What a worker needs to tell speakers apart. Only the driver reads the samples and downloads the networks."""
+"""What a worker needs to tell speakers apart. Only the driver reads the samples and downloads weights."""
 
 from pathlib import Path
 from typing import Any

@@ -2,13 +2,14 @@
 
 import base64
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
 
 import stapes
 from stapes.errors import ModelError
+from stapes.options import Options
 from stapes.serve.errors import ApiError, log
 from stapes.serve.settings import Speakers
 from stapes.util import model_store
@@ -62,7 +63,8 @@ class Diarization:
     def prepare(self, model: stapes.Model) -> None:
         """Fetch the networks and try the operator's samples, if the operator asked for diarization."""
         if self._settings != Speakers():
-            model.transcribe(np.zeros(1, np.float32), **asdict(self._settings) | {"diarize": True})
+            options = Options(**asdict(replace(self._settings, diarize=True)))
+            model.transcribe(np.zeros(1, np.float32), options)
             # Read once, so that no later error can name the operator's files to a client.
             self._voices = voice_bytes(self._settings.voices)
 

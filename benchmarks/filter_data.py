@@ -12,10 +12,20 @@ import av
 import corpora
 import numpy as np
 import soxr
+from augmentation import altered_sound, altered_speech, amid_sound, through_channel
 from corpora import SAMPLE_RATE, spread
 from numpy.random import Generator
+from synthetic_sounds import NOISES, VOCAL, synthetic_sound
 
+import stapes
 from stapes.ops import Floats
+from stapes.options import Options
+from stapes.pipeline.checks import Checks
+from stapes.pipeline.context import RequestContext
+from stapes.pipeline.sources import Segmenter
+from stapes.pipeline.whisper.setup import WhisperSetup
+from stapes.pipeline.windows import Window
+from stapes.util.stopwatch import Stopwatch
 
 FOLDS = 3
 LONGEST_SENTENCE_S, LONGEST_PROMPT_S = 6.0, 2.0
@@ -36,6 +46,11 @@ class Example(NamedTuple):
     @property
     def fold(self) -> int:
         return zlib.crc32(self.source.encode()) // 2 % FOLDS
+
+    @property
+    def is_vocal(self) -> bool:
+        """Whether it is a person's or an animal's sound that is not speech."""
+        return self.kind in VOCAL_SOUNDS + VOCAL
 
 
 def sounds(speech: Path, *, held_out: bool) -> list[Example]:
@@ -65,26 +80,27 @@ def utterances(speech: Path, *, held_out: bool) -> list[Example]:
 
 
 def to_fit_on(speech: Path) -> list[Example]:
-    """Return the sounds and utterances to fit on, as they are and altered."""
+    """Return the sounds and utterances to fit on, as they are and altered, in a random order."""
     random = np.random.default_rng(0)
     real, spoken = sounds(speech, held_out=False), utterances(speech, held_out=False)
-    found = [*real, *(synthetic_sound(index, random) for index in range(30))]
-    for one in real + [one for one in real if one.kind in VOCAL_SOUNDS]:
-        others = [other for other in real if other.fold == one.fold]
-        samples = altered_sound(one.samples, others, random)
-        found.append(one._replace(name=f"{one.name}, altered", samples=samples))
-    kinds = {"sentence": 90, "prompt": 50, "turn": 60, "word": 70}
-    chosen = [one for kind in kinds for one in spread([x for x in spoken if x.kind == kind], kinds[kind])]
-    found += chosen
-    for one in spread(chosen, 100):
-        noises = [other for other in real if other.fold == one.fold]
-        samples = altered_speech(one.samples, noises, random)
-        found.append(one._replace(name=f"{one.name}, altered", samples=samples))
-    found = [found[index] for index in random.permutation(len(found))]
-    for one in spread([one for one in chosen if one.kind != "sentence"], 60):
-        samples = amid_sound(one.samples, [other for other in real if other.fold == one.fold], random)
-        found.append(one._replace(name=f"{one.name}, altered to lie amid a sound", samples=samples))
-    return found
+    found, noises = [*real, *synthetic(NOISES + VOCAL, 33, random)], by_fold(real)
+
+    def add(one: Example, how: str, samples: Floats) -> None:
+        found.append(one._replace(name=f"{one.name}, altered {how}", samples=samples))
+
+    for index, one in enumerate(real + 2 * [one for one in real if one.kind in VOCAL_SOUNDS]):
+        add(one, str(index), altered_sound(one.samples, noises[one.fold], random))
+    short = [one for one in spoken if one.kind != "sentence"]
+    found += spoken
+    for one in spread(spoken, 160):
+        add(one, "in voice", altered_speech(one.samples, noises[one.fold], random))
+    for one in spread(short, 60):
+        add(
+            one,
+            "to lie amid a sound",
+            amid_sound(one.samples, noises[one.fold], random.uniform(5, 25), random),
+        )
+    return [found[index] for index in random.permutation(len(found))]
 
 
 def running_speech(speech: Path) -> list[Example]:
@@ -98,6 +114,12 @@ def running_speech(speech: Path) -> list[Example]:
         for corpus, rows in chosen.items()
         for row in rows
     ]
+    for row in corpora.manifest(folder := speech / "multilingual"):
+        speaker = row.get("speaker") or row["audio"]
+        if not _is_held_out(speaker) and row["duration"] > LONGEST_SENTENCE_S:
+            found.append(
+                Example(row["audio"], "reading", speaker, _read(folder, row["audio"]), row["language"])
+            )
     calls = _cuts_of_calls(speech / "calls")
     found += [one for one in calls if one.kind == "talk" and not _is_held_out(one.source)]
     for row in corpora.manifest(folder := speech / "meetings"):
@@ -109,65 +131,24 @@ def running_speech(speech: Path) -> list[Example]:
     return found
 
 
-def altered_sound(samples: Floats, others: Sequence[Example], random: Generator) -> Floats:
-    """Return a cut of a sound at another speed, perhaps mixed with another, through some other channel."""
-    samples = loud_cut(samples, random.uniform(0.5, 5), random)
-    samples = _at_speed(samples, 2 ** random.uniform(-0.7, 0.5))
-    if random.random() < 0.25:
-        samples = _mixed(samples, others, random.uniform(0, 20), random)
-    return _through_channel(samples, random)
+def synthetic(kinds: Sequence[str], count: int, random: Generator) -> list[Example]:
+    found = []
+    for index in range(count):
+        kind = kinds[index % len(kinds)]
+        samples = through_channel(synthetic_sound(kind, random), random)
+        found.append(Example(f"{kind}-{index}", kind, f"{kind}-{index}", samples))
+    return found
 
 
-def altered_speech(samples: Floats, noises: Sequence[Example], random: Generator) -> Floats:
-    """Return speech that may be higher or lower, whispered, noisy or in a room."""
-    if (choice := random.random()) < 0.1:
-        samples = _whispered(samples, random)
-    elif choice < 0.6:
-        samples = _at_speed(samples, 2 ** random.uniform(-0.25, 0.55))
-    if random.random() < 0.5:
-        samples = _mixed(samples, noises, random.uniform(0, 25), random)
-    return _through_channel(samples, random)
+def first_window(samples: Floats, model: stapes.Model) -> Window | None:
+    """Return what the VAD first gives the model of a clip, if anything."""
+    setup = WhisperSetup.of(model.spec, Options(), Checks())
+    segmenter = Segmenter(RequestContext(model.scheduler, Stopwatch(), setup, SAMPLE_RATE))
+    return next(iter(segmenter.feed(samples) + segmenter.finish()), None)
 
 
-def amid_sound(samples: Floats, noises: Sequence[Example], random: Generator) -> Floats:
-    """Return a longer sound with the speech somewhere in it."""
-    noise = _noise(5 * SAMPLE_RATE, samples.std(), noises, random.uniform(5, 25), random)
-    start = random.integers(len(noise) - len(samples))
-    noise[start : start + len(samples)] += samples
-    return noise
-
-
-def synthetic_sound(index: int, random: Generator) -> Example:
-    """Return beeps, a tune, a siren, coloured noise, or knocks."""
-    count = round(random.uniform(1, 5) * SAMPLE_RATE)
-    time, step_s = np.arange(count) / SAMPLE_RATE, random.uniform(0.1, 0.8)
-    step, phase = (time / step_s).astype(int), time / step_s % 1
-    kind = ("beeps", "tune", "siren", "noise", "knocks")[index % 5]
-    if kind in ("noise", "knocks"):
-        wave = _equalized(random.standard_normal(count), 15, random)
-        swell = 1 + random.random() * np.sin(2 * np.pi * phase)
-        wave *= swell if kind == "noise" else np.exp(-phase * random.uniform(4, 40))
-    else:
-        semitones = random.integers(0, 13 if kind == "tune" else 1, step[-1] + 1)[step]
-        if kind == "siren":
-            semitones = random.uniform(1, 6) * np.sin(2 * np.pi * time / (3 * step_s))
-        pitch = 2 ** (random.uniform(6.3, 10) + semitones / 12)
-        angle, decay = 2 * np.pi * pitch.cumsum() / SAMPLE_RATE, random.uniform(0.5, 4)
-        harmonics = range(1, min(12, int(7000 / pitch.max())) + 1)
-        wave = sum(np.sin((n * angle).astype(np.float32)) / n**decay for n in harmonics)
-        if kind == "beeps":
-            wave = (wave + random.integers(2) * np.sin(random.uniform(1.05, 1.9) * angle)) * (phase < 0.6)
-        elif kind == "tune":
-            wave = wave * np.exp(-phase * random.uniform(0, 5))
-    return Example(f"{kind}-{index}", kind, f"{kind}-{index}", _through_channel(wave, random))
-
-
-def loud_cut(samples: Floats, seconds: float, random: Generator) -> Floats:
-    """Return a random stretch around a loud moment."""
-    count, energy = round(seconds * SAMPLE_RATE), np.square(samples[::16], dtype=np.float64).cumsum()
-    middle = 16 * np.searchsorted(energy, random.random() * energy[-1])
-    start = int(np.clip(middle - random.uniform(0.2, 0.8) * count, 0, max(0, len(samples) - count)))
-    return samples[start : start + count]
+def by_fold(examples: Sequence[Example]) -> list[list[Floats]]:
+    return [[one.samples for one in examples if one.fold == fold] for fold in range(FOLDS)]
 
 
 def _is_held_out(speaker: str) -> bool:
@@ -200,51 +181,3 @@ def _cuts_of_calls(folder: Path) -> Iterator[Example]:
                     cut = _between(track, word["start"] - 0.05, word["end"] + 0.05)
                     name = f"{row['audio']}@{word['start']} {word['word']}"
                     yield Example(name, "word", speaker, cut, "en")
-
-
-def _at_speed(samples: Floats, speed: float) -> Floats:
-    return soxr.resample(samples, round(SAMPLE_RATE * speed, -2), SAMPLE_RATE, "LQ")
-
-
-def _mixed(samples: Floats, noises: Sequence[Example], snr_db: float, random: Generator) -> Floats:
-    return samples + _noise(len(samples), samples.std(), noises, snr_db, random)
-
-
-def _noise(count: int, level: float, noises: Sequence[Example], snr_db: float, random: Generator) -> Floats:
-    noise = loud_cut(noises[random.integers(len(noises))].samples, count / SAMPLE_RATE, random)
-    noise = np.resize(noise, count)
-    return noise * (level / (noise.std() + 1e-9) * 10 ** (-snr_db / 20))
-
-
-def _whispered(samples: Floats, random: Generator) -> Floats:
-    """Put noise under the spectral envelope of each frame, as in a noise vocoder."""
-    size, hop = 512, 128
-    window = np.hanning(size)
-    frames = np.lib.stride_tricks.sliding_window_view(np.pad(samples, size), size)[::hop] * window
-    cepstra = np.fft.irfft(np.log(np.abs(np.fft.rfft(frames)) + 1e-6))
-    cepstra[:, 30:-29] = 0
-    envelopes = np.exp(np.fft.rfft(cepstra).real) * np.minimum(1, np.arange(size // 2 + 1) / 25) ** 2
-    frames = np.fft.irfft(envelopes * np.exp(2j * np.pi * random.random(envelopes.shape))) * window
-    places = hop * np.arange(len(frames))[:, None] + np.arange(size)
-    return np.bincount(places.ravel(), frames.ravel())[size:-size].astype(np.float32)
-
-
-def _equalized(samples: Floats, spread_db: float, random: Generator, *, room: bool = False) -> Floats:
-    size = 4096 * (len(samples) // 4096 + 3)
-    hertz = np.fft.rfftfreq(size, 1 / SAMPLE_RATE)
-    gains_db = np.interp(hertz, np.geomspace(60, 8000, 7), random.normal(0, spread_db, 7))
-    if random.random() < 0.3:  # a telephone
-        gains_db += np.interp(hertz, (100, 300, 3400, 4000), (-30, 0, 0, -70))
-    spectrum = np.fft.rfft(samples, size) * 10 ** (gains_db / 20)
-    if room:
-        echoes = random.standard_normal(8000) * np.exp(-np.arange(8000) / random.uniform(400, 1600))
-        echoes[0] = np.linalg.norm(echoes) * random.uniform(0.7, 3)
-        spectrum *= np.fft.rfft(echoes, size)
-    return np.fft.irfft(spectrum, size)[: len(samples)].astype(np.float32)
-
-
-def _through_channel(samples: Floats, random: Generator) -> Floats:
-    samples = _equalized(samples, 4, random, room=random.random() < 0.25)
-    samples /= np.abs(samples).max() + 1e-9
-    samples += random.standard_normal(len(samples), np.float32) * 10 ** random.uniform(-4.5, -2.3)
-    return samples * 10 ** random.uniform(-1.5, -0.1)

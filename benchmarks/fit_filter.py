@@ -1,8 +1,8 @@
 """Fit the hallucination filter's weights, and write them into the package. Run `fit_voice.py` first.
 
-The models that are named share one set of weights, and the other entries stay. With no `--models` it fits on
-tiny and base, gives their weights to small too, and writes the entry for all other models, which leaves out
-the no-speech probability. Delete `filter/` in the cache when the engine, the VAD or the data change.
+The models share their weights as far as their evidence allows, so a slow one needs few examples. `--models`
+names those to decode with, and any that were decoded before still count. Delete `filter/` in the cache when
+the engine, the VAD or the data change.
 """
 
 import argparse
@@ -14,8 +14,7 @@ from typing import NamedTuple
 
 import filter_data
 import numpy as np
-from common import MODELS, argument_parser, note, read_json, write_json
-from corpora import SAMPLE_RATE
+from common import argument_parser, note, read_json, write_json
 from filter_data import Example
 
 import stapes
@@ -24,92 +23,122 @@ from stapes.model.variants import OTHER
 from stapes.options import Options
 from stapes.pipeline.checks import Checks, Outcome, hallucination
 from stapes.pipeline.checks.loops import TRUSTED_REPEATS
-from stapes.pipeline.context import RequestContext
 from stapes.pipeline.scheduler import Steps, Task
-from stapes.pipeline.sources import Segmenter
+from stapes.pipeline.whisper.captions import caption_probability
 from stapes.pipeline.whisper.encoder_state import EncoderState
 from stapes.pipeline.whisper.fallback import Fallback
 from stapes.pipeline.whisper.language_id import LanguageTracker
 from stapes.pipeline.whisper.setup import WhisperSetup
 from stapes.pipeline.windows import Window
-from stapes.util.stopwatch import Stopwatch
 from stapes.vad.voice_network import member_log_odds
 
-COST_OF_LOSS = 4.0
-"""The utterances together weigh this many times the sounds, as the targets are 0.5% and 2%."""
-MARGIN = 2.0
-"""Comes off the bias: the most whole log-odds that lose no more than 0.5% of the unaltered utterances."""
-RIDGE, GROUPS = 0.3, 11
-FITTED_ON = ("tiny", "base")
+SAMPLE_SIZES = {
+    "tiny": (300, 130),
+    "base": (150, 130),
+    "small": (60, 50),
+    "medium": (32, 32),
+    "turbo": (56, 56),
+}
+"""How many of the sounds and of the utterances without a clear voice each model decodes."""
+BORROWED = {"large-v3": "turbo"}
+MARGIN = 0.5
+"""Comes off the bias, as even odds lose none of the unaltered utterances, and let too many sounds through."""
+SHARED_RIDGE, OWN_BIAS_RIDGE, OWN_RIDGE = 0.3, 0.5, 10.0
+GROUPS = 11
+
+
+class Unclear(NamedTuple):
+    """The first window of an example whose sound alone does not show it to be speech."""
+
+    place: int
+    example: Example
+    window: Window
+    voice: float
+    """The log-odds from the member of the voice network that never heard its source."""
 
 
 class Row(NamedTuple):
-    """A text that is the filter's to judge."""
+    """A text that is the regression's to judge."""
 
+    model: str
     example: Example
-    text: str
     cues: dict[str, float]
 
 
 class FirstDecoding:
-    """A window decoder whose result is the first text that the filter would be shown."""
+    """A window decoder whose result is what the filter would first be shown."""
 
     sequential = False
 
     def __init__(self, setup: WhisperSetup) -> None:
         self.options, self._setup = setup.options, setup
 
-    def decode(self, window: Window) -> Steps[tuple[DecodeResult, str]]:
+    def decode(self, window: Window) -> Steps[tuple[DecodeResult, str, str, float]]:
         encoder = EncoderState(self._setup)
         span = yield from LanguageTracker(self._setup).choose(window, encoder)
         judged = yield from Fallback(self._setup).decode(
             window, span.language, encoder, once=True, most_repeats=TRUSTED_REPEATS
         )
-        return judged.result, judged.outcome.name
+        text = self._setup.spec.tokenizer.decode(judged.result.tokens)
+        return judged.result, text, judged.outcome.name, (yield from caption_probability(self._setup, window))
 
 
-def rows_of(model: stapes.Model, examples: Sequence[Example], cache: Path) -> list[Row]:
-    """Decode the first window of each example: half with the language given, and half of each greedily."""
-    tasks = {}
-    for index, one in enumerate(examples):
-        language = (one.language or "en") if index % 2 else None
-        options = Options(language=language, beam_size=1 if index % 4 < 2 else 5)
-        setup = WhisperSetup.of(model.spec, options, Checks(hallucination_filter=False))
-        segmenter = Segmenter(RequestContext(model.scheduler, Stopwatch(), setup, SAMPLE_RATE))
-        if windows := segmenter.feed(one.samples) + segmenter.finish():
-            tasks[one.name] = one, windows[0], FirstDecoding(setup)
-    decoded = read_json(cache)
-    new = {name: Task(decoder, window) for name, (_, window, decoder) in tasks.items() if name not in decoded}
-    for name, answer in zip(new, model.run_tasks(new.values()), strict=True):
-        decoded[name] = answer
-        if len(decoded) % 100 == 0 or tasks.keys() <= decoded.keys():
-            write_json(cache, decoded)
-            note(f"{model.name}: {len(decoded)} of {len(tasks)} decoded")
-    rows = []
-    for name, (one, window, _) in tasks.items():
-        result, outcome = DecodeResult(*decoded[name][0]), Outcome[decoded[name][1]]
-        text = model.spec.tokenizer.decode(result.tokens)
-        is_settled = outcome.is_dropped or (hallucination.is_sentence(result) and not outcome.is_loop)
-        if hallucination.has_words(text) and not is_settled:
+def unclear(examples: Sequence[Example], model: stapes.Model) -> list[Unclear]:
+    found = []
+    for place, one in enumerate(examples):
+        if window := filter_data.first_window(one.samples, model):
             *_, members = member_log_odds(window.samples)
-            voice = np.clip(members[one.fold], hallucination.LEAST_VOICE, hallucination.MOST_VOICE)
-            cues = hallucination.text_cues(result, text, outcome.is_loop)
-            rows.append(Row(one, text, cues | {"voice": voice}))
+            found.append(Unclear(place, one, window, float(members[one.fold])))
+    return [one for one in found if one.voice < hallucination.CLEAR_VOICE]
+
+
+def decode(model: stapes.Model, chosen: Sequence[Unclear], cache: Path) -> None:
+    """Decode what is not cached: half with the language given, and half of each greedily."""
+    decoded, tasks = read_json(cache), {}
+    checks = Checks(hallucination_filter=False, language_redetection=False)
+    for place, one, window, _ in chosen:
+        language = (one.language or "en") if place % 2 else None
+        options = Options(language=language, beam_size=1 if place % 4 < 2 else 5)
+        if one.name not in decoded:
+            tasks[one.name] = Task(FirstDecoding(WhisperSetup.of(model.spec, options, checks)), window)
+    for name, answer in zip(tasks, model.run_tasks(tasks.values()), strict=True):
+        decoded[name] = answer
+        if len(decoded) % 20 == 0 or tasks.keys() <= decoded.keys():
+            write_json(cache, decoded)
+            note(f"{model.name}: {len(decoded)} of {len(chosen)} decoded")
+
+
+def rows_of(model: str, windows: Sequence[Unclear], cache: Path) -> list[Row]:
+    decoded, rows = read_json(cache), []
+    for one in windows:
+        if one.example.name in decoded:
+            fields, text, name, caption = decoded[one.example.name]
+            result, outcome = DecodeResult(*fields), Outcome[name]
+            is_kept = hallucination.is_believable(result, text) and not outcome.is_loop
+            if hallucination.has_words(text) and not (is_kept or outcome.is_dropped):
+                cues = hallucination.cues(result, text, outcome.is_loop, one.voice, caption)
+                rows.append(Row(model, one.example, cues))
     return rows
 
 
-def fit(rows: Sequence[Row], without: str = "") -> dict[str, float]:
-    """Return the weights of a logistic regression with a ridge penalty, by Newton's method."""
-    x = np.array([[0 if cue == without else value for cue, value in row.cues.items()] for row in rows], float)
-    is_speech = np.array([row.example.language is not None for row in rows])
-    costs = np.where(is_speech, COST_OF_LOSS / is_speech.mean(), 1 / (1 - is_speech.mean())) / 2
-    weights = np.zeros(x.shape[1])
-    for _ in range(30):
+def fit(rows: Sequence[Row], without: str = "") -> dict[str, dict[str, float]]:
+    """Return each model's weights, and the shared ones as `OTHER`'s: a multilevel logistic regression."""
+    cues, models = list(rows[0].cues), list(dict.fromkeys(row.model for row in rows))
+    x = np.array([[0 if cue == without else row.cues[cue] for cue in cues] for row in rows], float)
+    x = np.hstack([x, *(x * np.array([[row.model == model] for row in rows]) for model in models)])
+    own_ridge = [OWN_BIAS_RIDGE if cue == "bias" else OWN_RIDGE for cue in cues]
+    ridge = np.array([SHARED_RIDGE] * len(cues) + own_ridge * len(models))
+    is_speech, weights = np.array([row.example.language is not None for row in rows]), np.zeros(len(ridge))
+    for _ in range(15):  # Newton's method
         probs = 1 / (1 + np.exp(-x @ weights))
-        hessian = (x.T * costs * probs * (1 - probs)) @ x + RIDGE * np.eye(len(weights))
-        weights -= np.linalg.solve(hessian, x.T @ (costs * (probs - is_speech)) + RIDGE * weights)
-    fitted = dict(zip(rows[0].cues, weights.tolist(), strict=True))
-    return {cue: round(weight - MARGIN * (cue == "bias"), 2) for cue, weight in fitted.items()}
+        hessian = (x.T * probs * (1 - probs)) @ x + np.diag(ridge)
+        weights -= np.linalg.solve(hessian, x.T @ (probs - is_speech) + ridge * weights)
+    shared, *own = weights.reshape(-1, len(cues))
+    shared[cues.index("bias")] -= MARGIN
+    return {
+        model: dict(zip(cues, (shared + change).round(2).tolist(), strict=True))
+        for model, change in zip([*models, OTHER], [*own, 0], strict=True)
+    }
 
 
 def cross_validate(rows: Sequence[Row], without: str = "") -> list[Row]:
@@ -122,24 +151,32 @@ def cross_validate(rows: Sequence[Row], without: str = "") -> list[Row]:
     return [
         row
         for row in rows
-        if (sum(fits[group_of(row)][cue] * value for cue, value in row.cues.items()) >= 0)
+        if (sum(fits[group_of(row)][row.model][cue] * value for cue, value in row.cues.items()) >= 0)
         != (row.example.language is not None)
     ]
 
 
 def main() -> None:
-    args: argparse.Namespace = argument_parser(__doc__).parse_args()
-    examples, rows, variants = filter_data.to_fit_on(args.speech), [], []
-    for name in FITTED_ON if args.models is MODELS else args.models:
-        model = stapes.load(name, threads=args.threads)
-        rows += rows_of(model, examples, args.cache / "filter" / f"{Path(name).name}.json")
-        variants.append(model.spec.variant.name)
-    entries = read_json(hallucination.WEIGHTS) | dict.fromkeys(variants, fit(rows))
-    if args.models is MODELS:
-        entries |= {"small": entries["base"], OTHER: fit(rows, "no_speech")}
-    write_json(hallucination.WEIGHTS, entries)
-    totals = Counter(map(_sort_of, examples * len(variants)))
-    for without in ("", "no_speech", "voice"):
+    parser = argument_parser(__doc__)
+    parser.set_defaults(models=list(SAMPLE_SIZES))
+    args: argparse.Namespace = parser.parse_args()
+    if unknown := set(args.models) - SAMPLE_SIZES.keys():
+        parser.error(f"{min(unknown)} has no entry in SAMPLE_SIZES")
+    windows = unclear(filter_data.to_fit_on(args.speech), stapes.load("tiny", threads=args.threads))
+    sounds = [one for one in windows if not one.example.language]
+    spoken = [one for one in windows if one.example.language]
+    rows, totals = [], Counter()
+    for name, (sound_count, spoken_count) in SAMPLE_SIZES.items():
+        cache, chosen = args.cache / "filter" / f"{name}.json", sounds[:sound_count] + spoken[:spoken_count]
+        if name in args.models:
+            decode(stapes.load(name, threads=args.threads), chosen, cache)
+        if cache.exists():
+            rows += rows_of(name, chosen, cache)
+            totals.update(_sort_of(one.example) for one in chosen)
+    # An unknown model's captions cannot be weighed, as it may have been distilled on text that had none.
+    entries = read_json(hallucination.WEIGHTS) | fit(rows) | {OTHER: fit(rows, "caption")[OTHER]}
+    write_json(hallucination.WEIGHTS, entries | {name: entries[lender] for name, lender in BORROWED.items()})
+    for without in ("", "caption", "voice"):
         wrong = Counter(_sort_of(row.example) for row in cross_validate(rows, without))
         counts = ", ".join(f"{wrong[sort]} of {total} {sort}" for sort, total in sorted(totals.items()))
         print(f"misjudged in cross-validation{without and f', without {without}'}: {counts}")

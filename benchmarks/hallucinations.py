@@ -15,6 +15,8 @@ from common import argument_parser, positive, read_json, write_json
 from filter_data import Example
 
 import stapes
+from stapes.pipeline.checks.hallucination import is_clear_voice
+from stapes.vad.voice_network import is_voiceless
 
 LEAST_SILENT, MOST_LOST = 0.98, 0.005
 SETTINGS: dict[str, dict[str, Any]] = {
@@ -38,12 +40,18 @@ def transcribe(
     return {one.name: texts[one.name] for one in examples}
 
 
+def may_be_dropped(utterance: Example, model: stapes.Model) -> bool:
+    window = filter_data.first_window(utterance.samples, model)
+    return window is None or not is_clear_voice(window.samples) or is_voiceless(window.samples)
+
+
 def main() -> int:
     parser = argument_parser(__doc__)
     add = parser.add_argument
     add("--tag", default="latest", help="names the cached transcripts")
     add("--settings", nargs="+", choices=SETTINGS, default=list(SETTINGS), help="default: all")
     add("--every", type=positive, default=1, metavar="N", help="take an Nth of the utterances")
+    add("--unclear", action="store_true", help="skip utterances that the filter keeps by their sound alone")
     add("--fitted", action="store_true", help="measure on the data that it was fitted on, to try a change")
     args: argparse.Namespace = parser.parse_args()
     sounds = filter_data.sounds(args.speech, held_out=not args.fitted)
@@ -52,19 +60,20 @@ def main() -> int:
     for name in args.models:
         model = stapes.load(name, threads=args.threads)
         folder = args.cache / "filter" / args.tag / Path(name).name
+        tried = [one for one in spoken if not args.unclear or may_be_dropped(one, model)]
         for setting in args.settings:
             options = SETTINGS[setting]
-            texts = transcribe(model, sounds + spoken, folder / f"{setting}.json", **options)
+            texts = transcribe(model, tried + sounds, folder / f"{setting}.json", **options)
             written = {one.name: texts[one.name] for one in sounds if texts[one.name]}
-            empty = [one for one in spoken if not texts[one.name]]
+            empty = [one for one in tried if not texts[one.name]]
             unfiltered = transcribe(model, empty, folder / f"{setting}-off.json", vad="off", **options)
             lost = {clip: text for clip, text in unfiltered.items() if text}
             met = len(written) <= (1 - LEAST_SILENT) * len(sounds) and len(lost) <= MOST_LOST * len(spoken)
             passed &= met
             print(
                 f"{name}, {setting}: {len(sounds) - len(written)} of {len(sounds)} sounds give no text, and "
-                f"{len(lost)} of {len(spoken)} utterances are lost ({len(empty)} give no text)"
-                f"{'' if met else ' MISSED'}"
+                f"{len(lost)} of {len(spoken)} utterances are lost "
+                f"({len(tried)} were decoded, and {len(empty)} gave no text){'' if met else ' MISSED'}"
             )
             for clip, text in (written | lost).items():
                 print(f"    {clip}: {text[:60]}", flush=True)

@@ -66,6 +66,12 @@ def test_a_last_pass_recovers_skipped_speech_only_while_that_check_is_on(is_on):
     assert texts(segments) == [" on.", *[" And here is the rest of what was said."] * is_on]
 
 
+def test_a_pass_over_plain_noise_encodes_nothing():
+    setup, engine = WhisperSetup.of(spec_of("turbo"), Options(), Checks()), ScriptedEngine()
+    engine.decoder = IncrementalDecoder(setup, LanguageTracker(setup), CommittedContext(), False)
+    assert (engine.transcribe(1000 * pause(2)), engine.encodes) == ([], [])
+
+
 def test_a_late_full_stop_does_not_move_the_start_of_the_next_word():
     setup = WhisperSetup.of(spec_of(), Options(language="en"), Checks())
     engine, context = ScriptedEngine(), CommittedContext(" Go", 75, "en")

@@ -48,10 +48,12 @@ class ScriptedEngine:
 
     capacity = 1
 
-    def __init__(self, checks=None, variant="tiny", tuned_on=None, **options):
+    def __init__(self, checks=None, variant="tiny", tuned_on=None, caption=0.01, **options):
+        """`caption` is the probability that the model would describe any sound, and not transcribe it."""
         setup = WhisperSetup.of(spec_of(variant, tuned_on), Options(**options), checks or Checks())
         self.decoder = WhisperDecoder(setup)
-        self.encodes, self.decodes = [], []
+        self.encodes, self.decodes, self.asked_for_caption = [], [], False
+        self._caption = caption
         self._answers = {}
 
     @property
@@ -86,6 +88,11 @@ class ScriptedEngine:
             case DecodeRequest():
                 self.decodes.append(request)
                 self._answers[window] = self._results.pop(0)
+            case AlignRequest() if len(request.text) == 1 and request.text[0] in TOKENIZER.caption_marks:
+                self.asked_for_caption = True
+                self._answers[window] = Alignment(
+                    [], lambda index: self._caption / len(TOKENIZER.caption_marks)
+                )
             case AlignRequest():
                 span = np.multiply(self._spoken_s, 50) if self._spoken_s else (0, request.frames)
                 edges = np.linspace(*span, len(request.text) + 1).astype(int).tolist()
@@ -102,9 +109,9 @@ def voice(seconds):
     time = np.arange(round(seconds * RATE)) / RATE
     pitch = 140 + 30 * np.sin(7 * time)
     harmonics = np.arange(1, 21)[:, None]
-    formants = (550 + 250 * np.sin(19 * time), 1600 + 600 * np.sin(13 * time))
-    gains = sum(1 / (1 + ((harmonics * pitch - centre) / 200) ** 2) for centre in formants)
-    return (0.05 * (gains * np.sin(harmonics * 2 * np.pi * pitch.cumsum() / RATE)).sum(axis=0)).astype(
+    formants = (500 + 250 * np.sin(31 * time), 1600 + 700 * np.sin(23 * time))
+    gains = sum(1 / (1 + ((harmonics * pitch - centre) / 100) ** 2) for centre in formants)
+    return (0.075 * (gains * np.sin(harmonics * 2 * np.pi * pitch.cumsum() / RATE)).sum(axis=0)).astype(
         np.float32
     )
 

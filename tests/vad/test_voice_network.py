@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from stapes.vad.voice_network import voice_log_odds
+from stapes.audio import read_audio
+from stapes.vad.voice_network import is_voiceless, voice_log_odds
 from tests.support.scripted import RATE, joined, tone
 
 NOISE = 0.1 * np.random.default_rng(0).standard_normal(5 * RATE, dtype=np.float32)
@@ -25,6 +26,19 @@ def test_other_sounds_are_not_speech(sound):
 
 def test_a_few_words_are_found_in_a_window_of_louder_sound(samples):
     assert voice_log_odds(joined(5 * tone(20), samples[: 2 * RATE], NOISE)) > 3
+
+
+@pytest.mark.parametrize("gain", [1, 0.001])
+def test_noise_is_voiceless_but_not_with_speech_5_db_under_it(samples, gain):
+    speech = samples[: 2 * RATE]
+    under = joined(np.zeros(3 * RATE, np.float32), speech * NOISE.std() / speech.std() * 10 ** (-5 / 20))
+    assert is_voiceless(gain * NOISE)
+    assert not is_voiceless(gain * (NOISE + under))
+
+
+def test_music_may_hold_a_voice(speech):
+    pieces = [row["audio"] for row in speech("nonspeech") if row["category"] == "music"]
+    assert [is_voiceless(read_audio(path)) for path in pieces[::2]] == [False] * 5
 
 
 def test_stopping_early_does_not_change_the_answer(samples):

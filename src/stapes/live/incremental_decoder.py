@@ -85,6 +85,8 @@ class IncrementalDecoder:
         return segments
 
     def _decode_start(self, window: Window, encoder: EncoderState) -> Steps[list[Segment]]:
+        if self._fallback.skips(window):
+            return []
         detected = yield from self._languages.choose(window, encoder)
         language = detected.language
         judged = yield from self._decode_once(window, language, encoder)

@@ -54,6 +54,12 @@ class Tokenizer:
         """The token of a lone space."""
         return next(token for token in range(self.eot) if self._piece(token) == b" ")
 
+    @cached_property
+    def caption_marks(self) -> list[int]:
+        """The tokens that begin the text for a sound, as in " (dog barks)", found without the merges."""
+        pairs = {self._piece(token): token for token in np.flatnonzero(np.diff(self.offsets) == 2).tolist()}
+        return [pairs.get(b" %c" % mark, self._byte_tokens[mark]) for mark in b"([*."]
+
     def encode(self, text: str) -> list[int]:
         """Ordinary tokens only: text that looks like a special token stays text."""
         return self._encoding.encode_ordinary(text)

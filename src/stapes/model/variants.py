@@ -25,6 +25,11 @@ class Variant(NamedTuple):
     hallucination_threshold: float = -2.0
     """Text is dropped below these log-odds of speech. It is 0 where the filter's weights were fitted."""
 
+    @property
+    def skips_voiceless(self) -> bool:
+        """Whether the voice network hears a window first. Below `small`, that costs more than it saves."""
+        return self.dims.n_audio_state >= VARIANTS["small"].dims.n_audio_state
+
 
 def whisper_dims(width: int, encoder_layers: int, decoder_layers: int, n_mels: int = 80) -> Dims:
     return Dims(
@@ -67,15 +72,22 @@ VARIANTS = {
             screened_vocabulary=True,
             hallucination_threshold=0,
         ),
-        Variant("medium", whisper_dims(1024, 24, 24), padding="computed", screened_vocabulary=True),
+        Variant(
+            "medium",
+            whisper_dims(1024, 24, 24),
+            padding="computed",
+            screened_vocabulary=True,
+            hallucination_threshold=0,
+        ),
         Variant("large-v1 or -v2", whisper_dims(1280, 32, 32), padding="computed"),
-        Variant("large-v3", whisper_dims(1280, 32, 32, 128), padding="computed"),
+        Variant("large-v3", whisper_dims(1280, 32, 32, 128), padding="computed", hallucination_threshold=0),
         Variant(
             "turbo",
             whisper_dims(1280, 32, 4, 128),
             translates=False,
             padding="computed",
             screened_vocabulary=True,
+            hallucination_threshold=0,
         ),
         Variant("distil-small", whisper_dims(768, 12, 4), translates=False, padding="computed"),
         Variant("distil-medium", whisper_dims(1024, 24, 2), translates=False, padding="computed"),

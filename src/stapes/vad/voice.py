@@ -73,8 +73,8 @@ def voice_positions(samples: Floats) -> Mask:
 
 
 def voice_features(samples: Floats) -> Floats:
-    """Return (frames, 24): the spectrum's shape in 20 bands, the level, and the pitch's clarity, height and
-    slide. None depends on the gain, or on sound more than half a second away."""
+    """Return (frames, 34): the spectrum's shape in 20 bands, how far each pair of bands is from its mean, the
+    level, and the pitch's clarity, height and slide. None depends on the gain."""
     power, period, periodicity = _analyse(samples)
     bands = np.add.reduceat(power, _BAND_EDGES[:-1].round().astype(int), axis=1)
     nearby = np.lib.stride_tricks.sliding_window_view(
@@ -83,8 +83,10 @@ def voice_features(samples: Floats) -> Floats:
     relative = bands / nearby.max(axis=1, keepdims=True) + 10**-_AUDIBLE_DECADES
     decades, pitch = np.log10(relative), np.log(100 / period)
     slide = np.diff(pitch, prepend=pitch[0])
+    pairs = decades[:, ::2] + decades[:, 1::2]
     columns = (
         decades - decades.mean(axis=1, keepdims=True),
+        np.arcsinh(pairs - pairs.mean(axis=0)),  # shows a faint voice in steady noise
         np.log10(relative.sum(axis=1)) + 1,
         4 * periodicity - 1,
         2 * pitch * periodicity,

@@ -1,14 +1,27 @@
 """The hallucination filter, mostly on a scripted engine."""
 
+import numpy as np
 import pytest
 
 import stapes
+from stapes.audio import read_audio
+from stapes.options import Options
 from stapes.pipeline.checks import Checks
-from tests.support.scripted import TOKENIZER, ScriptedEngine, joined, pause, said, texts, tone, voice
+from stapes.pipeline.scheduler import Task
+from stapes.pipeline.whisper.captions import caption_probability
+from stapes.pipeline.whisper.encoder_state import EncoderState
+from stapes.pipeline.whisper.setup import WhisperSetup
+from stapes.pipeline.windows import Piece, Window
+from tests.support.scripted import RATE, TOKENIZER, ScriptedEngine, joined, pause, said, texts, tone, voice
 
 THANKS = said(0, " Thank you.", 2, logprob=-0.6, no_speech=0.5)
 OFF = [{"checks": Checks(hallucination_filter=False)}, {"vad": "off"}]
 GUIDES = [{"prompt": "The helper is called Marisol."}, {"glossary": ["Marisol"]}]
+CAPTIONS_OF_SOUNDS = {"tiny": 0.2, "medium": 0.2, "turbo": 0.05, "large-v3": 0.05, "distil-large-v3": 0.0}
+"""Low probabilities for each size to give a caption for a sound."""
+HISS = 0.1 * np.random.default_rng(0).standard_normal(5 * RATE, dtype=np.float32)
+BEEPS = joined(*[tone(0.3), pause(0.2)] * 4)
+"""Not speech, but too like music to be kept from the model."""
 
 
 @pytest.fixture(scope="module")
@@ -20,8 +33,8 @@ def is_guided(request):
     return TOKENIZER.sot_prev in request.prompt or request.glossary is not None
 
 
-def transcribe(samples, *results, **settings):
-    return texts(ScriptedEngine(language="en", **settings).transcribe(samples, *results))
+def transcribe(samples, *results, caption=0.3, **settings):
+    return texts(ScriptedEngine(language="en", caption=caption, **settings).transcribe(samples, *results))
 
 
 def test_a_sign_off_for_a_beep_is_dropped():
@@ -53,23 +66,58 @@ def test_the_silent_rest_of_a_window_is_not_decoded():
     assert transcribe(samples, cut_short, said(0, " You", 1), **OFF[0]) == [" One, two.", " You"]
 
 
-@pytest.mark.parametrize("variant", ["tiny", "turbo"])
-def test_a_low_no_speech_probability_does_not_save_a_sign_off(variant):
-    thanks = said(0, " Thank you.", 1, logprob=-0.3, no_speech=0.0)
-    assert transcribe(tone(1), thanks, variant=variant) == []
-    assert transcribe(voice(1), thanks, variant=variant) == [" Thank you."]
+@pytest.mark.parametrize(("variant", "caption"), CAPTIONS_OF_SOUNDS.items())
+@pytest.mark.parametrize("text", [" Thank you.", " Продолжение следует...", " Untertitelung des ZDF, 2020"])
+def test_a_sign_off_is_dropped_however_sure_the_model_is(variant, caption, text):
+    sure = said(0, text, 2, logprob=-0.15, no_speech=0.0)
+    assert transcribe(BEEPS, sure, variant=variant, caption=caption) == []
+    assert transcribe(voice(2), sure, variant=variant, caption=caption) == [text]
+
+
+def test_a_long_sentence_about_subtitles_is_no_sign_off():
+    text = " Die Untertitel zu diesem Film wurden erst viele Jahre nach seiner Premiere geschrieben."
+    assert transcribe(BEEPS, said(0, text, 2)) == [text]
+
+
+def test_a_word_in_an_odd_voice_is_kept_unless_the_model_would_rather_describe_the_sound():
+    word = said(0, " Stop.", 2, logprob=-0.7)
+    assert transcribe(BEEPS, word, caption=0.005) == [" Stop."]
+    assert transcribe(BEEPS, word, caption=0.5) == []
+
+
+@pytest.mark.parametrize(
+    ("sound", "text"), [(voice(2), " Yeah."), (BEEPS, " Please hold the line.")], ids=["voice", "text"]
+)
+def test_a_clear_voice_or_a_believable_text_costs_no_more_requests(sound, text):
+    engine = ScriptedEngine(language="en", caption=1.0)
+    assert texts(engine.transcribe(sound, said(0, text, 2))) == [text]
+    assert not engine.asked_for_caption
+
+
+@pytest.mark.parametrize("variant", ["small", "medium", "turbo"])
+@pytest.mark.parametrize("sound", [HISS, tone(3, 150)], ids=["hiss", "hum"])
+def test_a_sound_without_a_voice_is_not_encoded(variant, sound):
+    engine = ScriptedEngine(variant=variant)
+    assert (engine.transcribe(sound), engine.encodes) == ([], [])
+
+
+def test_one_word_amid_a_long_noise_is_encoded():
+    sound = joined(HISS, HISS, HISS[:RATE] + voice(1), HISS)
+    engine = ScriptedEngine(language="en", variant="turbo", caption=0.0)
+    engine.transcribe(sound, said())
+    assert engine.encoded_s[0] == 16
 
 
 @pytest.mark.parametrize("guide", GUIDES, ids=["prompt", "glossary"])
 @pytest.mark.parametrize("plain", [THANKS, said(0, " ...", 1), said()], ids=["sign-off", "dots", "nothing"])
 def test_a_sound_is_judged_without_the_prompt_or_glossary(guide, plain):
-    engine = ScriptedEngine(language="en", **guide)
+    engine = ScriptedEngine(language="en", caption=0.3, **guide)
     assert engine.transcribe(tone(2), plain) == []
     assert [is_guided(request) for request in engine.decodes] == [False]
 
 
 def test_a_sound_is_judged_without_the_previous_text():
-    engine = ScriptedEngine(language="en", condition_on_previous_text=True)
+    engine = ScriptedEngine(language="en", caption=0.3, condition_on_previous_text=True)
     assert texts(engine.transcribe(voice(1), said(0, " Good day.", 1))) == [" Good day."]
     assert engine.transcribe(tone(2), THANKS) == []
     assert not is_guided(engine.decodes[-1])
@@ -94,22 +142,36 @@ def test_a_prompt_does_not_come_back_as_the_text_of_a_real_sound(speech, base, c
     assert base.transcribe(path, prompt="The helper is called Marisol.").text == ""
 
 
+def test_a_real_model_would_describe_a_bark_and_not_a_sentence(speech, base, samples):
+    bark = next(row["audio"] for row in speech("nonspeech") if row["category"] == "dog")
+    setup = WhisperSetup.of(base.spec, Options(), Checks())
+
+    class Asker:
+        sequential, options = False, setup.options
+
+        def decode(self, window):
+            yield from EncoderState(setup).encode(window)
+            return (yield from caption_probability(setup, window))
+
+    windows = [Window(sound, (Piece(0, 0),)) for sound in (read_audio(bark), samples)]
+    for_bark, for_speech = base.run_tasks(Task(Asker(), window) for window in windows)
+    assert for_bark > 0.2 > 0.05 > for_speech
+
+
 def test_sampled_text_is_not_filtered():
     assert transcribe(tone(1), THANKS, temperature=0.2) == [" Thank you."]
 
 
 def test_the_threshold_is_the_variants(monkeypatch):
-    borderline = said(0, " No.", 1, logprob=-0.01, no_speech=0.45)
-    low_hum = tone(1, 150)
-    assert transcribe(low_hum, borderline) == []
-    assert transcribe(low_hum, borderline, variant="medium") == [" No."]
-    monkeypatch.setenv("STAPES_VARIANTS", '{"medium": {"hallucination_threshold": 0}}')
-    assert transcribe(low_hum, borderline, variant="medium") == []
+    assert transcribe(tone(1), THANKS) == []
+    monkeypatch.setenv("STAPES_VARIANTS", '{"tiny": {"hallucination_threshold": -20}}')
+    assert transcribe(tone(1), THANKS) == [" Thank you."]
 
 
 @pytest.mark.parametrize("off", [*OFF, {"no_speech_threshold": None}], ids=["switch", "vad", "threshold"])
-def test_it_can_be_switched_off(off):
-    assert transcribe(tone(1), THANKS, **off) == [" Thank you."]
+@pytest.mark.parametrize("variant", ["tiny", "turbo"])
+def test_it_can_be_switched_off(off, variant):
+    assert transcribe(HISS[:RATE], THANKS, variant=variant, **off) == [" Thank you."]
 
 
 @pytest.mark.parametrize("off", OFF, ids=["switch", "vad"])

@@ -39,8 +39,8 @@ def test_if_the_halves_give_nothing_the_whole_goes_through_temperature_fallback(
 
 def test_a_loop_that_may_be_noise_needs_halves_that_the_model_is_sure_of():
     beeps = joined(tone(1.7, 150), pause(0.6), tone(1.7, 150))
-    noisy_loop, unsure = LOOP._replace(no_speech_prob=0.2), said(0, " Maybe so.", 2, logprob=-0.8)
-    assert ScriptedEngine(language="en").transcribe(beeps, noisy_loop, unsure, unsure) == []
+    unsure = said(0, " Maybe so.", 2, logprob=-0.8)
+    assert ScriptedEngine(language="en", caption=0.025).transcribe(beeps, LOOP, unsure, unsure) == []
 
 
 def test_a_window_with_no_pause_is_not_cut_in_a_word():

@@ -64,6 +64,8 @@ class WhisperDecoder:
         return self._languages.undecided or self.options.condition_on_previous_text
 
     def decode(self, window: Window) -> Steps[list[Segment]]:
+        if self._fallback.skips(window):
+            return []
         encoder, segments = EncoderState(self._setup), []
         for span in (yield from self._languages.divide(window, encoder)):
             found = yield from self._transcribe(span.window, _Pass(encoder, span.language))

@@ -5,14 +5,16 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from stapes.engines import DecodeRequest, DecodeResult
-from stapes.pipeline.checks import Outcome
-from stapes.pipeline.checks.hallucination import filter_hallucination, has_words, is_clear_voice
-from stapes.pipeline.checks.loops import compression_ratio, longest_run
+from stapes.pipeline.checks import Outcome, hallucination
+from stapes.pipeline.checks.hallucination import CLEAR_VOICE, has_words, is_clear_voice
+from stapes.pipeline.checks.loops import TRUSTED_REPEATS, compression_ratio, longest_run
 from stapes.pipeline.scheduler import Steps
+from stapes.pipeline.whisper.captions import caption_probability
 from stapes.pipeline.whisper.encoder_state import EncoderState
 from stapes.pipeline.whisper.setup import WhisperSetup, prompt_room
 from stapes.pipeline.windows import Window
 from stapes.util import log
+from stapes.vad.voice_network import is_voiceless, voice_log_odds
 
 # Above this temperature, openai-whisper too resets the previous text.
 _RESET_TEMPERATURE = 0.5
@@ -37,6 +39,12 @@ class Fallback:
             and 0 in setup.options.temperatures
         )
         self._previous_text: list[int] = []
+
+    def skips(self, window: Window) -> bool:
+        """Return whether a window is so clearly without a voice that it need not be encoded."""
+        if skips := self._filters and self._variant.skips_voiceless and is_voiceless(window.samples):
+            log.debug("window at %.1f s: no voice, so it is not encoded", window.clock(0))
+        return skips
 
     def decode(
         self,
@@ -83,8 +91,10 @@ class Fallback:
                 glossary=self._setup.glossary,
                 should_stop=self._compresses_too_well if may_stop else None,
             )
-            # Sampling lowers avg_logprob for real speech too, so filter only at temperature 0.
-            outcome = self._judge(result, window, most_repeats, filters=filters and temperature == 0)
+            outcome = self._judge(result, most_repeats)
+            # The filter is fitted on the model's likeliest text, so it does not judge a sampled one.
+            if filters and temperature == 0 and not outcome.is_dropped:
+                outcome = (yield from self._filter(result, outcome.is_loop, window)) or outcome
             log.debug(
                 "window at %.1f s, temperature %g: %s", window.clock(0), temperature, outcome.name.lower()
             )
@@ -117,9 +127,19 @@ class Fallback:
         limit = self._options.compression_ratio_threshold
         return limit is not None and self._compression_ratio(tokens) > limit
 
-    def _judge(
-        self, result: DecodeResult, window: Window, most_repeats: int | None, *, filters: bool
-    ) -> Outcome:
+    def _filter(self, result: DecodeResult, loops: bool, window: Window) -> Steps[Outcome | None]:
+        """Put a text to the hallucination filter. The cheapest evidence comes first, and may settle it."""
+        text = self._tokenizer.decode(result.tokens)
+        loops = loops or longest_run(text) > TRUSTED_REPEATS  # also in a window that is too short to divide
+        if not loops and hallucination.is_believable(result, text):
+            return None
+        if (voice := voice_log_odds(window.samples, CLEAR_VOICE)) >= CLEAR_VOICE:
+            return None
+        caption = yield from caption_probability(self._setup, window)
+        evidence = hallucination.cues(result, text, loops, voice, caption)
+        return hallucination.filter_hallucination(evidence, self._variant)
+
+    def _judge(self, result: DecodeResult, most_repeats: int | None) -> Outcome:
         options, text = self._options, self._tokenizer.decode(result.tokens)
         least_logprob, most_no_speech = options.logprob_threshold, options.no_speech_threshold
         improbable = least_logprob is not None and result.avg_logprob < least_logprob
@@ -129,6 +149,4 @@ class Fallback:
         is_silence = most_no_speech is not None and result.no_speech_prob > most_no_speech
         if is_silence and (improbable or least_logprob is None):
             return Outcome.NO_SPEECH
-        if filters and (dropped := filter_hallucination(result, text, loops, window.samples, self._variant)):
-            return dropped
         return Outcome.LOOP if loops else Outcome.LOW_CONFIDENCE if improbable else Outcome.ACCEPTED

@@ -35,6 +35,7 @@ _ANSWERS = {
     "max_words_per_line segment_resolution": "cues are shaped by `max_line_width` and `max_line_count`",
     "print_progress log_progress": "a terminal gets a progress bar by itself, and a program gives `progress`",
     "log_level": "use `verbose`, or in a program the logger called stapes",
+    "diarize_model": "leave it out: `diarize` has its own networks",
     "speaker_name": "use `speakers`",
     "speaker_num min_speakers max_speakers": "use `num_speakers`, as in 3 or 2-5, with `diarize`",
     "live_transcribe live_volume_threshold live_input_device": "use stapes listen",

@@ -8,6 +8,7 @@ import pytest
 import stapes
 from stapes.cli import main
 from stapes.cli.commands import find_command, parser_of
+from stapes.cli.commands.doctor import _settings_lines
 from stapes.cli.request import read_request
 from stapes.cli.settings import config_file
 from stapes.cli.settings.report import settings_report
@@ -182,6 +183,19 @@ def test_a_wrong_variable_is_named_and_a_strangers_is_left_alone(monkeypatch, ca
     monkeypatch.setenv("STAPES_THREADS", "all")
     assert (main(["a.wav"]), main(["a.wav", "--threads", "1"])) == (2, 0)
     assert "STAPES_THREADS: threads: expected a whole number" in capsys.readouterr().err
+
+
+def test_doctor_says_where_each_setting_is_from_but_not_the_prompt(monkeypatch):
+    configure("prompt = 'Ann Lee'\n[serve]\nprot = 1")
+    monkeypatch.setenv("STAPES_MODEL", "tiny")
+    heading, *rows, wrong = _settings_lines(settings_report(parser_of))
+    assert heading == f"Settings: {config_file()}"
+    assert [re.split(" {2,}", row.strip()) for row in rows] == [
+        ["prompt = (7 characters)", f"{config_file()}, line 1"],
+        ["[serve] prot = 1", f"{config_file()}, line 3"],
+        ["model = tiny", "STAPES_MODEL"],
+    ]
+    assert wrong.endswith("line 3: unknown setting 'prot'; did you mean port?")
 
 
 def test_a_file_that_is_named_must_be_there(monkeypatch, capsys):

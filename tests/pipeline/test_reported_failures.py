@@ -9,6 +9,7 @@ import pytest
 import stapes
 from stapes.audio import read_audio
 from stapes.engines import DecodeResult
+from stapes.installation import install_extra
 from stapes.vad import silero
 from tests.conftest import SPEECH
 from tests.support.sample_text import SAMPLE_WORDS, words
@@ -217,5 +218,5 @@ def test_silero_spends_no_model_time_on_loud_noise(samples):
 def test_without_silero_the_error_names_the_extra(model, samples, monkeypatch):
     monkeypatch.setitem(sys.modules, "silero_vad", None)
     silero._network.cache_clear()
-    with pytest.raises(stapes.OptionError, match=r"stapes\[silero\]"):
+    with pytest.raises(stapes.OptionError, match=re.escape(install_extra("silero"))):
         model.transcribe(samples, vad="silero")

@@ -18,9 +18,10 @@ __all__ = ["main", "make_parser"]
 
 def main(argv: list[str]) -> int:
     request = read_request(argv)  # --help ends here, and needs none of these
-    from stapes.batch.plan import make_plan
-    from stapes.batch.run import run_batch
-    from stapes.cli.batch_display import BatchDisplay
+    with process.importing():
+        from stapes.batch.plan import make_plan
+        from stapes.batch.run import run_batch
+        from stapes.cli.batch_display import BatchDisplay
 
     plan = make_plan(request)
     for note in plan.notes:

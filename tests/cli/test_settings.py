@@ -186,16 +186,16 @@ def test_a_wrong_variable_is_named_and_a_strangers_is_left_alone(monkeypatch, ca
 
 
 def test_doctor_says_where_each_setting_is_from_but_not_the_prompt(monkeypatch):
-    configure("prompt = 'Ann Lee'\n[serve]\nprot = 1")
+    configure("prompt = 'Ann Lee'\n[serve]\nports = 1")
     monkeypatch.setenv("STAPES_MODEL", "tiny")
     heading, *rows, wrong = _settings_lines(settings_report(parser_of))
     assert heading == f"Settings: {config_file()}"
     assert [re.split(" {2,}", row.strip()) for row in rows] == [
         ["prompt = (7 characters)", f"{config_file()}, line 1"],
-        ["[serve] prot = 1", f"{config_file()}, line 3"],
+        ["[serve] ports = 1", f"{config_file()}, line 3"],
         ["model = tiny", "STAPES_MODEL"],
     ]
-    assert wrong.endswith("line 3: unknown setting 'prot'; did you mean port?")
+    assert wrong.endswith("line 3: unknown setting 'ports'; did you mean port?")
 
 
 def test_a_file_that_is_named_must_be_there(monkeypatch, capsys):

@@ -40,7 +40,7 @@ class Peekable(Protocol):
     def error(self, cause: str) -> AudioError: ...
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class WavHeader:
     order: Literal["<", ">"]
     codec: int

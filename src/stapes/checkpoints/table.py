@@ -127,7 +127,7 @@ class TensorPart(StoredTensor):
         return self.checked(values)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False, eq=False)
 class Checkpoint:
     """A checked model: `tensors` has exactly the names and shapes of `tensor_shapes(dims)`."""
 

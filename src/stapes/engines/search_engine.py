@@ -31,7 +31,7 @@ from stapes.util.stopwatch import Stopwatch
 _TOKENS_BETWEEN_STOP_CHECKS = 16
 
 
-@dataclass
+@dataclass(repr=False, eq=False)
 class _Sequence:
     """A decode request in flight."""
 

@@ -10,7 +10,7 @@ from stapes.ops import Cache, DecodeBatch, Indices, Linear, Ops, Tensor
 from stapes.util.generators import exhaust
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False, eq=False)
 class Whisper:
     dims: Dims
     weights: Weights

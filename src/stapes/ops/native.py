@@ -237,7 +237,7 @@ class NativeOps:
         return _RecordedCall(program, result, function)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False, eq=False)
 class _RecordedCall:
     program: "_kernels.Program"
     result: Floats

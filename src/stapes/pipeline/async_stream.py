@@ -91,7 +91,8 @@ class AsyncStream:
             self._stream = self._stream or self._open_stream(report, self._stop)
             return work(self._stream)
 
-        step = self._step = in_thread("async", partial(contextvars.copy_context().run, run), daemon=True)
+        step: Future[_Value] = in_thread("async", partial(contextvars.copy_context().run, run), daemon=True)
+        self._step = step
         try:
             await asyncio.wait([_awaitable(step)])  # unlike awaiting it, this does not cancel the future
         except asyncio.CancelledError:

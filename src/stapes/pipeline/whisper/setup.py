@@ -12,7 +12,7 @@ from stapes.search.glossary import Glossary
 from stapes.util.notices import notify
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False, eq=False)
 class WhisperSetup:
     spec: ModelSpec
     options: Options

@@ -83,6 +83,7 @@ def encode(
     *,
     codec,
     video_s=0,
+    video_codec="mpeg4",
     parts=None,
     more_tracks=(),
     default=0,
@@ -97,7 +98,7 @@ def encode(
     """
     tracks = [parts] if parts else [[(0, track)] for track in (samples, *more_tracks) if track is not None]
     with path.open("wb") as file, av.open(file, "w", container_options=options or {}) as container:
-        packets = _pictures(container, video_s) if video_s else []
+        packets = _pictures(container, video_s, video_codec) if video_s else []
         streams = [
             container.add_stream(
                 codec, rate=rate, layout=_layout(track[0][1]), bit_rate=min(4 * rate, 128000)
@@ -125,6 +126,17 @@ def encode(
     return path
 
 
+def variable_mp3(path, samples):
+    """Write an MP3 file whose bit rate follows its sound, and return `path`."""
+    quality = {"flags": "+qscale", "global_quality": "472", "compression_level": "9"}
+    with av.open(str(path), "w") as container:
+        stream = container.add_stream("libmp3lame", rate=16000, layout="mono", options=quality)
+        frame = av.AudioFrame.from_ndarray(np.float32([samples]), format="fltp", layout="mono")
+        frame.rate, frame.pts = 16000, 0
+        container.mux(stream.encode(frame) + stream.encode(None))
+    return path
+
+
 def decode(path):
     """(samples, rate), as FFmpeg's own converter gives them."""
     with av.open(str(path)) as container:
@@ -137,8 +149,8 @@ def _layout(samples):
     return {1: "mono", 2: "stereo", 6: "5.1", 8: "7.1"}[len(np.atleast_2d(samples))]
 
 
-def _pictures(container, seconds):
-    stream = container.add_stream("mpeg4", rate=5, width=32, height=32)
+def _pictures(container, seconds, codec):
+    stream = container.add_stream(codec, rate=5, width=32, height=32)
     packets = []
     for index in range(round(5 * seconds)):
         frame = av.VideoFrame.from_ndarray(np.full((32, 32, 3), index % 256, np.uint8), format="rgb24")

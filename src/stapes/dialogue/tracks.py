@@ -86,7 +86,7 @@ class SpeakerTracks:
             self._open.enter_context(_recording(origin, span.start, span.end))
             for origin, span in zip(origins, spans, strict=True)
         ]
-        return recordings, _side_by_side(recordings, [span.silence for span in spans])
+        return recordings, side_by_side(recordings, [span.silence for span in spans])
 
     def close(self) -> None:
         self._open.close()
@@ -194,7 +194,7 @@ def _survey(origins: list[_Origin], end: float | None) -> Generator[Samples, Non
         recordings = [stack.enter_context(_recording(origin, 0.0, end)) for origin in origins]
         for recording in recordings:
             recording.warns = False
-        yield from _side_by_side(recordings)
+        yield from side_by_side(recordings)
 
 
 def _beginning(origin: _Origin) -> Samples:
@@ -213,7 +213,7 @@ def _stem(audio: object) -> str | None:
     return PurePath(os.fsdecode(audio)).stem
 
 
-def _side_by_side(recordings: Sequence[Recording], silences: Sequence[int] = ()) -> Iterator[Samples]:
+def side_by_side(recordings: Sequence[Recording], silences: Sequence[int] = ()) -> Iterator[Samples]:
     """Yield blocks of (recordings, n). Each is silent for its count in `silences`, and once it has ended."""
     readers = [recording.blocks() for recording in recordings]
     held = [np.zeros(count, np.float32) for count in silences or [0] * len(readers)]

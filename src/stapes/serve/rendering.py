@@ -12,7 +12,7 @@ from pydantic import FailFast, TypeAdapter, ValidationError
 from starlette.requests import Request
 
 from stapes.errors import CancelledError
-from stapes.results import Result, Segment, Word
+from stapes.results import Result, Segment, Turn, Word
 from stapes.serve.errors import ApiError
 from stapes.serve.service import Service
 from stapes.util import notices
@@ -38,6 +38,7 @@ class _SentSegment(Segment):
 class _SentResult(Result):
     segments: Annotated[tuple[_SentSegment, ...], FailFast()]
     speakers: Annotated[tuple[str, ...], FailFast()] = ()
+    turns: Annotated[tuple[Turn, ...], FailFast()] = ()
     warnings: Annotated[tuple[str, ...], FailFast()] = ()
 
 
@@ -52,7 +53,7 @@ def parse_transcript(document: bytes) -> Result:
         first = error.errors(include_input=False)[0]
         place = ".".join(map(str, first["loc"])) or "the body"
         raise ApiError.invalid(None, f"this is no transcript: {place}: {first['msg']}") from None
-    _check_times(result.duration)
+    _check_times(result.duration, *(time for turn in result.turns for time in (turn.start, turn.end)))
     for segment in result.segments:
         _check_times(segment.start, segment.end)
         for word in segment.words or ():

@@ -32,13 +32,20 @@ def read_verbatim(
     path: Location, what: str, advice: str, max_bytes: int, *, keep_damage: bool = False
 ) -> str:
     """Return a file's text as `read_text` does, with each character as it is written."""
-    from charset_normalizer import from_bytes
-
     try:
         with path.open() if isinstance(path, Url) else path.open("rb") as file:
             data = file.read(max_bytes + 1)
     except OSError as error:
         raise OptionError(f"{path}: cannot read {what}: {error.strerror}") from error
+    return decode(data, str(path), what, advice, max_bytes, keep_damage=keep_damage)
+
+
+def decode(
+    data: bytes, path: str, what: str, advice: str, max_bytes: int, *, keep_damage: bool = False
+) -> str:
+    """Return the text of a file's bytes, as `read_verbatim` does."""
+    from charset_normalizer import from_bytes
+
     if data.startswith(_DOCUMENTS):
         raise OptionError(f"{path}: {what} is a document or a workbook; {advice}")
     if len(data) > max_bytes:

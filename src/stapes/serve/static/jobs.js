@@ -1,58 +1,68 @@
-// The transcriptions that are waiting or under way.
+// The transcriptions that are waiting or under way in this tab.
 
+import * as activity from "./activity.js";
+import { announce } from "./dom.js";
+import * as library from "./library.js";
+import { complain } from "./notices.js";
 import * as server from "./server.js";
+import * as sounds from "./sounds.js";
+import { keyAt } from "./transcripts.js";
 
 const AT_ONCE = 3; // they share the model's batches, and leave the browser connections for other things
 
-const jobs = new Map();
+const waiting = [];
+let running = 0;
 
-/** Return a job's `stage` ("waiting", "upload" or "progress") and the `share` of that which is done, if it is known. */
-export const jobOf = (transcript) => jobs.get(transcript.id);
-
-export const anyJobs = () => jobs.size > 0;
-
-/** Fill a transcript, and call `onChange` at each step. At the last one, it has no job any more. */
-export function transcribe(transcript, form, onChange) {
-  jobs.set(transcript.id, { transcript, form, onChange, stage: "waiting", share: null, control: null });
+/** Fill a transcript that has no lines. `fields` are the options of the request. */
+export function transcribe(transcript, fields) {
+  const job = { transcript, fields, control: new AbortController(), count: 0 };
+  activity.begin(transcript, "waiting", () => {
+    job.control.abort();
+    if (waiting.includes(job)) activity.end(waiting.splice(waiting.indexOf(job), 1)[0].transcript);
+  });
+  waiting.push(job);
   startWaiting();
-}
-
-export function stop(transcript) {
-  const job = jobOf(transcript);
-  if (job?.control) job.control.abort();
-  else if (job) end(job);
 }
 
 function startWaiting() {
-  for (const job of [...jobs.values()].slice(0, AT_ONCE)) {
-    if (!job.control) run(job);
-  }
+  while (running < AT_ONCE && waiting.length) run(waiting.shift());
 }
 
 async function run(job) {
-  const { transcript } = job;
-  job.control = new AbortController();
+  const {
+    transcript,
+    fields,
+    control: { signal },
+  } = job;
+  let error = "";
+  running++;
   try {
-    await server.transcribe(job.form, job.control.signal, (event) => take(job, event));
-    if (!transcript.summary) transcript.error ||= "The server stopped before the end.";
-  } catch (error) {
-    if (!job.control.signal.aborted) transcript.error = error.message;
+    await sounds.sendFile(transcript, (file) => server.transcribe(file, fields, signal, (events) => take(job, events)));
+    if (!transcript.summary) error = transcript.error || "The server stopped before the end.";
+  } catch ({ message }) {
+    if (!signal.aborted) error = message;
   }
-  end(job);
-}
-
-function take(job, event) {
-  const { transcript } = job;
-  if (event.type === "segment") transcript.segments.push({ ...event.segment, words: event.segment.words ?? [] });
-  else if (event.type === "done") Object.assign(transcript, { summary: event.summary, warnings: event.warnings });
-  else if (event.type === "error") transcript.error = event.error.message;
-  else if (event.type === "upload" && event.done === event.total) Object.assign(job, { stage: "progress", share: null });
-  else Object.assign(job, { stage: event.type, share: event.total ? event.done / event.total : null });
-  job.onChange();
-}
-
-function end(job) {
-  jobs.delete(job.transcript.id);
-  job.onChange();
+  await library.change(transcript, { fields: { error } }); // other tabs must have the text before they hear of the end
+  activity.end(transcript);
+  running--;
   startWaiting();
+  if (error && transcript !== library.current) complain(`${transcript.name} failed. ${error}`);
+  if (!transcript.summary) return;
+  announce(`${transcript.name} is transcribed.`);
+  if (transcript.lines.length) sounds.playbackOf(transcript).catch(() => {}); // the player asks again, and says why it failed
 }
+
+function take(job, events) {
+  const [fields, lines] = [{}, []];
+  for (const event of events) {
+    if (event.type === "segment") lines.push(asLine(event.segment, job.count++));
+    else if (event.type === "done") Object.assign(fields, { summary: event.summary, warnings: event.warnings });
+    else if (event.type === "error") fields.error = event.error.message;
+    else if (event.type === "upload" && event.done === event.total) activity.advance(job.transcript, "progress", null);
+    else activity.advance(job.transcript, event.type, event.total ? event.done / event.total : null);
+  }
+  if (lines.length || Object.keys(fields).length) library.change(job.transcript, { fields, lines });
+}
+
+/** Return a segment as a pair for a change. */
+export const asLine = (segment, index) => [keyAt(index), { ...segment, key: keyAt(index), words: segment.words ?? [] }];

@@ -1,177 +1,122 @@
-// The transcript's lines: drawing them, playing them, and moving through them by keyboard.
+// Drawing the open transcript's lines, and marking places in them.
 
-import { announce, byId, clock, fromTemplate } from "./dom.js";
-import { closeEditor, openEditor } from "./editor.js";
-import * as player from "./player.js";
-import { doubtsIn, isCorrected, nameOf, speakersOf } from "./transcripts.js";
+import { byId, clock, fromTemplate, setText } from "./dom.js";
+import * as library from "./library.js";
+import { doubtsIn, indexOf, nameOf, speakersOf, wordsOf } from "./transcripts.js";
 
 const COLOURS = 6;
+const GROUP_ROWS = 32; // the browser checks at each frame which groups are in view, so each line cannot be one
 
 const list = byId("lines");
-let transcript = null;
-let onCorrected = null;
-let cursor = { line: 0, word: -1 };
-const marked = new Map(); // by class, the one element that has it
+const rows = new Map(); // by key
+const marks = new Map(); // by class: the places that should have it, and the elements that do
 
 export const voiceOf = (speakers, speaker) => speakers.indexOf(speaker) % COLOURS;
 
-export function showLines(shown, onChange) {
-  closeEditor();
-  [transcript, onCorrected, cursor] = [shown, onChange, { line: 0, word: -1 }];
-  list.replaceChildren();
-  addNewLines();
+export const rowOf = (key) => rows.get(key);
+
+export const textOf = (key) => rows.get(key)?.querySelector(".text");
+
+/** A place is a line's `key` and the index of a `word`, which is -1 for the whole line. */
+const elementAt = ({ key, word }) => (word < 0 ? rowOf(key) : textOf(key)?.children[word]);
+
+export function placeOf(element) {
+  const word = element.closest(".word");
+  return {
+    key: element.closest(".line").dataset.key,
+    word: word ? [...word.parentElement.children].indexOf(word) : -1,
+  };
 }
 
-export function addNewLines() {
-  const speakers = speakersOf(transcript);
-  for (let index = list.children.length; index < transcript.segments.length; index++) {
-    const line = fromTemplate("line-template");
-    line.dataset.index = index;
-    list.append(line);
-    drawLine(line, index, speakers);
-    if (index === 0) setTabStop(0);
+/** Give a class to these places, and to no others. */
+export function mark(name, places) {
+  const elements = new Set(places.map(elementAt).filter(Boolean));
+  for (const element of marks.get(name)?.elements ?? []) {
+    if (!elements.has(element)) element.classList.remove(name);
   }
+  for (const element of elements) element.classList.toggle(name, true);
+  marks.set(name, { places, elements });
 }
 
-export function redrawSpeakers() {
-  const speakers = speakersOf(transcript);
-  [...list.children].forEach((line, index) => drawSpeaker(line, index, speakers));
+export function isInView(element) {
+  const { top, bottom } = element.getBoundingClientRect();
+  return top >= byId("top-bar").getBoundingClientRect().bottom && bottom <= byId("dock").getBoundingClientRect().top;
 }
 
-export function goToNextDoubt() {
-  const count = transcript.segments.length;
-  for (let step = 0; step <= count; step++) {
-    const line = (cursor.line + step) % count;
-    const word = doubtsIn(transcript, line).find((place) => step > 0 || place > cursor.word);
-    if (word !== undefined) return moveTo(line, word);
-  }
-  announce("No word is doubtful.");
+/** Scroll to a place, unless it is in view. */
+export function reveal(place) {
+  const element = elementAt(place) ?? rowOf(place.key);
+  if (!element) return;
+  const scroll = () => isInView(element) || element.scrollIntoView({ block: "center" });
+  scroll();
+  requestAnimationFrame(() => requestAnimationFrame(scroll)); // the lines around it get their true heights only now
 }
 
-function drawLine(line, index, speakers) {
-  const { start, words, language, text } = transcript.segments[index];
-  const [time, , paragraph, edit] = line.children;
-  const doubts = doubtsIn(transcript, index);
-  time.textContent = clock(start);
-  time.setAttribute("aria-label", `Hear from ${clock(start)}`);
-  edit.setAttribute("aria-label", `Correct the line at ${clock(start)}`);
-  line.classList.toggle("corrected", isCorrected(transcript, index));
-  paragraph.lang = language ?? "";
-  paragraph.replaceChildren(...(words.length || !text ? [] : [text]));
-  words.forEach(({ word, probability }, place) => {
+function drawLine(row, line) {
+  const [time, , paragraph, edit] = row.children;
+  const doubts = doubtsIn(line);
+  setText(time, clock(line.start));
+  time.setAttribute("aria-label", `Hear from ${clock(line.start)}`);
+  edit.setAttribute("aria-label", `Correct the line at ${clock(line.start)}`);
+  row.classList.toggle("corrected", Boolean(line.original));
+  paragraph.lang = library.current.summary?.task === "translate" ? "en" : (line.language ?? "");
+  paragraph.replaceChildren();
+  wordsOf(line).forEach(({ word, probability }, place) => {
     const element = document.createElement(doubts.includes(place) ? "mark" : "span");
     Object.assign(element, { className: "word", textContent: word.trim() });
     if (doubts.includes(place)) element.title = `Doubtful: ${Math.round(100 * probability)}% sure`;
-    paragraph.append(place && word.startsWith(" ") ? " " : "", element);
-  });
-  drawSpeaker(line, index, speakers);
-}
-
-function drawSpeaker(line, index, speakers) {
-  const { speaker } = transcript.segments[index];
-  if (speaker === null) return;
-  const continues = transcript.segments[index - 1]?.speaker === speaker;
-  line.dataset.voice = voiceOf(speakers, speaker);
-  line.querySelector(".speaker").textContent = continues ? "" : nameOf(transcript, speaker);
-}
-
-const textAt = (line) => list.children[line]?.querySelector(".text");
-
-function mark(name, element) {
-  if (marked.get(name) === element) return;
-  marked.get(name)?.classList.remove(name);
-  element?.classList.add(name);
-  marked.set(name, element);
-}
-
-// Tab stops at one line only, or it would take thousands of presses to pass the transcript.
-function setTabStop(line) {
-  for (const [index, tabIndex] of [[cursor.line, -1], [line, 0]]) {
-    for (const part of list.children[index].querySelectorAll(".text, .edit")) part.tabIndex = tabIndex;
-  }
-}
-
-function setCursor(line, word) {
-  setTabStop(line);
-  cursor = { line, word };
-  mark("cursor", textAt(line).children[word]);
-}
-
-function moveTo(line, word = -1) {
-  if (!textAt(line)) return;
-  closeEditor();
-  setCursor(line, word);
-  textAt(line).focus();
-  const element = textAt(line).children[word];
-  if (element) announce(`${element.textContent} ${element.title}`);
-}
-
-function stepWord(step) {
-  const { line, word } = cursor;
-  if (textAt(line).children[word + step]) moveTo(line, word + step);
-  else if (textAt(line + step)) moveTo(line + step, step > 0 ? 0 : textAt(line + step).children.length - 1);
-}
-
-function playLine() {
-  const segment = transcript.segments[cursor.line];
-  player.playFrom((segment.words[cursor.word] ?? segment).start);
-}
-
-function edit() {
-  const { line, word } = cursor;
-  player.pause();
-  openEditor(list.children[line], transcript, line, word, onCorrected, (refocus) => {
-    drawLine(list.children[line], line, speakersOf(transcript));
-    if (textAt(line + 1)) drawSpeaker(list.children[line + 1], line + 1, speakersOf(transcript));
-    if (refocus) moveTo(line, word);
+    if (place && /^\s/.test(word)) paragraph.append(" ");
+    paragraph.append(element);
   });
 }
 
-const KEYS = {
-  ArrowUp: () => moveTo(cursor.line - 1),
-  ArrowDown: () => moveTo(cursor.line + 1),
-  ArrowLeft: () => stepWord(textAt(cursor.line).matches(":dir(rtl)") ? 1 : -1),
-  ArrowRight: () => stepWord(textAt(cursor.line).matches(":dir(rtl)") ? -1 : 1),
-  Home: () => moveTo(0),
-  End: () => moveTo(list.children.length - 1),
-  Enter: playLine,
-  " ": player.toggle,
-  e: edit,
-  F2: edit,
-  n: goToNextDoubt,
-};
-
-list.onkeydown = (event) => {
-  const act = KEYS[event.key.length === 1 ? event.key.toLowerCase() : event.key];
-  if (act && event.target.matches(".text") && !(event.ctrlKey || event.metaKey || event.altKey)) {
-    event.preventDefault();
-    act();
+function drawSpeakers(indices) {
+  const { current: transcript } = library;
+  const speakers = speakersOf(transcript);
+  for (const index of speakers.length ? indices : []) {
+    const { key, speaker } = transcript.lines[index] ?? {};
+    if (!speaker) continue;
+    const [row, voice] = [rows.get(key), String(voiceOf(speakers, speaker))];
+    if (row.dataset.voice !== voice) row.dataset.voice = voice;
+    setText(row.children[1], transcript.lines[index - 1]?.speaker === speaker ? "" : nameOf(transcript, speaker));
   }
-};
+}
 
-list.addEventListener("focusin", ({ target }) => {
-  const line = Number(target.closest(".line").dataset.index);
-  if (line !== cursor.line) setCursor(line, -1);
+/** Make a line's row. The lines before it have theirs. */
+function addRow(line, index) {
+  const row = fromTemplate("line-template");
+  row.dataset.key = line.key;
+  drawLine(row, line);
+  const before = rows.get(library.current.lines[index - 1]?.key);
+  if (before && (before.nextSibling || before.parentElement.childElementCount < GROUP_ROWS)) before.after(row);
+  else
+    list
+      .insertBefore(document.createElement("div"), before ? before.parentElement.nextSibling : list.firstChild)
+      .append(row);
+  row.parentElement.style.setProperty("--rows", row.parentElement.childElementCount);
+  rows.set(line.key, row);
+}
+
+library.on("open", () => {
+  rows.clear();
+  marks.clear();
+  list.replaceChildren();
+  if (!library.current) return;
+  library.current.lines.forEach(addRow);
+  drawSpeakers(library.current.lines.keys());
 });
 
-list.onclick = ({ target, detail }) => {
-  const part = target.closest(".word, .time, .edit");
-  if (!part) return;
-  const line = Number(part.closest(".line").dataset.index);
-  const stays = part.matches(".edit") && line === cursor.line;
-  setCursor(line, stays ? cursor.word : [...textAt(line).children].indexOf(part));
-  if (part.matches(".edit") || (part.matches(".word") && detail === 2)) edit();
-  else playLine();
-};
-
-player.follow((seconds) => {
-  const index = seconds === null ? -1 : transcript.segments.findLastIndex(({ start }) => start <= seconds);
-  const [before, line] = [marked.get("playing"), list.children[index]];
-  // Keep up with the sound, unless the user has scrolled away or is typing.
-  if (line && before && line !== before && !list.querySelector(".editor")) {
-    const { top, bottom } = before.getBoundingClientRect();
-    if (bottom > 0 && top < innerHeight) line.scrollIntoView({ block: "nearest" });
+library.onChangeOfCurrent(({ fields, lines }) => {
+  const { current: transcript } = library;
+  for (const [key, line] of lines.toSorted(([one], [other]) => (one < other ? -1 : 1))) {
+    if (line && rows.has(key)) drawLine(rows.get(key), line);
+    else if (line) addRow(line, indexOf(transcript, key));
+    else {
+      rows.get(key)?.remove();
+      rows.delete(key);
+    }
   }
-  mark("playing", line);
-  mark("spoken", textAt(index)?.children[transcript.segments[index].words.findLastIndex(({ start }) => start <= seconds)]);
+  const touched = lines.flatMap(([key]) => [indexOf(transcript, key), indexOf(transcript, key) + 1]);
+  drawSpeakers(["names", "speakers", "summary"].some((name) => name in fields) ? transcript.lines.keys() : touched);
+  for (const [name, { places }] of marks) mark(name, places);
 });

@@ -1,24 +1,28 @@
-// The options for the next recording, and what the server offers.
+// The options for the next recording, which are remembered.
 
 import { byId } from "./dom.js";
+import { recall, remember } from "./preferences.js";
+import { offered } from "./server.js";
 
-const { elements } = byId("options");
-let offered = { languages: {} };
+const form = byId("options");
+const { elements } = form;
+const remembered = recall("options") ?? {}; // only what the user has set, so the operator's defaults hold for the rest
 
-export const languageName = (code) => offered.languages[code] ?? code;
+export const languageName = (code) => offered.languages?.[code] ?? code;
 
-export function offer(settings) {
-  offered = settings;
-  elements.model.replaceChildren(...settings.models.map(({ name }) => new Option(name)));
-  byId("model-choice").hidden = settings.models.length < 2;
-  elements.model.onchange = () => offerLanguages(elements.language.value);
-  offerLanguages(settings.language ?? "auto");
+/** Offer the models and languages that the server has named. */
+export function offer() {
+  elements.model.replaceChildren(
+    ...offered.models.map(({ name }) => new Option(name, name, false, name === remembered.model)),
+  );
+  byId("model-choice").hidden = offered.models.length < 2;
+  offerLanguages(remembered.language ?? offered.language ?? "auto");
 }
 
 function offerLanguages(wanted) {
   const model = offered.models[elements.model.selectedIndex];
   // The operator's default may be several to choose from.
-  const codes = new Set([...(/[,-]/.test(wanted) ? [wanted] : []), ...model.languages]);
+  const codes = new Set([...(/[,-]/.test(offered.language) ? [offered.language] : []), ...model.languages]);
   const choices = [...codes].map((code) => new Option(code.split(",").map(languageName).join(" or "), code));
   choices.sort((one, other) => one.text.localeCompare(other.text));
   elements.language.replaceChildren(new Option("Detect", "auto"), ...choices);
@@ -33,17 +37,35 @@ export function choices() {
   return { model: elements.model.value, language: elements.language.value, keywords };
 }
 
-/** Throws if the server would refuse the file for its size, which spares the upload. */
-export function formFor(file, recordedHere) {
-  if (file.size > offered.max_upload_bytes) {
-    throw new Error(`The file is larger than this server's limit of ${offered.max_upload_bytes / 1e6} MB.`);
-  }
-  const { model, language, keywords } = choices();
+/** Return the options as the fields of a request. A recording that was made here has one channel. */
+export function requestFields(recordedHere) {
+  const {
+    model,
+    language,
+    keywords: [terms = ""],
+  } = choices();
   const task = elements.translate.checked ? "translate" : "transcribe";
-  const dialogue = elements.dialogue.checked && !recordedHere;
-  const form = new FormData();
-  for (const field of Object.entries({ model, language, task, dialogue, word_timestamps: true })) form.append(...field);
-  for (const term of keywords) form.append("keywords[]", term);
-  form.append("file", file);
-  return form;
+  const dialogue = elements.speakers.value === "channels" && !recordedHere;
+  const diarize = elements.speakers.value === "voices";
+  const speakers = { dialogue, diarize, num_speakers: diarize ? elements.people.value : "" };
+  return { model, language, task, ...speakers, word_timestamps: true, "keywords[]": terms };
 }
+
+const offerPeople = () => (byId("people-choice").hidden = elements.speakers.value !== "voices");
+
+const propertyOf = (control) => (control.type === "checkbox" ? "checked" : "value");
+
+form.oninput = ({ target }) => {
+  remembered[target.name] = target[propertyOf(target)];
+  remember("options", remembered);
+  if (target === elements.model) offerLanguages(elements.language.value);
+  offerPeople();
+};
+form.onsubmit = (event) => event.preventDefault(); // as Enter in a field would
+
+// They change the next transcript, so they are shown if any is set.
+for (const name of ["translate", "speakers", "people", "terms"].filter((one) => remembered[one])) {
+  elements[name][propertyOf(elements[name])] = remembered[name];
+  form.querySelector("details").open = true;
+}
+offerPeople();

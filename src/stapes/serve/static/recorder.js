@@ -1,8 +1,15 @@
-// Recording from the microphone, with live captions meanwhile. The result is a WAV file.
+// Recording from the microphone, with live captions meanwhile. Each block is stored as it comes, so a crash loses none.
 
+import * as activity from "./activity.js";
 import { byId, clock } from "./dom.js";
+import * as library from "./library.js";
+import { complain } from "./notices.js";
 import { choices } from "./options.js";
 import { openRealtime } from "./server.js";
+import { setFile } from "./sounds.js";
+import { writeBlock } from "./store.js";
+import { newTranscript } from "./transcripts.js";
+import { wavFile } from "./wav.js";
 
 const RATE = 16000;
 const TRANSCRIPTION = "conversation.item.input_audio_transcription";
@@ -13,41 +20,50 @@ const REFUSALS = {
   NotReadableError: "The microphone cannot be opened. Another program may be using it.",
 };
 
-export const isRecording = () => !byId("live").hidden;
-
-/** Resolves with the file when the user stops, or when the microphone goes away. */
-export async function record(onStart) {
+/** Resolves with a transcript that has its recording, when the user stops or the microphone goes away. */
+export async function record() {
   if (!navigator.mediaDevices) throw new Error("A browser records only for localhost, or over HTTPS (--tls-cert).");
   const stream = await navigator.mediaDevices.getUserMedia({ audio: { channelCount: 1 } }).catch((error) => {
     throw new Error(REFUSALS[error.name] ?? `The microphone cannot be used. ${error.message}`);
   });
-  const began = new Date();
   const source = sourceOf(stream);
   const { context } = source;
   const captions = startCaptions(context.sampleRate);
+  // Swedish dates read as year-month-day, and so sort well.
+  const name = `Recording ${new Date().toLocaleString("sv").replaceAll(":", ".")}.wav`;
+  const transcript = { ...newTranscript(name), recordedHere: true, rate: context.sampleRate };
   const blocks = [];
+  let isKept = true;
   try {
     await context.audioWorklet.addModule("static/capture.js");
     const capture = new AudioWorkletNode(context, "capture", { channelCount: 1, channelCountMode: "explicit" });
     capture.port.onmessage = ({ data: block }) => {
-      blocks.push(block);
+      writeBlock(transcript.id, blocks.push(block), block).catch(() => {
+        if (isKept) complain("This browser cannot keep the recording, so do not leave before you have downloaded it.");
+        isKept = false;
+      });
       captions.send(block);
       showLevel(block, (blocks.length * block.length) / context.sampleRate);
     };
-    source.connect(capture).connect(context.destination); // it gives silence, but must lead somewhere to run
     byId("live").hidden = false;
-    onStart();
-    byId("stop-recording").focus();
-    await new Promise((resolve) => (byId("stop-recording").onclick = stream.getTracks()[0].onended = resolve));
+    await new Promise((resolve) => {
+      activity.begin(transcript, "recording", resolve);
+      library.add(transcript);
+      library.open(transcript); // so that a reload comes back to it
+      source.connect(capture).connect(context.destination); // it gives silence, but must lead somewhere to run
+      byId("stop-recording").onclick = stream.getTracks()[0].onended = resolve;
+      byId("stop-recording").focus();
+    });
+    capture.port.onmessage = null;
+    setFile(transcript, wavFile(blocks, context.sampleRate, name));
   } finally {
     for (const track of stream.getTracks()) track.stop();
     await context.close();
     captions.stop();
     byId("live").hidden = true;
+    activity.end(transcript);
   }
-  // Swedish dates read as year-month-day, and so sort well.
-  const name = `Recording ${began.toLocaleString("sv").replaceAll(":", ".")}.wav`;
-  return new File([wavHeader(blocks, context.sampleRate), ...blocks], name, { type: "audio/wav" });
+  return transcript;
 }
 
 function sourceOf(stream) {
@@ -102,15 +118,4 @@ function startCaptions(rate) {
       socket.close();
     },
   };
-}
-
-function wavHeader(blocks, rate) {
-  const bytes = blocks.reduce((sum, block) => sum + block.byteLength, 0);
-  const [pcm, mono, frameBytes, bits] = [1, 1, 2, 16];
-  return new Blob([
-    "RIFF", Uint32Array.of(36 + bytes), "WAVE",
-    "fmt ", Uint32Array.of(16), Uint16Array.of(pcm, mono), Uint32Array.of(rate, rate * frameBytes),
-    Uint16Array.of(frameBytes, bits),
-    "data", Uint32Array.of(bytes),
-  ]);
 }

@@ -10,7 +10,7 @@ from stapes.options import Options
 from stapes.results import Result
 from stapes.util.notices import notify, redirect
 from stapes.util.storage import Location
-from stapes.util.text_files import read_verbatim
+from stapes.util.text_files import decode, read_verbatim
 from stapes.writers.kept_cues import with_cue_in_step
 from stapes.writers.saved.corrections import renamed, with_replacements
 from stapes.writers.saved.json_file import parse_json
@@ -41,6 +41,11 @@ def read_location(location: Location, glossary: Sequence[str], speakers: Sequenc
     for message in warnings:
         notify(message)
     return replace(result, segments=tuple(map(with_cue_in_step, result.segments)), warnings=tuple(warnings))
+
+
+def read_bytes(data: bytes, name: str) -> Result:
+    """Return the transcript that a file of this name holds."""
+    return _parse(decode(data, name, "the transcript", "save it as UTF-8", MAX_BYTES, keep_damage=True), name)
 
 
 def _parse(text: str, name: str) -> Result:

@@ -43,6 +43,8 @@ SAMPLE_SIZES = {
 BORROWED = {"large-v3": "turbo"}
 MARGIN = 0.5
 """Comes off the bias, as even odds lose none of the unaltered utterances, and let too many sounds through."""
+CAUTION = 2.0
+"""Is added to the bias for the models that were not fitted."""
 SHARED_RIDGE, OWN_BIAS_RIDGE, OWN_RIDGE = 0.3, 0.5, 10.0
 GROUPS = 11
 
@@ -174,7 +176,9 @@ def main() -> None:
             rows += rows_of(name, chosen, cache)
             totals.update(_sort_of(one.example) for one in chosen)
     # An unknown model's captions cannot be weighed, as it may have been distilled on text that had none.
-    entries = read_json(hallucination.WEIGHTS) | fit(rows) | {OTHER: fit(rows, "caption")[OTHER]}
+    other = fit(rows, "caption")[OTHER]
+    other["bias"] = round(other["bias"] + CAUTION, 2)
+    entries = read_json(hallucination.WEIGHTS) | fit(rows) | {OTHER: other}
     write_json(hallucination.WEIGHTS, entries | {name: entries[lender] for name, lender in BORROWED.items()})
     for without in ("", "caption", "voice"):
         wrong = Counter(_sort_of(row.example) for row in cross_validate(rows, without))

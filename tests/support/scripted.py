@@ -48,7 +48,7 @@ class ScriptedEngine:
 
     capacity = 1
 
-    def __init__(self, checks=None, variant="tiny", tuned_on=None, caption=0.01, **options):
+    def __init__(self, checks=None, variant="tiny", tuned_on=None, caption=0.015, **options):
         """`caption` is the probability that the model would describe any sound, and not transcribe it."""
         setup = WhisperSetup.of(spec_of(variant, tuned_on), Options(**options), checks or Checks())
         self.decoder = WhisperDecoder(setup)

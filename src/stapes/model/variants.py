@@ -22,8 +22,6 @@ class Variant(NamedTuple):
     padding: PaddingPolicy = "whole"
     screened_vocabulary: bool = False
     """Whether int8 estimates most logits from a 2-bit sketch."""
-    hallucination_threshold: float = -2.0
-    """Text is dropped below these log-odds of speech. It is 0 where the filter's weights were fitted."""
 
     @property
     def skips_voiceless(self) -> bool:
@@ -51,43 +49,18 @@ def whisper_dims(width: int, encoder_layers: int, decoder_layers: int, n_mels: i
 VARIANTS = {
     variant.name: variant
     for variant in (
-        Variant(
-            "tiny",
-            whisper_dims(384, 4, 4),
-            padding="stored",
-            screened_vocabulary=True,
-            hallucination_threshold=0,
-        ),
-        Variant(
-            "base",
-            whisper_dims(512, 6, 6),
-            padding="stored",
-            screened_vocabulary=True,
-            hallucination_threshold=0,
-        ),
-        Variant(
-            "small",
-            whisper_dims(768, 12, 12),
-            padding="stored",
-            screened_vocabulary=True,
-            hallucination_threshold=0,
-        ),
-        Variant(
-            "medium",
-            whisper_dims(1024, 24, 24),
-            padding="computed",
-            screened_vocabulary=True,
-            hallucination_threshold=0,
-        ),
+        Variant("tiny", whisper_dims(384, 4, 4), padding="stored", screened_vocabulary=True),
+        Variant("base", whisper_dims(512, 6, 6), padding="stored", screened_vocabulary=True),
+        Variant("small", whisper_dims(768, 12, 12), padding="stored", screened_vocabulary=True),
+        Variant("medium", whisper_dims(1024, 24, 24), padding="computed", screened_vocabulary=True),
         Variant("large-v1 or -v2", whisper_dims(1280, 32, 32), padding="computed"),
-        Variant("large-v3", whisper_dims(1280, 32, 32, 128), padding="computed", hallucination_threshold=0),
+        Variant("large-v3", whisper_dims(1280, 32, 32, 128), padding="computed"),
         Variant(
             "turbo",
             whisper_dims(1280, 32, 4, 128),
             translates=False,
             padding="computed",
             screened_vocabulary=True,
-            hallucination_threshold=0,
         ),
         Variant("distil-small", whisper_dims(768, 12, 4), translates=False, padding="computed"),
         Variant("distil-medium", whisper_dims(1024, 24, 2), translates=False, padding="computed"),

@@ -81,7 +81,7 @@ def test_a_long_sentence_about_subtitles_is_no_sign_off():
 
 def test_a_word_in_an_odd_voice_is_kept_unless_the_model_would_rather_describe_the_sound():
     word = said(0, " Stop.", 2, logprob=-0.7)
-    assert transcribe(BEEPS, word, caption=0.005) == [" Stop."]
+    assert transcribe(BEEPS, word, caption=0.015) == [" Stop."]
     assert transcribe(BEEPS, word, caption=0.5) == []
 
 
@@ -162,10 +162,10 @@ def test_sampled_text_is_not_filtered():
     assert transcribe(tone(1), THANKS, temperature=0.2) == [" Thank you."]
 
 
-def test_the_threshold_is_the_variants(monkeypatch):
-    assert transcribe(tone(1), THANKS) == []
-    monkeypatch.setenv("STAPES_VARIANTS", '{"tiny": {"hallucination_threshold": -20}}')
-    assert transcribe(tone(1), THANKS) == [" Thank you."]
+def test_a_model_that_was_tuned_to_write_no_captions_is_still_filtered():
+    word = said(0, " Stop.", 2, logprob=-0.7)
+    assert transcribe(BEEPS, word, caption=0.0) == []
+    assert transcribe(voice(2), word, caption=0.0) == [" Stop."]
 
 
 @pytest.mark.parametrize("off", [*OFF, {"no_speech_threshold": None}], ids=["switch", "vad", "threshold"])

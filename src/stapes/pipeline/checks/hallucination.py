@@ -19,12 +19,14 @@ from stapes.pipeline.windows import Window
 from stapes.vad.voice_network import voice_log_odds
 
 WEIGHTS = Path(__file__).with_suffix(".json")
-"""For each variant that was fitted, and for any other, the log-odds of speech that each cue adds."""
+"""The log-odds of speech that each cue adds, for each variant that was fitted. Those for any other are
+cautious, and leave out the caption."""
 CLEAR_VOICE = 6.0
 """The voice network's log-odds at which any text is kept. No sound in the fit reaches them."""
 
 _LEAST_VOICE = -6.0  # the network has not heard every kind of voice, so it is never surer than this
-_CAPTION_FLOOR = 0.02  # nor is the model, as a fine-tuned one may never write a caption
+_CAPTION_FLOOR = 0.02  # nor is the model, of a caption or against one
+_RARE_CAPTION = 0.01  # less is no evidence, as a fine-tuned model may never write one
 # Whisper hallucinates a few words, or a loop. A longer text is believed at a lower probability.
 _SENTENCE_TOKENS, _SENTENCE_VARIETY, _SENTENCE_LOGPROB = 24, 14, -0.8
 _PHRASE_VARIETY, _PHRASE_LOGPROB, _PHRASE_NO_SPEECH = 10, -0.5, 0.3
@@ -60,7 +62,7 @@ def cues(result: DecodeResult, text: str, loops: bool, voice: float, caption: fl
     return {
         "bias": 1.0,
         "voice": max(voice, _LEAST_VOICE),
-        "caption": math.log((caption + _CAPTION_FLOOR) / (1 - caption + _CAPTION_FLOOR)),
+        "caption": _caption_cue(caption),
         "loop": loops,
         "filler": _is_filler(text),
         "exclamation": text.rstrip().endswith("!") and len(_words(text)) <= 2,
@@ -69,13 +71,13 @@ def cues(result: DecodeResult, text: str, loops: bool, voice: float, caption: fl
 
 
 def filter_hallucination(evidence: Mapping[str, float], variant: Variant) -> Outcome | None:
-    """Return the outcome of a text whose log-odds of speech are below the variant's threshold, or None."""
-    weights = _weights().get(variant.name) or _weights()[OTHER]
-    margin = sum(weights[cue] * value for cue, value in evidence.items()) - variant.hallucination_threshold
-    if margin >= 0:
+    """Return the outcome of a text whose odds are against its being speech, or else None."""
+    is_fitted = variant.name in _weights() and evidence["caption"] >= _caption_cue(_RARE_CAPTION)
+    weights = _weights()[variant.name if is_fitted else OTHER]
+    if (log_odds := sum(weights[cue] * value for cue, value in evidence.items())) >= 0:
         return None
     # Repetition counts against a text, and may be all that does.
-    return Outcome.LOOP_OR_NOISE if margin >= weights["loop"] * evidence["loop"] else Outcome.NO_SPEECH
+    return Outcome.LOOP_OR_NOISE if log_odds >= weights["loop"] * evidence["loop"] else Outcome.NO_SPEECH
 
 
 def has_words(text: str) -> bool:
@@ -86,6 +88,10 @@ def has_words(text: str) -> bool:
 def is_silent_after(window: Window, position: int) -> bool:
     """Return whether the rest of a window has no word in it, so that any text for it would be made up."""
     return bool(window.loud[position:].sum() < _SHORTEST_WORD)
+
+
+def _caption_cue(probability: float) -> float:
+    return math.log((probability + _CAPTION_FLOOR) / (1 - probability + _CAPTION_FLOOR))
 
 
 def _is_filler(text: str) -> bool:

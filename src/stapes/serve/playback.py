@@ -47,7 +47,7 @@ def playback_routes(service: Service) -> APIRouter:
                 raise ApiError.invalid("file", "send one file")
             dialogue = parse_bool("dialogue", form.texts.get("dialogue", ["false"])[-1])
             try:
-                copy = form.files.enter_context(tempfile.TemporaryFile())
+                copy = form.files.enter_context(tempfile.TemporaryFile())  # noqa: SIM115 - the form closes it
                 work = partial(write_copy, form.uploads[0], copy, dialogue, service.limits.max_duration)
                 await while_connected(service, request, work)
             except OSError as error:

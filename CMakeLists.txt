@@ -15,16 +15,32 @@ nanobind_add_module(_kernels NOMINSIZE NB_SUPPRESS_WARNINGS STABLE_ABI
                     kernels/bindings.cpp kernels/cpu.cpp kernels/pool.cpp kernels/sequences/bindings.cpp)
 target_link_libraries(_kernels PRIVATE Threads::Threads)
 
+function(choose_flags result gnu_flags msvc_flags)
+  if(CMAKE_CXX_COMPILER_ID STREQUAL "MSVC")
+    set(gnu_flags "${msvc_flags}")
+  elseif(MSVC) # clang-cl
+    string(REGEX REPLACE "(^| )-" "\\1/clang:-" gnu_flags "${gnu_flags}")
+  endif()
+  set(${result} "${gnu_flags}" PARENT_SCOPE)
+endfunction()
+
 # One source for each kernel set, compiled with that set's instructions alone.
 function(add_kernel_set name gnu_flags msvc_flags)
+  choose_flags(flags "${gnu_flags}" "${msvc_flags}")
   target_sources(_kernels PRIVATE kernels/sets/${name}.cpp)
-  if(CMAKE_CXX_COMPILER_ID STREQUAL "MSVC")
-    set_source_files_properties(kernels/sets/${name}.cpp PROPERTIES COMPILE_FLAGS "${msvc_flags}")
+  set_source_files_properties(kernels/sets/${name}.cpp PROPERTIES COMPILE_FLAGS "${flags}")
+endfunction()
+
+# A set that is left out if the compiler or the assembler is too old for `sample`. If not, STAPES_<NAME> is defined.
+function(add_recent_kernel_set name gnu_flags msvc_flags sample)
+  string(TOUPPER ${name} upper)
+  choose_flags(CMAKE_REQUIRED_FLAGS "${gnu_flags}" "${msvc_flags}")
+  check_cxx_source_compiles("${sample}" COMPILES_${upper})
+  if(COMPILES_${upper})
+    add_kernel_set(${name} "${gnu_flags}" "${msvc_flags}")
+    set_property(SOURCE kernels/cpu.cpp APPEND PROPERTY COMPILE_DEFINITIONS STAPES_${upper})
   else()
-    if(MSVC) # clang-cl
-      string(REGEX REPLACE "(^| )-" "\\1/clang:-" gnu_flags "${gnu_flags}")
-    endif()
-    set_source_files_properties(kernels/sets/${name}.cpp PROPERTIES COMPILE_FLAGS "${gnu_flags}")
+    message(WARNING "This compiler cannot build the kernel set ${name}, so its CPUs will get a slower one.")
   endif()
 endfunction()
 
@@ -38,6 +54,9 @@ if(TARGETS_X86)
   target_compile_definitions(_kernels PRIVATE STAPES_X86)
   set(avx512 "-mavx2 -mfma -mavx512f -mavx512bw -mavx512dq -mavx512vl")
   add_kernel_set(avx2 "-mavx2 -mfma" /arch:AVX2)
+  add_recent_kernel_set(avx2_vnni "-mavx2 -mfma -mavxvnni" /arch:AVX2 "#include <immintrin.h>
+    __m256i x;
+    int main() { x = _mm256_dpbusd_avx_epi32(x, x, x); }")
   add_kernel_set(avx512_base "${avx512}" /arch:AVX512)
   add_kernel_set(avx512_vnni "${avx512} -mavx512vnni" /arch:AVX512)
   add_kernel_set(avx512_bf16 "${avx512} -mavx512vnni -mavx512bf16" /arch:AVX512)
@@ -45,6 +64,11 @@ elseif(TARGETS_ARM)
   target_compile_definitions(_kernels PRIVATE STAPES_ARM)
   add_kernel_set(neon_base "" "")
   add_kernel_set(neon_dot "-march=armv8.2-a+dotprod" "")
+  add_recent_kernel_set(neon_i8mm "-march=armv8.2-a+dotprod+i8mm" "" "#include <arm_neon.h>
+    int32x4_t x;
+    int8x16_t s;
+    uint8x16_t u;
+    int main() { x = vusdotq_s32(vusmmlaq_s32(vmmlaq_s32(x, s, s), u, s), u, s); }")
 endif()
 
 # Left to fuse products and sums as it likes, the compiler would round one tile unlike another.

@@ -86,6 +86,9 @@ STAPES_INLINE void compiler_barrier() {
 }
 
 template <class Body, int... Index>
+#ifdef __clang__
+__attribute__((flatten))  // Clang's reaches only the calls that a function makes itself
+#endif
 STAPES_INLINE void unroll_over(Body& body, std::integer_sequence<int, Index...>) {
   (body(Index), ...);
 }

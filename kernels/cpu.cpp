@@ -18,7 +18,7 @@ extern const KernelSet portable_set;
 
 #if defined(STAPES_X86)
 
-extern const KernelSet avx2_set, avx512_base_set, avx512_vnni_set, avx512_bf16_set;
+extern const KernelSet avx2_set, avx2_vnni_set, avx512_base_set, avx512_vnni_set, avx512_bf16_set;
 
 namespace {
 
@@ -59,9 +59,14 @@ std::vector<const KernelSet*> usable_sets() {
                     has(cpuid(7).ebx, kAvx2);
   const bool avx512 = avx2 && has(saved_state(), kZmmState) && has(cpuid(7).ebx, kAvx512FDqBwVl);
   const bool vnni = avx512 && has(cpuid(7).ecx, kVnni);
+  const unsigned newer = avx2 && cpuid(7).eax >= 1 ? cpuid(7, 1).eax : 0;
   std::vector<const KernelSet*> sets;
-  if (vnni && cpuid(7).eax >= 1 && has(cpuid(7, 1).eax, kBf16)) sets.push_back(&avx512_bf16_set);
+  if (vnni && has(newer, kBf16)) sets.push_back(&avx512_bf16_set);
   if (vnni) sets.push_back(&avx512_vnni_set);
+#ifdef STAPES_AVX2_VNNI
+  constexpr unsigned kAvxVnni = 1u << 4;
+  if (has(newer, kAvxVnni)) sets.push_back(&avx2_vnni_set);
+#endif
   if (avx512) sets.push_back(&avx512_base_set);
   if (avx2) sets.push_back(&avx2_set);
   sets.push_back(&portable_set);
@@ -70,30 +75,48 @@ std::vector<const KernelSet*> usable_sets() {
 
 #elif defined(STAPES_ARM)
 
-extern const KernelSet neon_base_set, neon_dot_set;
+extern const KernelSet neon_base_set, neon_dot_set, neon_i8mm_set;
 
 namespace {
 
-bool has_dot_product() {
+struct Extensions {
+  bool dot_product, i8mm;
+};
+
+Extensions find_extensions() {
 #if defined(__linux__)
-  constexpr unsigned long kAsimdDotProduct = 1ul << 20;
-  return getauxval(AT_HWCAP) & kAsimdDotProduct;
+  constexpr unsigned long kAsimdDotProduct = 1ul << 20, kI8mm = 1ul << 13;
+  return {(getauxval(AT_HWCAP) & kAsimdDotProduct) != 0, (getauxval(AT_HWCAP2) & kI8mm) != 0};
 #elif defined(__APPLE__)
-  int present = 0;
-  size_t size = sizeof present;
-  return sysctlbyname("hw.optional.arm.FEAT_DotProd", &present, &size, nullptr, 0) == 0 && present;
+  const auto has = [](const char* name) {
+    int present = 0;
+    size_t size = sizeof present;
+    return sysctlbyname(name, &present, &size, nullptr, 0) == 0 && present;
+  };
+  return {has("hw.optional.arm.FEAT_DotProd"), has("hw.optional.arm.FEAT_I8MM")};
 #elif defined(_WIN32)
-  return IsProcessorFeaturePresent(PF_ARM_V82_DP_INSTRUCTIONS_AVAILABLE);
+  Extensions found{IsProcessorFeaturePresent(PF_ARM_V82_DP_INSTRUCTIONS_AVAILABLE) != 0, false};
+#ifdef PF_ARM_V82_I8MM_INSTRUCTIONS_AVAILABLE  // only in recent SDKs
+  found.i8mm = IsProcessorFeaturePresent(PF_ARM_V82_I8MM_INSTRUCTIONS_AVAILABLE) != 0;
+#endif
+  return found;
 #else
-  return false;
+  return {false, false};
 #endif
 }
 
 }  // namespace
 
 std::vector<const KernelSet*> usable_sets() {
-  if (has_dot_product()) return {&neon_dot_set, &neon_base_set, &portable_set};
-  return {&neon_base_set, &portable_set};
+  const Extensions found = find_extensions();
+  std::vector<const KernelSet*> sets;
+#ifdef STAPES_NEON_I8MM
+  if (found.dot_product && found.i8mm) sets.push_back(&neon_i8mm_set);
+#endif
+  if (found.dot_product) sets.push_back(&neon_dot_set);
+  sets.push_back(&neon_base_set);
+  sets.push_back(&portable_set);
+  return sets;
 }
 
 #else

@@ -41,7 +41,9 @@ constexpr PrecisionKernels make_precision_kernels() {
           ComputeProbe<V, Product>::run};
 }
 
-template <class V, template <bool Signed> class Bytes, class Bf16 = void>
+// PanelBytes multiplies whole bytes, in linear layers and attention. Weights of fewer bits are unpacked for Bytes.
+template <class V, template <bool Signed> class Bytes, class Bf16 = void,
+          template <bool Signed> class PanelBytes = Bytes>
 constexpr KernelSet make_set(const char* name) {
   using Screening = ScreenedWeights<V, Bytes<true>>;
   PrecisionKernels bf16{};
@@ -49,7 +51,7 @@ constexpr KernelSet make_set(const char* name) {
   return {name,
           make_precision_kernels<V, FloatProduct<V>, FloatProduct<V>, float>(),
           bf16,
-          make_precision_kernels<V, Bytes<true>, Bytes<false>, uint16_t>(),
+          make_precision_kernels<V, PanelBytes<true>, PanelBytes<false>, uint16_t>(),
           make_block_kernels<V, Bytes<true>, 4>(),
           make_block_kernels<V, Bytes<true>, 5>(),
           {{Screening::packed_bytes, Screening::multiply, embed<Screening>}, Screening::pack},

@@ -82,7 +82,8 @@ STAPES_INLINE void store_bytes(uint8_t* p, const Vec (&x)[4]) {
 
 // A product adds, to each 32-bit lane of a sum, the dot product of one lane of activations with that
 // lane of weights. Byte weights lie within +-limit and are stored plus `offset`; byte activations lie
-// within +-127 if Signed, and otherwise from 0 to 255.
+// within +-127 if Signed, and otherwise from 0 to 255. Two other kinds of product are known by a type
+// that they declare: see kSumsInHalves and kMultipliesPairs in matmul/tile.h.
 template <bool Signed>
 struct ByteProduct {
   using Item = uint8_t;

@@ -152,7 +152,7 @@ class Linear {
   STAPES_INLINE void prefetch_result(int first_row, int count, int panel) const {
     for (int row = first_row; row < first_row + count; ++row) {
       const size_t at = row * job_.out_stride + panel * P::columns;
-      for (int line = 0; line < P::step_bytes; line += kCacheLine) {
+      for (int line = 0; line < P::columns * int(sizeof(float)); line += kCacheLine) {
         prefetch(reinterpret_cast<uintptr_t>(job_.out + at) + line);
         if (job_.residual) prefetch(reinterpret_cast<uintptr_t>(job_.residual + at) + line);
       }

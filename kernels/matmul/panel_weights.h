@@ -54,7 +54,7 @@ struct PanelWeights {
   void unpack_row(const uint8_t* packed, int output, float* row) const {
     const int panel = output / P::columns, column = output % P::columns;
     for (int g = 0; g < groups; ++g) {
-      const uint8_t* const lanes = packed + items_at(panel, g) + 4 * column;
+      const uint8_t* const lanes = packed + items_at(panel, g) + P::lane_bytes * column;
       for (int k = 0, size = group_depth(g); k < size; ++k) {
         const auto item = read<typename Product::Item>(lanes + size_t(k / P::per_lane) * P::step_bytes +
                                                        k % P::per_lane * P::item_bytes);

@@ -5,7 +5,8 @@
 namespace stapes {
 namespace {
 
-// Avoids saturation as the AVX2 product does.
+// vpmaddubsw saturates when two products pass 32,767, so weights have 7 bits. It takes one unsigned and
+// one signed side, so signed activations meet shifted weights.
 template <bool Signed>
 struct ByteProduct : ByteLanes {
   static constexpr int rows = 6, limit = 63, offset = Signed ? 64 : 0;

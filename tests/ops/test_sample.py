@@ -11,8 +11,8 @@ from tests.support.sample_text import SAMPLE_WORDS, words
 SETS = kernel_sets()
 BEST_FIRST = {
     "avx512": ["avx512-bf16", "avx512-vnni", "avx512-base"],
-    "avx2": ["avx2"],
-    "neon": ["neon-dot", "neon-base"],
+    "avx2": ["avx2-vnni", "avx2"],
+    "neon": ["neon-i8mm", "neon-dot", "neon-base"],
     "portable": ["portable"],
 }
 PRESENT = {family: [name for name in names if name in SETS] for family, names in BEST_FIRST.items()}
@@ -53,9 +53,9 @@ def test_the_best_set_is_the_default(monkeypatch):
 
 
 @pytest.mark.parametrize(("family", "best"), [(key, names[0]) for key, names in PRESENT.items() if names])
-def test_a_family_gives_its_best_member(monkeypatch, family, best):
+def test_a_family_gives_its_best_member_unless_a_set_has_its_name(monkeypatch, family, best):
     monkeypatch.setenv("STAPES_ISA", family)
-    assert choose_kernel_set("int8") == best
+    assert choose_kernel_set("int8") == (family if family in SETS else best)
 
 
 @pytest.mark.parametrize(

@@ -76,14 +76,10 @@ def _measure_stages(name: str, options: LoadOptions) -> dict[str, Any]:
     config = NativeConfig.of(options)
     if config.kernels == NUMPY:
         raise OptionError("bench measures the compiled kernels, and this run is on NumPy")
-    from stapes.diagnostics.roofline import Roofline, measure_roofline, measure_stages
-    from stapes.ops.native import NativeOps
+    from stapes.diagnostics.roofline import measure_roofline
 
     engine = config.load(locate(name, options.adapter))(Stopwatch())
-    before = measure_roofline(NativeOps(*config), _ROUNDS)
-    stages = measure_stages(engine, _ROUNDS)
-    # A shared machine has slow moments, which are not its limits.
-    limits = Roofline(*map(max, before, measure_roofline(NativeOps(*config), _ROUNDS)))
+    limits, stages = measure_roofline(engine, config.threads, _ROUNDS)
     return {
         "model": name,
         **config._asdict(),

@@ -3,6 +3,7 @@
 import dataclasses
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -12,7 +13,7 @@ from stapes.engines.native.runner import NativeRunner
 from stapes.engines.search_engine import SearchEngine
 from stapes.model.dims import Dims
 from stapes.model.layout import AudioLayout, Padding, lay_out, stem_length
-from stapes.ops import Ops
+from stapes.ops import Ops, Tensor
 from stapes.ops.buffers import reserve
 from stapes.ops.native import NativeOps
 from stapes.units import SAMPLE_RATE
@@ -20,7 +21,11 @@ from stapes.util.generators import exhaust
 from stapes.util.stopwatch import Stopwatch
 
 _MEMORY_PROBE_BYTES = 1 << 29  # far more than any cache holds
-_SATURATION_ROUNDS = 50_000
+# A probe is timed in pieces of about a millisecond, as short as any stage. On a busy machine a longer one
+# would always be interrupted, where a stage is sometimes not.
+_MEMORY_PIECE_BYTES = 1 << 24
+_COMPUTE_ROUNDS = 128
+_COMPUTE_REPEATS = 50
 _TEXT_POSITION = 50  # halfway through a window of ordinary speech
 _STEPS = 10
 _CLIP_S = 6
@@ -31,44 +36,73 @@ class Stage(NamedTuple):
     seconds: float
     operations: float
     """Multiplications and additions in its matrix products."""
-    traffic_bytes: float
+    traffic_bytes: int
     """The bytes of weights and of audio keys and values, each read once."""
 
 
 class Roofline(NamedTuple):
     operations_per_s: float
     bytes_per_s: float
+    """From main memory."""
+    reread_bytes_per_s: dict[int, float]
+    """By the size of what is read over and over, as a decoder's weights are. The caches keep some of it."""
 
     def share(self, stage: Stage) -> tuple[str, float]:
-        """Return the limit that binds a stage, and the share of it reached. Caches can take that past 1."""
-        arithmetic, memory = stage.operations / self.operations_per_s, stage.traffic_bytes / self.bytes_per_s
+        """Return the limit that binds a stage, and the share of it reached."""
+        bandwidth = max(self.bytes_per_s, self.reread_bytes_per_s.get(stage.traffic_bytes, 0))
+        arithmetic, memory = stage.operations / self.operations_per_s, stage.traffic_bytes / bandwidth
         return "arithmetic" if arithmetic >= memory else "memory", max(arithmetic, memory) / stage.seconds
 
 
-def measure_roofline(ops: NativeOps, rounds: int) -> Roofline:
-    operations = ops.kernels.probe_compute(_SATURATION_ROUNDS)
+def measure_roofline(engine: SearchEngine, threads: int, rounds: int) -> tuple[Roofline, list[Stage]]:
+    """Measure the limits, and time each stage on noise and a fixed text, as any sound takes the same work."""
+    runner = engine.runner
+    assert isinstance(runner, NativeRunner)
+    # A shared machine has slow moments, which are not its limits. So they are probed several times.
+    probes = [_probe(runner, threads, rounds)]
+    stages = _encoder_stages(runner, engine.padding, rounds)
+    probes.append(_probe(runner, threads, rounds))
+    stages += _decoder_stages(runner, rounds)
+    probes.append(_probe(runner, threads, rounds))
+    limits = Roofline(
+        max(probe.operations_per_s for probe in probes),
+        max(probe.bytes_per_s for probe in probes),
+        {
+            size: max(probe.reread_bytes_per_s[size] for probe in probes)
+            for size in probes[0].reread_bytes_per_s
+        },
+    )
+    return limits, stages
+
+
+def _probe(runner: NativeRunner, threads: int, rounds: int) -> Roofline:
+    assert isinstance(runner.ops, NativeOps)
+    kernels = runner.ops.kernels
     values = reserve(_MEMORY_PROBE_BYTES, huge_pages=True).view(np.float32)
     values[:] = 1
+
+    def bandwidth(size: int, passes: int) -> float:
+        pieces = np.array_split(values[: size // 4], -(-size // (threads * _MEMORY_PIECE_BYTES)))
+        times = [[_seconds(partial(kernels.probe_bandwidth, one)) for one in pieces] for _ in range(passes)]
+        return size / float(np.min(times, axis=0).sum())
+
+    compute = partial(kernels.probe_compute, _COMPUTE_ROUNDS)
+    sizes = {_step_bytes(runner, windows) for windows in (1, runner.windows)}
     return Roofline(
-        operations / _best_seconds(lambda: ops.kernels.probe_compute(_SATURATION_ROUNDS), rounds),
-        values.nbytes / _best_seconds(lambda: ops.kernels.probe_bandwidth(values), rounds),
+        compute() / _best_seconds(compute, _COMPUTE_REPEATS),
+        bandwidth(values.nbytes, rounds),
+        {size: bandwidth(size, _STEPS) for size in sizes if size < values.nbytes},
     )
 
 
-def measure_stages(engine: SearchEngine, rounds: int) -> list[Stage]:
-    """Time each stage on noise and a fixed text, as the work does not depend on what is said."""
-    runner = engine.runner
-    assert isinstance(runner, NativeRunner)
-    return [*_encoder_stages(runner, engine.padding, rounds), *_decoder_stages(runner, rounds)]
+def _seconds(work: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    work()
+    return time.perf_counter() - started
 
 
 def _best_seconds(work: Callable[[], object], rounds: int) -> float:
-    times = []
-    for _ in range(rounds + 1):  # one more, to warm up
-        started = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - started)
-    return min(times)
+    return min(_seconds(work) for _ in range(rounds + 1))  # one more, to warm up
 
 
 class _TimedOps:
@@ -128,17 +162,28 @@ def _encoder_stages(runner: NativeRunner, padding: Padding | None, rounds: int) 
     ]
 
 
-def _decoder_stages(runner: NativeRunner, rounds: int) -> list[Stage]:
-    dims, weights = runner.network.dims, runner.network.weights
+def _step_matrices(runner: NativeRunner) -> list[Tensor]:
+    weights = runner.network.weights
     matrices = [weights.token_embedding]
     for attn, cross_attn, mlp in weights.decoder:
         matrices += [
             one.matrix for one in (attn.qkv, attn.out, cross_attn.query, cross_attn.out, mlp.up, mlp.down)
         ]
-    weight_bytes = sum(matrix.data.nbytes for matrix in matrices)
-    # Of a screened matrix, a step reads the sketch and few of the rows.
-    weight_bytes -= sum(matrix.outputs * matrix.inputs for matrix in matrices if matrix.screened)
-    row_operations = 2 * sum(matrix.outputs * matrix.inputs for matrix in matrices)
+    return matrices
+
+
+def _step_bytes(runner: NativeRunner, windows: int) -> int:
+    # Of a screened matrix, a step reads the sketch and few of the rows, which are bytes and two floats each.
+    weight_bytes: int = sum(
+        matrix.data.nbytes - (matrix.outputs * (matrix.inputs + 8) if matrix.screened else 0)
+        for matrix in _step_matrices(runner)
+    )
+    return weight_bytes + windows * runner.window_bytes
+
+
+def _decoder_stages(runner: NativeRunner, rounds: int) -> list[Stage]:
+    dims = runner.network.dims
+    row_operations = 2 * sum(matrix.outputs * matrix.inputs for matrix in _step_matrices(runner))
     row_operations += 4 * dims.n_text_layer * dims.n_audio_ctx * dims.n_text_state
 
     layout = lay_out(dims.n_audio_ctx, dims.n_audio_ctx)
@@ -151,7 +196,7 @@ def _decoder_stages(runner: NativeRunner, rounds: int) -> list[Stage]:
         for _, _, window, slot in rows:
             runner.prefill(window, slot, range(position), [0])
         seconds = _best_seconds(lambda: [runner.step(rows) for _ in range(_STEPS)], rounds) / _STEPS
-        return Stage(name, seconds, len(rows) * row_operations, weight_bytes + windows * runner.window_bytes)
+        return Stage(name, seconds, len(rows) * row_operations, _step_bytes(runner, windows))
 
     return [
         stage("one token", 1, 1),

@@ -2,13 +2,22 @@
 
 import math
 import os
+from functools import cache
 from pathlib import Path
 
 from stapes.errors import OptionError
 from stapes.options import MAX_THREADS, Precision
 from stapes.util.cgroups import group_limits, read_setting
+from stapes.util.notices import notify
 
 NUMPY = "numpy"
+# The sets that have run only under emulation, each with the plainer set that it is checked against.
+_PLAINER_SIBLINGS = {
+    "avx2-vnni": "avx2",
+    "neon-i8mm": "neon-dot",
+    "neon-dot": "neon-base",
+    "neon-base": "portable",
+}
 
 
 def kernel_sets() -> dict[str, tuple[str, ...]]:
@@ -21,18 +30,38 @@ def kernel_sets() -> dict[str, tuple[str, ...]]:
 
 
 def choose_kernel_set(precision: Precision) -> str:
-    """Return the fastest set, or the fastest of the family that STAPES_ISA names."""
+    """Return the fastest set. STAPES_ISA narrows the choice to the set of that name, or else its family."""
     sets = kernel_sets() | {NUMPY: ("int8", "f32")}
     wanted = os.environ.get("STAPES_ISA", "").strip().lower()
-    names = [name for name in sets if wanted in ("", name, name.partition("-")[0])]
+    names = [wanted] if wanted in sets else [name for name in sets if wanted in ("", name.partition("-")[0])]
     if not names:
         raise OptionError(f"STAPES_ISA={wanted} cannot run here; this CPU and build offer {', '.join(sets)}")
-    if precision not in sets[names[0]]:
+    chosen = next(filter(_passes_check, names), None)
+    if chosen is None:
+        raise OptionError(f"STAPES_ISA={wanted} gives wrong results on this CPU; unset it")
+    if precision not in sets[chosen]:
         raise OptionError(
-            f"precision {precision} needs a CPU with AVX-512 BF16, and the kernel set here is {names[0]}; "
+            f"precision {precision} needs a CPU with AVX-512 BF16, and the kernel set here is {chosen}; "
             "use int8 or f32"
         )
-    return names[0]
+    return chosen
+
+
+@cache
+def _passes_check(name: str) -> bool:
+    """Check a set that has never run on real hardware against its sibling, and tell the user if it fails."""
+    sibling = _PLAINER_SIBLINGS.get(name)
+    if sibling is None:
+        return True
+    from stapes.ops.cross_check import sets_agree
+
+    if sets_agree(name, sibling):
+        return True
+    notify(
+        f"the kernel set {name} disagrees with {sibling} on this CPU, so it gives way to a slower one; "
+        "please report this, with the output of stapes doctor"
+    )
+    return False
 
 
 def usable_cores(root: Path = Path("/")) -> int:

@@ -38,13 +38,15 @@ def retries(model: str, folder: Path, arguments: argparse.Namespace) -> bool:
     talks = chapters(arguments.speech, arguments.minutes, 60)
     file = "talk.wav", as_wav(b"".join(as_pcm(talk.samples) for talk in talks))
     with serving(model, arguments.threads, folder) as server:
-        client = openai.OpenAI(base_url=f"http://127.0.0.1:{server.port}/v1", api_key=KEY)
+        # More retries than its own, so that a miss is measured too.
+        client = openai.OpenAI(base_url=f"http://127.0.0.1:{server.port}/v1", api_key=KEY, max_retries=6)
 
         def run(timeout_s: float | None) -> tuple[str, float, float]:
             began, before_s = time.monotonic(), _cpu_s(server)
             text = client.audio.transcriptions.create(file=file, model=model, timeout=timeout_s).text
             return text, time.monotonic() - began, _cpu_s(server) - before_s
 
+        server.ask(file[1], end="40")  # the first also pays for imports and buffers
         expected, wall_s, once_s = run(None)
         text, _, retried_s = run(TIMEOUT_SHARE * wall_s)
         dropped = server.metric('stapes_requests_total{route="/v1/audio/transcriptions",status="499"')
@@ -52,7 +54,7 @@ def retries(model: str, folder: Path, arguments: argparse.Namespace) -> bool:
         f"{model}: {once_s:.1f} s of CPU in one run, and {retried_s:.1f} s with {dropped:.0f} timeouts "
         f"({retried_s / once_s:.2f} times); the text is {'the same' if text == expected else 'different'}"
     )
-    return dropped > 0 and retried_s <= MOST_CPU * once_s and text == expected
+    return 0 < dropped <= openai.DEFAULT_MAX_RETRIES and retried_s <= MOST_CPU * once_s and text == expected
 
 
 def kills(model: str, folder: Path, arguments: argparse.Namespace) -> bool:
@@ -146,7 +148,7 @@ def main() -> int:
     parser.set_defaults(models=["tiny"])
     add = parser.add_argument
     add("trials", nargs="+", choices=list(trials))
-    add("--minutes", type=positive, default=8, metavar="N", help="for retries (default: 8)")
+    add("--minutes", type=positive, default=5, metavar="N", help="for retries (default: 5)")
     add("--jobs", type=positive, default=50, metavar="N", help="for kills (default: 50)")
     arguments, met = parser.parse_args(), True
     for model in arguments.models:

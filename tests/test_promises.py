@@ -284,7 +284,8 @@ def test_the_servers_jobs_open(sample, tmp_path):
 
     completed, unfinished, failed = (f"job_{digit * 32}" for digit in "123")
     (tmp_path / "jobs.sqlite").write_bytes((STORED.parent / "0.2.0" / "jobs.sqlite").read_bytes())
-    (tmp_path / f"{unfinished}.0").write_bytes(sample.read_bytes())
+    (tmp_path / "recordings").mkdir()
+    (tmp_path / "recordings" / f"{unfinished}.0").write_bytes(sample.read_bytes())
     old = json.loads((STORED / "transcript.json").read_bytes())
     with Server("--job-dir", tmp_path, "--keep-results", 1e10, "--threads", 1, key="key") as server:
         assert server.ended(f"{JOBS}/{unfinished}")["status"] == "completed"

@@ -15,7 +15,7 @@ import pytest
 
 import stapes
 from stapes.errors import StapesError
-from stapes.serve.background.store import DATABASE, FORMAT_VERSION, JobStore
+from stapes.serve.background.store import DATABASE, FORMAT_VERSION, RECORDINGS, JobStore
 from tests.support.sample_text import plain
 from tests.support.serving import JOBS, SENTENCE, Server, call, wav
 from tests.support.waiting import wait_until
@@ -208,14 +208,14 @@ def test_jobs_outlive_the_server(long, sample, gate, tmp_path, number):
         server.ended(short := server.submit(sample.read_bytes(), **QUICK))
         unfinished = server.submit(long, seed="5", **QUICK)
         server.said("saved 5")
-        assert not [one for one in (store, *store.iterdir()) if stat.S_IMODE(one.stat().st_mode) & 0o077]
+        assert not [one for one in (store, *store.rglob("*")) if stat.S_IMODE(one.stat().st_mode) & 0o077]
         with pytest.raises(StapesError, match="another server is using it"):
             JobStore(store)
         server.process.send_signal(number)
         assert server.wait_for_exit() == (0 if number == signal.SIGTERM else -number)
     gate.unlink()
-    (store / f"job_{'0' * 32}.0").write_text("an upload that was cut off")
-    (store / "notes.txt").write_text("the operator's")
+    (store / RECORDINGS / f"job_{'0' * 32}.0").write_text("an upload that was cut off")
+    (store / RECORDINGS / "notes.txt").write_text("the operator's")
     with gated(gate, *flags, key=ANN) as server:
         assert server.ended(unfinished)["status"] == "completed"
         assert starts_of(server, 5)[0] > 10
@@ -223,7 +223,8 @@ def test_jobs_outlive_the_server(long, sample, gate, tmp_path, number):
         assert plain(server.http.get(f"{unfinished}/result").json()["text"]).count("smallest bone") == REPEATS
         for job in (short, unfinished):
             server.http.delete(job)
-        left = {path.name: path.read_bytes() for path in store.iterdir() if path.stat().st_size}
+        files = [path for path in store.rglob("*") if path.is_file() and path.stat().st_size]
+        left = {path.name: path.read_bytes() for path in files}
         assert left.keys() == {DATABASE, "notes.txt"}
         assert not re.search(b"job_|a\\.wav|anns", left[DATABASE])
 

@@ -26,13 +26,14 @@ def document(count=1, **fields):
     return json.dumps({"segments": [segment] * count, **summary}).encode()
 
 
-@pytest.mark.parametrize("format", ["txt", "srt", "json"])
+@pytest.mark.parametrize("format", ["txt", "srt", "json", "html", "docx"])
 def test_it_is_written_as_the_library_writes_it(format):
     result = rendering.parse_transcript(document(3, speaker="Ann"))
     assert rendering.render(result, format, threading.Event()) == stapes.render(result, format)
 
 
-def test_the_work_stops_when_the_client_leaves():
+@pytest.mark.parametrize("format", ["srt", "docx"])
+def test_the_work_stops_when_the_client_leaves(format):
     result = rendering.parse_transcript(document(3))
 
     async def receive():
@@ -40,7 +41,7 @@ def test_the_work_stops_when_the_client_leaves():
 
     def work(cancel):
         assert cancel.wait(PATIENCE_S)
-        return rendering.render(result, "srt", cancel)
+        return rendering.render(result, format, cancel)
 
     with ThreadPoolExecutor(1) as threads, pytest.raises(CancelledError):
         service, request = SimpleNamespace(threads=threads), Request({"type": "http"}, receive)

@@ -11,12 +11,13 @@ from typing import Annotated, Any, TypeVar
 from pydantic import FailFast, TypeAdapter, ValidationError
 from starlette.requests import Request
 
+import stapes
 from stapes.errors import CancelledError
 from stapes.results import Result, Segment, Turn, Word
 from stapes.serve.errors import ApiError
 from stapes.serve.service import Service
 from stapes.util import notices
-from stapes.writers import SUBTITLE_FORMATS, Writer, new_writer, render_bytes
+from stapes.writers import DOCUMENT_FORMATS, SUBTITLE_FORMATS
 
 _LATEST_S = 1e9
 _PIECE = 1500
@@ -76,24 +77,29 @@ def render(
     **layout: Any,
 ) -> str | bytes:
     """Return what `stapes.render` does, or raise CancelledError at the segment after `cancel` is set."""
+    segments = result.segments
+    if format in SUBTITLE_FORMATS + DOCUMENT_FORMATS:
+        segments = tuple(piece for segment in segments for piece in _pieces(segment))
+    watched = _WatchedSegments(segments)
+    watched.cancel = cancel
     with notices.redirect(warn):  # they may quote the text, so they must not reach the log
-        if format == "docx":
-            return render_bytes(result, format, **layout)
-        return _written(result, format, cancel, new_writer(format, **layout))
+        return stapes.render(replace(result, segments=watched), format, **layout)
 
 
-def _written(result: Result, format: str, cancel: threading.Event, writer: Writer) -> str:
-    parts = [writer.begin()]
-    for segment in result.segments:
-        for piece in _pieces(segment) if format in SUBTITLE_FORMATS else [segment]:
-            if cancel.is_set():
+class _WatchedSegments(tuple[Segment, ...]):
+    """Stops whoever goes through them, once `cancel` is set. Documents do that within their writer's end."""
+
+    cancel: threading.Event
+
+    def __iter__(self) -> Iterator[Segment]:
+        for segment in super().__iter__():
+            if self.cancel.is_set():
                 raise CancelledError
-            parts.append(writer.add(piece))
-    return "".join([*parts, writer.end(result)])
+            yield segment
 
 
 def _pieces(segment: Segment) -> Iterator[Segment]:
-    """Yield a segment whole, or a very long one in pieces. A cue may still span two of them."""
+    """Yield a segment whole, or a very long one in pieces. A cue or a paragraph may still span them."""
     if len(segment.text) <= _PIECE:
         yield segment
         return

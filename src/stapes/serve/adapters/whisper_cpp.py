@@ -24,6 +24,7 @@ _NAMES = {
     "no_speech_thold": "no_speech_threshold",
     "vad_threshold": "vad_threshold (Silero's)",  # ours is a level, so this one must be left without effect
 }
+_USUAL_TEMPERATURE_STEP = 0.2
 _LEAST_TEMPERATURE_STEP = 0.1  # each step may decode a window again
 
 
@@ -35,12 +36,10 @@ def whisper_cpp_routes(service: Service, requests: RepeatableRequests) -> APIRou
         async with receive_form(service, request) as form:
             texts = _in_openai_fields(form.texts)
             step = take_number(texts, "temperature_inc")
-            first = texts.get("temperature", ["0"])[-1]
             params = parse_request(service, replace(form, texts=texts))
-            if step is not None:
-                params = replace(
-                    params, options=params.options | {"temperature": _rising(float(first), step)}
-                )
+            if step is not None or "temperature" in texts:
+                rising = _rising(float(texts.get("temperature", ["0"])[-1]), step)
+                params = replace(params, options=params.options | {"temperature": rising})
             return await requests.answer(request, form, params, _response)
 
     return router
@@ -73,7 +72,9 @@ def _in_openai_fields(sent: Fields) -> Fields:
     return texts
 
 
-def _rising(first: float, step: float) -> tuple[float, ...]:
+def _rising(first: float, step: float | None) -> tuple[float, ...]:
+    """Return the temperatures to try in turn. Unlike OpenAI's, whisper.cpp's rises from any first one."""
+    step = _USUAL_TEMPERATURE_STEP if step is None else step
     if step <= 0:
         return (first,)
     if step < _LEAST_TEMPERATURE_STEP:

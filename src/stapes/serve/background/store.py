@@ -13,12 +13,12 @@ import sqlite3
 import threading
 import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import TypeAdapter
+from pydantic import TypeAdapter, ValidationError
 
 from stapes.batch.journal import SavedSpan
 from stapes.errors import StapesError
@@ -28,7 +28,7 @@ from stapes.serve.requests import TranscriptionRequest
 from stapes.util.files import open_private
 
 FORMAT_VERSION = 1
-DATABASE = "jobs.sqlite"
+DATABASE, RECORDINGS = "jobs.sqlite", "recordings"
 
 _RECORDING = re.compile(r"(job_[0-9a-f]{32})\.\d+")
 _SETTINGS = """
@@ -76,6 +76,8 @@ class JobStore:
 
     def __init__(self, folder: Path | None) -> None:
         self.folder = folder
+        # A folder of our own is private, whatever the operator's is. Its files are named by the jobs' ids.
+        self._recordings_folder = folder and folder / RECORDINGS
         self._lock = threading.Lock()
         try:
             self._database = _open(folder)
@@ -94,8 +96,8 @@ class JobStore:
                     shutil.copyfileobj(upload.rewound(), file)
                     file.flush()
                     os.fsync(file.fileno())
-            if self.folder:
-                _sync_folder(self.folder)
+            if self._recordings_folder:
+                _sync_folder(self._recordings_folder)
             with self._transaction() as database:
                 database.execute("INSERT INTO jobs VALUES (?, ?)", (job.id, _json(job)))
         except OSError:
@@ -144,7 +146,7 @@ class JobStore:
         try:
             with self._lock, self._database:
                 yield self._database
-        except sqlite3.OperationalError as error:
+        except sqlite3.DatabaseError as error:
             raise OSError(None, str(error)) from None
 
     def _rows(self, query: str, *values: object) -> list[Any]:
@@ -152,15 +154,17 @@ class JobStore:
             return [value for (value,) in database.execute(query, values)]
 
     def _recordings(self, job: Job) -> list[Path]:
-        return [self.folder / f"{job.id}.{n}" for n in range(len(job.file_names))] if self.folder else []
+        folder = self._recordings_folder
+        return [folder / f"{job.id}.{n}" for n in range(len(job.file_names))] if folder else []
 
     def _remove_recordings(self, job: Job) -> None:
         for path in self._recordings(job):
-            path.unlink(missing_ok=True)
+            with suppress(OSError):  # the next start tries again
+                path.unlink()
 
     def _remove_orphans(self) -> None:
         unfinished = {job.id for job in self.found if job.finished_at is None}
-        for path in self.folder.iterdir() if self.folder else ():
+        for path in self._recordings_folder.iterdir() if self._recordings_folder else ():
             if (ours := _RECORDING.fullmatch(path.name)) and ours[1] not in unfinished:
                 path.unlink()
 
@@ -168,6 +172,7 @@ class JobStore:
 def _open(folder: Path | None) -> sqlite3.Connection:
     if folder:
         open_private(folder / DATABASE).close()  # SQLite gives its journal the same mode
+        (folder / RECORDINGS).mkdir(0o700, exist_ok=True)
     database = sqlite3.connect(folder / DATABASE if folder else ":memory:", 0, check_same_thread=False)
     with ExitStack() as on_failure:
         on_failure.callback(database.close)
@@ -187,7 +192,7 @@ def _cause(error: Exception) -> str:
         return "another server is using it"
     if isinstance(error, sqlite3.Error):
         return f"{DATABASE}: {error}"
-    if type(error) is not ValueError and isinstance(error, ValueError):  # its message would quote a request
+    if isinstance(error, ValidationError | json.JSONDecodeError):  # the message may quote a request
         return f"{DATABASE} is damaged"
     return getattr(error, "strerror", None) or str(error)
 

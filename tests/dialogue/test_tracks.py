@@ -189,5 +189,5 @@ def test_bad_names_are_refused(speakers):
 
 
 def test_names_need_a_dialogue():
-    with pytest.raises(OptionError, match="without dialogue"):
+    with pytest.raises(OptionError, match="without `dialogue`"):
         Options(speakers=["a", "b"])

@@ -2,7 +2,8 @@
 
 The transcript has LibriSpeech's words at 170 a minute, in lines of 12, with three speakers and a tenth of the
 words doubtful. Each time is given as it passed, and as the CPU time of all the browser's
-processes, which a busy machine does not lengthen. The status is 1 if opening takes 2 s, or a keystroke 50 ms.
+processes, which a busy machine does not lengthen. The status is 1 if, by both measures, opening takes 2 s
+or a keystroke 50 ms.
 """
 
 import json

@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -300,3 +301,37 @@ def test_an_optimum_folder_is_sized_without_parsing_its_graphs(tmp_path):
         _ = ModelRequest(tmp_path, LoadOptions()).dims
     shutil.copy(locate("tiny").path / "config.json", tmp_path)
     assert ModelRequest(tmp_path, LoadOptions()).dims == ModelRequest("tiny", LoadOptions()).dims
+
+
+@pytest.mark.parametrize(
+    ("gpu", "way", "package", "old", "oldest"),
+    [
+        (RTX, "onnx cuda", "onnxruntime-gpu", "1.23.2", "1.24"),
+        (RTX, "onnx cuda", "onnx", "1.9.0", "1.17"),
+        (RTX, "ctranslate2 cuda", "ctranslate2", "4.6.2", "4.6.3"),
+        (RTX, "torch cuda", "torch", "2.4.1+cu121", "2.5"),
+        (Gpu("apple", "Apple GPU", True), "torch mps", "torch", "2.10.0", "2.11"),
+    ],
+)
+def test_an_old_runtime_that_another_program_left_is_passed_over(
+    machine, monkeypatch, tmp_path, gpu, way, package, old, oldest
+):
+    machine([gpu], way)
+    monkeypatch.setattr(installed, "runtime_builds", lambda: ["onnxruntime-gpu"])
+    (record := tmp_path / "site" / f"{package.replace('-', '_')}-1.dist-info").mkdir(parents=True)
+    monkeypatch.syspath_prepend(record.parent)
+    (record / "METADATA").write_text(f"Name: {package}\nVersion: {old}\n")
+    remedy = f'{package} {old} is too old: {pip("install")} "{package}>={oldest}"'
+    with pytest.warns(StapesWarning, match=re.escape(remedy)):
+        assert where() == "native cpu int8"
+    (record / "METADATA").write_text(f"Name: {package}\nVersion: {oldest}\n")
+    assert where() == f"{way}:0 f16"
+    extras = (Path(__file__).parents[2] / "pyproject.toml").read_text()
+    assert re.search(rf'"{package}(\[.*\])?>={re.escape(oldest)}', extras)
+
+
+def test_a_runtime_that_raises_anything_at_all_is_passed_over(machine, monkeypatch):
+    machine([RTX], "onnx cuda")
+    monkeypatch.setitem(probe._PROBES, "onnx", lambda config: config.no_such_method())
+    with pytest.warns(StapesWarning, match="onnx on cuda:0: .* no attribute 'no_such_method'"):
+        assert where() == "native cpu int8"

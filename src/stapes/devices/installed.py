@@ -21,6 +21,9 @@ _PROVIDER_FILES: dict[Backend, str] = {
     "openvino": "*onnxruntime_providers_openvino.*",
     "directml": "DirectML.dll",
 }
+# Older ones lack a function that we call, or end the process for want of cuDNN.
+OLDEST = {"onnx": "1.17", "onnxruntime": "1.24", "ctranslate2": "4.6.3", "torch": "2.5"}
+OLDEST_TORCH_FOR_MPS = "2.11"  # before it, attention in 16 bits can overrun its buffers
 _RUNTIME_BUILD = re.compile(
     r"(onnxruntime(?:_(?:gpu|directml|windowsml|openvino|migraphx|rocm|qnn|webgpu))?)-"
 )
@@ -40,6 +43,33 @@ def is_installed(engine: EngineName, backend: Backend) -> bool:
     if engine == "torch":
         return torch_toolkit(backend) is not None
     return any(home.glob(f"capi/{_PROVIDER_FILES[backend]}"))
+
+
+def too_old(engine: EngineName, backend: Backend) -> list[tuple[str, str, str]]:
+    """List the engine's packages that are too old for a GPU, with their versions and the oldest that serve.
+
+    `auto` takes what other programs left behind, which no extra has held to a version.
+    """
+    oldest = OLDEST | ({"torch": OLDEST_TORCH_FOR_MPS} if backend == "mps" else {})
+    oldest |= dict.fromkeys(builds := runtime_builds() if engine == "onnx" else [], OLDEST["onnxruntime"])
+    return [
+        (package, found, oldest[package])
+        for package in (engine, *builds)
+        if (found := version_of(package)) and _release(found) < _release(oldest[package])
+    ]
+
+
+def version_of(package: str) -> str | None:
+    from importlib import metadata
+
+    try:
+        return metadata.version(package)
+    except metadata.PackageNotFoundError:
+        return None
+
+
+def _release(version: str) -> list[int]:
+    return [int(part) for part in re.findall(r"\d+", version)[:3]]
 
 
 def torch_toolkit(backend: Backend) -> str | None:

@@ -23,6 +23,7 @@ def start(candidate: Candidate, precision: Precision | None, threads: int) -> De
     gpu, free_bytes = candidate.gpu, candidate.gpu.free_bytes if candidate.gpu else None
     if gpu and gpu.trouble and candidate.backend not in ("directml", "webgpu"):
         raise ModelError(gpu.trouble)
+    _check_versions(candidate)
     if candidate.backend == "webgpu" and sys.platform == "linux":
         _check_vulkan(candidate)
     config = _try(
@@ -35,10 +36,21 @@ def start(candidate: Candidate, precision: Precision | None, threads: int) -> De
     return config
 
 
+def _check_versions(candidate: Candidate) -> None:
+    if old := installed.too_old(candidate.engine, candidate.backend):
+        from stapes.installation import pip
+
+        found = " and ".join(f"{package} {version}" for package, version, _ in old)
+        wanted = " ".join(f'"{package}>={oldest}"' for package, _, oldest in old)
+        raise ModelError(f"{found} {'are' if old[1:] else 'is'} too old: {pip('install')} {wanted}")
+
+
 def _try(config: DeviceConfig) -> DeviceConfig:
     try:
         _PROBES[config.engine](config)
-    except (ImportError, OSError, RuntimeError, ValueError) as error:
+    except ModelError:
+        raise
+    except Exception as error:  # a broken installation can raise anything
         raise ModelError(str(error).strip().partition("\n")[0] or type(error).__name__) from error
     return config
 

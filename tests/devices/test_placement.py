@@ -67,11 +67,23 @@ def where(**options):
 
 
 def test_a_laptop_takes_its_discrete_gpu_and_not_adapter_0(machine):
-    configs = machine(WINDOWS_LAPTOP, "onnx directml")
-    assert where() == where(device="gpu") == where(device="DirectML") == "onnx directml:1 f16"
+    configs = machine(WINDOWS_LAPTOP, "onnx directml", "onnx webgpu")
+    assert where() == where(device="gpu") == where(device="WebGPU") == "onnx webgpu:0 f16"
     assert configs[0].free_bytes == RTX.free_bytes
     assert where(device="directml:0") == where(device="gpu:0") == "onnx directml:0 f16"
     assert where(device="cpu") == where(engine="native") == "native cpu int8"
+
+
+def test_directml_is_not_given_an_adapter_that_it_has_no_memory_on(machine):
+    configs = machine([IRIS._replace(adapter=0), RADEON._replace(adapter=1)], "onnx directml")
+    cause = "directml:1: ONNX Runtime gives DirectML memory only on adapter 0"
+    with pytest.warns(StapesWarning, match=f"{cause}.*{re.escape(install_extra('webgpu'))}"):
+        assert where() == "native cpu int8"
+    with pytest.raises(ModelError, match=cause):
+        where(device="directml:1")
+    assert not configs
+    machine([RADEON._replace(adapter=0), IRIS._replace(adapter=1)], "onnx directml")
+    assert where() == "onnx directml:0 f16"
 
 
 def test_webgpu_numbers_the_fast_gpu_first(machine):
@@ -270,14 +282,14 @@ def test_measurements_that_are_damaged_or_newer(machine, tmp_path):
 @pytest.mark.parametrize(
     ("gpus", "flags", "line"),
     [
-        (WINDOWS_LAPTOP, [], "device directml:1 (NVIDIA RTX 4060), engine onnx, precision f16"),
+        (WINDOWS_LAPTOP, [], "device webgpu:0 (NVIDIA RTX 4060), engine onnx, precision f16"),
         ([], ["--device", "auto"], "device cpu, engine native, kernels"),
         ([], [], ""),
         (WINDOWS_LAPTOP, ["--device", "cpu"], ""),
     ],
 )
 def test_the_command_says_what_it_chose_if_it_had_a_choice(machine, sample, capsys, gpus, flags, line):
-    machine(gpus, "onnx directml")
+    machine(gpus, "onnx webgpu")
     assert main([str(sample), "--model", "tiny", "--end", "1", "--beam-size", "1", *flags]) == 0
     said = capsys.readouterr().err.splitlines()
     assert [one[: len(line)] for one in said] == [line] * bool(line)

@@ -65,6 +65,17 @@ class Candidate(NamedTuple):
         return installed.is_installed(self.engine, self.backend)
 
     @property
+    def obstacle(self) -> str | None:
+        """Why it cannot work on this machine, where that is known without starting it."""
+        if self.backend == "directml" and self.number:
+            # In Python, its tensors are on adapter 0 whatever the session's, and the process then dies.
+            return (
+                "ONNX Runtime gives DirectML memory only on adapter 0: use WebGPU, or make this GPU "
+                "adapter 0 by giving Python high performance in Windows's graphics settings"
+            )
+        return None
+
+    @property
     def install_command(self) -> str:
         from stapes.installation import install_extra, pip
 
@@ -113,7 +124,8 @@ def candidates_for(gpus: list[Gpu]) -> list[Candidate]:
 def easiest_to_install(candidates: list[Candidate]) -> Candidate:
     """Return the fastest candidate that an extra sets up with nothing of the vendor's but a driver."""
     plain: list[_Runtime] = [("onnx", "cuda"), ("torch", "mps"), *_ANY_VENDOR]
-    return next((candidate for candidate in candidates if candidate[:2] in plain), candidates[0])
+    possible = [candidate for candidate in candidates if not candidate.obstacle] or candidates
+    return next((candidate for candidate in possible if candidate[:2] in plain), possible[0])
 
 
 def _number(backend: Backend, gpu: Gpu, gpus: list[Gpu]) -> int | None:

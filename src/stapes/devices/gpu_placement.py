@@ -174,7 +174,9 @@ def _reasons(candidates: list[Candidate], failures: Failures) -> str:
         f"{candidate.engine} on {candidate.device}: {reason}"
         for reason, candidate in reversed(reasons.items())
     ]
-    if not (suggestion := easiest_to_install(candidates)).is_installed:
+    if (suggestion := easiest_to_install(candidates)).obstacle and not parts:
+        return suggestion.obstacle
+    if not suggestion.is_installed and not suggestion.obstacle:
         lead = "for another engine" if parts else "no engine for it is installed"
         parts.append(f"{lead}: {suggestion.install_command}")
         if gpu and gpu.vendor == "nvidia" and gpu.trouble and not reasons:

@@ -23,6 +23,8 @@ def start(candidate: Candidate, precision: Precision | None, threads: int) -> De
     gpu, free_bytes = candidate.gpu, candidate.gpu.free_bytes if candidate.gpu else None
     if gpu and gpu.trouble and candidate.backend not in ("directml", "webgpu"):
         raise ModelError(gpu.trouble)
+    if candidate.obstacle:
+        raise ModelError(candidate.obstacle)
     _check_versions(candidate)
     if candidate.backend == "webgpu" and sys.platform == "linux":
         _check_vulkan(candidate)

@@ -56,7 +56,7 @@ def _candidates(gpus: list[Gpu]) -> list[Candidate]:
     others = dict.fromkeys(
         Candidate(*runtime) for runtimes in PREFERENCE.values() for runtime in runtimes if runtime not in seen
     )
-    return candidates + [
+    return [candidate for candidate in candidates if candidate.is_installed or not candidate.obstacle] + [
         candidate for candidate in others if candidate.engine != "ctranslate2" and candidate.is_installed
     ]
 

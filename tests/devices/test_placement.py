@@ -347,3 +347,23 @@ def test_a_runtime_that_raises_anything_at_all_is_passed_over(machine, monkeypat
     monkeypatch.setitem(probe._PROBES, "onnx", lambda config: config.no_such_method())
     with pytest.warns(StapesWarning, match="onnx on cuda:0: .* no attribute 'no_such_method'"):
         assert where() == "native cpu int8"
+
+
+@pytest.mark.parametrize(("capability", "extra"), [(5.2, "webgpu"), (6.1, "ctranslate2"), (7.5, "cuda")])
+def test_a_card_before_turing_is_not_sent_to_cuda_13(machine, monkeypatch, capability, extra):
+    machine([RTX])
+    monkeypatch.setattr(hardware, "ask_drivers", lambda gpus: [RTX._replace(compute_capability=capability)])
+    with pytest.warns(StapesWarning, match=re.escape(f"is installed: {install_extra(extra)}")):
+        where()
+
+
+def test_a_card_before_turing_takes_only_builds_for_cuda_12(machine, monkeypatch):
+    machine([RTX._replace(compute_capability=7.0)], "torch cuda", "onnx cuda")
+    monkeypatch.setattr(installed, "torch_toolkit", lambda backend: "13.0")
+    monkeypatch.setattr(installed, "runtime_cuda_version", lambda: 13)
+    with pytest.raises(ModelError, match=r"before Turing: .*/cu126; onnx on cuda:0: .*before Turing"):
+        where(device="cuda")
+    monkeypatch.setattr(installed, "runtime_cuda_version", lambda: 12)
+    assert where() == "onnx cuda:0 f16"
+    monkeypatch.setattr(installed, "torch_toolkit", lambda backend: "12.6")
+    assert where() == "torch cuda:0 f16"

@@ -95,6 +95,7 @@ def test_nvidias_driver_has_the_last_word(monkeypatch):
         ("RTX 4090", 0, 20 * GB),
         ("H100 MIG", 1, 10 * GB),
     ]
+    assert nvidia.complete(listed)[1].compute_capability == 6.1
     monkeypatch.setattr(nvidia, "_open", lambda name: nvidia_driver([], status=100))
     assert "does not start: no CUDA-capable device" in nvidia.complete(listed)[1].trouble
     monkeypatch.setattr(nvidia, "_open", lambda name: None)

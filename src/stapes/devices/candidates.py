@@ -1,5 +1,6 @@
 """The engines and back ends that can run each vendor's GPUs, the fastest first, and what to install."""
 
+import math
 import sys
 from typing import NamedTuple
 
@@ -27,6 +28,8 @@ PREFERENCE: dict[Vendor, list[_Runtime]] = {
 ONLY_BY_NAME: tuple[Backend, ...] = ("tensorrt",)
 """Back ends that `auto` and `gpu` never choose: TensorRT's first run compiles for minutes."""
 
+_TURING = 7.5  # the oldest compute capability that CUDA 13 has code for
+_PASCAL = 6.0
 _CTRANSLATE2_ROCM = (
     "https://github.com/OpenNMT/CTranslate2/releases/download/v4.9.1/rocm-python-wheels-{}.zip"
 )
@@ -73,7 +76,16 @@ class Candidate(NamedTuple):
                 "ONNX Runtime gives DirectML memory only on adapter 0: use WebGPU, or make this GPU "
                 "adapter 0 by giving Python high performance in Windows's graphics settings"
             )
+        if self.backend in ("cuda", "tensorrt") and self.is_before(_TURING):
+            if self.engine == "onnx" and (installed.runtime_cuda_version() or 13) >= 13:
+                return "onnxruntime-gpu is built for CUDA 13, which has dropped the cards before Turing"
+            if self.engine == "torch" and float(installed.torch_toolkit("cuda") or 0) >= 13:
+                return f"CUDA 13 has dropped the cards before Turing: {self.install_command}"
         return None
+
+    def is_before(self, compute_capability: float) -> bool:
+        """Return whether this is an NVIDIA card that is known to be older than that."""
+        return self.gpu is not None and (self.gpu.compute_capability or math.inf) < compute_capability
 
     @property
     def install_command(self) -> str:
@@ -90,7 +102,7 @@ class Candidate(NamedTuple):
         if (self.engine, self.backend) == ("ctranslate2", "cuda"):
             return f"{install_extra('ctranslate2')} nvidia-cublas-cu12"
         if self.engine == "torch" and self.backend in ("cuda", "rocm"):
-            build = "cu130" if self.backend == "cuda" else "rocm7.2"
+            build = "rocm7.2" if self.backend == "rocm" else "cu126" if self.is_before(_TURING) else "cu130"
             index = f"https://download.pytorch.org/whl/{build}"
             if (self.backend, sys.platform) == ("rocm", "win32"):
                 return "install torch from AMD's own index: see rocm.docs.amd.com"
@@ -124,6 +136,8 @@ def candidates_for(gpus: list[Gpu]) -> list[Candidate]:
 def easiest_to_install(candidates: list[Candidate]) -> Candidate:
     """Return the fastest candidate that an extra sets up with nothing of the vendor's but a driver."""
     plain: list[_Runtime] = [("onnx", "cuda"), ("torch", "mps"), *_ANY_VENDOR]
+    if candidates[0].is_before(_TURING) and not candidates[0].is_before(_PASCAL):
+        plain.append(("ctranslate2", "cuda"))  # it is still built for CUDA 12
     possible = [candidate for candidate in candidates if not candidate.obstacle] or candidates
     return next((candidate for candidate in possible if candidate[:2] in plain), possible[0])
 

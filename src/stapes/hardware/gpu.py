@@ -41,6 +41,8 @@ class Gpu(NamedTuple):
     """AMD's name for its instruction set."""
     trouble: str | None = None
     """Why its vendor's own runtime cannot use it. DirectML and WebGPU still may."""
+    compute_capability: float | None = None
+    """NVIDIA's version of its instruction set, such as 7.5."""
 
 
 def shared_memory_bytes() -> int | None:

@@ -7,7 +7,7 @@ from pathlib import Path
 from stapes.hardware.gpu import Gpu, shared_memory_bytes
 
 _DRIVER = "nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"
-_IS_INTEGRATED = 18  # of CUdevice_attribute
+_IS_INTEGRATED, _CAPABILITY_MAJOR, _CAPABILITY_MINOR = 18, 75, 76  # of CUdevice_attribute
 
 
 def open_library(name: str, version: int) -> ctypes.CDLL | None:
@@ -47,12 +47,18 @@ def complete(gpus: list[Gpu]) -> list[Gpu]:
 
 
 def _describe(cuda: ctypes.CDLL, number: int) -> Gpu:
-    device, integrated, total = ctypes.c_int(), ctypes.c_int(), ctypes.c_size_t()
+    device, integrated, major, minor = (ctypes.c_int() for _ in range(4))
+    total = ctypes.c_size_t()
     name, bus_id, luid = (ctypes.create_string_buffer(size) for size in (256, 32, 8))
     cuda.cuDeviceGet(ctypes.byref(device), number)
     cuda.cuDeviceGetName(name, len(name), device)
     cuda.cuDeviceTotalMem_v2(ctypes.byref(total), device)
-    cuda.cuDeviceGetAttribute(ctypes.byref(integrated), _IS_INTEGRATED, device)
+    for value, attribute in (
+        (integrated, _IS_INTEGRATED),
+        (major, _CAPABILITY_MAJOR),
+        (minor, _CAPABILITY_MINOR),
+    ):
+        cuda.cuDeviceGetAttribute(ctypes.byref(value), attribute, device)
     cuda.cuDeviceGetPCIBusId(bus_id, len(bus_id), device)
     address = bus_id.value.decode().lower()
     if sys.platform == "win32":
@@ -67,6 +73,7 @@ def _describe(cuda: ctypes.CDLL, number: int) -> Gpu:
         total.value if free is None else min(free, total.value),  # a partition has only its share
         number,
         address=address,
+        compute_capability=(10 * major.value + minor.value) / 10 or None,
     )
 
 

@@ -140,3 +140,12 @@ def test_vulkan_lists_its_adapters(webgpu):  # noqa: F811
     assert all(
         one.software == one.name.startswith("llvmpipe") and one.local_bytes > 1 << 26 for one in adapters
     )
+
+
+def test_tensorrt_10_is_advised_and_its_libraries_are_loaded_before_a_session(monkeypatch, tmp_path):
+    (tmp_path / "tensorrt_libs.py").touch()
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(providers, "_preload_cuda", lambda: None)
+    with pytest.raises(ModelError, match=r'needs TensorRT 10: .* "tensorrt<11"$'):
+        probe.start(Candidate("onnx", "tensorrt"), None, 1)
+    assert sys.modules.pop("tensorrt_libs")

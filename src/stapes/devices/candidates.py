@@ -114,7 +114,7 @@ def _onnx_command(backend: Backend) -> str:
     from stapes.installation import install_extra, pip
 
     extra, build = _ONNX_EXTRAS.get(backend, ("onnx", "onnxruntime"))
-    command = install_extra(extra) + " tensorrt" * (backend == "tensorrt")
+    command = install_extra(extra) + ' "tensorrt<11"' * (backend == "tensorrt")
     if backend == "migraphx":
         build = "onnxruntime-migraphx"
         command = f"{pip('install')} onnx {build} -f https://repo.radeon.com/rocm/manylinux/rocm-rel-7.2/"

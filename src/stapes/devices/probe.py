@@ -98,7 +98,10 @@ def _try_onnx(config: DeviceConfig) -> None:
     try:
         probe(config)
     except ModelError as error:
-        raise ModelError("; ".join([str(error), *_build_conflicts()])) from error
+        hints = _build_conflicts()
+        if config.backend == "tensorrt":
+            hints.append(f"it needs TensorRT 10: {Candidate(config.engine, config.backend).install_command}")
+        raise ModelError("; ".join([str(error), *hints])) from error
 
 
 _PROBES: dict[str, Callable[[DeviceConfig], None]] = {

@@ -8,6 +8,7 @@ import shutil
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -201,6 +202,9 @@ def _attach(
         return None
     if config.backend in ("cuda", "tensorrt"):
         _preload_cuda()
+    if config.backend == "tensorrt":
+        with contextlib.suppress(ImportError):  # the system may have its libraries
+            import_module("tensorrt_libs")  # loads those that pip installed, which `preload_dlls` does not
     if name not in (offered := ort.get_available_providers()):
         raise ModelError(f"this build of ONNX Runtime has no {name}, only {', '.join(offered)}")
     return provider_options(config, compiled)

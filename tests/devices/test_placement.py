@@ -367,3 +367,12 @@ def test_a_card_before_turing_takes_only_builds_for_cuda_12(machine, monkeypatch
     assert where() == "onnx cuda:0 f16"
     monkeypatch.setattr(installed, "torch_toolkit", lambda backend: "12.6")
     assert where() == "torch cuda:0 f16"
+
+
+def test_openvino_is_not_advised_to_a_python_that_cannot_install_it(machine, monkeypatch):
+    machine([IRIS])
+    monkeypatch.setattr(
+        "stapes.devices.candidates.sys", SimpleNamespace(platform="linux", version_info=(3, 14))
+    )
+    with pytest.raises(OptionError, match=r"built only for Python 3\.13 and older$"):
+        where(device="openvino")

@@ -1,4 +1,6 @@
+import os
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import onnx
@@ -149,3 +151,18 @@ def test_tensorrt_10_is_advised_and_its_libraries_are_loaded_before_a_session(mo
     with pytest.raises(ModelError, match=r'needs TensorRT 10: .* "tensorrt<11"$'):
         probe.start(Candidate("onnx", "tensorrt"), None, 1)
     assert sys.modules.pop("tensorrt_libs")
+
+
+def test_on_windows_openvino_gets_the_libraries_of_its_own_wheel(monkeypatch, tmp_path):
+    (tmp_path / "openvino").mkdir()
+    (tmp_path / "openvino" / "__init__.py").touch()
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setenv("PATH", "elsewhere")
+    monkeypatch.setattr(providers, "sys", SimpleNamespace(platform="win32"))
+    monkeypatch.setattr(os, "add_dll_directory", (added := []).append, raising=False)
+    monkeypatch.setattr(runtime(), "get_available_providers", list)
+    for _ in range(2):
+        with pytest.raises(ModelError, match="has no OpenVINOExecutionProvider"):
+            open_session(SQUARE, CPU._replace(backend="openvino"))
+    assert added == [str(tmp_path / "openvino" / "libs")]
+    assert os.environ["PATH"].split(os.pathsep) == [*added, "elsewhere"]

@@ -76,6 +76,8 @@ class Candidate(NamedTuple):
                 "ONNX Runtime gives DirectML memory only on adapter 0: use WebGPU, or make this GPU "
                 "adapter 0 by giving Python high performance in Windows's graphics settings"
             )
+        if self.backend == "openvino" and sys.version_info >= (3, 14) and not self.is_installed:
+            return "onnxruntime-openvino is built only for Python 3.13 and older"
         if self.backend in ("cuda", "tensorrt") and self.is_before(_TURING):
             if self.engine == "onnx" and (installed.runtime_cuda_version() or 13) >= 13:
                 return "onnxruntime-gpu is built for CUDA 13, which has dropped the cards before Turing"

@@ -5,10 +5,12 @@ import io
 import os
 import re
 import shutil
+import sys
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -205,6 +207,8 @@ def _attach(
     if config.backend == "tensorrt":
         with contextlib.suppress(ImportError):  # the system may have its libraries
             import_module("tensorrt_libs")  # loads those that pip installed, which `preload_dlls` does not
+    if config.backend == "openvino":
+        _find_openvino_dlls()
     if name not in (offered := ort.get_available_providers()):
         raise ModelError(f"this build of ONNX Runtime has no {name}, only {', '.join(offered)}")
     return provider_options(config, compiled)
@@ -231,6 +235,15 @@ def _preload_cuda() -> None:
     """Find the libraries that pip installed. It prints its complaints, where a transcript may be going."""
     with contextlib.redirect_stdout(io.StringIO()):
         runtime().preload_dlls()
+
+
+def _find_openvino_dlls() -> None:
+    """Show Windows the libraries in OpenVINO's own wheel, as there ONNX Runtime's has none."""
+    if sys.platform == "win32" and (spec := find_spec("openvino")) and spec.origin:
+        folder, path = str(Path(spec.origin).with_name("libs")), os.environ.get("PATH", "")
+        if folder not in path.split(os.pathsep):
+            os.add_dll_directory(folder)
+            os.environ["PATH"] = folder + os.pathsep + path  # the runtime's own loader searches this
 
 
 def _openvino_name(config: DeviceConfig) -> str:

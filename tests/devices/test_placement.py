@@ -96,7 +96,7 @@ def test_webgpu_numbers_the_fast_gpu_first(machine):
     [
         (RTX, ["torch cuda", "ctranslate2 cuda", "onnx cuda", "onnx directml", "onnx webgpu"]),
         (RADEON._replace(gfx="gfx1100"), ["torch rocm", "ctranslate2 rocm", "onnx directml", "onnx webgpu"]),
-        (Gpu("intel", "Arc", True), ["onnx openvino", "onnx directml", "onnx webgpu"]),
+        (Gpu("intel", "Arc", True), ["onnx directml", "onnx webgpu", "onnx openvino"]),
     ],
     ids=["nvidia", "amd", "intel"],
 )
@@ -376,3 +376,11 @@ def test_openvino_is_not_advised_to_a_python_that_cannot_install_it(machine, mon
     )
     with pytest.raises(OptionError, match=r"built only for Python 3\.13 and older$"):
         where(device="openvino")
+
+
+@pytest.mark.parametrize("backend", ["tensorrt", "migraphx", "openvino", "coreml"])
+def test_a_provider_that_compiles_graphs_whole_is_charged_for_each_decoder(backend):
+    large, config = VARIANTS["large-v3"].dims, DeviceConfig("onnx", "cuda", 0, "f16", 1, 8 * GB)
+    assert windows_that_fit(large, config)
+    assert not windows_that_fit(large, config._replace(backend=backend))
+    assert windows_that_fit(large, config._replace(backend=backend, free_bytes=12 * GB))

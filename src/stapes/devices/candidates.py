@@ -20,7 +20,8 @@ PREFERENCE: dict[Vendor, list[_Runtime]] = {
         *_ANY_VENDOR,
     ],
     "amd": [("torch", "rocm"), ("ctranslate2", "rocm"), ("onnx", "migraphx"), *_ANY_VENDOR],
-    "intel": [("onnx", "openvino"), *_ANY_VENDOR],
+    # OpenVINO moves each KV cache to the GPU and back at every step.
+    "intel": [*_ANY_VENDOR, ("onnx", "openvino")],
     "apple": [("torch", "mps"), ("onnx", "webgpu"), ("onnx", "coreml")],
     "qualcomm": _ANY_VENDOR,
     "other": _ANY_VENDOR,

@@ -16,6 +16,8 @@ PRECISIONS: dict[EngineName, tuple[Precision, ...]] = {
 }
 FULL_NAMES: dict[Precision, str] = {"int8": "int8", "f16": "float16", "bf16": "bfloat16", "f32": "float32"}
 """What PyTorch and CTranslate2 call the precisions."""
+COMPILED_WHOLE: tuple[Backend, ...] = ("tensorrt", "migraphx", "openvino", "coreml")
+"""ONNX Runtime's providers that compile each graph with its weights in it, and so share none."""
 
 EngineFactory: TypeAlias = Callable[[Stopwatch], Engine]
 """Makes engines that share one copy of the weights."""

@@ -3,7 +3,7 @@
 import math
 import re
 
-from stapes.engines.config import PRECISIONS, DeviceConfig
+from stapes.engines.config import COMPILED_WHOLE, PRECISIONS, DeviceConfig
 from stapes.errors import ModelError
 from stapes.model.dims import Dims, tensor_shapes
 from stapes.model.variants import SUGGESTED, VARIANTS
@@ -12,6 +12,7 @@ from stapes.options import Options, Precision
 _RUNTIME_BYTES = 400e6  # the context, its kernels and the libraries' workspaces
 _ACTIVATION_WIDTHS = 8  # the encoder's buffers, beside the feed-forward layer's two
 _WINDOWS_IF_UNKNOWN = 8
+_DECODER_GRAPHS = 4  # the onnx engine's: one window or all, with a beam or without
 _WEIGHT_BYTES: dict[Precision, int] = {"int8": 1, "f16": 2, "bf16": 2, "f32": 4}
 _OUT_OF_MEMORY = re.compile(
     r"out.?of.?(device.?|host.?)?memory|failed to allocate|can't allocate memory|bad.alloc|ALLOC_FAILED"
@@ -31,7 +32,11 @@ def _value_bytes(config: DeviceConfig) -> int:
 
 def fixed_bytes(dims: Dims, config: DeviceConfig) -> int:
     """Return the size of the runtime, the weights, and the encoder's buffers for one window."""
-    weights = sum(map(math.prod, tensor_shapes(dims).values())) * _WEIGHT_BYTES[config.precision]
+    decoders = _DECODER_GRAPHS if config.backend in COMPILED_WHOLE else 1
+    weights = _WEIGHT_BYTES[config.precision] * sum(
+        math.prod(shape) * (decoders if name.startswith("decoder.") else 1)
+        for name, shape in tensor_shapes(dims).items()
+    )
     buffers = dims.n_audio_ctx * (_ACTIVATION_WIDTHS * dims.n_audio_state + 2 * dims.n_audio_mlp)
     # Unless attention is fused, a layer's scores are there before and after the softmax.
     scores = 0 if config.engine == "torch" else 2 * dims.n_audio_head * dims.n_audio_ctx**2

@@ -13,7 +13,7 @@ from stapes.checkpoints.formats import optimum
 from stapes.checkpoints.table import STORAGE
 from stapes.engines import ModelSpec
 from stapes.engines.cache.converted import converted
-from stapes.engines.config import DeviceConfig, EngineFactory
+from stapes.engines.config import COMPILED_WHOLE, DeviceConfig, EngineFactory
 from stapes.engines.gpu_memory import too_little_memory, windows_that_fit
 from stapes.engines.onnx.providers import allocate, open_session, runtime
 from stapes.engines.oom_backoff import OomBackoffEngine
@@ -33,8 +33,6 @@ from stapes.util.threads import in_thread
 _MAX_WINDOWS = 8
 _FUSED_ATTENTION = ("cpu", "cuda")
 """WebGPU has ONNX Runtime's fused attention too, but on Mesa its results are wrong by several percent."""
-_SHARED_WEIGHTS = ("cuda", "directml", "webgpu")
-"""The other GPUs' providers compile a graph whole, with its weights in it."""
 _IN_PLACE = ("cpu", "cuda", "webgpu")
 """These may write a KV cache where they read it. On the others, two copies take turns."""
 
@@ -178,7 +176,7 @@ class OnnxRunner(GraphRunner):
         config = self._config
         lowering, shared = (
             OnnxLowering(graph, self._weight_entries, config.precision),
-            config.backend in _SHARED_WEIGHTS,
+            config.backend not in ("cpu", *COMPILED_WHOLE),
         )
         # The folder's name in the graph keeps apart what a provider compiles for different weights.
         session = open_session(lowering.model(self._folder.name, weights_as_inputs=shared), config, configure)

@@ -13,6 +13,7 @@ import stapes
 from stapes import ModelError, OptionError, StapesWarning, hardware
 from stapes.checkpoints import locate
 from stapes.cli import main
+from stapes.compat import faster_whisper, whisper
 from stapes.devices import bench_cache, installed, placement, probe, request
 from stapes.devices.candidates import Candidate
 from stapes.devices.request import ModelRequest
@@ -384,3 +385,16 @@ def test_a_provider_that_compiles_graphs_whole_is_charged_for_each_decoder(backe
     assert windows_that_fit(large, config)
     assert not windows_that_fit(large, config._replace(backend=backend))
     assert windows_that_fit(large, config._replace(backend=backend, free_bytes=12 * GB))
+
+
+def test_to_the_adapters_cuda_is_gpu_0_and_may_be_amds(machine):
+    def devices(gpus, way):
+        configs = machine(gpus, way)
+        faster_whisper.WhisperModel("tiny", device="cuda")
+        faster_whisper.WhisperModel("tiny", device="cuda", device_index=1)
+        whisper.load_model("tiny", device="cuda")
+        return [config.device for config in configs]
+
+    for gpu, backend in ((RTX, "cuda"), (RADEON, "rocm")):
+        cards = [gpu._replace(free_bytes=2 * GB), gpu._replace(number=1)]
+        assert devices(cards, f"torch {backend}") == [f"{backend}:{number}" for number in (0, 1, 0)]

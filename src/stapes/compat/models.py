@@ -4,11 +4,13 @@ import os
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from stapes import hardware
 from stapes.api import Model, load
 from stapes.checkpoints import hub
 from stapes.checkpoints.folders import CONFIG, CTRANSLATE2_WEIGHTS, GENERATION_CONFIG, VOCABULARIES, WEIGHTS
 from stapes.compat.arguments import warn_ignored
 from stapes.compat.errors import familiar_errors
+from stapes.devices import installed
 from stapes.errors import ModelError, OptionError
 from stapes.options import Precision
 
@@ -89,6 +91,7 @@ def load_as_asked(
 
     `argument` is the caller's own name and value for the precision.
     """
+    settings["device"] = _our_device(settings["device"])
     with familiar_errors():
         try:
             return load(model, precision=precision, **settings)
@@ -98,3 +101,13 @@ def load_as_asked(
             loaded = load(model, **settings)  # fails too if the precision was not the cause
             warn_ignored(*argument, f"{error}; running in {loaded.precision}")
             return loaded
+
+
+def _our_device(device: str) -> str:
+    """Translate `cuda`, which to PyTorch and CTranslate2 is GPU 0, and in their ROCm builds an AMD GPU."""
+    kind, _, number = str(device).partition(":")
+    if kind != "cuda":
+        return device
+    vendors = {gpu.vendor for gpu in hardware.find_gpus()}
+    is_rocm = "amd" in vendors and ("nvidia" not in vendors or installed.is_installed("torch", "rocm"))
+    return f"{'rocm' if is_rocm else 'cuda'}:{number or 0}"

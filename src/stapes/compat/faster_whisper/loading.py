@@ -35,7 +35,7 @@ def device_of(device: str, device_index: int | Sequence[int]) -> str:
     if len(indexes) > 1:
         warn_ignored("device_index", device_index, "a model runs on one device, and takes the first of these")
     if not indexes or not indexes[0]:
-        return device
+        return device  # `load_as_asked` takes a bare cuda for GPU 0
     if device == "cpu":
         warn_ignored("device_index", device_index, "the device is the CPU")
         return device

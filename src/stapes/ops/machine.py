@@ -2,6 +2,7 @@
 
 import math
 import os
+import sys
 from functools import cache
 from pathlib import Path
 
@@ -73,9 +74,30 @@ def usable_cores(root: Path = Path("/")) -> int:
         topology = "sys/devices/system/cpu/cpu{}/topology/thread_siblings_list"
         cores = len({read_setting(root / topology.format(cpu)) or cpu for cpu in os.sched_getaffinity(0)})
     else:
-        cores = os.cpu_count() or 1
+        cores = _performance_cores() or os.cpu_count() or 1
     quotas = group_limits(root, "cpu", ["cpu.cfs_quota_us", "cpu.cfs_period_us"], ["cpu.max"])
     return max(1, min(cores, MAX_THREADS, *(math.ceil(quota / period) for quota, period in quotas)))
+
+
+def _performance_cores() -> int | None:
+    """Count the physical cores on Windows or macOS, without Apple's efficiency cores."""
+    if sys.platform != "darwin":
+        import psutil
+
+        return psutil.cpu_count(logical=False)
+    import ctypes
+
+    def sysctl(name: str) -> bytes:
+        value, size = ctypes.create_string_buffer(64), ctypes.c_size_t(64)
+        ctypes.CDLL(None).sysctlbyname(name.encode(), value, ctypes.byref(size), None, ctypes.c_size_t(0))
+        return value.raw  # zeros, if there is no such name
+
+    def number(name: str) -> int:
+        return int.from_bytes(sysctl(name), "little")
+
+    levels = (f"hw.perflevel{level}" for level in range(number("hw.nperflevels")))
+    slow = [level for level in levels if sysctl(f"{level}.name").startswith(b"Efficiency")]
+    return number("hw.physicalcpu") - sum(number(f"{level}.physicalcpu") for level in slow)
 
 
 def free_memory(root: Path = Path("/")) -> int:

@@ -1,5 +1,6 @@
 """What keeps a GPU busy under PyTorch: replayed graphs, and the spectrum and the logits on the device."""
 
+import threading
 from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any, NamedTuple
@@ -10,9 +11,15 @@ from numpy.typing import NDArray
 from torch.nn import functional
 
 from stapes.audio.mel import DYNAMIC_RANGE, POWER_FLOOR, mel_filters
+from stapes.engines.gpu_memory import is_out_of_memory
 from stapes.ops import Floats, Indices, Tensor, TopK
 from stapes.search.logits import LogitBias
 from stapes.units import FRAME_WIDTH, SAMPLES_PER_FRAME
+from stapes.util.notices import notify
+
+_CAPTURING = threading.Lock()
+"""A process may capture one graph at a time. A capture also waits for the GPU and frees cached memory, and
+either would spoil another. Ordinary work on other threads does not, in the mode `thread_local`."""
 
 
 class _CapturedGraph(NamedTuple):
@@ -29,6 +36,7 @@ class CudaGraphs:
         self._pool: Any = None
         self._stream: Any = None
         """One for every capture, since graphs share memory only within a stream."""
+        self._has_failed = False
 
     def run(self, function: Callable[..., Tensor], *inputs: Tensor) -> Tensor:
         """Replay the graph for these inputs' shapes, or capture it. The result lasts until the next run."""
@@ -42,12 +50,26 @@ class CudaGraphs:
 
     def forget(self) -> None:
         """Drop the graphs, as a tensor that they use has moved."""
-        self._graphs, self._pool = {}, None
+        with _CAPTURING:
+            self._graphs, self._pool = {}, None
 
     def _capture(self, function: Callable[[], Tensor]) -> Callable[[], Tensor]:
-        if self._device.type != "cuda":
+        if self._device.type != "cuda" or self._has_failed:
             return function
-        with torch.cuda.device(self._device):
+        try:
+            with _CAPTURING:
+                return self._record(function)
+        except RuntimeError as error:
+            if is_out_of_memory(error):
+                raise
+            self._has_failed = True
+            cause = str(error).strip().partition("\n")[0]
+            notify(f"going on more slowly, as PyTorch could not capture a CUDA graph: {cause}")
+            return function
+
+    def _record(self, function: Callable[[], Tensor]) -> Callable[[], Tensor]:
+        # A capture that fails stays on its own stream, so this restores the caller's.
+        with torch.cuda.device(self._device), torch.cuda.stream(torch.cuda.current_stream(self._device)):
             stream = self._stream = self._stream or torch.cuda.Stream()  # type: ignore[no-untyped-call]
             graph = torch.cuda.CUDAGraph()
             # The libraries set themselves up on their first call, which a capture does not allow.

@@ -1,0 +1,58 @@
+"""What the torch engine does for a GPU, on the CPU with a stand-in for CUDA."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, nullcontext, suppress
+from types import SimpleNamespace
+
+import pytest
+import torch
+
+import stapes
+from stapes.engines.torch.device import CudaGraphs
+
+
+@pytest.fixture
+def cuda(monkeypatch):
+    """Set `capture` on the result, to say what happens within `torch.cuda.graph`."""
+    stream, fake = SimpleNamespace(wait_stream=lambda other: None), SimpleNamespace()
+    graph = SimpleNamespace(pool=lambda: None, replay=lambda: None)
+    for name in ("Stream", "current_stream"):
+        monkeypatch.setattr(torch.cuda, name, lambda *_: stream)
+    for name in ("device", "stream"):
+        monkeypatch.setattr(torch.cuda, name, nullcontext)
+    monkeypatch.setattr(torch.cuda, "CUDAGraph", lambda: graph)
+    monkeypatch.setattr(torch.cuda, "graph", lambda *_, **__: contextmanager(fake.capture)())
+    return fake
+
+
+def doubled(graphs, *values):
+    return graphs.run(lambda x: 2 * x, torch.tensor(values)).tolist()
+
+
+def test_two_models_never_capture_at_once(cuda):
+    both, met = threading.Barrier(2), []
+
+    def capture():
+        with suppress(threading.BrokenBarrierError):
+            met.append(both.wait(0.3))
+        yield
+
+    cuda.capture = capture
+    with ThreadPoolExecutor(2) as pool:
+        found = list(pool.map(lambda value: doubled(CudaGraphs(torch.device("cuda")), value), (1, 2)))
+    assert (found, met) == ([[2], [4]], [])
+
+
+def test_a_failed_capture_costs_only_speed_unless_memory_ran_out(cuda):
+    def capture():
+        yield
+        raise errors.pop()
+
+    cuda.capture, graphs = capture, CudaGraphs(torch.device("cuda"))
+    errors = [RuntimeError("operation failed during capture"), torch.OutOfMemoryError("CUDA out of memory")]
+    with pytest.raises(torch.OutOfMemoryError):
+        doubled(graphs, 1)
+    with pytest.warns(stapes.StapesWarning, match="could not capture a CUDA graph: operation failed"):
+        assert doubled(graphs, 1) == [2]
+    assert (doubled(graphs, 3), doubled(graphs, 3, 4)) == ([6], [6, 8])

@@ -9,7 +9,10 @@ import pytest
 import torch
 
 import stapes
+from stapes import hardware
+from stapes.engines.torch import engine as torch_engine
 from stapes.engines.torch.device import CudaGraphs
+from tests.support import engine_contract
 
 
 @pytest.fixture
@@ -56,3 +59,34 @@ def test_a_failed_capture_costs_only_speed_unless_memory_ran_out(cuda):
     with pytest.warns(stapes.StapesWarning, match="could not capture a CUDA graph: operation failed"):
         assert doubled(graphs, 1) == [2]
     assert (doubled(graphs, 3), doubled(graphs, 3, 4)) == ([6], [6, 8])
+
+
+@pytest.fixture
+def as_on_gpu(monkeypatch):
+    """Load tiny as a GPU would. Return it with its runner."""
+    runners, runner = [], torch_engine.TorchRunner
+
+    def keep(*given, as_on_gpu):
+        runners.append(runner(*given, as_on_gpu=True))
+        return runners[-1]
+
+    monkeypatch.setattr(torch_engine, "TorchRunner", keep)
+    return stapes.load("tiny", engine="torch", device="cpu"), runners[0]
+
+
+def test_the_caches_grow_only_with_the_batch(as_on_gpu):
+    model, runner = as_on_gpu
+    assert runner.windows == 8
+    assert {len(cache) for cache in (*runner._cross_kv, *runner._self_kv)} == {1}
+    engine_contract.batch(model)
+    assert {len(cache) for cache in (*runner._cross_kv, *runner._self_kv)} <= {2, 4}
+
+
+def test_a_closed_models_memory_is_given_back_before_the_driver_is_asked(monkeypatch):
+    calls = []
+    monkeypatch.setattr(torch.cuda, "is_initialized", lambda: True)
+    monkeypatch.setattr(torch.cuda, "empty_cache", lambda: calls.append("released"))
+    monkeypatch.setattr(hardware, "ask_drivers", lambda gpus: calls.append("asked") or [])
+    with pytest.raises(stapes.OptionError, match="no GPU was found"):
+        stapes.load("tiny", device="gpu")
+    assert calls == ["released", "asked"]

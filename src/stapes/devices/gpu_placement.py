@@ -1,5 +1,6 @@
 """Which GPU a model runs on and with which engine, or why on none."""
 
+import sys
 from collections.abc import Callable, Iterable
 
 from stapes import hardware
@@ -22,13 +23,21 @@ def fastest(request: ModelRequest, gpus: list[Gpu]) -> Placement:
     candidates = worth_trying(gpus, request.options, lambda: request.dims)
     # What to install for an NVIDIA card depends on its age, which only the driver knows.
     if any(candidate.is_installed or candidate.backend == "cuda" for candidate in candidates):
-        candidates = worth_trying(gpus := hardware.ask_drivers(gpus), request.options, lambda: request.dims)
+        candidates = worth_trying(gpus := _ask_drivers(gpus), request.options, lambda: request.dims)
     failures: Failures = {}
     placement = _first_that_runs(request, candidates, failures)
     _warn_if_passed_over(candidates, failures, placement)
     return placement or on_cpu(request)._replace(
         remark=None if candidates else _idle_gpu_remark(candidates_for(gpus), request.options)
     )
+
+
+def _ask_drivers(gpus: list[Gpu]) -> list[Gpu]:
+    if "stapes.engines.torch.device" in sys.modules:  # or else no model has used PyTorch
+        from stapes.engines.torch.device import release_cached_memory
+
+        release_cached_memory()
+    return hardware.ask_drivers(gpus)
 
 
 def _warn_if_passed_over(
@@ -64,7 +73,7 @@ def worth_trying(gpus: list[Gpu], options: LoadOptions, dims: Callable[[], Dims]
 
 def as_asked(request: ModelRequest, gpus: list[Gpu]) -> Placement:
     """Place a model on `gpu` or a named device, or raise. It never falls back to the CPU."""
-    options, gpus = request.options, hardware.ask_drivers(gpus)
+    options, gpus = request.options, _ask_drivers(gpus)
     candidates, failures = _named_candidates(options, gpus), Failures()
     if placement := _first_that_runs(request, candidates, failures):
         _warn_if_passed_over(candidates, failures, placement)

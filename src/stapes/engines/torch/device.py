@@ -1,5 +1,6 @@
 """What keeps a GPU busy under PyTorch: replayed graphs, and the spectrum and the logits on the device."""
 
+import gc
 import threading
 from collections.abc import Callable, Sequence
 from functools import cache
@@ -86,6 +87,14 @@ class CudaGraphs:
             return result
 
         return replay
+
+
+def release_cached_memory() -> None:
+    """Give the driver back what closed models left in PyTorch's allocator, which it counts as used."""
+    if torch.cuda.is_initialized():  # type: ignore[no-untyped-call]
+        with _CAPTURING:
+            gc.collect()
+            torch.cuda.empty_cache()
 
 
 class DeviceLogits:

@@ -145,6 +145,7 @@ class TorchRunner(StaticKVRunner):
 
     def encode(self, window: int, mel: Tensor, layout: AudioLayout) -> Generator[object, None, None]:
         network, whole = self._network, self._layout
+        self._grow(window + 1, 0)
         if self._graphs:
             audio = self._graphs.run(lambda mel: network.encode(mel, whole), mel[None])
         else:
@@ -155,7 +156,7 @@ class TorchRunner(StaticKVRunner):
     def _prefill(
         self, feed: Feed, logits_at: Sequence[int], width: int, attend: bool
     ) -> tuple[Tensor, CrossAttentionWeights]:
-        self._make_room(kv_length(self.dims, width))
+        self._grow(0, kv_length(self.dims, width))
         lane, count = range(feed.window, feed.window + 1), len(feed.tokens)
         queries: list[Tensor] = []
         with sdpa_kernel(_ANY_LENGTH):
@@ -176,7 +177,7 @@ class TorchRunner(StaticKVRunner):
         count, reach = (max(feed.mask.shape[axis] for feed in feeds) for axis in range(2))
         lanes = range(min(windows), max(windows) + 1)
         if self._graphs or self._like.is_mps:  # which also compiles each shape
-            lanes = range(min(self.windows, _power_of_two(lanes.stop)))
+            lanes = range(self._rounded_lanes(lanes.stop))
             count, reach = rounded_width(count), min(length, max(_LEAST_REACH, _power_of_two(reach)))
         batch = PaddedBatch.of(feeds, lanes, count, reach, length)
         decode, inputs = partial(self._decode, lanes), self._upload(batch)
@@ -209,13 +210,22 @@ class TorchRunner(StaticKVRunner):
 
     def _zeros(self, length: int) -> Tensor:
         heads = self.dims.n_text_head
-        return self._like.new_zeros((self.windows, 2 * heads, length, self.dims.n_text_state // heads))
+        return self._like.new_zeros((1, 2 * heads, length, self.dims.n_text_state // heads))
 
-    def _make_room(self, length: int) -> None:
-        if (missing := length - self._self_kv[0].shape[2]) > 0:
-            if self._graphs:
-                self._graphs.forget()
-            self._self_kv = [functional.pad(cache, (0, 0, 0, missing)) for cache in self._self_kv]
+    def _grow(self, windows: int, length: int) -> None:
+        """Make room for so many windows and entries. The caches start small, to leave other models room."""
+        lanes, _, entries, _ = self._self_kv[0].shape
+        more_lanes = self._rounded_lanes(windows) - lanes if windows > lanes else 0
+        if not more_lanes and length <= entries:
+            return
+        if self._graphs:
+            self._graphs.forget()
+        for caches, more_entries in ((self._cross_kv, 0), (self._self_kv, max(0, length - entries))):
+            for layer in range(len(caches)) if more_lanes or more_entries else ():  # one copy at a time
+                caches[layer] = functional.pad(caches[layer], (0, 0, 0, more_entries, 0, 0, 0, more_lanes))
+
+    def _rounded_lanes(self, windows: int) -> int:
+        return min(self.windows, _power_of_two(windows))
 
 
 def _power_of_two(number: int) -> int:

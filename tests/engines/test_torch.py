@@ -5,13 +5,22 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext, suppress
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 import torch
 
 import stapes
 from stapes import hardware
+from stapes.checkpoints import locate, read_checkpoint
+from stapes.diagnostics.selftest import _write_model
+from stapes.engines import DecodeRequest, EncodeRequest, Encoding, ModelSpec
+from stapes.engines.search_engine import SearchEngine
 from stapes.engines.torch import engine as torch_engine
 from stapes.engines.torch.device import CudaGraphs
+from stapes.model.weights import assemble
+from stapes.model.whisper import Whisper
+from stapes.options import Options
+from stapes.util.stopwatch import Stopwatch
 from tests.support import engine_contract
 
 
@@ -90,3 +99,43 @@ def test_a_closed_models_memory_is_given_back_before_the_driver_is_asked(monkeyp
     with pytest.raises(stapes.OptionError, match="no GPU was found"):
         stapes.load("tiny", device="gpu")
     assert calls == ["released", "asked"]
+
+
+def test_windows_are_encoded_together_also_when_texts_end_at_different_steps(tmp_path, monkeypatch):
+    _write_model(folder := tmp_path / "model")
+    runner, encode, batches = torch_engine.TorchRunner, Whisper.encode, []
+    monkeypatch.setattr(
+        Whisper, "encode", lambda self, mel, layout: batches.append(len(mel)) or encode(self, mel, layout)
+    )
+    checkpoint, cpu = read_checkpoint(locate(folder)), torch.device("cpu")
+    spec = ModelSpec.of(checkpoint)
+    weights = assemble(spec.dims, torch_engine._DeviceStore(checkpoint, cpu, torch.float32))
+    options = Options(beam_size=1, temperature=0, timestamps=False)
+
+    def decode(seed):
+        yield EncodeRequest(np.random.default_rng(seed).normal(0, 0.1, 4000 * seed).astype(np.float32), False)
+        prompt = [spec.tokenizer.sot, *range(14 + seed % 8), spec.tokenizer.no_timestamps]  # limits the text
+        return (yield DecodeRequest(prompt=prompt, options=options, temperature=0, seed=(0,)))
+
+    def run(as_on_gpu):
+        made = runner(spec.dims, weights, 8, as_on_gpu=as_on_gpu)
+        engine = SearchEngine(spec, made, None, Stopwatch(), made.encode_batch)
+        waiting, running, results = list(range(1, 17)), {}, {}
+        while waiting or running:
+            while waiting and (window := engine.admit(options)) is not None:
+                running[window] = (seed := waiting.pop(), decode(seed))
+                engine.submit(window, next(running[window][1]))
+            for window, answer in engine.advance().items():
+                if isinstance(answer, Encoding):
+                    engine.submit(window, running[window][1].send(answer))
+                else:
+                    results[running.pop(window)[0]] = answer
+                    engine.release(window)
+        return [results[seed] for seed in sorted(results)]
+
+    together, alone = run(as_on_gpu=True), run(as_on_gpu=False)
+    assert batches == [2] * 8
+    assert [one.tokens for one in together] == [one.tokens for one in alone]
+    assert [one.avg_logprob for one in together] == pytest.approx(
+        [one.avg_logprob for one in alone], abs=1e-4
+    )

@@ -9,6 +9,9 @@ from stapes.model.dims import Dims, tensor_shapes
 from stapes.model.variants import SUGGESTED, VARIANTS
 from stapes.options import Options, Precision
 
+WINDOWS_FOR_EACH_ENCODED = 4
+"""Of so many windows in the torch engine's batch, one may be in the encoder at once."""
+
 _RUNTIME_BYTES = 400e6  # the context, its kernels and the libraries' workspaces
 _ACTIVATION_WIDTHS = 8  # the encoder's buffers, beside the feed-forward layer's two
 _WINDOWS_IF_UNKNOWN = 8
@@ -30,6 +33,10 @@ def _value_bytes(config: DeviceConfig) -> int:
     return _WEIGHT_BYTES[config.precision]
 
 
+def _encoder_values(dims: Dims) -> int:
+    return dims.n_audio_ctx * (_ACTIVATION_WIDTHS * dims.n_audio_state + 2 * dims.n_audio_mlp)
+
+
 def fixed_bytes(dims: Dims, config: DeviceConfig) -> int:
     """Return the size of the runtime, the weights, and the encoder's buffers for one window."""
     decoders = _DECODER_GRAPHS if config.backend in COMPILED_WHOLE else 1
@@ -37,10 +44,9 @@ def fixed_bytes(dims: Dims, config: DeviceConfig) -> int:
         math.prod(shape) * (decoders if name.startswith("decoder.") else 1)
         for name, shape in tensor_shapes(dims).items()
     )
-    buffers = dims.n_audio_ctx * (_ACTIVATION_WIDTHS * dims.n_audio_state + 2 * dims.n_audio_mlp)
     # Unless attention is fused, a layer's scores are there before and after the softmax.
     scores = 0 if config.engine == "torch" else 2 * dims.n_audio_head * dims.n_audio_ctx**2
-    return round(_RUNTIME_BYTES + weights + (buffers + scores) * _value_bytes(config))
+    return round(_RUNTIME_BYTES + weights + (_encoder_values(dims) + scores) * _value_bytes(config))
 
 
 def row_bytes(dims: Dims, config: DeviceConfig) -> int:
@@ -52,7 +58,8 @@ def row_bytes(dims: Dims, config: DeviceConfig) -> int:
 def window_bytes(dims: Dims, config: DeviceConfig) -> int:
     """Return the size of one window's cross-attention KV cache, with the rows of the default beam."""
     cross_kv = 2 * dims.n_text_layer * dims.n_audio_ctx * dims.n_text_state
-    return cross_kv * _value_bytes(config) + Options.beam_size * row_bytes(dims, config)
+    encoder = _encoder_values(dims) // WINDOWS_FOR_EACH_ENCODED if config.engine == "torch" else 0
+    return (cross_kv + encoder) * _value_bytes(config) + Options.beam_size * row_bytes(dims, config)
 
 
 def windows_that_fit(dims: Dims, config: DeviceConfig) -> int:

@@ -29,6 +29,7 @@ from stapes.search.strategies import BeamSearch, Sampling, Search, StepCandidate
 from stapes.util.stopwatch import Stopwatch
 
 _TOKENS_BETWEEN_STOP_CHECKS = 16
+_MOST_STEPS_BEFORE_ENCODE = 16
 
 
 @dataclass(repr=False, eq=False)
@@ -42,16 +43,26 @@ class _Sequence:
 
 
 class SearchEngine:
-    """Encodes one window at a time, a layer in each `advance`, and otherwise steps all texts together."""
+    """Encodes one window at a time, a layer in each `advance`, and otherwise steps all texts together.
+
+    Up to `encode_batch` windows may wait for a runner that encodes all that it was given at once.
+    """
 
     def __init__(
-        self, spec: ModelSpec, runner: ModelRunner, padding: Padding | None, stopwatch: Stopwatch
+        self,
+        spec: ModelSpec,
+        runner: ModelRunner,
+        padding: Padding | None,
+        stopwatch: Stopwatch,
+        encode_batch: int = 1,
     ) -> None:
         self.spec = spec
         self.runner = runner
         self.padding = padding
         self.capacity = runner.windows
         self._stopwatch = stopwatch
+        self._encode_batch = encode_batch
+        self._steps_waited = 0
         self._slots: dict[int, list[int]] = {}
         """The slots of the self-attention KV cache that each window holds."""
         self._encoders: dict[int, Generator[object, None, None]] = {}
@@ -64,7 +75,7 @@ class SearchEngine:
 
     def admit(self, options: Options) -> int | None:
         # A queue of encodes here would stand in the way of an urgent window that comes later.
-        if self._encoders or self._answers or len(self._slots) == self.capacity:
+        if len(self._encoders) >= self._encode_batch or self._answers or len(self._slots) == self.capacity:
             return None
         rows = rows_with_glossary(options.beam_size) if options.glossary else options.beam_size
         wanted = max(options.best_of if temperature else rows for temperature in options.temperatures)
@@ -93,12 +104,23 @@ class SearchEngine:
 
     def advance(self) -> dict[int, object]:
         # Answers leave before any other work, so that those windows can join the next step.
-        if not self._answers and self._encoders:
+        if not self._answers and self._encoders and not self._waits_for_batch():
             self._encode_next_layer()
         elif not self._answers and self._sequences:
             self._step()
         answers, self._answers = self._answers, {}
         return answers
+
+    def _waits_for_batch(self) -> bool:
+        """Return whether to step first. In a full engine, each text that ends brings one more to encode."""
+        if (
+            not self._sequences
+            or len(self._slots) < self.capacity
+            or len(self._encoders) >= self._encode_batch
+        ):
+            self._steps_waited = _MOST_STEPS_BEFORE_ENCODE
+        self._steps_waited += 1
+        return self._steps_waited <= _MOST_STEPS_BEFORE_ENCODE
 
     def _begin_encode(self, window: int, request: EncodeRequest) -> None:
         context = self.spec.dims.n_audio_ctx
@@ -107,6 +129,8 @@ class SearchEngine:
             mel = self.runner.log_mel(request.samples, 2 * stem)
         layout = lay_out(stem, context, self.padding if request.thin else None)
         self._encodings[window] = Encoding(layout.position_of_frame, thinned=layout.bias is not None)
+        if not self._encoders:
+            self._steps_waited = 0
         self._encoders[window] = self.runner.encode(window, mel, layout)
 
     def _encode_next_layer(self) -> None:

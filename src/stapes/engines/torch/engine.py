@@ -12,7 +12,13 @@ from stapes.audio.mel import log_mel
 from stapes.checkpoints import Checkpoint, ModelSource, read_checkpoint
 from stapes.engines import ModelSpec
 from stapes.engines.config import FULL_NAMES, DeviceConfig, EngineFactory
-from stapes.engines.gpu_memory import is_out_of_memory, too_little_memory, window_bytes, windows_that_fit
+from stapes.engines.gpu_memory import (
+    WINDOWS_FOR_EACH_ENCODED,
+    is_out_of_memory,
+    too_little_memory,
+    window_bytes,
+    windows_that_fit,
+)
 from stapes.engines.oom_backoff import OomBackoffEngine
 from stapes.engines.runner import CrossAttentionWeights
 from stapes.engines.search_engine import SearchEngine
@@ -35,6 +41,7 @@ from stapes.ops.torch_ops import TorchOps
 from stapes.util.stopwatch import Stopwatch
 
 _MAX_WINDOWS = 64
+_MAX_ENCODED = 8
 _MAX_CACHE_BYTES = 8 << 30  # more would gain little, and leave other programs no room
 _LEAST_REACH = 128
 _ALIGNED_ROWS = 64  # a product with an odd number of outputs misses the GPU's fast kernels
@@ -62,8 +69,8 @@ def load(source: ModelSource, config: DeviceConfig) -> EngineFactory:
 
     def make(watch: Stopwatch) -> OomBackoffEngine:
         def engine(count: int) -> SearchEngine:
-            stepper = TorchRunner(spec.dims, weights, count, as_on_gpu=device.type == "cuda")
-            return SearchEngine(spec, stepper, None, watch)
+            runner = TorchRunner(spec.dims, weights, count, as_on_gpu=device.type == "cuda")
+            return SearchEngine(spec, runner, None, watch, runner.encode_batch)
 
         return OomBackoffEngine(engine, windows, refusal)
 
@@ -128,11 +135,15 @@ def _attend(query: Tensor, kv: Tensor, mask: Tensor | None) -> Tensor:
 
 class TorchRunner(StaticKVRunner):
     def __init__(self, dims: Dims, weights: Weights, windows: int, *, as_on_gpu: bool) -> None:
-        """`as_on_gpu` keeps the spectrum and the logits on the device, and replays steps in a few shapes."""
+        """`as_on_gpu` keeps the spectrum and the logits on the device, and replays batches in few shapes."""
         super().__init__(dims, windows, DeviceLogits() if as_on_gpu else host_logits())
         self._network = Whisper(dims, weights, cast(Ops, _CachingOps()))
         self._like = weights.token_embedding
         self._graphs = CudaGraphs(self._like.device) if as_on_gpu else None
+        self._encoder_graphs = CudaGraphs(self._like.device) if as_on_gpu else None
+        """Apart from the steps', which are dropped when the caches grow."""
+        self.encode_batch = min(_MAX_ENCODED, max(1, windows // WINDOWS_FOR_EACH_ENCODED)) if as_on_gpu else 1
+        self._unencoded: dict[int, Tensor] = {}
         self._layout = lay_out(dims.n_audio_ctx, dims.n_audio_ctx)
         self._cross_kv = [self._zeros(dims.n_audio_ctx) for _ in range(dims.n_text_layer)]
         self._self_kv = [self._zeros(kv_length(dims, USUAL_WIDTH)) for _ in range(dims.n_text_layer)]
@@ -144,14 +155,30 @@ class TorchRunner(StaticKVRunner):
         return torch.from_numpy(log_mel(samples, n_mels, whole)).to(self._like)
 
     def encode(self, window: int, mel: Tensor, layout: AudioLayout) -> Generator[object, None, None]:
-        network, whole = self._network, self._layout
+        if self._encoder_graphs is None:
+            return self._encode_by_layer(window, mel)
+        self._unencoded[window] = mel
+        return self._encode_waiting(window, self._encoder_graphs)
+
+    def _encode_by_layer(self, window: int, mel: Tensor) -> Generator[object, None, None]:
+        self._keep(window, (yield from self._network.encode_layers(mel[None], self._layout)))
+
+    def _encode_waiting(self, window: int, graphs: CudaGraphs) -> Generator[object, None, None]:
+        """Encode the window with those that wait beside it, unless it has gone with an earlier one."""
+        while window in self._unencoded:
+            most = min(len(self._unencoded), self.encode_batch)
+            windows = list(self._unencoded)[: _power_of_two(most + 1) // 2]  # so that there are few shapes
+            mels = torch.stack([self._unencoded[one] for one in windows])
+            audio = graphs.run(partial(self._network.encode, layout=self._layout), mels)
+            for one, row in zip(windows, audio.split(1), strict=True):
+                self._keep(one, row)
+                del self._unencoded[one]
+        yield from ()
+
+    def _keep(self, window: int, audio: Tensor) -> None:
         self._grow(window + 1, 0)
-        if self._graphs:
-            audio = self._graphs.run(lambda mel: network.encode(mel, whole), mel[None])
-        else:
-            audio = yield from network.encode_layers(mel[None], whole)
         for layer, kv_cache in enumerate(self._cross_kv):
-            network.layer_cross_kv(layer, audio, whole, kv_cache, window)
+            self._network.layer_cross_kv(layer, audio, self._layout, kv_cache, window)
 
     def _prefill(
         self, feed: Feed, logits_at: Sequence[int], width: int, attend: bool

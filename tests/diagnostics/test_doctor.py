@@ -1,14 +1,18 @@
 import json
+import platform
 import sys
 
+import numpy as np
 import pytest
 
+import stapes
 from stapes import hardware
 from stapes.cli import main
 from stapes.devices import installed
 from stapes.devices.candidates import Candidate
 from stapes.diagnostics import selftest
 from stapes.diagnostics.selftest import SelfTest, SelfTestResult
+from stapes.hardware import nvidia
 from stapes.installation import install_extra
 from tests.support.fake_hardware import GB, IRIS, RADEON, RTX
 
@@ -35,11 +39,12 @@ def test_every_engine_passes_with_no_download(monkeypatch, tmp_path, capsys):
 
 
 def test_wrong_arithmetic_fails_where_right_arithmetic_passes(self_test, monkeypatch):
-    assert self_test.run(NATIVE) == SelfTestResult(None, "int8")
+    assert self_test.run(NATIVE)[:2] == (None, "int8")
     program = selftest._PROGRAM
     for fault in (
         "reorder = lambda *_: None",
         "encode = lambda s, w, mel, *a, f=M.encode: f(s, w, 0 * mel, *a)",
+        "step = lambda s, rows, f=M.step: f(s, [(*row[:2], 0, row[3]) for row in rows])",  # only in a batch
     ):
         faulty = f"from stapes.engines.native.runner import NativeRunner as M; M.{fault}; {program}"
         monkeypatch.setattr(selftest, "_PROGRAM", faulty)
@@ -69,7 +74,7 @@ def doctor(monkeypatch, capsys):
         monkeypatch.setattr(hardware, "ask_drivers", lambda gpus: gpus)
         monkeypatch.setattr(installed, "is_installed", lambda *way: " ".join(way) in errors)
         monkeypatch.setattr(
-            SelfTest, "run", lambda self, route: SelfTestResult(errors[" ".join(route[:2])], "f16")
+            SelfTest, "run", lambda self, route: SelfTestResult(errors[" ".join(route[:2])], "f16", 0.01)
         )
         assert main(["doctor", *flags]) == 0
         return capsys.readouterr().out
@@ -104,6 +109,21 @@ def test_it_tells_an_amd_user_what_to_set_and_install(doctor, monkeypatch):
         install_extra("webgpu"),
     ):
         assert fact in text
+
+
+def test_the_report_holds_what_a_bug_report_needs(doctor, monkeypatch):
+    monkeypatch.setattr(nvidia, "cuda_version", lambda: 13)
+    laptop = [IRIS._replace(adapter=0), RTX._replace(adapter=1, compute_capability=8.9)]
+    text = doctor(laptop, {"torch cuda": None})
+    for fact in (
+        f"stapes {stapes.__version__}, Python {platform.python_version()}, {platform.platform()}",
+        f"numpy {np.__version__}",
+        "driver runs CUDA 13",
+        "compute capability 8.9",
+        "ok in f16 (0.0100 from NumPy's)",
+    ):
+        assert fact in text
+    assert "directml:0" in text and "directml:1" not in text  # which no installation would make work
 
 
 def test_bench_times_another_engine_beside_the_native_one(self_test, capsys, monkeypatch):

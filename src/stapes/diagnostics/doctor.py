@@ -1,6 +1,8 @@
 """All that `stapes doctor` finds out, as plain data."""
 
+import math
 import os
+import platform
 import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
@@ -16,7 +18,7 @@ from stapes.engines.config import DeviceConfig
 from stapes.engines.gpu_memory import windows_that_fit
 from stapes.engines.onnx.providers import PROVIDERS
 from stapes.errors import OptionError
-from stapes.hardware import Gpu, amd
+from stapes.hardware import Gpu, amd, nvidia
 from stapes.hardware.processor import cpu_features, cpu_name
 from stapes.model.variants import VARIANTS
 from stapes.ops.machine import NUMPY, choose_kernel_set, kernel_sets, usable_cores
@@ -26,7 +28,9 @@ from stapes.util.drafts import draft_folder
 _TESTS_AT_ONCE = 4
 _GPU_MODELS = ("turbo", "small", "base", "tiny")
 _FORMATS = {"native": "packed", "torch": "safetensors"}
-_OF_GPU = ("vendor", "name", "discrete", "total_bytes", "free_bytes", "trouble")
+_OF_GPU = ("vendor", "name", "discrete", "total_bytes", "free_bytes", "compute_capability", "trouble")
+_PACKAGES = ("numpy", "av", "huggingface_hub", "torch", "ctranslate2", "ai-edge-litert", "onnx")
+_PLUG_INS = ("onnxruntime-ep-webgpu", "openvino", "tensorrt")
 
 
 def examine() -> dict[str, Any]:
@@ -41,6 +45,7 @@ def examine() -> dict[str, Any]:
         verdicts = dict(zip(present, pool.map(SelfTest(scratch).run, present), strict=True))
     working = {candidate: verdict for candidate, verdict in verdicts.items() if verdict.error is None}
     return {
+        "system": _describe_system(),
         "cpu": cpu,
         "gpus": [_describe_gpu(place, gpu) for place, gpu in enumerate(gpus)],
         "engines": [_describe_candidate(candidate, verdicts.get(candidate)) for candidate in candidates],
@@ -59,6 +64,16 @@ def _candidates(gpus: list[Gpu]) -> list[Candidate]:
     return [candidate for candidate in candidates if candidate.is_installed or not candidate.obstacle] + [
         candidate for candidate in others if candidate.engine != "ctranslate2" and candidate.is_installed
     ]
+
+
+def _describe_system() -> dict[str, Any]:
+    packages = (*_PACKAGES, *installed.runtime_builds(), *_PLUG_INS)
+    return {
+        "os": platform.platform(),
+        "python": platform.python_version(),
+        "packages": {name: version for name in packages if (version := installed.version_of(name))},
+        "driver_cuda": nvidia.cuda_version() or None,
+    }
 
 
 def _describe_cpu() -> dict[str, Any]:
@@ -90,6 +105,7 @@ def _describe_gpu(place: int, gpu: Gpu) -> dict[str, Any]:
 
 
 def _describe_candidate(candidate: Candidate, verdict: SelfTestResult | None) -> dict[str, Any]:
+    difference = verdict.difference if verdict else None
     return {
         "engine": candidate.engine,
         "device": candidate.device,
@@ -97,6 +113,7 @@ def _describe_candidate(candidate: Candidate, verdict: SelfTestResult | None) ->
         "provider": PROVIDERS[candidate.backend].name if candidate.engine == "onnx" else None,
         "status": "not installed" if verdict is None else "failed" if verdict.error else "ok",
         "precision": verdict and verdict.precision,
+        "difference": difference if difference is not None and math.isfinite(difference) else None,
         "error": verdict and verdict.error,
         "install": None if verdict else candidate.install_command,
     }

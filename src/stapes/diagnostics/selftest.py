@@ -35,6 +35,7 @@ TIMEOUT_S = 180
 _PROGRAM = "import sys; from stapes.diagnostics.selftest import answer; answer(*sys.argv[1:])"
 _MARK = "stapes-selftest:"
 _N_VOCAB = 1864  # the bytes, and Whisper's special tokens
+_WINDOWS = 2  # on a GPU, a batch runs other graphs than one window does
 _TEXT, _POSITIONS = b"the stapes bone", 50
 # In mean log-probability. Rounding to int8 moves it by up to half of this.
 _TOLERANCE = 0.3
@@ -43,6 +44,8 @@ _TOLERANCE = 0.3
 class SelfTestResult(NamedTuple):
     error: str | None
     precision: str | None = None
+    difference: float | None = None
+    """From NumPy's mean log-probability of a token."""
 
 
 class SelfTest:
@@ -52,7 +55,7 @@ class SelfTest:
         self._reference = NativeConfig(NUMPY, "f32", 1).load(locate(self.model))
 
     def run(self, candidate: Candidate) -> SelfTestResult:
-        """Have the engine decode one text and score another. It must find both as likely as NumPy does."""
+        """Have the engine decode texts in a batch and score another. It must find them as likely as NumPy."""
         command = [sys.executable, "-P", "-c", _PROGRAM, str(self.model), json.dumps(candidate)]
         try:
             done = subprocess.run(
@@ -72,12 +75,20 @@ class SelfTest:
             return SelfTestResult(_describe_crash(done.returncode, done.stderr))
         if "error" in (reply := json.loads(printed)):
             return SelfTestResult(reply["error"])
-        engine, tokens = self._reference(Stopwatch()), reply["tokens"]
-        window, prompt, _ = _encode_tone(engine)
-        written = sum(_logprobs(engine, window, prompt, tokens)) / (len(tokens) + 1)
-        read = np.subtract(reply["logprobs"], _logprobs(engine, window, prompt, _TEXT))
-        right = abs(reply["avg_logprob"] - written) < _TOLERANCE and np.abs(read).mean() < _TOLERANCE
-        return SelfTestResult(None if right else "it runs, but its results are wrong", reply["precision"])
+        difference = self._difference(reply["windows"])
+        if not difference < _TOLERANCE:  # or it is NaN
+            return SelfTestResult("it runs, but its results are wrong", reply["precision"], difference)
+        return SelfTestResult(None, reply["precision"], difference)
+
+    def _difference(self, replies: list[dict[str, Any]]) -> float:
+        """Return how far the worst of an engine's mean log-probabilities is from NumPy's."""
+        engine, differences = self._reference(Stopwatch()), []
+        windows, prompt, _ = _encode_tones(engine, len(replies))
+        for window, reply in zip(windows, replies, strict=True):
+            written = sum(_logprobs(engine, window, prompt, reply["tokens"])) / (len(reply["tokens"]) + 1)
+            read = np.subtract(reply["logprobs"], _logprobs(engine, window, prompt, _TEXT))
+            differences += [abs(reply["avg_logprob"] - written), np.abs(read).mean()]
+        return float(np.max(differences))
 
 
 def answer(model: str, described: str) -> None:
@@ -91,32 +102,35 @@ def answer(model: str, described: str) -> None:
         )
         placement = on_cpu(request) if candidate.backend == "cpu" else run_on(request, candidate)
         engine = placement.loaded(Stopwatch())
-        window, prompt, options = _encode_tone(engine)
+        windows, prompt, options = _encode_tones(engine, min(_WINDOWS, engine.capacity))
         decode = DecodeRequest(prompt=prompt, options=options, temperature=0, seed=(0,))
-        decoded = run_requests(engine, {window: decode})[window]
-        reply = {
-            "tokens": decoded.tokens,
-            "avg_logprob": decoded.avg_logprob,
-            "logprobs": _logprobs(engine, window, prompt, _TEXT),
-            "precision": placement.config.precision,
-        }
+        decoded = run_requests(engine, dict.fromkeys(windows, decode))
+        replies = [
+            {
+                "tokens": decoded[window].tokens,
+                "avg_logprob": decoded[window].avg_logprob,
+                "logprobs": _logprobs(engine, window, prompt, _TEXT),
+            }
+            for window in windows
+        ]
+        reply = {"windows": replies, "precision": placement.config.precision}
     except StapesError as error:
         reply = {"error": str(error)}
     print(_MARK + json.dumps(reply), flush=True)
 
 
-def _encode_tone(engine: Engine) -> tuple[int, list[int], Options]:
+def _encode_tones(engine: Engine, count: int) -> tuple[list[int], list[int], Options]:
+    """Encode another sound in each window. Return the windows, a prompt and options."""
     tokenizer = engine.spec.tokenizer
     options = Options(
         timestamps=False, temperature=0, suppress_tokens=range(tokenizer.eot, tokenizer.n_vocab)
     )
-    window = engine.admit(options)
-    assert window is not None
-    seconds = np.arange(30 * SAMPLE_RATE) / SAMPLE_RATE
-    sound = np.sin(400 * seconds**2).astype(np.float32)  # a rising tone
-    run_requests(engine, {window: EncodeRequest(sound, thin=False)})
+    windows = [window for _ in range(count) if (window := engine.admit(options)) is not None]
+    rising = np.sin(400 * (np.arange(30 * SAMPLE_RATE) / SAMPLE_RATE) ** 2).astype(np.float32)
+    requests = (EncodeRequest(tone, thin=False) for tone in (rising, rising[: len(rising) // 8]))
+    run_requests(engine, dict(zip(windows, requests, strict=False)))
     return (
-        window,
+        windows,
         [tokenizer.sot, tokenizer.language_token("en"), tokenizer.transcribe, tokenizer.no_timestamps],
         options,
     )

@@ -14,8 +14,8 @@ _DESCRIPTION = """\
 Lists the CPU and the GPUs, runs a small made-up model through each engine on each device,
 and recommends one. It downloads nothing, and changes nothing."""
 _EXAMPLES = {
-    "stapes doctor": "what works here, and what to install",
-    "stapes doctor --json": "for a script, or a bug report",
+    "stapes doctor": "what works, what to install, and what a bug report needs",
+    "stapes doctor --json": "for a script",
 }
 
 
@@ -39,6 +39,12 @@ def main(argv: list[str]) -> int:
 
 def _lines(report: dict[str, Any]) -> Iterator[str]:
     cpu, best = report["cpu"], report["recommendation"]
+    system = report["system"]
+    yield f"stapes {report['stapes']}, Python {system['python']}, {system['os']}"
+    yield f"  {', '.join(f'{name} {version}' for name, version in system['packages'].items())}"
+    if system["driver_cuda"]:
+        yield f"  NVIDIA's driver runs CUDA {system['driver_cuda']}"
+    yield ""
     yield f"CPU: {cpu['name']}, {cpu['cores']} usable core{'s' * (cpu['cores'] > 1)}"
     yield f"  features: {' '.join(cpu['features']) or 'none of note'}"
     yield f"  kernels: {cpu['kernels'] or 'none'} (compiled: {', '.join(cpu['kernel_sets']) or 'none'})"
@@ -47,7 +53,7 @@ def _lines(report: dict[str, Any]) -> Iterator[str]:
     for gpu in report["gpus"]:
         yield from _gpu_lines(gpu)
     yield ""
-    yield "Engines, each tested on a small model:"
+    yield "Engines, each tested on a small model, by the log-probability of its tokens:"
     yield from console.table([[one["engine"], one["device"], _outcome(one)] for one in report["engines"]])
     yield ""
     yield "Conflicts:" if report["conflicts"] else "Conflicts: none found"
@@ -78,6 +84,8 @@ def _settings_lines(report: dict[str, Any]) -> Iterator[str]:
 def _gpu_lines(gpu: dict[str, Any]) -> Iterator[str]:
     sizes = {"of memory": gpu["total_bytes"], "free": gpu["free_bytes"]}
     facts = [gpu["vendor"], "discrete" if gpu["discrete"] else "integrated"]
+    if gpu["compute_capability"]:
+        facts.append(f"compute capability {gpu['compute_capability']}")
     facts += [f"{console.size(size)} {what}" for what, size in sizes.items() if size is not None]
     yield f"  {gpu['device']}  {gpu['name']} ({', '.join(facts)})"
     if rocm := gpu.get("rocm"):
@@ -93,6 +101,7 @@ def _gpu_lines(gpu: dict[str, Any]) -> Iterator[str]:
 
 
 def _outcome(test: dict[str, Any]) -> str:
+    off = "" if test["difference"] is None else f" ({test['difference']:.4f} from NumPy's)"
     if test["status"] == "ok":
-        return f"ok in {test['precision']}" + (f", with {test['provider']}" if test["provider"] else "")
-    return f"{test['status']}: {test['error'] or test['install']}"
+        return f"ok in {test['precision']}{off}" + (f", with {test['provider']}" if test["provider"] else "")
+    return f"{test['status']}: {test['error'] or test['install']}{off}"

@@ -44,7 +44,7 @@ NOT_RUN = {
     r"\bpip3?x? |\buv |-m venv|^(sudo )?apt(-get)? |^micromamba |^git clone|^cd |\bbin/activate": "installs",
     r"https://|-m zipfile|^docker ": "downloads",
     r"\bpytest\b|^\.ci/": "runs the tests",
-    r"^python benchmarks/": "is a benchmark",
+    r"^(python )?benchmarks/": "is a benchmark",
     r"--device (gpu|directml|webgpu|cuda|rocm)|^export VK_DRIVER_FILES": "needs a GPU",
     r"\b(?!http://127)\w+://|--ray (?!local)|^ray start": "needs a bucket or a cluster",
     r"^stapes (listen|dictate|record)|^arecord ": "needs a microphone",

@@ -80,7 +80,7 @@ def as_on_gpu(monkeypatch):
         return runners[-1]
 
     monkeypatch.setattr(torch_engine, "TorchRunner", keep)
-    return stapes.load("tiny", engine="torch", device="cpu"), runners[0]
+    return stapes.load("tiny", engine="torch", device="cpu", threads=1), runners[0]
 
 
 def test_the_caches_grow_only_with_the_batch(as_on_gpu):

@@ -352,8 +352,8 @@ def test_a_runtime_that_raises_anything_at_all_is_passed_over(machine, monkeypat
 
 @pytest.mark.parametrize(("capability", "extra"), [(5.2, "webgpu"), (6.1, "ctranslate2"), (7.5, "cuda")])
 def test_a_card_before_turing_is_not_sent_to_cuda_13(machine, monkeypatch, capability, extra):
-    machine([RTX])
-    monkeypatch.setattr(hardware, "ask_drivers", lambda gpus: [RTX._replace(compute_capability=capability)])
+    machine([RTX._replace(compute_capability=capability)])
+    monkeypatch.delattr(hardware, "ask_drivers")  # which would cost each run on the CPU a second
     with pytest.warns(StapesWarning, match=re.escape(f"is installed: {install_extra(extra)}")):
         where()
 

@@ -129,3 +129,20 @@ def test_a_windows_laptop_with_two_gpus(has_dxcore):
 def test_looking_for_gpus_loads_nothing_heavy():
     loaded = loaded_by("-c", "import stapes.hardware as h; h.find_gpus()")
     assert not loaded & {"numpy", "subprocess", "platform"}
+
+
+@on_linux
+def test_an_old_nvidia_card_is_known_without_its_driver(tmp_path):
+    cards = {
+        "GTX 970": (0x13C2, 5.0),
+        "P100": (0x15F8, 6.0),
+        "GTX 980 Ti": (0x17C8, 5.0),
+        "GTX 1060": (0x1C03, 6.1),
+        "V100": (0x1DB4, 7.0),
+        "RTX 2080 Ti": (0x1E04, None),
+    }
+    for bus, (device, _) in enumerate(cards.values()):
+        add_device(tmp_path, f"0000:0{bus}:00.0", 0x10DE, device)
+    add_device(tmp_path, "0000:09:00.0", 0x8086, 0x1912)
+    found = [gpu.compute_capability for gpu in linux.list_gpus(tmp_path)]
+    assert found == [*(capability for _, capability in cards.values()), None]

@@ -21,8 +21,7 @@ Failures = dict[Candidate, StapesError]
 def fastest(request: ModelRequest, gpus: list[Gpu]) -> Placement:
     """Place a model for `auto`: on a discrete GPU, an integrated one measured faster, or else the CPU."""
     candidates = worth_trying(gpus, request.options, lambda: request.dims)
-    # What to install for an NVIDIA card depends on its age, which only the driver knows.
-    if any(candidate.is_installed or candidate.backend == "cuda" for candidate in candidates):
+    if any(candidate.is_installed for candidate in candidates):
         candidates = worth_trying(gpus := _ask_drivers(gpus), request.options, lambda: request.dims)
     failures: Failures = {}
     placement = _first_that_runs(request, candidates, failures)

@@ -42,7 +42,18 @@ class Gpu(NamedTuple):
     trouble: str | None = None
     """Why its vendor's own runtime cannot use it. DirectML and WebGPU still may."""
     compute_capability: float | None = None
-    """NVIDIA's version of its instruction set, such as 7.5."""
+    """NVIDIA's version of its instruction set, such as 7.5. Without its driver, known only for old cards."""
+
+
+def capability_before_turing(vendor: Vendor, pci_device: int) -> float | None:
+    """Estimate an old NVIDIA card's compute capability from its PCI id, which wakes no driver."""
+    if vendor != "nvidia" or not 0 < pci_device < 0x1E00:  # the ids rise with the generations
+        return None
+    if pci_device >= 0x1D80:
+        return 7.0  # Volta
+    if pci_device >= 0x1B00:
+        return 6.1  # Pascal
+    return 6.0 if pci_device >> 4 == 0x15F else 5.0  # the P100; or Maxwell, if not older
 
 
 def shared_memory_bytes() -> int | None:

@@ -4,7 +4,15 @@ import os
 import re
 from pathlib import Path
 
-from stapes.hardware.gpu import PCI_VENDORS, VENDOR_NAMES, Gpu, Vendor, read_fact, shared_memory_bytes
+from stapes.hardware.gpu import (
+    PCI_VENDORS,
+    VENDOR_NAMES,
+    Gpu,
+    Vendor,
+    capability_before_turing,
+    read_fact,
+    shared_memory_bytes,
+)
 
 _DISPLAY, _ACCELERATOR = "0x03", "0x12"  # classes of PCI device; AMD's Instinct cards are the second
 _INTEL_INTEGRATED = "0000:00:02.0"
@@ -58,6 +66,7 @@ def _on_the_bus(root: Path, folder: Path, vendor: Vendor, earlier: list[Gpu]) ->
         number=sum(gpu.vendor == vendor for gpu in earlier),
         address=folder.name,
         trouble=trouble,
+        compute_capability=capability_before_turing(vendor, int(read_fact(folder / "device") or "0", 16)),
     )
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from itertools import count
 
-from stapes.hardware.gpu import PCI_VENDORS, Gpu
+from stapes.hardware.gpu import PCI_VENDORS, Gpu, capability_before_turing
 
 _DXGI_FACTORY_1 = "770aae78-f26f-4dba-a829-253c83d1b387"
 _DXGI_ADAPTER_3 = "645967a4-1392-4310-a798-8053ce3e93fd"
@@ -17,7 +17,7 @@ _QUERY_INTERFACE, _RELEASE = 0, 2
 _ENUM_ADAPTERS_1, _GET_DESC_1, _QUERY_VIDEO_MEMORY_INFO = 12, 10, 14
 _GET_ADAPTER_BY_LUID, _GET_PROPERTY = 4, 6
 
-_DESCRIPTION = struct.Struct("@256sI12xN2N8sI4x")  # DXGI_ADAPTER_DESC1
+_DESCRIPTION = struct.Struct("@256sII8xN2N8sI4x")  # DXGI_ADAPTER_DESC1
 _SOFTWARE_FLAG, _MICROSOFT = 2, 0x1414
 _IS_INTEGRATED = 12
 _LARGEST_USUAL_CARVE_OUT = 1 << 30
@@ -57,8 +57,8 @@ def _describe(held: ExitStack, adapter: _Pointer, dxcore: _Pointer, number: int)
     description = ctypes.create_string_buffer(_DESCRIPTION.size)
     if not _call(adapter, _GET_DESC_1, ctypes.byref(description)):
         return None
-    name, vendor, dedicated, _, _, luid, flags = _DESCRIPTION.unpack(description.raw)
-    if flags & _SOFTWARE_FLAG or vendor == _MICROSOFT:
+    name, vendor_id, device_id, dedicated, _, _, luid, flags = _DESCRIPTION.unpack(description.raw)
+    if flags & _SOFTWARE_FLAG or vendor_id == _MICROSOFT:
         return None
 
     integrated = ctypes.c_bool(dedicated <= _LARGEST_USUAL_CARVE_OUT)
@@ -68,14 +68,16 @@ def _describe(held: ExitStack, adapter: _Pointer, dxcore: _Pointer, number: int)
     memory, first = (ctypes.c_uint64 * 4)(), ctypes.c_uint(0)  # this process's budget, and its use
     newer = _get(held, adapter, _QUERY_INTERFACE, _guid(_DXGI_ADAPTER_3))
     known = _call(newer, _QUERY_VIDEO_MEMORY_INFO, first, first, ctypes.byref(memory))
+    vendor = PCI_VENDORS.get(vendor_id, "other")
     return Gpu(
-        PCI_VENDORS.get(vendor, "other"),
+        vendor,
         name.decode("utf-16-le", "replace").partition("\0")[0].strip(),
         not integrated,
         dedicated or None,
         max(0, memory[0] - memory[1]) if known else None,
         adapter=number,
         address=luid.hex(),
+        compute_capability=capability_before_turing(vendor, device_id),
     )
 
 

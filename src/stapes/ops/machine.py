@@ -79,12 +79,12 @@ def usable_cores(root: Path = Path("/")) -> int:
     return max(1, min(cores, MAX_THREADS, *(math.ceil(quota / period) for quota, period in quotas)))
 
 
-def _performance_cores() -> int | None:
-    """Count the physical cores on Windows or macOS, without Apple's efficiency cores."""
+def _performance_cores() -> int:
+    """Count the physical cores on Windows or macOS, without Apple's efficiency cores, or return 0."""
     if sys.platform != "darwin":
         import psutil
 
-        return psutil.cpu_count(logical=False)
+        return int(psutil.cpu_count(logical=False) or 0)
     import ctypes
 
     def sysctl(name: str) -> bytes:

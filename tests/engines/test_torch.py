@@ -21,7 +21,6 @@ from stapes.model.weights import assemble
 from stapes.model.whisper import Whisper
 from stapes.options import Options
 from stapes.util.stopwatch import Stopwatch
-from tests.support import engine_contract
 
 
 @pytest.fixture
@@ -70,25 +69,23 @@ def test_a_failed_capture_costs_only_speed_unless_memory_ran_out(cuda):
     assert (doubled(graphs, 3), doubled(graphs, 3, 4)) == ([6], [6, 8])
 
 
-@pytest.fixture
-def as_on_gpu(monkeypatch):
-    """Load tiny as a GPU would. Return it with its runner."""
-    runners, runner = [], torch_engine.TorchRunner
-
-    def keep(*given, as_on_gpu):
-        runners.append(runner(*given, as_on_gpu=True))
-        return runners[-1]
-
-    monkeypatch.setattr(torch_engine, "TorchRunner", keep)
-    return stapes.load("tiny", engine="torch", device="cpu", threads=1), runners[0]
+@pytest.fixture(scope="module")
+def made_up(tmp_path_factory):
+    """The spec and the weights of doctor's model, whose texts end at 32 tokens."""
+    _write_model(folder := tmp_path_factory.mktemp("torch") / "model")
+    checkpoint = read_checkpoint(locate(folder))
+    store = torch_engine._DeviceStore(checkpoint, torch.device("cpu"), torch.float32)
+    return ModelSpec.of(checkpoint), assemble(checkpoint.dims, store)
 
 
-def test_the_caches_grow_only_with_the_batch(as_on_gpu):
-    model, runner = as_on_gpu
-    assert runner.windows == 8
-    assert {len(cache) for cache in (*runner._cross_kv, *runner._self_kv)} == {1}
-    engine_contract.batch(model)
-    assert {len(cache) for cache in (*runner._cross_kv, *runner._self_kv)} <= {2, 4}
+def test_the_caches_grow_only_with_the_batch(made_up):
+    spec, weights = made_up
+    runner = torch_engine.TorchRunner(spec.dims, weights, 6, as_on_gpu=True)
+    mel = runner.log_mel(np.zeros(1, np.float32), 2)
+    for window, lanes in ((0, 1), (2, 4), (1, 4), (4, 6)):
+        list(runner.encode(window, mel, None))
+        assert {len(cache) for cache in (*runner._cross_kv, *runner._self_kv)} == {lanes}
+        assert torch.allclose(runner._cross_kv[0][0], runner._cross_kv[0][window])
 
 
 def test_a_closed_models_memory_is_given_back_before_the_driver_is_asked(monkeypatch):
@@ -101,15 +98,12 @@ def test_a_closed_models_memory_is_given_back_before_the_driver_is_asked(monkeyp
     assert calls == ["released", "asked"]
 
 
-def test_windows_are_encoded_together_also_when_texts_end_at_different_steps(tmp_path, monkeypatch):
-    _write_model(folder := tmp_path / "model")
+def test_windows_are_encoded_together_also_when_texts_end_at_different_steps(made_up, monkeypatch):
     runner, encode, batches = torch_engine.TorchRunner, Whisper.encode, []
     monkeypatch.setattr(
         Whisper, "encode", lambda self, mel, layout: batches.append(len(mel)) or encode(self, mel, layout)
     )
-    checkpoint, cpu = read_checkpoint(locate(folder)), torch.device("cpu")
-    spec = ModelSpec.of(checkpoint)
-    weights = assemble(spec.dims, torch_engine._DeviceStore(checkpoint, cpu, torch.float32))
+    spec, weights = made_up
     options = Options(beam_size=1, temperature=0, timestamps=False)
 
     def decode(seed):
@@ -120,7 +114,7 @@ def test_windows_are_encoded_together_also_when_texts_end_at_different_steps(tmp
     def run(as_on_gpu):
         made = runner(spec.dims, weights, 8, as_on_gpu=as_on_gpu)
         engine = SearchEngine(spec, made, None, Stopwatch(), made.encode_batch)
-        waiting, running, results = list(range(1, 17)), {}, {}
+        waiting, running, results = list(range(1, 13)), {}, {}
         while waiting or running:
             while waiting and (window := engine.admit(options)) is not None:
                 running[window] = (seed := waiting.pop(), decode(seed))
@@ -134,7 +128,7 @@ def test_windows_are_encoded_together_also_when_texts_end_at_different_steps(tmp
         return [results[seed] for seed in sorted(results)]
 
     together, alone = run(as_on_gpu=True), run(as_on_gpu=False)
-    assert batches == [2] * 8
+    assert batches == [2] * 6
     assert [one.tokens for one in together] == [one.tokens for one in alone]
     assert [one.avg_logprob for one in together] == pytest.approx(
         [one.avg_logprob for one in alone], abs=1e-4

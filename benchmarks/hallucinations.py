@@ -23,6 +23,8 @@ SETTINGS: dict[str, dict[str, Any]] = {
     "defaults": {},
     "prompt": {"prompt": "The helper is called Marisol."},
     "glossary": {"glossary": ["Marisol", "Kubernetes", "Okonkwo", "ibuprofen"]},
+    # Improbable text is not decoded again on the whole window, which takes most of a large model's time.
+    "once": {"temperature": 0, "logprob_threshold": -100},
 }
 
 
@@ -35,7 +37,7 @@ def transcribe(
     clips = (stapes.Clip(one.samples, language=one.language) for one in new)
     for one, stream in zip(new, model.stream_many(clips, **options), strict=True):
         texts[one.name] = stream.result().text
-        if len(texts) % 20 == 0 or one is new[-1]:
+        if len(texts) % 5 == 0 or one is new[-1]:
             write_json(cache, texts)
     return {one.name: texts[one.name] for one in examples}
 
@@ -63,7 +65,7 @@ def main() -> int:
         tried = [one for one in spoken if not args.unclear or may_be_dropped(one, model)]
         for setting in args.settings:
             options = SETTINGS[setting]
-            texts = transcribe(model, tried + sounds, folder / f"{setting}.json", **options)
+            texts = transcribe(model, sounds + tried, folder / f"{setting}.json", **options)
             written = {one.name: texts[one.name] for one in sounds if texts[one.name]}
             empty = [one for one in tried if not texts[one.name]]
             unfiltered = transcribe(model, empty, folder / f"{setting}-off.json", vad="off", **options)

@@ -2,6 +2,7 @@
 
 retries  OpenAI's client, with a timeout shorter than the work: at most 1.2 times the CPU time of one run.
 kills    jobs under repeated SIGKILL: none lost, and an unbroken run's words except after a seam.
+seams    the jobs' continuation alone, from every place where it saves: an unbroken run's words.
 idle     memory after --unload-after: within 100 MB of a server with no model, and the same answer again.
 """
 
@@ -23,6 +24,10 @@ from common import argument_parser, positive
 from corpora import spread
 from live import chapters
 from server import JOBS, KEY, Server, as_pcm, as_wav, serving
+
+import stapes
+from stapes.batch.continuation import Continuation
+from stapes.batch.journal import SavedSpan, join_spans
 
 MOST_CPU, TIMEOUT_SHARE = 1.2, 0.4
 LONG_JOBS, LONG_JOB_S, KILLS_PER_RUN, SEAM_S = 10, 100, 6, 30.0
@@ -67,33 +72,55 @@ def kills(model: str, folder: Path, arguments: argparse.Namespace) -> bool:
         expected = [_words(server, job) for job in jobs]
         life_s = (time.monotonic() - began) / KILLS_PER_RUN
 
-    seams: dict[str, set[float]] = {}
+    resumed: dict[str, set[float]] = {}
     count = 0
     while True:
         with serving(model, arguments.threads, folder, "--job-dir", folder / "jobs") as server:
             states = json.loads(server.call("GET", JOBS)[1])["data"]
             unfinished = [state for state in states if state["expires_at"] is None]
-            if not unfinished and len(seams) == len(files):
-                found = [_words(server, job) for job in seams]
+            if not unfinished and len(resumed) == len(files):
+                found = [_words(server, job) for job in resumed]
                 break
             for state in unfinished:
-                seams[f"{JOBS}/{state['id']}"] |= {state["progress"]["done"]} - {0}
-            seams |= {_submit(server, file): set() for file in files[len(seams) :][:10]}
+                resumed[f"{JOBS}/{state['id']}"] |= {state["progress"]["done"]} - {0}
+            resumed |= {_submit(server, file): set() for file in files[len(resumed) :][:10]}
             time.sleep(life_s * chance.uniform(0, 2))
             server.process.kill()
             count += 1
 
     near, far = 0, 0
-    for wanted, words, times in zip(expected, found, seams.values(), strict=True):
+    for wanted, words, times in zip(expected, found, resumed.values(), strict=True):
         for time_s in _differences(wanted, words):
             is_near = any(-1 <= time_s - seam_s <= SEAM_S for seam_s in times)
             near, far = near + is_near, far + (not is_near)
     print(
         f"{model}: after {count} kills, {sum(map(bool, found))} of {len(files)} jobs have a transcript; "
-        f"{sum(map(bool, seams.values()))} went on from {sum(map(len, seams.values()))} seams. Of "
+        f"{sum(map(bool, resumed.values()))} went on from {sum(map(len, resumed.values()))} seams. Of "
         f"{sum(map(len, expected))} words, {near} differ in the window after a seam, and {far} elsewhere"
     )
     return all(found) and not far
+
+
+def seams(model: str, folder: Path, arguments: argparse.Namespace) -> bool:
+    loaded, options = stapes.load(model, threads=arguments.threads), {"word_timestamps": True}
+
+    def run(file: bytes, earlier: list[SavedSpan]) -> tuple[list[dict[str, Any]], list[SavedSpan]]:
+        spans: list[SavedSpan] = []
+        work = Continuation(stapes.Options(**options), join_spans(earlier) if earlier else None, replay=True)
+        stream = loaded.stream(
+            file, progress=lambda at: work.add_window_end(at.done_s), **options | work.overrides
+        )
+        result = work.run(stream, lambda _: None, lambda *fields: spans.append(SavedSpan(*fields)))
+        return [vars(word) for segment in result.segments for word in segment.words or ()], spans
+
+    count = words = differing = 0
+    for talk in chapters(arguments.speech, arguments.talks, LONG_JOB_S):
+        expected, spans = run(file := as_wav(as_pcm(talk.samples)), [])
+        for saved in range(1, len(spans) + 1):
+            differing += len(_differences(expected, run(file, spans[:saved])[0]))
+            count, words = count + 1, words + len(expected)
+    print(f"{model}: continued from {count} seams, {differing} of {words} words differ")
+    return count > 0 and not differing
 
 
 def idle(model: str, folder: Path, arguments: argparse.Namespace) -> bool:
@@ -143,12 +170,13 @@ def _megabytes(process: psutil.Process) -> int:
 
 
 def main() -> int:
-    trials = {one.__name__: one for one in (retries, kills, idle)}
+    trials = {one.__name__: one for one in (retries, kills, seams, idle)}
     parser = argument_parser(__doc__)
     parser.set_defaults(models=["tiny"])
     add = parser.add_argument
     add("trials", nargs="+", choices=list(trials))
     add("--minutes", type=positive, default=5, metavar="N", help="for retries (default: 5)")
+    add("--talks", type=positive, default=3, metavar="N", help="for seams (default: 3)")
     add("--jobs", type=positive, default=50, metavar="N", help="for kills (default: 50)")
     arguments, met = parser.parse_args(), True
     for model in arguments.models:

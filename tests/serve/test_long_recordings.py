@@ -189,9 +189,11 @@ def test_a_dropped_request_stops_and_a_later_repeat_goes_on(long, gate):
             server.said("saved 4")
         server.said("stopped 4")
         gate.unlink()
-        text = server.post(long, "a.wav", seed="4", **QUICK).json()["text"]
-        assert plain(text).count("smallest bone") == REPEATS
-        assert starts_of(server, 4)[1] > 10
+        fields = {"response_format": "verbose_json", "seed": "4", **QUICK}
+        continued, unbroken = (server.post(long, "a.wav", **fields).json() for _ in range(2))
+        assert [start > 10 for start in starts_of(server, 4)] == [False, True, False]
+        assert continued == unbroken
+        assert plain(continued["text"]).count("smallest bone") == REPEATS
 
         job = server.submit(wav(np.zeros(100)))
         assert server.http.get(JOBS).json()["data"] == []  # there are no keys

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from stapes.batch.resume import SpanCutter
+from stapes.batch.resume import ROUNDING_S, SpanCutter
 from stapes.options import Options
 from stapes.pipeline.recipe import chosen_options
 from stapes.pipeline.stream import Stream
@@ -19,11 +19,19 @@ SpanSaver = Callable[[float, float, str | None, list[Segment], list[str], float 
 """Takes the fields of a `SavedSpan`."""
 
 
+class ReplayDiverged(Exception):
+    """A replay has no pause where the saved text ends, as after an upgrade. Nothing was passed on yet."""
+
+
 class Continuation:
     """Open a stream with `overrides`, give each time of its progress to `add_window_end`, and `run` it."""
 
-    def __init__(self, options: Options, saved: "SavedSpan | None") -> None:
+    def __init__(self, options: Options, saved: "SavedSpan | None", *, replay: bool = False) -> None:
+        """With `replay`, one speaker's recording is read from its start, and decoded from the last saved
+        window on. The rest is then cut into the windows of an unbroken run, and so has the same words.
+        """
         self._options, self._saved = options, saved
+        self._replays = replay and not (options.dialogue or options.diarize)
         self._cutter = SpanCutter(saved.to_s if saved else options.start)
         self.add_window_end = self._cutter.add_window_end
 
@@ -40,17 +48,21 @@ class Continuation:
         span = {"start": saved.to_s} | (
             {"diarize_from": self._options.start} if self._options.diarize else {}
         )
-        return span | ({"language": language} if was_detected and saved.language else {})
+        return ({} if self._replays else span) | (
+            {"language": language} if was_detected and saved.language else {}
+        )
 
     def run(self, stream: Stream, on_segment: Callable[[Segment], None], save: SpanSaver) -> Result:
         """Run a stream to its end, saving it as it goes. The result includes what earlier runs saved."""
         warnings: list[str] = []
-        while (segment := _next_segment(stream, warnings)) is not None:
+        repeated, segment = self._first_new_segment(stream, warnings)
+        while segment is not None:
             on_segment(segment)
             if span := self._cutter.add_segment(segment):
                 from_s, to_s, segments = span
                 save(from_s, to_s, stream.language, segments, warnings, self._probability(stream))
                 warnings = []
+            segment = _next_segment(stream, warnings)
         result = stream.result()
         if result.made_with:  # the options are the run's, and not those with which the stream was opened
             result = replace(result, made_with={**result.made_with, "options": chosen_options(self._options)})
@@ -59,12 +71,24 @@ class Continuation:
         unrepeated = [message for message in saved.warnings if message not in result.warnings]
         for message in unrepeated:
             notify(message)
-        joined = [replace(one, id=n) for n, one in enumerate([*saved.segments, *result.segments])]
+        joined = [replace(one, id=n) for n, one in enumerate([*saved.segments, *result.segments[repeated:]])]
         if _seconds_in(saved.language, joined) > _seconds_in(result.language, joined):
             result = replace(result, language=saved.language, language_probability=saved.language_probability)
         else:
             result = replace(result, language_probability=self._probability(stream))
         return replace(result, segments=tuple(joined), warnings=(*unrepeated, *result.warnings))
+
+    def _first_new_segment(self, stream: Stream, warnings: list[str]) -> tuple[int, Segment | None]:
+        """Return how many segments a replay repeats of those that were saved, and the one after them."""
+        if not (self._replays and self._saved):
+            return 0, _next_segment(stream, warnings)
+        repeated, seam_s = 0, self._saved.to_s
+        stream.skip_windows_before(seam_s - ROUNDING_S)
+        while (segment := _next_segment(stream, warnings)) and segment.end <= seam_s + ROUNDING_S:
+            repeated += 1
+        if segment and segment.start < seam_s - ROUNDING_S:
+            raise ReplayDiverged
+        return repeated, segment
 
     def _probability(self, stream: Stream) -> float | None:
         """Return the language's probability. A continued recording keeps that of its start."""

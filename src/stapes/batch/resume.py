@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from stapes.batch.journal import Journal, SavedSpan
 
 STATE_FOLDER = ".stapes-resume"
-_ROUNDING_S = 0.001  # of a segment's times
+ROUNDING_S = 0.001  # of a segment's times
 _REQUESTS_AT_ONCE = 16
 
 _Value = TypeVar("_Value")
@@ -158,10 +158,10 @@ class SpanCutter:
         """Return the start, the end and the segments of the span that this segment closes, if any."""
         # Only a segment from beyond a window's end shows that all those before it have come.
         to_s, span = self._from_s, None
-        while self._window_ends and self._window_ends[0] <= segment.start + _ROUNDING_S:
+        while self._window_ends and self._window_ends[0] <= segment.start + ROUNDING_S:
             to_s = self._window_ends.popleft()
         earlier = self._segments
-        if earlier and self._from_s < to_s < segment.end and earlier[-1].end <= to_s + _ROUNDING_S:
+        if earlier and self._from_s < to_s < segment.end and earlier[-1].end <= to_s + ROUNDING_S:
             span = (self._from_s, to_s, earlier)
             self._from_s, self._segments = to_s, []
         self._segments.append(segment)

@@ -70,6 +70,8 @@ class WindowSource(ABC):
         self.turns: tuple[Turn, ...] = ()
         self.diarized_s: float | None = None
         """While speakers are being told apart, which comes before any window: the time reached."""
+        self.skips_before_s = 0.0
+        """Windows that end sooner are cut as ever, but not decoded."""
         self._context = context
         self._next_sample = round(context.options.start * SAMPLE_RATE)
 
@@ -84,7 +86,7 @@ class WindowSource(ABC):
             if self.finished:
                 self.duration_s = self._next_sample / SAMPLE_RATE
                 self._close()
-        for queued in windows:
+        for queued in (one for one in windows if one.settled_s >= self.skips_before_s):
             queued.task.urgent, self.urgent = self.urgent, False
             self.queue.append(queued)
             self._context.scheduler.submit(queued.task)

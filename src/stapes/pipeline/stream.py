@@ -59,6 +59,10 @@ class Stream:
         decoder = self._source.decoder
         return decoder.language_probability if decoder else None
 
+    def skip_windows_before(self, time_s: float) -> None:
+        """Decode no window that ends sooner. Not public: it is for a continuation, before the first read."""
+        self._source.skips_before_s = time_s
+
     def result(self) -> Result:
         """Finish the work, and return the whole transcript, with the segments that were already read."""
         for _ in self:

@@ -4,12 +4,13 @@ import asyncio
 import threading
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
+from dataclasses import replace
 from typing import IO, Any, BinaryIO, TypeAlias, cast
 
 import stapes
 from stapes.audio import describe_audio, open_audio
 from stapes.audio.tracks import Media
-from stapes.batch.continuation import Continuation
+from stapes.batch.continuation import Continuation, ReplayDiverged
 from stapes.batch.journal import SavedSpan, join_spans
 from stapes.errors import CancelledError, OneTrackError
 from stapes.options import Options
@@ -111,7 +112,13 @@ class TranscriptionJob:
         return result
 
     def _transcribe(self, model: stapes.Model, options: dict[str, Any]) -> Result:
-        continuation = Continuation(Options(**options), join_spans(self.spans) if self.spans else None)
+        saved = join_spans(self.spans) if self.spans else None
+        try:
+            return self._continue(model, options, Continuation(Options(**options), saved, replay=True))
+        except ReplayDiverged:
+            return self._continue(model, options, Continuation(Options(**options), saved))
+
+    def _continue(self, model: stapes.Model, options: dict[str, Any], continuation: Continuation) -> Result:
         options = options | continuation.overrides
         if options.get("diarize"):
             options |= self._service.diarization.options(model, self.options.get(KNOWN_VOICES, {}))
@@ -121,7 +128,7 @@ class TranscriptionJob:
 
         def report(progress: Progress) -> None:
             continuation.add_window_end(progress.done_s)
-            self.progress = progress
+            self.progress = progress = replace(progress, done_s=max(progress.done_s, self.progress.done_s))
             self._post(progress)
 
         files = [upload.rewound() for upload in self._uploads]

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Builds stapes outside the clone, with no network, and runs gpu.py with these arguments.
-# Needs a C++ compiler, CMake, Ninja, and in $PYTHON (default: python3) nanobind, NumPy, psutil and PyTorch.
+# Needs a C++ compiler, CMake, Ninja, and in $PYTHON (default: python3) nanobind, NumPy, psutil, tiktoken and PyTorch.
 set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
 python=$("${PYTHON:-python3}" -c "import sys; print(sys.executable)")

@@ -13,8 +13,6 @@ from typing import NamedTuple
 import numpy as np
 from common import argument_parser, note, positive
 from conversations import HALVES, SETS, Conversation, Turn
-from pyannote.core import Annotation, Segment, Timeline
-from pyannote.metrics.diarization import DiarizationErrorRate
 from sherpa_peer import Sherpa
 
 from stapes.checkpoints.speaker_models import CAMPPLUS
@@ -25,7 +23,6 @@ from stapes.diarization.segmentation import FRAME_S
 from stapes.evaluate.scores import bootstrap_interval
 
 COLLAR_S = 0.25  # on each side of a reference's boundary
-ERRORS = ("missed detection", "false alarm", "confusion")
 COLUMNS = (
     *("Set", "Program", "Recordings", "Minutes", "DER (95% interval)", "Missed", "False alarm", "Confusion"),
     *("DER with a collar", "Right count", "Right words", "Audio for a CPU second"),
@@ -113,17 +110,22 @@ def error_rates(outcomes: Sequence[Outcome]) -> list[str]:
 
 def errors_s(outcome: Outcome, collar_s: float) -> list[float]:
     """Return the seconds of speech, and then those of each kind of error."""
+    from pyannote.core import Segment, Timeline
+    from pyannote.metrics.diarization import DiarizationErrorRate
+
     found = DiarizationErrorRate(collar=2 * collar_s)(
         annotation(outcome.conversation.turns),
         annotation(outcome.turns),
         uem=Timeline([Segment(0, outcome.duration_s)]),
         detailed=True,
     )
-    return [found[name] for name in ("total", *ERRORS)]
+    return [found[name] for name in ("total", "missed detection", "false alarm", "confusion")]
 
 
 def right_words(outcome: Outcome) -> list[bool]:
     """Give each of the reference's words to the turn that overlaps it most, or else to the nearest."""
+    from pyannote.metrics.diarization import DiarizationErrorRate
+
     if not outcome.conversation.words:
         return []
     names = DiarizationErrorRate().optimal_mapping(
@@ -135,7 +137,9 @@ def right_words(outcome: Outcome) -> list[bool]:
     ]
 
 
-def annotation(turns: Sequence[Turn]) -> Annotation:
+def annotation(turns: Sequence[Turn]) -> object:
+    from pyannote.core import Annotation, Segment
+
     found = Annotation()
     for track, (start, end, speaker) in enumerate(turns):
         found[Segment(start, end), track] = speaker

@@ -90,7 +90,7 @@ def test_known_voices_name_their_speakers_and_nobody_else():
     assert [turn.name for turn in found] == [None, None, "Ann"] * 2
 
 
-@pytest.mark.parametrize("seconds", [0.3, 1, 9.9, 10, 10.1, 12.49, 37.4, 37.48, 37.5, 41])
+@pytest.mark.parametrize("seconds", [0.3, 1, 9.9, 10, 10.1, 14.95, 59.7, 64.7, 64.76, 64.8, 70])
 def test_speech_is_covered_to_both_ends_whatever_the_length(seconds):
     evidence = ScriptedNetworks().evidence([script_audio([(0, seconds, 0)], seconds)])
     assert_turns(find_turns(evidence), [(0, seconds, 0)], within_s=0.04)

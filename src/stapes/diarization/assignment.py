@@ -17,7 +17,7 @@ CONCENTRATION = 30.0
 """How fast the odds of a speaker grow with a cell's cosine, as in a von Mises-Fisher distribution."""
 SWITCH = 0.2
 """The probability that a cell's speaker is drawn afresh, and is not that of the cell before it."""
-RIDGE = 0.2
+RIDGE = 0.05
 """Steadies the regression that finds each speaker's share in a cell of two voices."""
 
 

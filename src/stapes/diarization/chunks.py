@@ -15,7 +15,7 @@ from stapes.diarization.pyannet import FRAME_SAMPLES, POWERSET
 from stapes.diarization.segmentation import FRAME_S, OVERLAPS, Stride
 from stapes.ops import Floats, Indices
 
-# Splitting one voice costs little and joining two costs much, so a bare majority of the windows is too few.
+# Splitting one voice costs little and joining two costs much, so a bare majority of the votes is too few.
 _AGREEMENT = 0.7
 _TARGET_FRAMES = round(3 / FRAME_S)
 # The windows often miss a change of speaker at a pause, so a chunk ends there once it is worth embedding.

@@ -10,7 +10,7 @@ from stapes.diarization.stretches import Contrasts, find_stretches
 
 SAME_VOICE = 0.65
 """Clusters more similar than this are one speaker, however large they are."""
-PENALTY_S = 0.7
+PENALTY_S = 0.75
 """What another speaker must show in a minute of speech: its seconds times its shortfall from SAME_VOICE."""
 CONTRAST = 0.5
 """How much less similar two clusters count as, if the windows always tell them apart."""
@@ -50,7 +50,8 @@ def _cluster(stretches: Clusters, contrasts: Contrasts, threshold: float, most: 
     state = _Agglomeration(stretches, contrasts, np.where(ranks < _MOST_CLUSTERS, ranks, -1)[labels])
     state.merge_similar(threshold)
     # Laughter and stray sounds add up, so the more speech there is, the more another voice has to show.
-    state.merge_doubtful(threshold, PENALTY_S * math.sqrt(stretches.durations_s.sum() / 60), most)
+    minutes = max(stretches.durations_s.sum() / 60, 0.5)
+    state.merge_doubtful(threshold, PENALTY_S * math.sqrt(minutes), most)
     return state.labels()
 
 

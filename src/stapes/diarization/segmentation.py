@@ -16,8 +16,8 @@ from stapes.diarization.pyannet import (
 from stapes.ops import Floats
 from stapes.units import SAMPLE_RATE
 
-OVERLAPS = 4
-"""How many windows hear each frame."""
+OVERLAPS = 2
+"""How many windows hear each frame. More cost time and gain nothing, as the embeddings place the changes."""
 STRIDE_FRAMES = -(-WINDOW_FRAMES // OVERLAPS)
 FRAME_S = FRAME_SAMPLES / SAMPLE_RATE
 FIRST_SAMPLE = (RECEPTIVE_SAMPLES - FRAME_SAMPLES) // 2

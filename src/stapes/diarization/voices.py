@@ -8,8 +8,8 @@ import numpy as np
 from stapes.diarization.clusters import Clusters
 from stapes.ops import Floats
 
-MATCH = 0.6
-"""Lower than for clusters of one recording, as a sample comes from another day and microphone."""
+MATCH = 0.7
+"""The similarity that a name needs. A wrong name is worse than a number, and strangers can reach 0.6."""
 
 
 class Voice(NamedTuple):

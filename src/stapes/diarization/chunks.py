@@ -49,7 +49,7 @@ class _Track:
         self.votes += votes
         frames = first + np.arange(len(samples) // FRAME_SAMPLES, dtype=np.int32)
         self.frames, self.samples = np.append(self.frames, frames), np.append(self.samples, samples)
-        if len(self.frames) >= 1.5 * _TARGET_FRAMES:
+        while len(self.frames) >= 1.5 * _TARGET_FRAMES:
             yield from self.take(_TARGET_FRAMES)
 
     def take(self, count: int) -> Iterator[Chunk]:

@@ -30,7 +30,7 @@ from stapes.batch.continuation import Continuation
 from stapes.batch.journal import SavedSpan, join_spans
 
 MOST_CPU, TIMEOUT_SHARE = 1.2, 0.4
-LONG_JOBS, LONG_JOB_S, KILLS_PER_RUN, SEAM_S = 10, 100, 6, 30.0
+LONG_SHARE, LONG_JOB_S, KILLS_PER_RUN, SEAM_S = 0.2, 100, 6, 30.0
 MOST_IDLE_MB = 100
 NO_MODEL = """
 import signal, sys, stapes, stapes.cli
@@ -63,8 +63,9 @@ def retries(model: str, folder: Path, arguments: argparse.Namespace) -> bool:
 
 
 def kills(model: str, folder: Path, arguments: argparse.Namespace) -> bool:
-    clips = spread(corpora.librispeech(arguments.speech), arguments.jobs - LONG_JOBS)
-    files = [as_wav(as_pcm(talk.samples)) for talk in chapters(arguments.speech, LONG_JOBS, LONG_JOB_S)]
+    long_jobs = round(LONG_SHARE * arguments.jobs)
+    clips = spread(corpora.librispeech(arguments.speech), arguments.jobs - long_jobs)
+    files = [as_wav(as_pcm(talk.samples)) for talk in chapters(arguments.speech, long_jobs, LONG_JOB_S)]
     files += [clip.files[0].read_bytes() for clip in clips]
     (chance := random.Random(0)).shuffle(files)
     with serving(model, arguments.threads, folder) as server:

@@ -177,3 +177,12 @@ def test_it_can_be_switched_off(off, variant):
 @pytest.mark.parametrize("off", OFF, ids=["switch", "vad"])
 def test_whispers_own_rule_for_silence_holds_without_it(off):
     assert transcribe(tone(1), said(0, " Eh", 1, logprob=-1.5, no_speech=0.9), **off) == []
+
+
+@pytest.mark.parametrize(
+    ("gain", "logprob", "is_kept"), [(0.02, -0.9, False), (0.02, -0.6, True), (1, -0.9, True)]
+)
+def test_a_faint_sound_that_may_be_a_voice_needs_a_probable_text(monkeypatch, gain, logprob, is_kept):
+    monkeypatch.setattr("stapes.pipeline.whisper.fallback.voice_log_odds", lambda *_: 3.0)
+    guess = said(0, " That's your first step.", 1, logprob=logprob, no_speech=0.4)
+    assert bool(transcribe(gain * voice(1), guess, caption=0.05)) == is_kept

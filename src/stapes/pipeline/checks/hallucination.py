@@ -39,6 +39,7 @@ _CREDITS = (
     "点赞", "訂閱", "ご視聴", "ご覧いただき", "시청해", "đăng ký kênh", "subscribe",
 )  # fmt: skip
 _LONGEST_CREDIT = 80  # characters
+_FAINT_DB, _FAINT_LOGPROB = -45.0, -0.8  # of the loudest position, and of its text
 _SHORTEST_WORD = 8  # loud positions
 
 
@@ -50,6 +51,11 @@ def is_believable(result: DecodeResult, text: str) -> bool:
     else:
         is_probable = logprob > _PHRASE_LOGPROB and result.no_speech_prob < _PHRASE_NO_SPEECH
     return result.ended and variety >= _PHRASE_VARIETY and is_probable and not _is_filler(text)
+
+
+def is_faint_and_improbable(result: DecodeResult, window: Window) -> bool:
+    """Return whether a text is a guess at a rustle or a breath, which sounds like talk once it is raised."""
+    return result.avg_logprob < _FAINT_LOGPROB and bool(window.levels.max() < _FAINT_DB)
 
 
 def is_clear_voice(samples: Floats) -> bool:

@@ -135,6 +135,8 @@ class Fallback:
             return None
         if (voice := voice_log_odds(window.samples, CLEAR_VOICE)) >= CLEAR_VOICE:
             return None
+        if hallucination.is_faint_and_improbable(result, window):
+            return Outcome.NO_SPEECH
         caption = yield from caption_probability(self._setup, window)
         evidence = hallucination.cues(result, text, loops, voice, caption)
         return hallucination.filter_hallucination(evidence, self._variant)

@@ -16,7 +16,7 @@ import stapes
 PACKAGE = Path(stapes.__file__).parent
 LAYERS = [
     {"errors", "installation", "foreign_options", "languages", "units", "results", "version", "_kernels"},
-    {"options", "call_options", "util"},
+    {"options", "call_options", "speaker_options", "util"},
     {"ops", "hardware"},
     {"model", "audio", "writers"},
     {"checkpoints", "vad", "desktop", "search"},

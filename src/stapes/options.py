@@ -1,7 +1,6 @@
 """Every option, declared once. The command builds its flags from these fields."""
 
 import math
-import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
@@ -267,33 +266,23 @@ class Options:
         for name in ("num_speakers", "voices", "speaker_model"):
             if getattr(self, name) is not None and not self.diarize:
                 raise OptionError(f"`{name}` has no effect without `diarize`")
-        if self.num_speakers is not None:
-            if self.dialogue:
-                raise OptionError(
-                    "`num_speakers` counts the people on one track, so it cannot go with `dialogue`"
-                )
-            least, most = _count_range(self.num_speakers)
-            object.__setattr__(self, "num_speakers", least if least == most else (least, most))
-        if isinstance(self.voices, Mapping):
-            for person in self.voices:
-                _check_type("each name in `voices`", person, str, "text")
-            samples = {
-                person: [
-                    one if isinstance(one, bytes) else _path_text("each sample in `voices`", one)
-                    for one in (own if isinstance(own, list | tuple) else [own])
-                ]
-                for person, own in self.voices.items()
-            }
-            object.__setattr__(self, "voices", samples)
-        elif self.voices is not None:
-            object.__setattr__(self, "voices", _path_text("`voices`", self.voices))
-        if self.speaker_model is not None:
-            object.__setattr__(self, "speaker_model", _path_text("`speaker_model`", self.speaker_model))
+        if self.num_speakers is not None and self.dialogue:
+            raise OptionError(
+                "`num_speakers` counts the people on one track, so it cannot go with `dialogue`"
+            )
+        if self.diarize:
+            from stapes.speaker_options import checked_count, checked_path, checked_voices
+
+            object.__setattr__(self, "num_speakers", checked_count(self.num_speakers, MAX_DIARIZED_SPEAKERS))
+            object.__setattr__(self, "voices", checked_voices(self.voices))
+            if self.speaker_model is not None:
+                object.__setattr__(self, "speaker_model", checked_path("`speaker_model`", self.speaker_model))
 
     @property
     def speaker_range(self) -> tuple[int, int | None]:
         """The least and the most people that diarization may find."""
-        return (1, None) if self.num_speakers is None else _count_range(self.num_speakers)
+        count = self.num_speakers
+        return (1, None) if count is None else count if isinstance(count, tuple) else (int(count), int(count))
 
     @property
     def languages(self) -> tuple[str, ...]:
@@ -312,30 +301,6 @@ class Options:
     @property
     def temperatures(self) -> tuple[float, ...]:
         return tuple(self.temperature) if isinstance(self.temperature, Sequence) else (self.temperature,)
-
-
-def _count_range(count: object) -> tuple[int, int]:
-    """Return the ends of a number, of a pair, or of text such as 2-5."""
-    ends: Sequence[Any] = count if isinstance(count, list | tuple) else [count]
-    if isinstance(count, str) and (
-        match := re.fullmatch(r"\s*(\d{1,9})(?:\s*[-\u2013]\s*(\d{1,9}))?\s*", count)
-    ):
-        ends = [int(end) for end in match.groups() if end]
-    is_whole = len(ends) in (1, 2) and all(
-        type(end) is not bool and isinstance(end, Integral) for end in ends
-    )
-    if not (is_whole and 1 <= ends[0] <= ends[-1] <= MAX_DIARIZED_SPEAKERS):
-        raise OptionError(
-            f"`num_speakers` must be a number from 1 to {MAX_DIARIZED_SPEAKERS} or a range such as 2-5, "
-            f"not {count!r}"
-        )
-    return int(ends[0]), int(ends[-1])
-
-
-def _path_text(name: str, path: object) -> str:
-    if not isinstance(path, str | os.PathLike) or not (text := os.fsdecode(path)):
-        raise OptionError(f"{name} must be a path, not {path!r:.40}")
-    return text
 
 
 def checked_track(track: int | str | None) -> int | str | None:

@@ -98,7 +98,8 @@ class AsyncStream:
         except asyncio.CancelledError:
             await self.aclose()
             raise
-        return step.result()
+        value: _Value = step.result()
+        return value
 
 
 def _awaitable(step: Future[_Value]) -> asyncio.Future[_Value]:

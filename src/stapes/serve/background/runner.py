@@ -16,6 +16,7 @@ from stapes.serve.errors import CLIENT_LEFT, ApiError, log
 from stapes.serve.jobs import TranscriptionJob, Upload, describe_upload
 from stapes.serve.requests import Form, TranscriptionRequest
 from stapes.serve.service import RequestRecord, Service
+from stapes.serve.speakers import without_extras
 
 _RUNNING_PER_KEY = 4
 """Enough to fill a batch, and for a short job to pass a long one. More would only hold audio in memory."""
@@ -215,7 +216,8 @@ def _note_progress(job: Job, work: TranscriptionJob) -> None:
 
 
 def _ended(job: Job, outcome: Result | ApiError) -> Job:
-    job = replace(job, finished_at=time.time())
+    request = replace(job.request, options=without_extras(job.request.options))  # no voice outlasts its use
+    job = replace(job, request=request, finished_at=time.time())
     if isinstance(outcome, Result):
         return replace(job, status="completed")
     if outcome.status == CLIENT_LEFT:

@@ -73,7 +73,7 @@ class Desk:
         ]
         if (line := choice([*lines, None])) is not None:
             return lambda: main(line.split())
-        result, path = result_of(f"take{self.unique()}/0"), choice(FILES)
+        result, path = result_of(f"take{self.unique()}/0"), choice(FILES[:-1])  # a model's name is refused
         return lambda: stapes.write(result, path)
 
     def run(self):

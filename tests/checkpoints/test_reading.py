@@ -99,6 +99,7 @@ def test_tiny():
     assert dataclasses.astuple(checkpoint.dims) == (80, 1500, 384, 6, 4, 1536, 51865, 448, 384, 6, 4, 1536)
     settings = json.loads(json.dumps(dataclasses.asdict(checkpoint.settings)))
     published = json.loads((locate("tiny").path / "generation_config.json").read_bytes())
+    assert settings.pop("preferred_language") is None
     assert settings == {key: published[key] for key in settings}
 
 

@@ -80,7 +80,7 @@ def test_a_received_model_is_listed_with_its_packed_weights_and_removed(tmp_path
         for chunk in file.chunks():
             worker.receive(file, chunk)
     shutil.rmtree(elsewhere)
-    worker.load([parcel], {"threads": 1}, {})
+    worker.load([parcel], {"threads": 1}, {}, [])
 
     assert main(["models", "--json"]) == 0
     (listed,) = json.loads(capsys.readouterr().out)["models"]

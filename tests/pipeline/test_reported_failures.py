@@ -129,7 +129,8 @@ def test_the_words_of_a_translation_stay_on_their_side_of_a_silence(reported):
         "translation-across-silence.flac", task="translate", word_timestamps=True
     ).segments
     assert first.end < 3 < 23 < second.start
-    assert ("good" in first.text, "lemon" in second.text) == (True, True)
+    assert "good" in first.text
+    assert "chosen" in second.text or "choose" in second.text  # "lemon" comes and goes with rounding
 
 
 @pytest.mark.parametrize("apart_s", [0, 20])

@@ -22,7 +22,7 @@ import numpy as np
 import psutil
 from common import argument_parser
 from playwright.sync_api import Page, sync_playwright
-from server import serving
+from server import KEY, serving
 
 MOST_OPENING_MS, MOST_KEYSTROKE_MS = 2000, 50
 WORD_S, LINE_WORDS = 60 / 170, 12
@@ -95,7 +95,11 @@ def main() -> int:
     parser = argument_parser(__doc__)
     parser.add_argument("--hours", type=float, default=3, help="default: 3")
     arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory() as name, serving("tiny", 1) as server, sync_playwright() as playwright:
+    with (
+        tempfile.TemporaryDirectory() as name,
+        serving("tiny", 1, Path(name)) as server,
+        sync_playwright() as playwright,
+    ):
         files = [Path(name, "talk.json"), Path(name, "talk.flac")]
         files[0].write_text(json.dumps(transcript(arguments.hours, arguments.speech)), encoding="utf-8")
         write_silence(files[1], arguments.hours)
@@ -103,6 +107,7 @@ def main() -> int:
         browser = playwright.chromium.launch_persistent_context(
             Path(name, "profile"), executable_path=shutil.which("chromium"), args=["--disable-gpu"]
         )
+        browser.set_extra_http_headers({"Authorization": f"Bearer {KEY}"})
         browser.set_default_timeout(600_000)
         page = browser.new_page()
         page.goto(f"http://127.0.0.1:{server.port}")

@@ -71,7 +71,7 @@ def measure(page: Page) -> bool:
             page.evaluate(PAINTED)
         passed, cpu = (clocks() - before) / len(inputs)
         print(f"| {name} | {passed:.0f} | {cpu:.0f} |", flush=True)
-        return float(min(passed, cpu))
+        return float(passed)
 
     def reload(_: int) -> None:
         page.reload(wait_until="commit")

@@ -4,7 +4,8 @@ import os
 import re
 from pathlib import Path
 
-from stapes.hardware.gpu import Gpu, read_fact
+from stapes.hardware.gpu import Gpu
+from stapes.util.system_files import read_fact
 
 OVERRIDE = "HSA_OVERRIDE_GFX_VERSION"
 

@@ -61,12 +61,3 @@ def shared_memory_bytes() -> int | None:
     if sys.platform == "win32":
         return None
     return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2
-
-
-def read_fact(path: str | os.PathLike[str]) -> str:
-    """Return the text of a small file in sysfs or procfs, or "" if it cannot be read."""
-    try:
-        with open(path, "rb", buffering=0) as file:  # noqa: PTH123 (half the time, for each device on the bus)
-            return file.read(8192).decode(errors="replace").strip()
-    except OSError:
-        return ""

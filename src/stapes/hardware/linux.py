@@ -10,9 +10,9 @@ from stapes.hardware.gpu import (
     Gpu,
     Vendor,
     capability_before_turing,
-    read_fact,
     shared_memory_bytes,
 )
+from stapes.util.system_files import read_fact
 
 _DISPLAY, _ACCELERATOR = "0x03", "0x12"  # classes of PCI device; AMD's Instinct cards are the second
 _INTEL_INTEGRATED = "0000:00:02.0"

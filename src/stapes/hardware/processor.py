@@ -7,7 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from stapes.hardware.gpu import read_fact
+from stapes.util.system_files import read_fact
 
 _OF_INTEREST = re.compile(
     r"avx2|fma|f16c|avx_vnni|avx512(f|bw|vl|_vnni|_bf16)|amx_(int8|bf16)|asimd(dp|hp)?|i8mm|bf16|sve2?"

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from stapes.errors import OptionError
 from stapes.options import MAX_THREADS, Precision
-from stapes.util.cgroups import group_limits, read_setting
 from stapes.util.notices import notify
+from stapes.util.system_files import group_limits, read_fact
 
 NUMPY = "numpy"
 # The sets that have run only under emulation, each with the plainer set that it is checked against.
@@ -72,7 +72,7 @@ def usable_cores(root: Path = Path("/")) -> int:
     """
     if hasattr(os, "sched_getaffinity"):
         topology = "sys/devices/system/cpu/cpu{}/topology/thread_siblings_list"
-        cores = len({read_setting(root / topology.format(cpu)) or cpu for cpu in os.sched_getaffinity(0)})
+        cores = len({read_fact(root / topology.format(cpu)) or cpu for cpu in os.sched_getaffinity(0)})
     else:
         cores = _performance_cores() or os.cpu_count() or 1
     quotas = group_limits(root, "cpu", ["cpu.cfs_quota_us", "cpu.cfs_period_us"], ["cpu.max"])

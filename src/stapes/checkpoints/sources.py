@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from stapes.checkpoints import hub
+from stapes.checkpoints.families import Family, family_of
 from stapes.checkpoints.folders import (
     ADAPTER_CONFIG,
     ADAPTERS,
@@ -38,6 +39,14 @@ class ModelSource:
     files: tuple[Path, ...]
     base: "ModelSource | None" = None
     """The model that this one adapts, if it is an adapter."""
+
+    @property
+    def family(self) -> Family:
+        """Which network the files say that they hold. Nothing else is read or checked."""
+        if self.base is not None:
+            return self.base.family
+        with reading(self.path):
+            return family_of(self.files[0])
 
     @property
     def public_facts(self) -> dict[str, str | bool]:

@@ -1,4 +1,4 @@
-"""The interface of an engine for a transducer, such as Parakeet: one request gives a window's timed tokens."""
+"""The interface of an engine for a transducer, such as Parakeet: a request gives a window's timed tokens."""
 
 from typing import NamedTuple, Protocol
 

@@ -18,14 +18,10 @@ from numpy.random import Generator
 from synthetic_sounds import NOISES, VOCAL, synthetic_sound
 
 import stapes
+from stapes.call_options import CallOptions
 from stapes.ops import Floats
-from stapes.options import Options
-from stapes.pipeline.checks import Checks
-from stapes.pipeline.context import RequestContext
 from stapes.pipeline.sources import Segmenter
-from stapes.pipeline.whisper.setup import WhisperSetup
 from stapes.pipeline.windows import Window
-from stapes.util.stopwatch import Stopwatch
 
 FOLDS = 3
 LONGEST_SENTENCE_S, LONGEST_PROMPT_S = 6.0, 2.0
@@ -142,8 +138,7 @@ def synthetic(kinds: Sequence[str], count: int, random: Generator) -> list[Examp
 
 def first_window(samples: Floats, model: stapes.Model) -> Window | None:
     """Return what the VAD first gives the model of a clip, if anything."""
-    setup = WhisperSetup.of(model.spec, Options(), Checks())
-    segmenter = Segmenter(RequestContext(model.scheduler, Stopwatch(), setup, SAMPLE_RATE))
+    segmenter = Segmenter(model._context(CallOptions()))
     return next(iter(segmenter.feed(samples) + segmenter.finish()), None)
 
 

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeAlias, TypeVar, cas
 
 from stapes.audio import Audio, audio_name
 from stapes.call_options import Arguments, CallOptions, keywords_of, over
-from stapes.checkpoints.hub import is_stock
 from stapes.checkpoints.sources import base_name
 from stapes.devices.placement import place_model
 from stapes.engines import Engine, ModelSpec
@@ -28,14 +27,13 @@ from stapes.options import (
 from stapes.pipeline.checks import Checks
 from stapes.pipeline.context import RequestContext
 from stapes.pipeline.read_ahead import ReadAhead
+from stapes.pipeline.recognizer import Recognizer
 from stapes.pipeline.scheduler import Scheduler, Task
 from stapes.pipeline.sources import MonoSource, RefusedSource, WindowSource
 from stapes.pipeline.stream import Stream
-from stapes.pipeline.whisper.language_id import LanguageDetector
-from stapes.pipeline.whisper.setup import WhisperSetup, check_languages
+from stapes.pipeline.whisper.recognizer import WhisperRecognizer
 from stapes.results import Progress, Result
 from stapes.util import log, model_store
-from stapes.util.notices import notify
 from stapes.util.stopwatch import Stopwatch
 from stapes.vad import check_detector
 
@@ -184,9 +182,10 @@ class Model:
     def detect_language(self, audio: Audio, options: CallOptions) -> dict[str, float]:
         """Return each language's probability in the first 30 s of speech, the likeliest first, if any."""
         context = self._context(options)
+        detector = context.recognizer.language_detector()
         if (window := MonoSource(audio, context).first_window()) is None:
             return {}
-        (probs,) = self.run_tasks([Task(LanguageDetector(context.setup), window)])
+        (probs,) = self.run_tasks([Task(detector, window)])
         return probs
 
     def listen(self, options: Options | None = None, **keywords: Any) -> "Live":
@@ -236,24 +235,13 @@ class Model:
         """Yield the results of tasks that bring their own window decoders, in order. Not public."""
         return self.scheduler.run(tasks)
 
-    def _context(self, options: CallOptions, like: WhisperSetup | None = None) -> RequestContext:
-        """Check the options. `like` is the call's setup, whose work and warnings a clip does not repeat."""
+    def _context(self, options: CallOptions, like: Recognizer | None = None) -> RequestContext:
+        """Check the options. `like` is the call's own, whose work and warnings a clip does not repeat."""
         _, engine, scheduler, stopwatch, _ = self._open()
-        try:
-            engine.check(options)
-            check_languages(engine.spec, options)
-        except OptionError as error:
-            raise OptionError(f"{self.name}: {error}") from None
+        recognizer = WhisperRecognizer.of(self.name, engine, options, self.checks, like)
         check_detector(options)
-        translates = options.task == "translate" and not (like and like.options.task == "translate")
-        if translates and not engine.spec.variant.translates:
-            message = "turbo and distilled models were not trained to translate; large-v3 and medium were"
-            if is_stock(self.name):  # another model of that shape may have been tuned to translate
-                raise OptionError(f"{self.name}: {message}")
-            notify(f"{self.name}: {message}")
-        setup = WhisperSetup.of(engine.spec, options, self.checks, like)
         facts = self._source.public_facts | {"engine": self.engine, "precision": self.precision}
-        return RequestContext(scheduler, stopwatch, setup, options.sample_rate, facts)
+        return RequestContext(scheduler, stopwatch, recognizer, options.sample_rate, facts)
 
     def _finder(self, options: Options) -> "SpeakerFinder | None":
         if not options.diarize:
@@ -282,7 +270,9 @@ class Model:
                 own = replace(options, **item.options)
                 is_alike = item.options.keys().isdisjoint(("diarize", "voices", "speaker_model"))
                 own_finder = finder if is_alike else self._finder(own)
-                return _source(item.audio, self._context(own, context.setup), own_finder, own.diarize_from)
+                return _source(
+                    item.audio, self._context(own, context.recognizer), own_finder, own.diarize_from
+                )
             except OptionError as error:
                 return RefusedSource(audio_name(cast(Audio, item.audio)), context, error)
 

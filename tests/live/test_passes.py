@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 
 from stapes.live.endpointer import Utterance
-from stapes.live.incremental_decoder import CommittedContext, IncrementalDecoder
 from stapes.live.local_agreement import LocalAgreement
 from stapes.options import Options
 from stapes.pipeline.checks import NO_CHECKS, Checks
+from stapes.pipeline.recognizer import CommittedContext
+from stapes.pipeline.whisper.incremental_decoder import IncrementalDecoder
 from stapes.pipeline.whisper.language_id import LanguageTracker
 from stapes.pipeline.whisper.setup import WhisperSetup
 from tests.live.test_stream import hypothesis

@@ -12,7 +12,8 @@ from stapes.dialogue.speaker import SpeakerSegmenter
 from stapes.dialogue.tracks import SpeakerTracks, Survey
 from stapes.dialogue.turns import TurnMerger
 from stapes.pipeline.checks.seams import Overlaps
-from stapes.pipeline.context import RequestContext, TranscriptDecoder
+from stapes.pipeline.context import RequestContext
+from stapes.pipeline.recognizer import TranscriptDecoder
 from stapes.pipeline.scheduler import Task
 from stapes.pipeline.sources import QueuedWindow, WindowSource
 from stapes.results import Segment
@@ -40,7 +41,7 @@ class DialogueSource(WindowSource):
         self._labellers: dict[str, Labeller] = {}
         self._crosstalk = CrosstalkCanceller()
         self._segmenters: list[SpeakerSegmenter] = []
-        self._turns = TurnMerger(context.setup.spec.tokenizer, context.options.start)
+        self._turns = TurnMerger(context.recognizer.vocabulary, context.options.start)
 
     @property
     def decoder(self) -> TranscriptDecoder | None:
@@ -104,7 +105,7 @@ class DialogueSource(WindowSource):
             names += [turn.speaker for turn in own] or [track]
             turns += own
             if own:
-                self._labellers[track] = Labeller(own, self._context.setup.spec.tokenizer)
+                self._labellers[track] = Labeller(own, self._context.recognizer.vocabulary)
         self.speakers, self.turns = (
             tuple(dict.fromkeys(names)),
             tuple(sorted(turns, key=lambda turn: turn.start)),

@@ -15,8 +15,8 @@ _LONGEST_SEAM = SAMPLE_RATE // 2
 class SpeakerSegmenter(Segmenter):
     def __init__(self, name: str, context: RequestContext) -> None:
         super().__init__(context)
-        self.name, self.decoder = name, context.new_decoder()
-        self.seams = SeamRepair(context.setup.spec.tokenizer, keep_words=True)
+        self.name, self.decoder = name, context.recognizer.new_decoder()
+        self.seams = SeamRepair(context.recognizer.vocabulary, keep_words=True)
         self.spoken_s: float | None = None
         """How long their segments last so far; None before the first."""
         self._held_from: int | None = None

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate, groupby, pairwise
 from typing import NamedTuple
 
-from stapes.model.tokenizer import Tokenizer
+from stapes.model.tokenizer import Vocabulary
 from stapes.pipeline.excerpts import excerpt
 from stapes.results import Segment
 from stapes.util.sentences import ends_sentence
@@ -26,7 +26,7 @@ class _Clause(NamedTuple):
 class TurnMerger:
     """Holds segments, which must have words, until nothing can come before them or into them any more."""
 
-    def __init__(self, tokenizer: Tokenizer, start_s: float) -> None:
+    def __init__(self, tokenizer: Vocabulary, start_s: float) -> None:
         self._tokenizer = tokenizer
         self._held: list[Segment] = []
         self.done_s = start_s

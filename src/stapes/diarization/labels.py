@@ -7,7 +7,7 @@ from itertools import accumulate, groupby, pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-from stapes.model.tokenizer import Tokenizer
+from stapes.model.tokenizer import Vocabulary
 from stapes.pipeline.excerpts import excerpt
 from stapes.results import Segment, Turn, Word
 from stapes.util.sentences import ends_sentence
@@ -22,7 +22,7 @@ _FARTHEST_S = 3.0
 
 
 class Labeller:
-    def __init__(self, turns: Sequence[Turn], tokenizer: Tokenizer) -> None:
+    def __init__(self, turns: Sequence[Turn], tokenizer: Vocabulary) -> None:
         """There must be turns, in the order of their starts."""
         self._turns, self._tokenizer = turns, tokenizer
         self._starts, self._ends = np.array([(turn.start, turn.end) for turn in turns]).T

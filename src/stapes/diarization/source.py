@@ -54,7 +54,7 @@ class DiarizedSource(MonoSource):
 
     def _set_turns(self, turns: list[Turn]) -> None:
         self.turns, self.speakers = tuple(turns), tuple(dict.fromkeys(turn.speaker for turn in turns))
-        self._labeller = Labeller(turns, self._context.setup.spec.tokenizer)
+        self._labeller = Labeller(turns, self._context.recognizer.vocabulary)
 
     def _open(self) -> Recording:
         return self._open_from(self.options.start)

@@ -10,8 +10,8 @@ from itertools import zip_longest
 from typing import NamedTuple
 
 from stapes.live.endpointer import Utterance
-from stapes.live.incremental_decoder import CommittedAudio, CommittedContext
 from stapes.live.transcript import LiveWord
+from stapes.pipeline.recognizer import CommittedAudio, CommittedContext
 from stapes.pipeline.windows import Window, quietest
 from stapes.units import SAMPLE_RATE, SAMPLES_PER_POSITION
 from stapes.util.sentences import ends_sentence

@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 
 from stapes.live.endpointer import Endpointer, Utterance
 from stapes.live.events import Event, Kind
-from stapes.live.incremental_decoder import IncrementalDecoder
 from stapes.live.local_agreement import DecodePass, LocalAgreement
 from stapes.live.transcript import LiveWord, Transcript
 from stapes.live.utterance_queue import UtteranceQueue
@@ -13,7 +12,6 @@ from stapes.ops import Floats
 from stapes.options import is_replacement
 from stapes.pipeline.context import RequestContext
 from stapes.pipeline.scheduler import Task
-from stapes.pipeline.whisper.language_id import LanguageTracker
 from stapes.results import Result, Segment, Word
 from stapes.units import SAMPLE_RATE
 
@@ -23,20 +21,20 @@ class LiveSession:
 
     def __init__(self, request: RequestContext, on_pass_end: Callable[[Task[list[Segment]]], None]) -> None:
         """`on_pass_end` is called on the scheduler's thread, and must hand the task to `finish_pass`."""
-        tokenizer = request.setup.spec.tokenizer
+        recognizer, vocabulary = request.recognizer, request.recognizer.vocabulary
         self.events: deque[Event] = deque()
         self.buffer_s = 120.0
         self.endpointer = Endpointer(request.options, self._open, self._close)
         self._request, self._on_pass_end, self._made_with = request, on_pass_end, request.made_with
-        self._utterances = UtteranceQueue(request.window_samples, request.options.task == "translate")
-        self._languages = LanguageTracker(request.setup)
-        self._transcript = Transcript(tokenizer.encode)
+        self._utterances = UtteranceQueue(recognizer.window_samples, request.options.task == "translate")
+        self._passes = recognizer.new_live_passes()
+        self._transcript = Transcript(vocabulary.encode)
         self._replacer = None
         if any(map(is_replacement, request.options.glossary)):
             from stapes.live.replacing import LiveReplacer
 
             self._replacer = LiveReplacer(request.options.glossary)
-        tokenizer.encode(" ")  # builds its tables now, and not in the middle of the first sentence
+        vocabulary.encode(" ")  # builds its tables now, and not in the middle of the first sentence
         self._task: Task[list[Segment]] | None = None
         self._pass: DecodePass | None = None
 
@@ -80,7 +78,7 @@ class LiveSession:
                 utterance, words = first.utterance, self._transcript.end_utterance()
                 self._emit("ended", utterance, utterance.begin, utterance.end, words)
             else:
-                self._start_pass(self._utterances.next_pass(self._languages.fixed))
+                self._start_pass(self._utterances.next_pass(self._passes.uses_earlier))
                 break
             self._utterances.conclude_first()
 
@@ -112,8 +110,8 @@ class LiveSession:
     def so_far(self) -> Result:
         return Result(
             segments=tuple(self._transcript.segments),
-            language=self._languages.language,
-            language_probability=self._languages.probability,
+            language=self._passes.language,
+            language_probability=self._passes.language_probability,
             duration=self.endpointer.now / SAMPLE_RATE,
             task=self._request.options.task,
             made_with=self._made_with,
@@ -140,9 +138,7 @@ class LiveSession:
 
     def _start_pass(self, decode_pass: DecodePass | None) -> None:
         if decode_pass is not None:
-            decoder = IncrementalDecoder(
-                self._request.setup, self._languages, decode_pass.context, decode_pass.ends_in_pause
-            )
+            decoder = self._passes.decoder(decode_pass.context, decode_pass.ends_in_pause)
             task = Task(decoder, decode_pass.window, urgent=True, on_end=self._on_pass_end)
             self._task, self._pass = task, decode_pass
             self._request.scheduler.submit(task)

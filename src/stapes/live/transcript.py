@@ -1,17 +1,14 @@
 """Gathering committed words into a segment for each sentence."""
 
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from statistics import fmean
 from typing import NamedTuple
 
 from stapes.results import Segment, Word
-from stapes.util.sentences import ends_sentence
+from stapes.util.sentences import LATE_MARKS, ends_sentence
 
 _LONGEST_SEGMENT_S = 30.0
-# A pass may begin with the punctuation of a word that an earlier pass has committed.
-LATE_MARKS = re.compile(r"[.,!?;:…。，、？！؟،।]+(?!\d)")
 
 
 def begins_word(text: str) -> bool:

@@ -8,9 +8,9 @@ import numpy as np
 
 from stapes.live.endpointer import Utterance
 from stapes.live.events import Event
-from stapes.live.incremental_decoder import CommittedAudio, CommittedContext
 from stapes.live.local_agreement import DecodePass, LocalAgreement
 from stapes.live.transcript import LiveWord, words_of
+from stapes.pipeline.recognizer import CommittedAudio, CommittedContext
 from stapes.pipeline.windows import Piece, Window
 from stapes.results import Segment
 
@@ -34,14 +34,14 @@ class UtteranceQueue:
     def add(self, utterance: Utterance) -> None:
         self.entries.append(LocalAgreement(utterance, self._window_samples, self._translating))
 
-    def next_pass(self, one_language: bool) -> DecodePass | None:
+    def next_pass(self, with_earlier: bool) -> DecodePass | None:
         """Return the next decode pass, if one is due. Utterances that have piled up share a window."""
         closed = list(takewhile(lambda one: one.utterance.closed and not one.done, self.agreements))
         ends = accumulate(one.utterance.end - one.committed_to for one in closed)
         offsets = [0, *takewhile(lambda end: end <= self._window_samples, ends)]
         # The words of a translation cannot be told apart by their times.
         if len(together := closed[: len(offsets) - 1]) < 2 or self._translating:
-            return self.agreements[0].next_pass(self._earlier if one_language else ())
+            return self.agreements[0].next_pass(self._earlier if with_earlier else ())
         window = Window(
             np.concatenate([one.utterance.read(one.committed_to, one.utterance.end) for one in together]),
             tuple(Piece(offset, one.committed_to) for offset, one in zip(offsets, together, strict=False)),

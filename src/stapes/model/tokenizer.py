@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from functools import cached_property
 from itertools import pairwise
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +21,17 @@ N_ENGLISH_PIECES = 50256
 
 # GPT-2's split into words, which no piece crosses.
 _WORDS = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
+
+
+class Vocabulary(Protocol):
+    """What keeps a segment's tokens in step with its text, for any model."""
+
+    def encode(self, text: str) -> list[int]: ...
+
+    def encode_bytes(self, text: bytes) -> list[int]:
+        """Return tokens that spell a mark or a part of a word, and nothing more."""
+
+    def decode_bytes(self, tokens: Iterable[int]) -> bytes: ...
 
 
 class Tokenizer:

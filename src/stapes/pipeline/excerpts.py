@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 from itertools import accumulate
 
-from stapes.model.tokenizer import Tokenizer
+from stapes.model.tokenizer import Vocabulary
 from stapes.results import Segment, Word
 
 # What a change of script turns into one of its kind: a run of Latin or Cyrillic letters, or any other
@@ -12,7 +12,7 @@ from stapes.results import Segment, Word
 _UNIT = re.compile(r"[A-Za-z\u00c0-\u024f\u0400-\u04ff]+|[\ufffd\udc80-\udcff]+|.", re.DOTALL)
 
 
-def excerpt(segment: Segment, begin: int, end: int, tokenizer: Tokenizer, ending: str = "") -> Segment:
+def excerpt(segment: Segment, begin: int, end: int, tokenizer: Vocabulary, ending: str = "") -> Segment:
     """Return the segment of the characters from `begin` to `end`, with `ending` joined to its last word.
 
     Both lie between words. The tokens stay the model's own, which may spell the text in another script.
@@ -40,7 +40,7 @@ def _spelled_length(beginning: str, spelled: bytes) -> int:
     return len("".join(units).encode(errors="surrogateescape"))
 
 
-def _tokens(segment: Segment, begin: int, end: int, ending: str, tokenizer: Tokenizer) -> tuple[int, ...]:
+def _tokens(segment: Segment, begin: int, end: int, ending: str, tokenizer: Vocabulary) -> tuple[int, ...]:
     """Return the tokens of a range of bytes. A timestamp stays only if the end that it marks does."""
     whole = tokenizer.decode_bytes(segment.tokens)
     opening, tokens, closing, at = [], [], [], 0

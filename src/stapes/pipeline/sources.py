@@ -10,9 +10,9 @@ from stapes.audio import Audio, Recording, audio_name, open_audio
 from stapes.ops import Floats
 from stapes.pipeline.checks.level import with_soft_speech_raised
 from stapes.pipeline.checks.seams import Overlaps, SeamRepair
-from stapes.pipeline.context import RequestContext, TranscriptDecoder
+from stapes.pipeline.context import RequestContext
+from stapes.pipeline.recognizer import TranscriptDecoder
 from stapes.pipeline.scheduler import Task
-from stapes.pipeline.whisper.script import script_warnings
 from stapes.pipeline.windows import Window, WindowCutter
 from stapes.results import Segment, Turn
 from stapes.units import SAMPLE_RATE
@@ -24,7 +24,10 @@ class Segmenter:
     """Turns one stream of samples into windows: voice activity detection (VAD), and then cutting."""
 
     def __init__(self, context: RequestContext) -> None:
-        self._new_cutter = partial(WindowCutter, context.window_samples, overlap=context.overlaps_windows)
+        recognizer = context.recognizer
+        self._new_cutter = partial(
+            WindowCutter, recognizer.window_samples, overlap=recognizer.overlaps_windows
+        )
         self._cutter = self._new_cutter()
         self._next_sample = round(context.options.start * SAMPLE_RATE)
         self._detector = make_detector(context.options, self._next_sample)
@@ -101,7 +104,7 @@ class WindowSource(ABC):
 
     def warn_about(self, segments: Sequence[Segment]) -> None:
         """Note what is wrong with the whole transcript."""
-        self.warnings += [f"{self.name}: {one}" for one in script_warnings(segments, self._context.setup)]
+        self.warnings += [f"{self.name}: {one}" for one in self._context.recognizer.warnings_about(segments)]
 
     def cancel(self) -> None:
         for queued in self.queue:
@@ -127,10 +130,11 @@ class MonoSource(WindowSource):
 
     def __init__(self, audio: Audio, context: RequestContext) -> None:
         super().__init__(audio_name(audio), context)
-        self._audio, self._segmenter, self._decoder = audio, Segmenter(context), context.new_decoder()
+        self._audio, self._segmenter = audio, Segmenter(context)
+        self._decoder = context.recognizer.new_decoder()
         self._recording: Recording | None = None
         self._blocks: Iterator[Floats] = iter(())
-        self._seams = SeamRepair(context.setup.spec.tokenizer, context.options.word_timestamps)
+        self._seams = SeamRepair(context.recognizer.vocabulary, context.options.word_timestamps)
 
     @property
     def decoder(self) -> TranscriptDecoder:
@@ -154,7 +158,7 @@ class MonoSource(WindowSource):
             windows = self._read_windows()
         except Exception as error:  # raised in its turn, after the words before it
             self.finished, self.error, windows = True, error, self._segmenter.finish()
-        if self._context.setup.checks.level:  # not in a dialogue, where soft talk is another's crosstalk
+        if self._context.recognizer.checks.level:  # not in a dialogue, where soft talk is another's crosstalk
             windows = [with_soft_speech_raised(window) for window in windows]
         return [
             QueuedWindow(Task(self._decoder, one), one.clock(one.duration_s), Overlaps.of(one))

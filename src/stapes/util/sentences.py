@@ -8,6 +8,8 @@ from functools import cache
 
 STOPS = ".!?…。！？．｡؟۔।॥።։။។"
 CLOSERS = "\"'”“’‘»«›‹)]）」』》"
+# A live pass may begin with the punctuation of a word that an earlier pass has committed.
+LATE_MARKS = re.compile(r"[.,!?;:…。，、？！؟،।]+(?!\d)")
 _CONTEXT = 40  # characters on each side
 
 # Abbreviations that lead on to another word. One in small letters may also begin with a capital.

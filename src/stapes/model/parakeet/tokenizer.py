@@ -30,6 +30,13 @@ class PieceTokenizer:
         words = unicodedata.normalize("NFKC", text).split()
         return [token for word in words for token in self._merge([WORD_MARK, *word])]
 
+    def encode_bytes(self, text: bytes) -> list[int]:
+        """Return tokens for a mark or a part of a word, with no space put before it."""
+        return self._merge([*text.decode(errors="replace").replace(" ", WORD_MARK)])
+
+    def decode_bytes(self, tokens: Iterable[int]) -> bytes:
+        return self.decode(tokens).encode()
+
     def _merge(self, parts: list[str]) -> list[int]:
         tokens = self._tokens
         while joined := [(tokens[a + b], at) for at, (a, b) in enumerate(pairwise(parts)) if a + b in tokens]:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stapes.model.tokenizer import Tokenizer
+from stapes.model.tokenizer import Vocabulary
 from stapes.pipeline.excerpts import excerpt
 from stapes.pipeline.windows import Window
 from stapes.results import Segment
@@ -62,7 +62,7 @@ class _Unit(NamedTuple):
 class SeamRepair:
     """Takes the segments of each window in turn. Those that begin in an overlap must have their words."""
 
-    def __init__(self, tokenizer: Tokenizer, keep_words: bool) -> None:
+    def __init__(self, tokenizer: Vocabulary, keep_words: bool) -> None:
         self._tokenizer, self._keep_words = tokenizer, keep_words
         self._held: list[Segment] = []
         self.held_from_s = math.inf

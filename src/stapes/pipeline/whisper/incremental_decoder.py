@@ -2,17 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
 from stapes.engines import Alignment
-from stapes.live.transcript import LATE_MARKS
-from stapes.ops import Floats
 from stapes.pipeline.checks import Outcome
 from stapes.pipeline.checks.hallucination import has_words
 from stapes.pipeline.checks.loops import TRUSTED_REPEATS
 from stapes.pipeline.checks.skipped_speech import skipped_spans
+from stapes.pipeline.recognizer import CommittedContext
 from stapes.pipeline.scheduler import Steps
 from stapes.pipeline.whisper.decoder import WhisperDecoder
 from stapes.pipeline.whisper.encoder_state import EncoderState
@@ -23,27 +21,32 @@ from stapes.pipeline.whisper.setup import WhisperSetup
 from stapes.pipeline.whisper.words import time_by_words
 from stapes.pipeline.windows import Window
 from stapes.results import Segment
+from stapes.util.sentences import LATE_MARKS
 
 # An unknown language is not settled on less sound than this, unless the model is all but certain.
 _LEAST_TO_DETECT_S, _CERTAIN = 2.5, 0.95
 
 
-class CommittedAudio(NamedTuple):
-    """The end of an earlier utterance, and the words that were committed for it."""
+class IncrementalPasses:
+    """The passes over one live stream, which share what is known of its language."""
 
-    samples: Floats
-    text: str
+    def __init__(self, setup: WhisperSetup) -> None:
+        self._setup, self._languages = setup, LanguageTracker(setup)
 
+    @property
+    def language(self) -> str | None:
+        return self._languages.language
 
-class CommittedContext(NamedTuple):
-    """What the model is told of a window, so that it decodes only the rest."""
+    @property
+    def language_probability(self) -> float | None:
+        return self._languages.probability
 
-    text: str = ""
-    """The words that are committed for the window's first `positions`."""
-    positions: int = 0
-    language: str | None = None
-    earlier: Sequence[CommittedAudio] = ()
-    """The last utterances, without the silence between them."""
+    @property
+    def uses_earlier(self) -> bool:
+        return self._languages.fixed
+
+    def decoder(self, context: CommittedContext, ends_in_pause: bool) -> "IncrementalDecoder":
+        return IncrementalDecoder(self._setup, self._languages, context, ends_in_pause)
 
 
 class IncrementalDecoder:

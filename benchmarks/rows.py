@@ -1,14 +1,15 @@
 """The rows of the speed table: which audio, and who runs it how."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import corpora
 from corpora import Recording
 
-LONG_MINUTES = 10
+LONG_MINUTES, NOISY_MINUTES = 10, 2
 START_CLIP_S = 6
+_BABBLE = f"under babble at {corpora.BABBLE_DB} dB"
 
 
 @dataclass(frozen=True)
@@ -41,13 +42,26 @@ def _half_the_clips(speech: Path, count: int) -> list[Recording]:
     return _clips(speech, count)[::2]
 
 
-def long_recording(speech: Path, _: int) -> list[Recording]:
+def _first_minutes(speech: Path, minutes: int) -> Recording:
     parts: list[Recording] = []
     for clip in corpora.librispeech(speech):
-        if sum(part.duration_s for part in parts) >= 60 * LONG_MINUTES:
+        if sum(part.duration_s for part in parts) >= 60 * minutes:
             break
         parts.append(clip)
-    return [corpora.join("long", parts)]
+    return corpora.join("long", parts)
+
+
+def long_recording(speech: Path, _: int) -> list[Recording]:
+    return [_first_minutes(speech, LONG_MINUTES)]
+
+
+def _noisy_clips(speech: Path, count: int) -> list[Recording]:
+    return corpora.under_babble(_clips(speech, count))[::2]
+
+
+def _noisy_recording(speech: Path, _: int) -> list[Recording]:
+    others = corpora.spread(corpora.librispeech(speech), corpora.BABBLE_VOICES + 1)[1:]
+    return [replace(_first_minutes(speech, NOISY_MINUTES), babble=tuple(one.files[0] for one in others))]
 
 
 def short_clip(speech: Path, _: int = 1) -> list[Recording]:
@@ -93,6 +107,13 @@ ROWS = {
         (STAPES, WHISPER_CPP, OPENVINO, SEQUENTIAL),
         rounds=3,
         whole_process=True,
+    ),
+    "noisy-clips": Row(f"A clip of 2-20 s {_BABBLE}", _noisy_clips, (STAPES, OPENVINO, SEQUENTIAL)),
+    "noisy": Row(
+        f"A {NOISY_MINUTES}-minute recording {_BABBLE}",
+        _noisy_recording,
+        (STAPES, OPENVINO, BATCHED),
+        long=True,
     ),
     "avx2": Row("A clip of 2-20 s, held to AVX2", _half_the_clips, (STAPES_AVX2, SEQUENTIAL_AVX2)),
     "contention": Row("A clip of 2-20 s, cores contended", _half_the_clips, (QUIET, BUSY, CROWDED)),

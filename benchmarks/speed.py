@@ -31,7 +31,7 @@ def parse_arguments() -> argparse.Namespace:
     add = parser.add_argument
     add("--rows", nargs="+", choices=[*ROWS, LIMITS], default=[*ROWS, LIMITS], help="default: all")
     add("--engines", nargs="+", choices=ENGINES, default=ENGINES, help="default: all")
-    add("--clips", type=positive, default=20, metavar="N", help="default: 20; avx2 and contention take half")
+    add("--clips", type=positive, default=20, metavar="N", help="default: 20; some rows take half")
     add("--rounds", type=positive, metavar="N", help="take the median of N (default: 3 for start, else 1)")
     add(
         "--give-up",

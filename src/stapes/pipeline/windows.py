@@ -9,7 +9,7 @@ import numpy as np
 
 from stapes.ops import Floats
 from stapes.units import SAMPLE_RATE, SAMPLES_PER_POSITION
-from stapes.vad.energy import above_pauses, levels_db, loud_positions, powers
+from stapes.vad.energy import above_noise, above_pauses, levels_db, loud_positions, powers
 from stapes.vad.masks import Mask
 
 # A cut lies in this part of a full window. Whisper often leaves out a phrase that ends later.
@@ -58,6 +58,11 @@ class Window:
     def loud(self) -> Mask:
         """For each position, whether it is more than a pause."""
         return above_pauses(self.levels)
+
+    @cached_property
+    def audible(self) -> Mask:
+        """For each position, whether a word could lie on it. A check that deletes text goes by this."""
+        return above_noise(self.levels)
 
     @property
     def lead_positions(self) -> int:

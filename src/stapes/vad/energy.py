@@ -13,7 +13,7 @@ from stapes.vad.regions import Detector
 FRAME = SAMPLE_RATE * 30 // 1000
 _FLOOR_REACH = 167  # 5 s either way: nobody talks for ten without a gap
 _SILENCE_DB = -90.0  # about the last bit of 16
-_QUIET_BELOW_SPEECH_DB = 25
+_QUIET_BELOW_SPEECH_DB, _INAUDIBLE_BELOW_SPEECH_DB = 25, 45
 _CLEAR_OF_ROOM_DB = 30
 _BRIEF_PAUSE, _EDGE = 33, 2  # frames
 # The threshold lies a share of the way from the floor to the peaks, within these margins.
@@ -58,6 +58,14 @@ def above_pauses(levels: Floats) -> Mask:
     speech_db, floor_db = speech_and_floor_db(levels)
     loud: Mask = levels > min(max(speech_db - _QUIET_BELOW_SPEECH_DB, floor_db + 3), speech_db - 6)
     return loud
+
+
+def above_noise(levels: Floats) -> Mask:
+    """Return where there is any sound, even of a voice far softer than the others."""
+    speech_db, _ = speech_and_floor_db(levels)
+    _, floor_db = speech_and_floor_db(levels[levels >= min(_SILENCE_DB, speech_db)])
+    audible: Mask = levels > max(floor_db + _MOST_MARGIN_DB, speech_db - _INAUDIBLE_BELOW_SPEECH_DB)
+    return audible | above_pauses(levels)
 
 
 def speech_and_floor_db(levels: Floats) -> Floats:

@@ -93,7 +93,7 @@ def has_words(text: str) -> bool:
 
 def is_silent_after(window: Window, position: int) -> bool:
     """Return whether the rest of a window has no word in it, so that any text for it would be made up."""
-    return bool(window.loud[position:].sum() < _SHORTEST_WORD)
+    return bool(window.audible[position:].sum() < _SHORTEST_WORD)
 
 
 def _caption_cue(probability: float) -> float:

@@ -20,14 +20,20 @@ def may_be_invented(start_s: float, end_s: float, window: Window) -> bool:
 
 def count_spoken(tokens: Sequence[bytes], spans: Sequence[tuple[int, int]], window: Window) -> int:
     """Return how many tokens come before the last words that have no sound to lie on."""
-    sound_after = np.append(window.loud[::-1].cumsum()[::-1], 0)
+    sound_after = np.append(window.audible[::-1].cumsum()[::-1], 0)
     starts = [at for at, token in enumerate(tokens) if _starts_a_word(token)]
-    left = [int(sound_after[min(spans[at][0], window.positions)]) for at in starts]
+    left = [int(sound_after[min(spans[_first_letters(tokens, at)][0], window.positions)]) for at in starts]
     # A lone last word is often squeezed by the path's corner, so it takes two.
     for at, sound, next_sound in zip(starts, left, left[1:], strict=False):
         if at and sound - next_sound <= _MOST_SOUND and sound <= _MOST_SOUND * (len(tokens) - at):
             return at
     return len(tokens)
+
+
+def _first_letters(tokens: Sequence[bytes], at: int) -> int:
+    """Pass over a word's opening mark, such as "¿", to which the alignment gives whatever sound is left."""
+    is_mark = not any(one.isalnum() or one == "\ufffd" for one in tokens[at].decode(errors="replace"))
+    return min(at + is_mark, len(tokens) - 1)
 
 
 def _starts_a_word(token: bytes) -> bool:

@@ -11,6 +11,8 @@
 #include "roofline.h"
 #include "sequences/conv.h"
 #include "sequences/lstm.h"
+#include "sequences/quantized_product.h"
+#include "sequences/winograd.h"
 #include "spectrum.h"
 #include "topk_logsumexp.h"
 
@@ -41,6 +43,16 @@ constexpr PrecisionKernels make_precision_kernels() {
           ComputeProbe<V, Product>::run};
 }
 
+template <class V, class Float, class Quantized>
+constexpr SequenceKernels make_sequence_kernels() {
+  return {Float::columns,
+          [](const SequenceWeights& weight) { return Quantized(weight).matrix_bytes(); },
+          {Conv<V, Float>::run, Conv<V, Quantized>::run, WinogradConv<V>::run},
+          pool_sequences<V>,
+          scale_sequences<V>,
+          {Lstm<V, Float>::run, Lstm<V, Quantized>::run}};
+}
+
 // PanelBytes multiplies whole bytes, in linear layers and attention. Weights of fewer bits are unpacked for Bytes.
 template <class V, template <bool Signed> class Bytes, class Bf16 = void,
           template <bool Signed> class PanelBytes = Bytes>
@@ -55,7 +67,7 @@ constexpr KernelSet make_set(const char* name) {
           make_block_kernels<V, Bytes<true>, 4>(),
           make_block_kernels<V, Bytes<true>, 5>(),
           {{Screening::packed_bytes, Screening::multiply, embed<Screening>}, Screening::pack},
-          {NarrowTile<V>::columns, Conv<V>::run, pool_sequences<V>, scale_sequences<V>, Lstm<V>::run},
+          make_sequence_kernels<V, FloatMultiplier<V>, QuantizedMultiplier<V, PanelBytes<true>>>(),
           band_powers<V>,
           layer_norm<V>,
           topk_logsumexp<V>,

@@ -46,14 +46,16 @@ class SequenceBindings {
   int panel_columns() const { return kernels_->panel_columns; }
 
   void conv(Rows x, Indices bounds, std::optional<Floats> gain, std::optional<Floats> shift,
-            std::array<int, 4> time_axis, std::array<int, 4> frequency_axis, Dense<const float, 3> weight, Floats bias,
-            std::optional<Matrix> residual, Activation activation, Indices out_bounds, Output out) const {
+            std::array<int, 4> time_axis, std::array<int, 4> frequency_axis, Bytes weight, Packing packing, int depth,
+            Floats bias, std::optional<Matrix> residual, Activation activation, Indices out_bounds, Output out) const {
     const Sequences input = sequences_of(x, bounds);
     const ConvAxis time = axis_of(time_axis), frequency = axis_of(frequency_axis);
     require(frequency.dilation == 1, "only time can be dilated");
-    const int depth = within(int64_t(weight.shape(1)), 1, kMaxDepth, "the depth");
+    within(depth, 1, kMaxDepth, "the depth");
     const int outputs = within(int64_t(bias.size()), 1, kMaxDepth, "the number of outputs");
-    require_panels(weight.shape(0), weight.shape(2), outputs);
+    require(
+        packing != Packing::winograd || (time.taps == 3 && time.stride == 1 && time.padding == 1 && time.dilation == 1),
+        "Winograd's packing is for three taps in time, side by side and padded");
     require(depth % (time.taps * frequency.taps) == 0, "the taps must divide the depth");
     const int channels = depth / (time.taps * frequency.taps);
     require(input.width % channels == 0, "the channels must divide the width");
@@ -69,8 +71,8 @@ class SequenceBindings {
     count_of(steps * out_bins, "the number of the output's positions");
     require_shape(out, steps, out_bins * outputs, "the output");
     if (residual) require_shape(*residual, steps, out_bins * outputs, "the residual");
-    run(kernels_->conv,
-        ConvJob{input, channels, norm.gain, norm.bias, time, frequency, FloatPanels{weight.data(), outputs, depth},
+    run(kernels_->conv[int(packing)],
+        ConvJob{input, channels, norm.gain, norm.bias, time, frequency, weights_of(weight, packing, outputs, depth, 1),
                 bias.data(), residual ? residual->data() : nullptr, activation, out_bounds.data(), int(out_bins),
                 out.data()});
   }
@@ -91,24 +93,30 @@ class SequenceBindings {
         ScaleJob{input, gains.data(), shifts ? shifts->data() : nullptr, activation, out.data(), stride_of(out)});
   }
 
-  void lstm(Matrix gates, Dense<const float, 4> weights, Output hidden, Output cell, Output out) const {
-    const int directions = within(int64_t(weights.shape(0)), 1, 2, "the number of directions");
-    const int size = within(int64_t(weights.shape(2)), 1, kMaxDepth, "the size of the state");
+  void lstm(Matrix gates, Bytes weights, Packing packing, int size, Output hidden, Output cell, Output out) const {
+    require(packing != Packing::winograd, "Winograd's packing is for convolutions");
+    within(size, 1, kMaxDepth, "the size of the state");
+    const int directions = within(int64_t(hidden.shape(1)) / size, 1, 2, "the number of directions");
     const int rows = count_of(gates.shape(0), "the number of rows"), width = directions * size;
     const int length = rows_each(rows, hidden.shape(0)), sequences = rows / length;
-    require_panels(weights.shape(1), weights.shape(3), 4 * size);
     require_shape(gates, rows, 4 * width, "the gates");
     require_shape(hidden, sequences, width, "the hidden state");
     require_shape(cell, sequences, width, "the cell state");
     require_shape(out, rows, width, "the output");
-    run(kernels_->lstm, LstmJob{gates.data(), sequences, length, directions, size, weights.data(), hidden.data(),
-                                cell.data(), out.data()});
+    run(kernels_->lstm[int(packing)],
+        LstmJob{gates.data(), sequences, length, directions, size,
+                weights_of(weights, packing, 4 * size, size, directions), hidden.data(), cell.data(), out.data()});
   }
 
  private:
-  void require_panels(size_t panels, size_t columns, int outputs) const {
-    require_size(columns, panel_columns(), "the width of a panel");
-    require_size(panels, (outputs + columns - 1) / columns, "the number of panels");
+  SequenceWeights weights_of(const Bytes& data, Packing packing, int outputs, int depth, int matrices) const {
+    const SequenceWeights weights{data.data(), outputs, depth};
+    const size_t columns = (outputs + panel_columns() - 1) / panel_columns() * panel_columns();
+    const size_t rows = packing == Packing::winograd ? depth / 3 * kWinogradTerms : depth;
+    const size_t bytes = packing == Packing::int8 ? kernels_->int8_bytes(weights) : rows * columns * sizeof(float);
+    require_size(data.size(), matrices * bytes, "the size of the weights");
+    require_aligned(data.data());
+    return weights;
   }
 
   template <class Job>
@@ -130,6 +138,10 @@ void bind_sequence_kernels(nb::module_& module) {
       .value("leaky_relu", Activation::leaky_relu)
       .value("abs", Activation::abs)
       .value("sigmoid", Activation::sigmoid);
+  nb::enum_<Packing>(module, "Packing")
+      .value("f32", Packing::f32)
+      .value("int8", Packing::int8)
+      .value("winograd", Packing::winograd);
   nb::enum_<Pooling>(module, "Pooling")
       .value("max", Pooling::max)
       .value("mean", Pooling::mean)
@@ -139,13 +151,14 @@ void bind_sequence_kernels(nb::module_& module) {
       .def(nb::init<const std::string&, int>(), "name"_a, "threads"_a)
       .def_prop_ro("panel_columns", &SequenceBindings::panel_columns)
       .def("conv", &SequenceBindings::conv, no_convert("x"), no_convert("bounds"), no_convert("gain").none(),
-           no_convert("shift").none(), "time"_a, "frequency"_a, no_convert("weight"), no_convert("bias"),
-           no_convert("residual").none(), "activation"_a, no_convert("out_bounds"), no_convert("out"))
+           no_convert("shift").none(), "time"_a, "frequency"_a, no_convert("weight"), "packing"_a, "depth"_a,
+           no_convert("bias"), no_convert("residual").none(), "activation"_a, no_convert("out_bounds"),
+           no_convert("out"))
       .def("pool", &SequenceBindings::pool, no_convert("x"), no_convert("bounds"), "pooling"_a, no_convert("out"))
       .def("scale", &SequenceBindings::scale, no_convert("x"), no_convert("bounds"), no_convert("gains"),
            no_convert("shifts").none(), "activation"_a, no_convert("out"))
-      .def("lstm", &SequenceBindings::lstm, no_convert("gates"), no_convert("weights"), no_convert("hidden"),
-           no_convert("cell"), no_convert("out"));
+      .def("lstm", &SequenceBindings::lstm, no_convert("gates"), no_convert("weights"), "packing"_a, "size"_a,
+           no_convert("hidden"), no_convert("cell"), no_convert("out"));
 }
 
 }  // namespace stapes

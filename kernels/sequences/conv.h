@@ -2,31 +2,32 @@
 #pragma once
 
 #include "elementwise.h"
-#include "product.h"
 
 namespace stapes {
 namespace {
 
-template <class V>
+template <class V, class Multiplier>
 class Conv {
   // A block's patches stay in the second-level cache while the panels pass by.
   static constexpr int kBlockRows = 48;
 
  public:
   static void run(Pool& pool, const ConvJob& job) {
+    const Multiplier product(job.weight);
     // The odd line keeps a tile's rows out of one cache set.
     const size_t patch_stride = round_up(job.weight.depth, 32) + kCacheLine / sizeof(float);
-    const size_t sum_stride = round_up(job.weight.outputs, NarrowTile<V>::columns);
+    const size_t sum_stride = round_up(job.weight.outputs, product.columns);
     const int rows = job.out_bounds[job.x.count] * job.out_bins;
-    parallel_for(pool, ceil_div(rows, kBlockRows), kBlockRows * (patch_stride + sum_stride) * sizeof(float),
-                 [&](int task, uint8_t* scratch) {
-                   float *const patches = reinterpret_cast<float*>(scratch), *const sums =
-                                                                                 patches + kBlockRows * patch_stride;
-                   const int first = task * kBlockRows, count = lesser(kBlockRows, rows - first);
-                   gather(job, first, count, patches, patch_stride);
-                   multiply_rows<V>(patches, patch_stride, count, job.weight, sums, sum_stride);
-                   finish(job, first, count, sums, sum_stride);
-                 });
+    const size_t own_bytes = kBlockRows * (patch_stride + sum_stride) * sizeof(float);
+    parallel_for(
+        pool, ceil_div(rows, kBlockRows), own_bytes + product.scratch_bytes(kBlockRows),
+        [&](int task, uint8_t* scratch) {
+          float *const patches = reinterpret_cast<float*>(scratch), *const sums = patches + kBlockRows * patch_stride;
+          const int first = task * kBlockRows, count = lesser(kBlockRows, rows - first);
+          gather(job, first, count, patches, patch_stride);
+          product.multiply(patches, patch_stride, count, job.weight.data, sums, sum_stride, scratch + own_bytes);
+          finish(job, first, count, sums, sum_stride);
+        });
   }
 
  private:

@@ -1,4 +1,4 @@
-// The contracts of the kernels for convolutional and recurrent networks, all in f32. Plain data only, as in
+// The contracts of the kernels for convolutional and recurrent networks, from f32 to f32. Plain data only, as in
 // kernel_set.h. Sequences lie end to end: sequence s is the rows from bounds[s] to bounds[s + 1]. No output overlaps an
 // input.
 #pragma once
@@ -21,9 +21,15 @@ struct Sequences {
   int count;
 };
 
-// A matrix as (panels, depth, SequenceKernels::panel_columns), with zeros for the outputs that the last panel lacks.
-struct FloatPanels {
-  const float* data;
+// How a matrix is packed:
+// - f32: (panels, depth, SequenceKernels::panel_columns), with zeros for the outputs that the last panel lacks.
+// - int8: as a linear layer's, in one group.
+// - winograd: kWinogradTerms matrices as for f32, each a third as deep: the transform of three taps in time.
+enum class Packing { f32, int8, winograd };
+constexpr int kWinogradTerms = 6;
+
+struct SequenceWeights {
+  const uint8_t* data;
   int outputs, depth;
 };
 
@@ -39,7 +45,7 @@ struct ConvJob {
   const float* gain;  // for each channel; null for no gain, shift or ReLU
   const float* shift;
   ConvAxis time, frequency;
-  FloatPanels weight;
+  SequenceWeights weight;
   const float* bias;
   const float* residual;  // may be null
   Activation activation;
@@ -69,18 +75,19 @@ struct ScaleJob {
 struct LstmJob {
   const float* gates;  // (sequences, length, directions, 4, size): the input's share of gates i, f, g and o
   int sequences, length, directions, size;
-  const float* weights;  // for each direction, FloatPanels of 4 * size outputs
-  float* hidden;         // (sequences, directions, size): the state before, and then after
+  SequenceWeights weights;  // a matrix of 4 * size outputs for each direction
+  float* hidden;            // (sequences, directions, size): the state before, and then after
   float* cell;
   float* out;  // (sequences, length, directions, size)
 };
 
 struct SequenceKernels {
   int panel_columns;
-  void (*conv)(Pool&, const ConvJob&);
+  size_t (*int8_bytes)(const SequenceWeights&);
+  void (*conv[3])(Pool&, const ConvJob&);  // by Packing
   void (*pool)(Pool&, const PoolJob&);
   void (*scale)(Pool&, const ScaleJob&);
-  void (*lstm)(Pool&, const LstmJob&);
+  void (*lstm[2])(Pool&, const LstmJob&);  // by Packing, but for winograd
 };
 
 }  // namespace stapes

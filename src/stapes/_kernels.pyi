@@ -111,6 +111,11 @@ class Pooling(Enum):
     mean = 1
     variance = 2
 
+class Packing(Enum):
+    f32 = 0
+    int8 = 1
+    winograd = 2
+
 class SequenceKernels:
     def __init__(self, name: str, threads: int) -> None: ...
     @property
@@ -123,7 +128,9 @@ class SequenceKernels:
         shift: _Floats | None,
         time: tuple[int, int, int, int],
         frequency: tuple[int, int, int, int],
-        weight: _Floats,
+        weight: _Bytes,
+        packing: Packing,
+        depth: int,
         bias: _Floats,
         residual: _Floats | None,
         activation: Activation,
@@ -141,5 +148,12 @@ class SequenceKernels:
         out: _Floats,
     ) -> None: ...
     def lstm(
-        self, gates: _Floats, weights: _Floats, hidden: _Floats, cell: _Floats, out: _Floats
+        self,
+        gates: _Floats,
+        weights: _Bytes,
+        packing: Packing,
+        size: int,
+        hidden: _Floats,
+        cell: _Floats,
+        out: _Floats,
     ) -> None: ...

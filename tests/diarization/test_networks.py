@@ -5,6 +5,7 @@ import pytest
 
 from stapes.checkpoints.speaker_models import SEGMENTATION
 from stapes.diarization.campplus import embed, read_campplus
+from stapes.diarization.clusters import unit
 from stapes.diarization.fbank import fbank
 from stapes.diarization.pyannet import WINDOW_SAMPLES, read_pyannet, segment
 from stapes.errors import ModelError
@@ -53,6 +54,18 @@ def test_the_segmentation_is_onnx_runtimes(ops, samples):
 def test_the_embedding_is_pytorchs(ops, speaker_model, reference, features):
     found = embed(ops, read_campplus(ops, speaker_model), features, [1, 1])
     np.testing.assert_allclose(found, [reference.embed(one) for one in features], atol=1e-4)
+
+
+def test_int8_changes_little(speaker_model, samples, features):
+    exact, quantized = (
+        (
+            segment(ops, read_pyannet(ops, SEGMENTATION.file()), [np.resize(samples, WINDOW_SAMPLES)]),
+            unit(embed(ops, read_campplus(ops, speaker_model), features, [1, 1])),
+        )
+        for ops in (sequence_ops(1), sequence_ops(1, quantize=True))
+    )
+    assert (exact[0].argmax(axis=2) == quantized[0].argmax(axis=2)).mean() > 0.99
+    assert (exact[1] * quantized[1]).sum(axis=1).min() > 0.99
 
 
 @pytest.mark.slow

@@ -12,6 +12,8 @@ from stapes.ops.sequences import LstmState, Sequences, conv_layer, lstm_layer
 
 REFERENCE = sequence_ops(1, NUMPY)
 ACTIVATIONS = ("identity", "relu", "leaky_relu", "abs", "sigmoid")
+# Each side has 63 levels or more for about three standard deviations, and errs by 1 / sqrt(12) of a level.
+INT8_ERROR = 2 * 3 / 63 / 12**0.5
 # The weight's shape, the bins, the sequences' lengths and the layer's options.
 CONVOLUTIONS = {
     "linear": ((70, 33), 1, [5, 1, 97], {}),
@@ -22,6 +24,9 @@ CONVOLUTIONS = {
     "image": ((32, 32, 3, 3), 7, [1, 9], {"padded": True}),
     "first image": ((5, 1, 3, 3), 3, [6, 2], {"padded": True}),
     "strided image": ((9, 3, 3, 5), 10, [5, 8], {"stride": (1, 2)}),
+    "image of odd sizes": ((21, 13, 3, 3), 9, [2, 13, 4, 3], {"stride": (1, 2), "padded": True}),
+    "wide": ((130, 150), 1, [1, 54], {}),
+    "wide with taps": ((128, 100, 5), 1, [9, 2], {"stride": (2, 1), "padded": True}),
     "shortcut": ((32, 32, 1, 1), 5, [11], {"stride": (1, 2)}),
 }
 
@@ -129,10 +134,31 @@ def test_lstm(kernel_set, shape):
         np.testing.assert_allclose(one, other, atol=1e-5)
 
 
-def test_the_number_of_threads_changes_no_bit(kernel_set):
-    one, many = sequence_ops(1, kernel_set), sequence_ops(5, kernel_set)
-    np.testing.assert_array_equal(convolve(one, "image").values, convolve(many, "image").values)
-    np.testing.assert_array_equal(recur(one, 5, 2, 32)[0], recur(many, 5, 2, 32)[0])
+def relative_error(found, expected):
+    return np.linalg.norm(found - expected) / np.linalg.norm(expected)
+
+
+@pytest.mark.parametrize("case", ["wide", "wide with taps"])
+def test_convolution_in_int8(kernel_set, case):
+    for fused in (False, True):
+        found = convolve(sequence_ops(1, kernel_set, quantize=True), case, np.float32, "relu", fused)
+        expected = convolve(REFERENCE, case, np.float64, "relu", fused)
+        assert 1e-4 < relative_error(found.values, expected.values) < INT8_ERROR
+
+
+@pytest.mark.parametrize("shape", [(1, 1, 128), (13, 2, 130)])
+def test_lstm_in_int8(kernel_set, shape):
+    found = recur(sequence_ops(1, kernel_set, quantize=True), *shape)
+    for one, other in zip(found, recur(REFERENCE, *shape, np.float64), strict=True):
+        assert 1e-4 < relative_error(one, other) < INT8_ERROR
+
+
+@pytest.mark.parametrize("quantize", [False, True])
+def test_the_number_of_threads_changes_no_bit(kernel_set, quantize):
+    one, many = (sequence_ops(threads, kernel_set, quantize=quantize) for threads in (1, 5))
+    for case in ("image", "wide"):
+        np.testing.assert_array_equal(convolve(one, case).values, convolve(many, case).values)
+    np.testing.assert_array_equal(recur(one, 5, 2, 128)[0], recur(many, 5, 2, 128)[0])
 
 
 @pytest.mark.parametrize(

@@ -41,7 +41,9 @@ class Diarizer:
         `speaker_model` is the makers' checkpoint of CAM++, or an ONNX export of it. `segmentation_model` is
         for a process that was sent a copy of the pinned file.
         """
-        self._new_ops = partial(sequence_ops, threads or usable_cores(), choose_kernel_set("f32"))
+        self._new_ops = partial(
+            sequence_ops, threads or usable_cores(), choose_kernel_set("int8"), quantize=True
+        )
         path = CAMPPLUS.file() if speaker_model is None else Path(speaker_model).expanduser()
         self._campplus = read_campplus(self._new_ops(), path)
         self._pyannet = read_pyannet(self._new_ops(), segmentation_model or SEGMENTATION.file())

@@ -1,31 +1,55 @@
-"""The operations on sequences, on the C++ kernels in f32."""
+"""The operations on sequences, on the C++ kernels."""
+
+from typing import NamedTuple
 
 import numpy as np
 
 from stapes import _kernels
 from stapes.ops import Floats, Norm
-from stapes.ops.buffers import Arena, reserve
+from stapes.ops.buffers import Arena, Block, reserve
 from stapes.ops.native import NativeOps
-from stapes.ops.sequences import Activation, Conv, Lstm, LstmState, Pooling, Sequences
+from stapes.ops.sequences import Activation, Axis, Conv, Lstm, LstmState, Pooling, Sequences
 from stapes.ops.spectra import FilterBank
+
+# With fewer outputs or inputs, quantizing a row costs as much as it saves.
+_NARROWEST_INT8 = 128
+# With fewer inputs for each tap in time, so do Winograd's transforms.
+_NARROWEST_WINOGRAD = 32
+_WINOGRAD_FILTERS = np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]) / 24
+
+
+class PackedWeights(NamedTuple):
+    """kernels/sequences/jobs.h has the layouts."""
+
+    data: Block
+    packing: _kernels.Packing
+    inputs: int
 
 
 class NativeSequenceOps:
-    def __init__(self, kernel_set: str, threads: int) -> None:
+    def __init__(self, kernel_set: str, threads: int, quantize: bool) -> None:
         self._kernels = _kernels.SequenceKernels(kernel_set, threads)
-        self._spectra = NativeOps(kernel_set, "f32", threads)
+        self._matrices = NativeOps(kernel_set, "int8" if quantize else "f32", threads)
         self._arena = Arena()
 
-    def pack(self, matrices: Floats) -> Floats:
-        """Return (..., panels, inputs, columns)."""
+    def pack(self, matrices: Floats, axes: tuple[Axis, Axis] | None = None) -> PackedWeights:
+        outputs, inputs = matrices.shape[-2:]
+        if self._matrices.precision == "int8" and min(outputs, inputs) >= _NARROWEST_INT8:
+            stack = np.ascontiguousarray(matrices).reshape(-1, outputs, inputs)
+            parts = [self._matrices.pack(matrix).data for matrix in stack]
+            return PackedWeights(_aligned(np.stack(parts)), _kernels.Packing.int8, inputs)
+        is_image = axes and axes[0] == Axis(taps=3, padding=1) and axes[1].taps > 1
+        if is_image and inputs >= 3 * _NARROWEST_WINOGRAD:
+            terms = np.einsum("ft,oti->foi", _WINOGRAD_FILTERS, matrices.reshape(outputs, 3, -1))
+            return PackedWeights(self._panels(terms.astype(np.float32)), _kernels.Packing.winograd, inputs)
+        return PackedWeights(self._panels(matrices), _kernels.Packing.f32, inputs)
+
+    def _panels(self, matrices: Floats) -> Block:
         *stack, outputs, inputs = matrices.shape
         columns = self._kernels.panel_columns
         if spare := -outputs % columns:
             matrices = np.concatenate([matrices, np.zeros((*stack, spare, inputs), np.float32)], axis=-2)
-        panels = matrices.reshape(*stack, -1, columns, inputs).swapaxes(-1, -2)
-        packed = reserve(4 * panels.size, huge_pages=False).view(np.float32).reshape(panels.shape)
-        packed[...] = panels
-        return packed
+        return _aligned(np.asarray(matrices, np.float32).reshape(-1, columns, inputs).swapaxes(1, 2))
 
     def conv(
         self,
@@ -46,7 +70,7 @@ class NativeSequenceOps:
             shift,
             layer.time,
             layer.frequency,
-            layer.matrix,
+            *layer.matrix,
             layer.bias,
             None if residual is None else residual.values,
             _kernels.Activation[activation],
@@ -78,8 +102,15 @@ class NativeSequenceOps:
         if (np.diff(x.bounds) * len(state.hidden) != len(x.values)).any():
             raise ValueError("an LSTM takes sequences of one length, with a state for each")
         out = self._arena.empty((len(x.values), layer.width))
-        self._kernels.lstm(self.conv(x, layer.inputs).values, layer.recurrent, *state, out)
+        self._kernels.lstm(self.conv(x, layer.inputs).values, *layer.recurrent, *state, out)
         return Sequences(out, x.bounds)
 
     def band_powers(self, signal: Floats, bank: FilterBank) -> Floats:
-        return self._spectra.band_powers(signal, bank)
+        return self._matrices.band_powers(signal, bank)
+
+
+def _aligned(values: Floats | Block) -> Block:
+    """Return the bytes of `values` in order, from the start of a cache line."""
+    block = reserve(values.nbytes, huge_pages=False)
+    block.view(values.dtype).reshape(values.shape)[...] = values
+    return block

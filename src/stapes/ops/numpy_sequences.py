@@ -10,7 +10,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from stapes.ops import Floats, Norm, Tensor
-from stapes.ops.sequences import Activation, Conv, Lstm, LstmState, Pooling, Sequences
+from stapes.ops.sequences import Activation, Axis, Conv, Lstm, LstmState, Pooling, Sequences
 from stapes.ops.spectra import FilterBank, band_powers
 
 _ACTIVATIONS: dict[Activation, Callable[[Tensor], Tensor]] = {
@@ -23,7 +23,7 @@ _ACTIVATIONS: dict[Activation, Callable[[Tensor], Tensor]] = {
 
 
 class NumpySequenceOps:
-    def pack(self, matrices: Floats) -> Floats:
+    def pack(self, matrices: Floats, axes: tuple[Axis, Axis] | None = None) -> Floats:
         return matrices
 
     def conv(

@@ -86,8 +86,11 @@ class LstmState(NamedTuple):
 class SequenceOps(Protocol):
     """One instance serves one thread at a time. Instances of one kind can share their matrices."""
 
-    def pack(self, matrices: Floats) -> Matrix:
-        """Return a matrix of (outputs, inputs), or a stack of them, in the form that this back end takes."""
+    def pack(self, matrices: Floats, axes: tuple[Axis, Axis] | None = None) -> Matrix:
+        """Return a matrix of (outputs, inputs), or a stack of them, in the form that this back end takes.
+
+        A convolution's comes with its axes of time and frequency.
+        """
 
     def conv(
         self,
@@ -140,13 +143,12 @@ def conv_layer(
     outputs, channels, *taps = weight.shape
     frequency_taps, time_taps = (1, 1, *taps)[-2:]
     matrix = weight.reshape(outputs, channels, frequency_taps, time_taps).transpose(0, 3, 2, 1)
-    return Conv(
-        ops.pack(matrix.reshape(outputs, -1)),
-        np.zeros(outputs, weight.dtype) if bias is None else bias,
-        channels,
+    axes = (
         Axis(time_taps, stride[0], padded * (time_taps // 2) * dilation, dilation),
         Axis(frequency_taps, stride[1], padded * (frequency_taps // 2)),
     )
+    bias = np.zeros(outputs, weight.dtype) if bias is None else bias
+    return Conv(ops.pack(matrix.reshape(outputs, -1), axes), bias, channels, *axes)
 
 
 def lstm_layer(ops: SequenceOps, inputs: Floats, recurrent: Floats, bias: Floats) -> Lstm:

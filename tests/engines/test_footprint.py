@@ -9,7 +9,7 @@ from stapes.ops.machine import free_memory
 
 @pytest.mark.parametrize(
     ("name", "free_gb", "windows"),
-    [("small", 1, 8), ("turbo", 1, 8), ("medium", 1, 4), ("medium", 8, 8)]
+    [("small", 1, 8), ("turbo", 1, 6), ("medium", 1, 4), ("medium", 8, 8)]
     + [("large-v3", free_gb, windows) for free_gb, windows in ((1, 2), (8, 5), (500, 8))],
 )
 def test_large_models_take_more_windows_where_memory_is_free(monkeypatch, name, free_gb, windows):

@@ -16,6 +16,8 @@ ITEM_BYTES: dict[Precision, int] = {"int8": 1, "bf16": 2, "f32": 4}
 # all of that, so more would only take memory.
 _MAX_WINDOWS = 8
 _MIN_WINDOWS = 2
+# A decoder with an eighth of the encoder's layers is under a tenth of the work, so its batch matters less.
+_MAX_WINDOWS_IF_PRUNED, _PRUNED_BY = 6, 8
 # For the windows' keys and values, and as much again for those of their texts.
 _LEAST_CACHE_BYTES, _MOST_CACHE_BYTES, _SHARE_OF_FREE_MEMORY = 512 << 20, 1536 << 20, 1 / 8
 
@@ -29,10 +31,11 @@ _SAMPLE_COPIES = 3  # a window in flight, one read ahead, and what cutting them 
 def windows_in_flight(dims: Dims, window_bytes: int) -> int:
     longest_texts = Options.beam_size * _text_bytes(dims, dims.n_text_ctx // 2, "bf16")
     each = max(window_bytes, longest_texts)
-    if _MAX_WINDOWS * each <= _LEAST_CACHE_BYTES:
-        return _MAX_WINDOWS
+    most = _MAX_WINDOWS_IF_PRUNED if _PRUNED_BY * dims.n_text_layer <= dims.n_audio_layer else _MAX_WINDOWS
+    if most * each <= _LEAST_CACHE_BYTES:
+        return most
     room = min(_MOST_CACHE_BYTES, max(_LEAST_CACHE_BYTES, int(free_memory() * _SHARE_OF_FREE_MEMORY)))
-    return max(_MIN_WINDOWS, min(_MAX_WINDOWS, room // each))
+    return max(_MIN_WINDOWS, min(most, room // each))
 
 
 def peak_bytes(

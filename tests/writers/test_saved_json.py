@@ -2,6 +2,8 @@
 
 import json
 import random
+import warnings
+import zlib
 from dataclasses import replace
 
 import pytest
@@ -130,7 +132,36 @@ def test_edits_that_disagree_are_named(read, copy):
     assert len(found.warnings) == 1
 
 
-def test_without_checksums_the_segments_are_taken_and_any_other_edit_is_named(read):
+def without_checksums(has_words=True):
+    """As openai-whisper and 0.1.0 write it. The first two segments are of one window."""
+    fields = document(has_words)
+    del fields["checksums"]
+    for window in (fields["segments"][:2], fields["segments"][2:]):
+        text = "".join(one["text"] for one in window).strip().encode()
+        for one in window:
+            one["compression_ratio"] = len(text) / len(zlib.compress(text))
+    return fields
+
+
+@pytest.mark.parametrize("copies", ["top", "segment", "word", "top segment", "top word", "segment word"])
+@pytest.mark.parametrize("has_words", [True, False])
+def test_without_checksums_the_compression_ratio_shows_the_edited_copy(read, copies, has_words):
+    fields = without_checksums(has_words)
+    for copy in copies.split():
+        edit(fields, copy, 1, "late", "early")
+    is_edited = has_words or copies != "word"
+    assert texts(read(fields)) == (TEXTS[0], " She was early again." if is_edited else TEXTS[1], TEXTS[2])
+
+
+@pytest.mark.parametrize("at", range(3))
+def test_without_checksums_a_deleted_segment_stays_deleted(read, at):
+    fields = without_checksums()
+    del fields["segments"][at]
+    with warnings.catch_warnings(action="ignore"):
+        assert texts(read(fields)) == TEXTS[:at] + TEXTS[at + 1 :]
+
+
+def test_with_no_evidence_the_segments_are_taken_and_any_other_edit_is_named(read):
     for copy in ("segment", "top", "word"):
         fields = document()
         del fields["checksums"]

@@ -1,8 +1,8 @@
 """Finding what was edited by hand in a JSON transcript.
 
 Each text is there up to three times: in the top-level text, in its segment, and in the segment's words.
-The checksums tell which copy is still the original, so that an edit to any other is taken. Where they
-cannot tell, or a file has none, the segment's text is taken, with a warning.
+The checksums tell which copy is still the original, so that an edit to any other is taken. A file with
+none has them inferred. Where they cannot tell, the segment's text is taken, with a warning.
 """
 
 import re
@@ -14,6 +14,7 @@ from stapes.results import Segment, Word, checksum
 from stapes.util.notices import notify
 from stapes.util.scripts import is_unspaced
 from stapes.writers.kept_cues import has_other_cue
+from stapes.writers.saved.json_originals import inferred_checksums
 from stapes.writers.saved.json_source import JsonSource
 from stapes.writers.word_times import divided_like, with_text
 
@@ -31,6 +32,9 @@ def with_edits(
     # Without checksums, two copies that agree against the segments show those to be the edited ones.
     follows_words = whole == "".join(map(_timed_text, segments)).strip()
     is_spaced = whole == "".join(segment.text for segment in segments).strip()
+    if not checksums:
+        timed_texts = [*map(_timed_text, segments)]
+        sums = inferred_checksums(segments, timed_texts, None if is_spaced or follows_words else whole)
 
     edited, disputed, reworded = [], [], []
     for at, (segment, original) in enumerate(zip(segments, sums, strict=True)):
@@ -57,7 +61,7 @@ def with_edits(
 
     if whole is None or is_spaced or follows_words or checksums[:1] == [checksum(whole)]:
         return edited
-    if is_complete and segments:
+    if any(sums) and (is_complete or not checksums):
         return _with_edited_whole(segments, edited, whole, sums, source)
     if _squeezed(whole) != _squeezed(joined := "".join(segment.text for segment in edited)):
         notify(
@@ -120,7 +124,7 @@ def _with_edited_whole(
     if disputed:
         at, more = disputed[0], f", as in {len(disputed) - 1} more" * (len(disputed) > 1)
         difference = _difference(parts[at], edited[at].text)
-        remark = f"is taken over the top-level text, which was edited too{more}: {difference}"
+        remark = f"is taken over the top-level text, which differs{more}: {difference}"
         notify(source.about(("segments", at, "text"), remark))
     return segments
 

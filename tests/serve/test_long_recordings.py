@@ -8,6 +8,7 @@ import sqlite3
 import stat
 import zipfile
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,7 @@ import pytest
 import stapes
 from stapes.errors import StapesError
 from stapes.serve.background.store import DATABASE, FORMAT_VERSION, RECORDINGS, JobStore
+from stapes.serve.jobs import Upload
 from tests.support.sample_text import plain
 from tests.support.serving import JOBS, SENTENCE, Server, call, wav
 from tests.support.waiting import wait_until
@@ -39,6 +41,10 @@ def held(job, *span):
         time.sleep(0.01)
 def noted(job, model):
     sys.stderr.write(f"run {job.options.get('seed')} from {job.progress.done_s}\\n")
+    while str(job.options.get("seed")) == os.environ.get("CRASH"):
+        if os.path.exists(os.environ["GATE"]):
+            os._exit(70)
+        time.sleep(0.01)
     try:
         return work(job, model)
     finally:
@@ -229,6 +235,32 @@ def test_jobs_outlive_the_server(long, sample, gate, tmp_path, number):
         left = {path.name: path.read_bytes() for path in files}
         assert left.keys() == {DATABASE, "notes.txt"}
         assert not re.search(b"job_|a\\.wav|anns", left[DATABASE])
+
+
+@pytest.mark.slow
+def test_a_job_that_crashes_the_server_is_given_up_and_takes_no_other_along(sample, gate, tmp_path):
+    settings = {"key": ANN, "env": {"CRASH": "6"}}
+    gate.unlink()
+    with gated(gate, "--job-dir", tmp_path, **settings) as server:
+        jobs = [server.submit(sample.read_bytes(), seed="6", **QUICK)]
+        server.said("run 6")
+    with closing(JobStore(tmp_path)) as store:
+        (culprit,) = store.found
+        request = replace(culprit.request, options=culprit.request.options | {"seed": 7})
+        bystander = replace(culprit, id=f"job_{'1' * 32}", request=request)
+        with sample.open("rb") as file:
+            store.add(bystander, [Upload(file, "a.wav")])
+        store.begin_run(bystander)
+        jobs.append(f"{JOBS}/{bystander.id}")
+    gate.touch()
+    for _ in range(3):
+        with gated(gate, "--job-dir", tmp_path, wait=False, **settings) as server:
+            assert server.wait_for_exit() == 70
+    assert not starts_of(server, 7)
+    with gated(gate, "--job-dir", tmp_path, **settings) as server:
+        failed, completed = map(server.ended, jobs)
+    assert (failed["error"]["code"], completed["status"]) == ("job_crashed", "completed")
+    assert not list((tmp_path / RECORDINGS).iterdir())
 
 
 def test_a_store_that_cannot_be_used(tmp_path):

@@ -4,7 +4,7 @@ import asyncio
 import secrets
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack, ExitStack
 from dataclasses import dataclass, field, replace
 
@@ -20,6 +20,8 @@ from stapes.serve.speakers import without_extras
 
 _RUNNING_PER_KEY = 4
 """Enough to fill a batch, and for a short job to pass a long one. More would only hold audio in memory."""
+_SUSPECT_CRASHES, _MOST_CRASHES = 2, 4
+"""Jobs that ran in this many crashes run one at a time, so that only the one which causes them fails."""
 
 
 @dataclass
@@ -36,6 +38,11 @@ class _Unfinished:
     cancelled: bool = False
     """By its owner. A job that is only interrupted, as the server stops, stays in the store as it was."""
     saves_spans: bool = True
+    crashes: int = 0
+
+    @property
+    def is_suspect(self) -> bool:
+        return self.crashes >= _SUSPECT_CRASHES
 
 
 class JobRunner:
@@ -49,7 +56,7 @@ class JobRunner:
         store.found = []
         for job in self._jobs.values():
             if job.finished_at is None:
-                self._enqueue(_Unfinished(job))
+                self._enqueue(_Unfinished(job, crashes=store.crashes[job.id]))
 
     @property
     def unfinished(self) -> int:
@@ -119,13 +126,15 @@ class JobRunner:
     def start_waiting(self) -> None:
         """Start the jobs whose turn has come, or interrupt them all if the server is stopping."""
         running = Counter(entry.job.owner for entry in self._unfinished.values() if entry.task)
+        suspect_runs = any(entry.is_suspect and entry.task for entry in self._unfinished.values())
         for entry in self._unfinished.values():
             if self._service.stopping.is_set():
                 self._stop(entry)
-            elif (
-                self._service.models.ready and not entry.task and running[entry.job.owner] < _RUNNING_PER_KEY
-            ):
+                continue
+            has_room = running[entry.job.owner] < _RUNNING_PER_KEY and not (entry.is_suspect and suspect_runs)
+            if self._service.models.ready and not entry.task and has_room:
                 running[entry.job.owner] += 1
+                suspect_runs |= entry.is_suspect
                 entry.task = asyncio.create_task(self._run(entry))
 
     def _admit(self, job: Job, uploads: Sequence[Upload]) -> None:
@@ -168,14 +177,21 @@ class JobRunner:
             if status != CLIENT_LEFT or entry.cancelled:
                 await self._finish(job, outcome)
                 self._service.record("job", status, record)
+            else:
+                await _note(self.store.end_runs, job)
             del self._unfinished[job.id]
         self.start_waiting()
 
     async def _transcribe(self, entry: _Unfinished) -> Result | ApiError:
         job, service = entry.job, self._service
         spans = await asyncio.to_thread(self.store.spans, job)
+        await _note(self.store.begin_run, job)
         if entry.cancelled or service.stopping.is_set():
             return ApiError.cancelled()
+        if entry.crashes >= _MOST_CRASHES:
+            message = f"the server died {entry.crashes} times while running this job; it may lack memory"
+            log.error("a job was given up: %s", message)
+            return ApiError(500, "job_crashed", message)
 
         def save(span: SavedSpan) -> None:
             try:
@@ -208,6 +224,14 @@ class JobRunner:
 
 def no_such_job() -> ApiError:
     return ApiError(404, "job_not_found", "there is no such job; it may have expired")
+
+
+async def _note(write: Callable[[Job], None], job: Job) -> None:
+    """Write to the store what a job can do without."""
+    try:
+        await asyncio.to_thread(write, job)
+    except OSError as error:
+        _store_failed(error)
 
 
 def _note_progress(job: Job, work: TranscriptionJob) -> None:

@@ -12,6 +12,7 @@ import shutil
 import sqlite3
 import threading
 import zlib
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
@@ -46,6 +47,8 @@ CREATE TABLE IF NOT EXISTS jobs (id TEXT PRIMARY KEY, job TEXT NOT NULL);
 CREATE TABLE IF NOT EXISTS results (id TEXT PRIMARY KEY REFERENCES jobs ON DELETE CASCADE, result BLOB);
 CREATE TABLE IF NOT EXISTS spans (id TEXT REFERENCES jobs ON DELETE CASCADE, span BLOB);
 CREATE INDEX IF NOT EXISTS spans_of_job ON spans (id);
+-- A row for each run of a job that has neither ended nor saved a span. A crash leaves it there.
+CREATE TABLE IF NOT EXISTS runs (id TEXT REFERENCES jobs ON DELETE CASCADE);
 PRAGMA user_version = {FORMAT_VERSION};
 COMMIT;
 """
@@ -84,6 +87,8 @@ class JobStore:
             rows = self._rows("SELECT job FROM jobs ORDER BY rowid")
             self.found = [_JOB.validate_python(json.loads(text)) for text in rows]
             """The jobs of earlier servers, the oldest first."""
+            self.crashes = Counter[str](self._rows("SELECT id FROM runs"))
+            """By a job's id, how many servers in a row have died while it ran, before it saved anything."""
             self._remove_orphans()
         except (OSError, sqlite3.Error, ValueError) as error:
             raise StapesError(f"{folder}: cannot keep jobs there: {_cause(error)}") from None
@@ -108,11 +113,21 @@ class JobStore:
         paths = zip(self._recordings(job), job.file_names, strict=True)
         return [Upload(files.enter_context(path.open("rb")), name) for path, name in paths]
 
+    def begin_run(self, job: Job) -> None:
+        if self.folder:
+            with self._transaction() as database:
+                database.execute("INSERT INTO runs VALUES (?)", (job.id,))
+
+    def end_runs(self, job: Job) -> None:
+        with self._transaction() as database:
+            database.execute("DELETE FROM runs WHERE id = ?", (job.id,))
+
     def add_span(self, job: Job, span: SavedSpan) -> None:
         """Keep the transcript up to the span's end, if there is a folder from which to go on."""
         if self.folder:
             with self._transaction() as database:
                 database.execute("INSERT INTO spans VALUES (?, ?)", (job.id, _packed(span._asdict())))
+                database.execute("DELETE FROM runs WHERE id = ?", (job.id,))
                 _update(database, dataclasses.replace(job, status="queued", done_s=span.to_s))
 
     def spans(self, job: Job) -> list[SavedSpan]:
@@ -123,6 +138,7 @@ class JobStore:
         packed = result and _packed(result)
         with self._transaction() as database:
             database.execute("DELETE FROM spans WHERE id = ?", (job.id,))
+            database.execute("DELETE FROM runs WHERE id = ?", (job.id,))
             database.execute("INSERT INTO results VALUES (?, ?)", (job.id, packed))
             _update(database, job)
         self._remove_recordings(job)

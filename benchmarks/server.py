@@ -177,6 +177,14 @@ def soak(server: Server, arguments: argparse.Namespace) -> bool:
         is_private &= json.loads(server.call("GET", JOBS, OTHER_KEY)[1])["data"] == []
         return answer if is_private and server.call("DELETE", job)[0] == 200 else (0, "another key saw it")
 
+    def as_playback(file: bytes) -> tuple[int, str]:
+        with closing(server.send(file, route="/page/playback")) as connection:
+            response = connection.getresponse()
+            return response.status, f"{len(response.read())} bytes"  # each copy has a random id
+
+    def as_saved(content: bytes) -> tuple[int, str]:
+        return _answer(server.begin("POST", "/page/read", content))
+
     ways: list[Callable[[bytes], tuple[int, str]]] = [
         *(partial(server.ask, response_format=name) for name in ("json", "text", "srt", "verbose_json")),
         partial(server.ask, stream="true"),
@@ -184,9 +192,12 @@ def soak(server: Server, arguments: argparse.Namespace) -> bool:
         partial(server.ask, route="/asr?output=srt"),
         partial(server.ask, route="/detect-language"),
         as_job,
+        as_playback,
     ]
     good = [partial(ways[index % len(ways)], file) for index, file in enumerate(files)]
     good += [partial(server.ask, as_pcm(shortest[0].samples()), "/asr?encode=false&output=srt")]
+    for name in ("stapes_json", "srt", "vtt"):
+        good.append(partial(as_saved, server.ask(files[-1], response_format=name)[1].encode()))
     alone = [ask() for ask in good]
     long = as_wav(b"".join(as_pcm(clip.samples()) for clip in shortest))
     transcript = json.loads(server.ask(long, response_format="stapes_json")[1])
@@ -200,6 +211,9 @@ def soak(server: Server, arguments: argparse.Namespace) -> bool:
         lambda: _abandon(server.send(long), 0.1),
         lambda: _abandon(server.send(long, stream="true"), 0.3),
         lambda: _abandon(server.begin("POST", "/page/render/srt", corrected), 0.3),
+        lambda: _abandon(server.begin("POST", "/page/read", corrected), 0.3),
+        lambda: _abandon(server.send(long, route="/page/playback"), 0.1),
+        lambda: as_playback(b"no recording at all")[0] == as_saved(b"no transcript at all")[0] == 400,
         lambda: '"cancelled"' in server.call("POST", server.submit(long) + "/cancel")[1],
         lambda: bool(server.submit(files[1])),  # left to expire
         lambda: server.ask(b"no recording at all", JOBS)[0] == 400,

@@ -2,7 +2,7 @@
 
 retries  OpenAI's client, with a timeout shorter than the work: at most 1.2 times the CPU time of one run.
 kills    jobs under repeated SIGKILL: none lost, and an unbroken run's words except after a seam.
-seams    the jobs' continuation alone, from every place where it saves: an unbroken run's words.
+seams    resuming alone, also with speakers, from every place where it saves: an unbroken run's words.
 idle     memory after --unload-after: within 100 MB of a server with no model, and the same answer again.
 """
 
@@ -103,25 +103,26 @@ def kills(model: str, folder: Path, arguments: argparse.Namespace) -> bool:
 
 
 def seams(model: str, folder: Path, arguments: argparse.Namespace) -> bool:
-    loaded, options = stapes.load(model, threads=arguments.threads), {"word_timestamps": True}
-
-    def run(file: bytes, earlier: list[SavedSpan]) -> tuple[list[dict[str, Any]], list[SavedSpan]]:
-        spans: list[SavedSpan] = []
-        work = Continuation(stapes.Options(**options), join_spans(earlier) if earlier else None, replay=True)
-        stream = loaded.stream(
-            file, progress=lambda at: work.add_window_end(at.done_s), **options | work.overrides
-        )
-        result = work.run(stream, lambda _: None, lambda *fields: spans.append(SavedSpan(*fields)))
-        return [vars(word) for segment in result.segments for word in segment.words or ()], spans
-
-    count = words = differing = 0
-    for talk in chapters(arguments.speech, arguments.talks, LONG_JOB_S):
-        expected, spans = run(file := as_wav(as_pcm(talk.samples)), [])
-        for saved in range(1, len(spans) + 1):
-            differing += len(_differences(expected, run(file, spans[:saved])[0]))
-            count, words = count + 1, words + len(expected)
-    print(f"{model}: continued from {count} seams, {differing} of {words} words differ")
-    return count > 0 and not differing
+    loaded = stapes.load(model, threads=arguments.threads)
+    talks = [as_wav(as_pcm(talk.samples)) for talk in chapters(arguments.speech, arguments.talks, LONG_JOB_S)]
+    calls = [call.files[0] for call in spread(corpora.calls(arguments.speech), arguments.talks)]
+    diarize = {"diarize": True, "speaker_model": arguments.speaker_model}
+    kinds = {
+        "talks": (talks, {}),
+        "dialogues": (calls, {"dialogue": True}),
+        "diarized calls": (calls, diarize),
+    }
+    met = True
+    for kind, (files, options) in kinds.items():
+        count = words = differing = 0
+        for file in files:
+            expected, spans = _continued(loaded, file, options, [])
+            for saved in range(1, len(spans) + 1):
+                differing += len(_differences(expected, _continued(loaded, file, options, spans[:saved])[0]))
+                count, words = count + 1, words + len(expected)
+        print(f"{model}: {kind} continued from {count} seams, {differing} of {words} words differ")
+        met &= count > 0 and not differing
+    return met
 
 
 def idle(model: str, folder: Path, arguments: argparse.Namespace) -> bool:
@@ -144,6 +145,26 @@ def idle(model: str, folder: Path, arguments: argparse.Namespace) -> bool:
     is_same = len(set(answers)) == 1 and answers[0][0] == 200
     print(f"{model}: {bare_mb} MB with no model, {loaded_mb} after work, {idle_mb} idle; same: {is_same}")
     return is_same and max(idle_mb) - bare_mb <= MOST_IDLE_MB
+
+
+def _continued(
+    model: stapes.Model, file: bytes | Path, options: dict[str, Any], earlier: list[SavedSpan]
+) -> tuple[list[dict[str, Any]], list[SavedSpan]]:
+    """Return the words of a run that follows some spans, with their speakers, and the spans that it saves."""
+    options, spans = options | {"word_timestamps": True}, list[SavedSpan]()
+    work = Continuation(stapes.Options(**options), join_spans(earlier) if earlier else None)
+
+    def open_stream(overrides: dict[str, Any]) -> stapes.Stream:
+        return model.stream(file, progress=work.follow, **options | overrides)
+
+    def save(*fields: Any) -> None:
+        spans.append(SavedSpan(*fields))
+
+    segments = work.run(open_stream(work.overrides), open_stream, lambda _: None, save).segments
+    words = [
+        {"word": (one.speaker, word.word), "end": word.end} for one in segments for word in one.words or ()
+    ]
+    return words, spans
 
 
 def _submit(server: Server, file: bytes) -> str:
@@ -178,6 +199,7 @@ def main() -> int:
     add("trials", nargs="+", choices=list(trials))
     add("--minutes", type=positive, default=5, metavar="N", help="for retries (default: 5)")
     add("--talks", type=positive, default=3, metavar="N", help="for seams (default: 3)")
+    add("--speaker-model", metavar="PATH", help="for seams (default: download it)")
     add("--jobs", type=positive, default=50, metavar="N", help="for kills (default: 50)")
     arguments, met = parser.parse_args(), True
     for model in arguments.models:

@@ -30,16 +30,24 @@ class FakeStream:
     def __init__(self, model, audio, progress, start=0, language=None, **_):
         self.language, self._segments = (language or "fr").removeprefix("auto,"), []
         self.language_probability = {None: 0.75, "auto,fr": 0.5}.get(language)
-        self._run = self._generate(model, audio, progress, int(start))
+        self.new_from_s = self._first_window = int(start)
+        self._run = self._generate(model, audio, progress)
 
-    def _generate(self, model, audio, progress, start):
+    def skip_windows_before(self, time_s):
+        self._first_window = int(time_s // 30) * 30
+        self.new_from_s = self._first_window + 30
+
+    def close(self):
+        self._run.close()
+
+    def _generate(self, model, audio, progress):
         if not (content := Path(audio).read_text()).isdecimal():
             raise AudioError(f"{audio}: is damaged")
         self._length = int(content)
-        for window in range(start, self._length, 30):
+        for window in range(self._first_window, self._length, 30):
             model.on_window(audio, window)
             progress(Progress(done_s=window + 30, total_s=self._length))
-            for at in (window + 1, window + 15):
+            for at in (window + 1, window + model.second_at):
                 word = Word(word=f" À {at}.", start=at, end=at + 2, probability=0.5)
                 scores = {"avg_logprob": -1, "no_speech_prob": 0, "compression_ratio": 1, "temperature": 0}
                 fields = {"start": at, "end": at + 2, "text": word.word, "tokens": (at,), "words": (word,)}
@@ -62,19 +70,22 @@ class FakeModel:
     engine, placement = "native", "a fake"
 
     def __init__(self):
-        self.calls, self.on_window = [], lambda *_: None
+        self.calls, self.on_window, self.second_at = [], lambda *_: None, 15
 
     def stream_many(self, audios, **options):
         for item in audios:
             audio, own = (item.audio, item.options) if isinstance(item, stapes.Clip) else (item, {})
-            self.calls.append((Path(audio).as_posix(), options | own))
-            yield FakeStream(self, audio, **options | own)
+            yield self.stream(audio, **options | own)
+
+    def stream(self, audio, **options):
+        self.calls.append((Path(audio).as_posix(), options, stream := FakeStream(self, audio, **options)))
+        return stream
 
     def run(self, line, status=0):
         """The recordings that were transcribed, and from where."""
         self.calls = []
         assert main(line.split()) == status
-        return [(audio, options.get("start", 0)) for audio, options in self.calls]
+        return [(audio, stream.new_from_s) for audio, _, stream in self.calls]
 
     def kill(self, line, *place):
         def die_there(*here):
@@ -170,7 +181,7 @@ def test_a_killed_run_is_taken_up(model, capsys):
     line = "in -o out -f json,srt"
     model.kill(line, str(Path("in/b.wav")), 90)
     assert model.run(line + " --threads 1") == [("in/b.wav", 60), ("in/c.wav", 0)]
-    assert [options.get("language") for _, options in model.calls] == ["auto,fr", None]
+    assert [options.get("language") for _, options, _ in model.calls] == ["auto,fr", None]
     _, skipping, continuing, _ = capsys.readouterr().err.splitlines()
     assert "a.wav: finished by an earlier run" in skipping
     assert continuing.endswith("b.wav: continuing from 1:00")
@@ -205,7 +216,7 @@ def test_a_torn_line_is_passed_over_now_and_later(model):
     (journal,) = STATE.iterdir()
     journal.write_bytes(journal.read_bytes()[:-20])
     model.kill(line, "a.wav", 150)
-    assert model.calls[-1][1]["start"] == 30
+    assert model.calls[-1][2].new_from_s == 30
     assert model.run(line) == [("a.wav", 120)]
     segments = json.loads(Path("out/a.json").read_bytes())["segments"]
     assert [(s["id"], s["start"] // 15) for s in segments] == [(n, n) for n in range(16)]
@@ -228,6 +239,17 @@ def test_an_upgrade_with_a_new_option_takes_a_run_up(model, monkeypatch):
     later = make_dataclass("Options", [("novelty", int, 1)], bases=(stapes.Options,), frozen=True)
     monkeypatch.setattr(resume_keys, "Options", later)
     assert model.run("a.wav -o out --beam-size 2") == [("a.wav", 60)]
+
+
+@pytest.mark.parametrize("second_at", [20, 29], ids=["other times", "a segment across the pause"])
+def test_if_a_replay_differs_the_rest_is_transcribed_by_itself(model, second_at):
+    make("a.wav", "120")
+    model.kill("a.wav -o out -f json", "a.wav", 90)
+    model.second_at = second_at
+    model.run("a.wav -o out -f json")
+    assert [options.get("start") for _, options, _ in model.calls] == [None, 60]
+    starts = [one["start"] for one in json.loads(Path("out/a.json").read_bytes())["segments"]]
+    assert starts == [1, 15, 31, 45, 61, 60 + second_at, 91, 90 + second_at]
 
 
 def test_a_default_that_is_spelled_out_is_no_change(model):

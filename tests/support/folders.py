@@ -35,19 +35,21 @@ class Echo:
     def __init__(self):
         self.on_word = lambda word: None
 
-    def stream_many(self, audios, progress, beam_size=5, start=0, **_):
+    def stream_many(self, audios, progress, beam_size=5, **_):
         for item in audios:
-            audio, from_s = (item, start) if isinstance(item, str) else (item.audio, item.options["start"])
-            words = Path(audio).read_text().split()
-            yield _EchoStream(self, [f"{word}/{beam_size}" for word in words], from_s, progress)
+            words = Path(getattr(item, "audio", item)).read_text().split()
+            yield _EchoStream(self, [f"{word}/{beam_size}" for word in words], progress)
 
 
 class _EchoStream:
     language, language_probability = "en", None
 
-    def __init__(self, model, words, start, progress):
-        self._whole, self._first = result_of(*words), round(start / 30)
+    def __init__(self, model, words, progress):
+        self._whole, self._first = result_of(*words), 0
         self._run = self._generate(model, progress)
+
+    def skip_windows_before(self, time_s):
+        self._first = max(0, int(time_s // 30))
 
     def _generate(self, model, progress):
         for one in self._whole.segments[self._first :]:

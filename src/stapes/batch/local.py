@@ -50,18 +50,28 @@ class LocalExecutor:
         return is_heard_to_be_written(self._model, job, self._work.plan.options, self._cancel)
 
     def _item(self, pending: PendingJob) -> Any:
-        """Return what `stream_many` takes for a job: its audio, from where an earlier run stopped."""
+        """Return what `stream_many` takes for a job."""
         job, saved = pending
         self._work.state.fingerprint(job)  # now, so that it is of the recording that is about to be read
-        audio = [*map(as_audio, job.speaker_files)] or as_audio(job.audio)
-        return audio if saved is None else Clip(audio, **Continuation(self._options, saved).overrides)
+        overrides = saved and Continuation(self._options, saved).overrides
+        return Clip(_audio_of(job), **overrides) if overrides else _audio_of(job)
 
     def _progress(self, progress: Progress) -> None:
-        self._work.reporter.progress(progress)
-        self._current.add_window_end(progress.done_s)
+        self._work.reporter.progress(self._current.follow(progress))
 
     def _transcribe(self, pending: PendingJob, stream: Stream) -> Result:
         job, saved = pending
         self._current = Continuation(self._options, saved)
         reporter, state = self._work.reporter, self._work.state
-        return self._current.run(stream, partial(reporter.segment, job), partial(state.save_span, job))
+
+        def reopen(overrides: dict[str, Any]) -> Stream:
+            options = self._work.plan.options | overrides
+            return self._model.stream(_audio_of(job), progress=self._progress, cancel=self._cancel, **options)
+
+        return self._current.run(
+            stream, reopen, partial(reporter.segment, job), partial(state.save_span, job)
+        )
+
+
+def _audio_of(job: BatchJob) -> Any:
+    return [*map(as_audio, job.speaker_files)] or as_audio(job.audio)

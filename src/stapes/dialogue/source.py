@@ -1,6 +1,7 @@
 """A dialogue as the pipeline reads it: a segmenter for each speaker, and their segments merged into turns."""
 
 import dataclasses
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, cast
@@ -23,6 +24,8 @@ if TYPE_CHECKING:
     from stapes.diarization.finder import SpeakerFinder
     from stapes.diarization.labels import Labeller
 
+_OPENING_S = 60.0  # of speech, within which a language is settled
+
 
 class DialogueSource(WindowSource):
     def __init__(
@@ -42,6 +45,7 @@ class DialogueSource(WindowSource):
         self._crosstalk = CrosstalkCanceller()
         self._segmenters: list[SpeakerSegmenter] = []
         self._turns = TurnMerger(context.recognizer.vocabulary, context.options.start)
+        self._openings_s = defaultdict[object, float](float)
 
     @property
     def decoder(self) -> TranscriptDecoder | None:
@@ -61,11 +65,23 @@ class DialogueSource(WindowSource):
         return self._as_asked(self._turns.take(known_s)), self._turns.done_s
 
     def take_rest(self) -> list[Segment]:
-        whole = not self.options.start and self.options.end is None and self.error is None
+        whole = (
+            not (self.options.start or self.skips_before_s) and self.options.end is None and not self.error
+        )
         for speaker in self._segmenters:
             if whole and speaker.spoken_s is None:
                 self.warnings.append(f"{self.name}: no speech was heard from {speaker.name!r}")
         return self._as_asked(self._turns.take())
+
+    def _skips(self, task: Task[list[Segment]]) -> bool:
+        """Decode each speaker's opening all the same, so that their language is that of an unbroken run."""
+        if not (task.window and super()._skips(task)):
+            return False
+        if self.options.languages or self._openings_s[task.decoder] >= _OPENING_S:
+            return True
+        if not task.window.trail:  # or else its text would be held for a window that never comes
+            self._openings_s[task.decoder] += task.window.duration_s
+        return False
 
     def _as_asked(self, segments: list[Segment]) -> list[Segment]:
         if self.options.word_timestamps:

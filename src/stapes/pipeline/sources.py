@@ -89,7 +89,7 @@ class WindowSource(ABC):
             if self.finished:
                 self.duration_s = self._next_sample / SAMPLE_RATE
                 self._close()
-        for queued in (one for one in windows if one.settled_s >= self.skips_before_s):
+        for queued in (one for one in windows if not self._skips(one.task)):
             queued.task.urgent, self.urgent = self.urgent, False
             self.queue.append(queued)
             self._context.scheduler.submit(queued.task)
@@ -112,6 +112,10 @@ class WindowSource(ABC):
         self.queue.clear()
         self.finished = True
         self._close()
+
+    def _skips(self, task: Task[list[Segment]]) -> bool:
+        window = task.window
+        return window is not None and window.clock(window.duration_s) < self.skips_before_s
 
     def _expect(self, duration_s: float | None) -> None:
         if duration_s is not None:

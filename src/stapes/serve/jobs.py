@@ -4,13 +4,12 @@ import asyncio
 import threading
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import replace
 from typing import IO, Any, BinaryIO, TypeAlias, cast
 
 import stapes
 from stapes.audio import describe_audio, open_audio
 from stapes.audio.tracks import Media
-from stapes.batch.continuation import Continuation, ReplayDiverged
+from stapes.batch.continuation import Continuation
 from stapes.batch.journal import SavedSpan, join_spans
 from stapes.errors import CancelledError, OneTrackError
 from stapes.options import Options
@@ -112,29 +111,24 @@ class TranscriptionJob:
         return result
 
     def _transcribe(self, model: stapes.Model, options: dict[str, Any]) -> Result:
-        saved = join_spans(self.spans) if self.spans else None
-        try:
-            return self._continue(model, options, Continuation(Options(**options), saved, replay=True))
-        except ReplayDiverged:
-            return self._continue(model, options, Continuation(Options(**options), saved))
-
-    def _continue(self, model: stapes.Model, options: dict[str, Any], continuation: Continuation) -> Result:
-        options = options | continuation.overrides
+        continuation = Continuation(Options(**options), join_spans(self.spans) if self.spans else None)
         if options.get("diarize"):
-            options |= self._service.diarization.options(model, self.options.get(KNOWN_VOICES, {}))
+            options = options | self._service.diarization.options(model, self.options.get(KNOWN_VOICES, {}))
         if not options.get("dialogue"):  # a header may understate, so reading stops just past the limit
             last_s = self._max_duration_s + _OVERRUN_S
-            options["end"] = min(options.get("end") or last_s, last_s)
+            options = options | {"end": min(options.get("end") or last_s, last_s)}
 
         def report(progress: Progress) -> None:
-            continuation.add_window_end(progress.done_s)
-            self.progress = progress = replace(progress, done_s=max(progress.done_s, self.progress.done_s))
-            self._post(progress)
+            self.progress = continuation.follow(progress)
+            self._post(self.progress)
 
-        files = [upload.rewound() for upload in self._uploads]
-        audio = files if len(files) > 1 else files[0]
-        with model.stream(audio, progress=report, cancel=self.cancel, **options) as stream:
-            return continuation.run(stream, self._post, self._save)
+        def open_stream(overrides: dict[str, Any]) -> stapes.Stream:
+            files = [upload.rewound() for upload in self._uploads]
+            audio = files if len(files) > 1 else files[0]
+            return model.stream(audio, progress=report, cancel=self.cancel, **options | overrides)
+
+        with open_stream(continuation.overrides) as stream:
+            return continuation.run(stream, open_stream, self._post, self._save)
 
     def _save(self, *fields: Any) -> None:
         self.spans.append(span := SavedSpan(*fields))

@@ -1,4 +1,5 @@
 import json
+import os
 import signal
 import tarfile
 from pathlib import Path
@@ -8,12 +9,37 @@ import pytest
 import stapes
 from stapes.audio import read_audio
 from stapes.cli.settings import option_variables
+from stapes.ops.machine import usable_cores
 
 ROOT = Path(__file__).parent.parent
 SPEECH = ROOT.parent / "shared" / "speech"
+_MOST_WORKERS = 4  # each takes up to 2 GB
 
 # A shell's background job ignores Ctrl-C, and so would every command that the tests start.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_cmdline_main(config):
+    """Share the files of a plain `pytest` among the cores. A few tests start sooner in one process."""
+    option = config.option
+    chooses_tests = option.file_or_dir or option.keyword or not option.markexpr.startswith("not ")
+    is_unset = getattr(option, "numprocesses", 0) is None and not (option.usepdb or option.collectonly)
+    if is_unset and not chooses_tests and not hasattr(config, "workerinput") and usable_cores() > 1:
+        option.numprocesses, option.dist = min(usable_cores(), _MOST_WORKERS), "loadfile"
+        os.environ.setdefault("OMP_NUM_THREADS", str(usable_cores() // option.numprocesses))
+    return (yield)
+
+
+def pytest_configure(config):
+    """Give each worker cores of its own. Threads that wait for each other waste a core that they share."""
+    if hasattr(config, "workerinput") and hasattr(os, "sched_setaffinity"):
+        cores = sorted(os.sched_getaffinity(0))
+        number, count = (
+            int(config.workerinput["workerid"].removeprefix("gw")),
+            config.workerinput["workercount"],
+        )
+        os.sched_setaffinity(0, cores[number % count :: count] or cores)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -186,6 +186,14 @@ def test_the_tuned_language_survives_gguf(tmp_path, random_model, stated):
     assert read_checkpoint(locate(random_model)).settings.preferred_language is None
 
 
+@pytest.mark.parametrize("to", ["ggml", "ctranslate2"])
+def test_a_format_with_no_place_for_the_tuned_language_has_it_from_the_record(tmp_path, random_model, to):
+    tuned = shutil.copytree(random_model, tmp_path / "tuned")
+    (tuned / "training_rows.json").write_text(TrainingRecord(language="it").text())
+    stapes.convert(tuned, tmp_path / "copy", to=to)
+    assert read_checkpoint(locate(tmp_path / "copy")).settings.preferred_language == "it"
+
+
 @pytest.mark.parametrize("name", ["tiny.gguf", "tiny.bin"])
 def test_rows_that_do_not_fit_a_k_type_take_the_nearest(tmp_path, samples, name):
     with pytest.warns(stapes.StapesWarning, match="multiples of 256.*q5_0"):

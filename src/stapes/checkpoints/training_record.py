@@ -6,14 +6,17 @@ file, or beside any other file.
 
 import json
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple, Self
 
 from stapes.checkpoints.checks import check_version
 from stapes.checkpoints.folders import TRAINING_RECORD
+from stapes.checkpoints.settings import known_language
 from stapes.checkpoints.signatures import Format, identify, reading
 from stapes.checkpoints.sources import ModelSource
+from stapes.checkpoints.table import Checkpoint
 from stapes.errors import ModelError
 
 FORMAT_VERSION = 1
@@ -91,16 +94,31 @@ def record_text(source: ModelSource) -> str | None:
     return TrainingRecord.merged(records_of(source)).text() if len(texts) > 1 else next(iter(texts), None)
 
 
-def read_record(folder: Path) -> TrainingRecord | None:
-    path = folder / TRAINING_RECORD
+def read_record(path: Path) -> TrainingRecord | None:
+    """Return the record in a file, or in a model's folder, if it is there."""
+    path = path / TRAINING_RECORD if path.is_dir() else path
     return TrainingRecord.parse(text, path) if (text := _text_of(path)) is not None else None
+
+
+def with_tuned_language(checkpoint: Checkpoint, weights: Path) -> Checkpoint:
+    """Give a model the language in the record beside its weights, whose format has no place for one."""
+    with suppress(ModelError):  # a damaged record is no reason not to transcribe
+        for path in _places(weights):
+            if record := read_record(path):
+                language = known_language(record.language, checkpoint.tokenizer)
+                return replace(checkpoint, settings=replace(checkpoint.settings, preferred_language=language))
+    return checkpoint
+
+
+def _places(weights: Path) -> tuple[Path, Path]:
+    return sidecar_of(weights), weights.with_name(TRAINING_RECORD)
 
 
 def _texts(source: ModelSource) -> dict[str, Path]:
     """Return each record, with the file that holds it."""
     found = {}
     for weights in (one.files[0] for one in (source, source.base) if one):
-        for path in (sidecar_of(weights), weights.with_name(TRAINING_RECORD)):
+        for path in _places(weights):
             if (text := _text_of(path)) is not None:
                 found[text] = path
         with reading(weights):

@@ -18,6 +18,7 @@ from stapes.checkpoints.formats import companions
 from stapes.checkpoints.quantize import encode_tensor, encode_with_scales, row_peaks
 from stapes.checkpoints.settings import checked_settings
 from stapes.checkpoints.table import STORAGE, Checkpoint, StoredTensor, TensorPart
+from stapes.checkpoints.training_record import with_tuned_language
 from stapes.checkpoints.vocabulary import find_tokenizer, spell_tokens
 from stapes.errors import ModelError
 from stapes.model.dims import Shape, tensor_shapes
@@ -89,7 +90,7 @@ def read_model(name: str, path: Path) -> Checkpoint:
     settings = checked_settings(
         path, given | {"alignment_heads": config.get("alignment_heads")}, dims, tokenizer
     )
-    return Checkpoint(name, dims, tensors, tokenizer, settings, "ctranslate2")
+    return with_tuned_language(Checkpoint(name, dims, tensors, tokenizer, settings, "ctranslate2"), path)
 
 
 def _read_variables(cursor: Cursor) -> dict[str, StoredTensor]:

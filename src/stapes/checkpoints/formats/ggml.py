@@ -13,6 +13,7 @@ from stapes.checkpoints.containers.gguf_file import TENSOR_TYPES, tensor_type
 from stapes.checkpoints.quantize import NEAREST_PLAIN_TYPE, encode_tensor, fits
 from stapes.checkpoints.settings import checked_settings
 from stapes.checkpoints.table import Checkpoint, StoredTensor
+from stapes.checkpoints.training_record import with_tuned_language
 from stapes.checkpoints.vocabulary import ordinary_tokens, spell
 from stapes.errors import ModelError
 from stapes.model.dims import Dims
@@ -46,7 +47,8 @@ def read_model(name: str, path: Path) -> Checkpoint:
         stored = {tensor.name: tensor for tensor in _read_tensors(cursor)}
     tokenizer = ordinary_tokens(path, spellings, dims.n_vocab)
     tensors = checked_tensors(path, dims, stored, str)
-    return Checkpoint(name, dims, tensors, tokenizer, checked_settings(path, {}, dims, tokenizer), "ggml")
+    settings = checked_settings(path, {}, dims, tokenizer)
+    return with_tuned_language(Checkpoint(name, dims, tensors, tokenizer, settings, "ggml"), path)
 
 
 def _read_tensors(cursor: Cursor) -> Iterator[StoredTensor]:

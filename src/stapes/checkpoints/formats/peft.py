@@ -3,7 +3,6 @@
 import math
 import re
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -14,9 +13,8 @@ from numpy.typing import NDArray
 from stapes.checkpoints.checks import checked_tensors
 from stapes.checkpoints.folders import ADAPTER_CONFIG, read_json
 from stapes.checkpoints.formats.transformers import read_tensor_file, stored_name
-from stapes.checkpoints.settings import known_language
 from stapes.checkpoints.table import Checkpoint, StoredTensor
-from stapes.checkpoints.training_record import read_record
+from stapes.checkpoints.training_record import with_tuned_language
 from stapes.errors import ModelError
 
 _WRAPPING = re.compile(r"^(base_model\.|model\.)+|\.(base_layer|default)(?=\.|$)")
@@ -74,12 +72,8 @@ def apply_adapter(name: str, base: Checkpoint, path: Path) -> Checkpoint:
                 f"{path}: {key!r:.80} unties the output layer from the embedding, which stapes cannot run"
             )
         raise ModelError(f"{path}: {key!r:.80} has no place in {base.name}: the adapter is for another model")
-    settings = base.settings
-    with suppress(ModelError):  # a damaged record is no reason not to transcribe
-        if record := read_record(path.parent):  # PEFT's own files have no place for the language
-            settings = replace(settings, preferred_language=known_language(record.language, base.tokenizer))
     tensors = checked_tensors(path, base.dims, tensors, str)
-    return replace(base, name=name, tensors=tensors, settings=settings, format="peft")
+    return with_tuned_language(replace(base, name=name, tensors=tensors, format="peft"), path)
 
 
 def _scale(path: Path, config: Mapping[str, Any], module: str, rank: int) -> float:

@@ -10,6 +10,8 @@ from pathlib import Path
 import pytest
 
 import stapes
+from stapes.devices import installed
+from stapes.devices.candidates import PREFERENCE, Candidate
 from stapes.installation import install_extra, pip
 
 METADATA = """\
@@ -69,6 +71,14 @@ def test_the_pip_is_that_of_this_python(arguments, tmp_path, monkeypatch):
     assert pip("install") == "/opt/env/bin/python -m pip install"
     (tmp_path / "INSTALLER").write_text("uv\n")
     assert pip("uninstall -y") == 'uv pip uninstall --python "/opt/env/bin/python"'
+
+
+def test_a_hint_has_nothing_that_the_shells_of_windows_refuse(arguments, tmp_path, monkeypatch):
+    """cmd.exe passes single quotes on, and PowerShell 5 has no &&."""
+    arguments({"url": clone(tmp_path / "clone").as_uri(), "dir_info": {}})
+    monkeypatch.setattr(installed, "runtime_builds", lambda: ["onnxruntime"])
+    hints = [Candidate(*route).install_command for routes in PREFERENCE.values() for route in routes]
+    assert [hint for hint in hints if re.search("'|&&", hint)] == []
 
 
 def test_no_message_has_a_command_of_its_own_making():

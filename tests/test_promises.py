@@ -1,7 +1,7 @@
 """What a release has promised: its public names keep working, and what it stored still opens.
 
-Add to the list and to tests/stored/, in a new folder for each release that changes a format. Never remove
-a line or rewrite a specimen. A signature may gain only arguments that have defaults.
+Add to the lists, to promised.toml and to tests/stored/, in a new folder for each release that changes a
+format. Never remove a line or rewrite a specimen. A signature may gain only arguments with defaults.
 """
 
 import dataclasses
@@ -11,8 +11,11 @@ import json
 import os
 import pkgutil
 import re
+import shutil
 import subprocess
 import sys
+import tomllib
+import zlib
 from importlib.metadata import entry_points
 from pathlib import Path
 
@@ -25,6 +28,8 @@ from stapes import Result, Segment, Word
 from stapes.audio import open_audio
 
 STORED = Path(__file__).parent / "stored" / "0.1.0"
+STORED_2 = STORED.with_name("0.2.0")
+INTERFACE = tomllib.loads(Path(__file__).with_name("promised.toml").read_text())
 MANUAL = Path(__file__).parent.parent / "docs" / "library.md"
 main = entry_points(group="console_scripts")["stapes"].load()
 """The installed command, as a function of its arguments."""
@@ -173,6 +178,46 @@ def test_attributes_and_keywords_stay(model, samples):
     assert nothing.text == stapes.render(nothing, "srt", **CUE_LIMITS) == ""
 
 
+@pytest.mark.parametrize("command", INTERFACE["flags"])
+def test_a_command_keeps_its_flags(command, capsys):
+    with pytest.raises(SystemExit):
+        main([command, "--help"])
+    shown = re.findall(r"--?[\w-]+", capsys.readouterr().out.replace("[no-]", ""))
+    assert set(INTERFACE["flags"][command].split()) <= set(shown)
+
+
+def missing_keys(report, name):
+    def has(value, keys):
+        value = value[0] if isinstance(value, list) and keys else value
+        return not keys or (keys[0] in value and has(value[keys[0]], keys[1:]))
+
+    return [path for path in INTERFACE["keys"][name].split() if not has(report, path.split("."))]
+
+
+@pytest.mark.parametrize(
+    ("name", "command"),
+    [
+        ("media", "inspect talks/a.wav"),
+        ("folder", "inspect talks"),
+        ("model", "inspect ./safetensors"),
+        ("models", "models"),
+        pytest.param("doctor", "doctor", marks=pytest.mark.slow),
+        pytest.param("bench", "bench --model tiny --threads 1 talks/a.wav", marks=pytest.mark.slow),
+        pytest.param("der", "eval --diarize --data talks --threads 1", marks=pytest.mark.slow),
+    ],
+)
+def test_a_report_keeps_its_keys(name, command, stored, sample, model, monkeypatch, capsys, request):
+    monkeypatch.chdir(stored)
+    monkeypatch.setenv("STAPES_SEED", "1")
+    Path("talks").mkdir()
+    shutil.copy(sample, "talks/a.wav")
+    Path("talks/a.rttm").write_text("SPEAKER a 1 0.5 5 <NA> <NA> Ann <NA> <NA>\n")
+    more = ["--speaker-model", str(request.getfixturevalue("speaker_model"))] if name == "der" else []
+    assert main([*command.split(), *more, "--json"]) == 0
+    printed = capsys.readouterr().out
+    assert not missing_keys(json.loads(printed.splitlines()[-1] if name == "folder" else printed), name)
+
+
 SEGMENT = Segment(
     id=0,
     start=0.5,
@@ -209,6 +254,12 @@ def test_a_json_transcript_keeps_every_key():
     )
 
 
+@pytest.mark.parametrize("format", INTERFACE["formats"].split())
+def test_a_saved_transcript_is_written_in_every_format(format, tmp_path):
+    assert main([str(STORED / "transcript.json"), "--format", format, "--output-dir", str(tmp_path)]) == 0
+    assert (tmp_path / f"transcript.{format}").stat().st_size
+
+
 def test_a_json_transcript_opens_whole():
     assert stapes.read(STORED / "transcript.json") == Result(
         segments=(SEGMENT,), language="de", language_probability=0.9, duration=2.0, speakers=("Ann", "Bo")
@@ -216,7 +267,7 @@ def test_a_json_transcript_opens_whole():
 
 
 def test_a_json_transcript_with_checksums_opens_whole_and_shows_its_edits(tmp_path):
-    specimen = (STORED.parent / "0.2.0" / "transcript.json").read_text(encoding="utf-8")
+    specimen = (STORED_2 / "transcript.json").read_text(encoding="utf-8")
     (path := tmp_path / "a.json").write_text(specimen, encoding="utf-8")
     assert holds(stapes.read(path).to_dict(), json.loads(specimen))
     assert "\n<i>Good\nday.</i>\n" in stapes.render(stapes.read(path), "vtt", speaker_names="never")
@@ -225,17 +276,25 @@ def test_a_json_transcript_with_checksums_opens_whole_and_shows_its_edits(tmp_pa
         assert stapes.read(path).text == "Grüß euch. Good day."
 
 
-def leave_resume_state(lines, recording, output, settings):
+def digest(text):
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def stamp(path):
+    status = Path(path).stat()
+    return [os.path.realpath(path), status.st_size, status.st_mtime_ns]
+
+
+def fingerprint(path):
+    """How 0.2.0 knows a recording of under 1 MB."""
+    return json.dumps([[*stamp(path), zlib.crc32(Path(path).read_bytes())]])
+
+
+def leave_resume_state(lines, output, key):
     """Store these lines as the state of `output`. A key holds full paths, so no specimen has a true one."""
-
-    def digest(text):
-        return hashlib.sha256(text.encode()).hexdigest()[:32]
-
-    status = Path(recording).stat()
-    key = json.dumps([[os.path.realpath(recording), status.st_size, status.st_mtime_ns]]) + settings
-    name = digest(repr([os.path.relpath(output, ".stapes-resume")]))
+    name = digest(repr([os.path.relpath(output, ".stapes-resume")]))[:32]
     Path(".stapes-resume").mkdir(exist_ok=True)
-    text = "\n".join(json.dumps(line | {"key": digest(key)}) for line in lines)
+    text = "\n".join(json.dumps(line | {"key": digest(key)[:32]}) for line in lines)
     Path(".stapes-resume", f"{name}.jsonl").write_text(text)
 
 
@@ -245,23 +304,29 @@ def run_stapes(*words):
     return subprocess.run(command, capture_output=True, encoding="utf-8", check=True).stderr
 
 
-def test_resume_state_opens(sample, tmp_path, monkeypatch):
+@pytest.mark.parametrize("version", ["0.1.0", "0.2.0"])
+def test_resume_state_opens(version, sample, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    (specimen,) = (STORED / "resume").iterdir()
+    settings = '[["tiny"], {}]'
+    if version == "0.1.0":
+        (specimen,), key = (STORED / "resume").iterdir(), json.dumps([stamp(sample)]) + settings
+    else:
+        specimen, key = STORED_2 / "resume.jsonl", fingerprint(sample) + digest(settings)
     lines = [json.loads(line) for line in specimen.read_text().splitlines() if line]
     command = (sample, "--model", "tiny", "--output", "t.json")
-    leave_resume_state(lines, sample, "t.json", '[["tiny"], {}]')
+    leave_resume_state(lines, "t.json", key)
     Path("t.json").write_text("done")
     os.utime("t.json", (0, 0))
     assert "finished by an earlier run" in run_stapes(*command)
 
-    leave_resume_state(lines, sample, "t.json", '[["tiny"], {}]')
+    leave_resume_state(lines, "t.json", key)
     Path("t.json").unlink()
-    assert "continuing from 0:01" in run_stapes(*command)
+    told = run_stapes(*command)
+    assert all(words in told for words in ("continuing from 0:01", *lines[0]["part"].get("warnings", ())))
     transcript = json.loads(Path("t.json").read_bytes())
     (saved,) = json.loads((STORED / "transcript.json").read_bytes())["segments"]
     assert holds(transcript["segments"][0], saved)
-    assert transcript["language"] == "de"
+    assert transcript["language"] == ("de" if version == "0.1.0" else "en")  # only 0.2.0 follows a change
     assert all(segment["start"] >= 1.5 for segment in transcript["segments"][1:])
 
 
@@ -273,17 +338,52 @@ def test_resume_state_keeps_its_name_and_its_key(tmp_path, monkeypatch):
     model = json.dumps(os.path.realpath("m.gguf"))
     chosen = '"beam_size": 2, "language": "de", "max_line_count": 1, "precision": "f32"'
     settings = f'[[[[{model}, 4, 0]]], {{{chosen}, "word_timestamps": true}}]'
-    leave_resume_state([{"format_version": 1, "finished": [[4, 0]]}], "a.wav", "a.srt", settings)
+    leave_resume_state(
+        [{"format_version": 1, "finished": [[4, 0]]}], "a.srt", json.dumps([stamp("a.wav")]) + settings
+    )
     flags = "--language german --beam-size 2 --max-line-count 1 --precision f32 --threads 1"
     told = run_stapes(*f"a.wav --model m.gguf --output a.srt {flags}".split())
     assert "skipping a.wav: finished by an earlier run" in told
 
 
-def test_the_servers_jobs_open(sample, tmp_path):
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere the record has another place")
+def test_a_file_that_the_record_of_outputs_holds_is_replaced_with_no_copy(sample, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
+    Path("t.txt").write_text("earlier")
+    key = digest(f"{os.path.realpath('t.txt')}\0{digest('earlier')}")[:32]
+    (record := Path("stapes/outputs-v1")).mkdir(parents=True)
+    (record / key[:2]).write_text(f"{key} {digest(fingerprint(sample))[:16]}\n")
+    assert main([str(sample), "--model", "tiny", "--beam-size", "1", "--output", "t.txt"]) == 0
+    assert "bone" in Path("t.txt").read_text() and not Path(".stapes-replaced").exists()
+
+
+def test_a_download_with_a_receipt_is_known_as_ours(tmp_path, monkeypatch):
+    monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "hub"))
+    monkeypatch.setenv("STAPES_CACHE", str(tmp_path / "cache"))
+    folder = tmp_path / "hub" / "models--me--tuned"
+    (snapshot := folder / "snapshots" / ("c" * 40)).mkdir(parents=True)
+    (snapshot / "config.json").write_text('{"model_type": "whisper"}')
+    shutil.copy(STORED_2 / "downloads.json", folder / ".stapes-downloads.json")
+    assert main(["models", "remove", "--all"]) == 0
+    assert not folder.exists()
+
+
+def test_settings_apply(sample, tmp_path, monkeypatch):
+    monkeypatch.setenv("STAPES_CONFIG", str(STORED_2 / "config.toml"))
+    monkeypatch.setenv("STAPES_OUTPUT_DIR", str(tmp_path))
+    assert main([str(sample)]) == 0
+    made_with = stapes.read(tmp_path / "hello.json").made_with
+    assert holds(made_with, {"model": "tiny", "options": {"language": "en", "beam_size": 1}})
+    lines = (tmp_path / "hello.srt").read_text().splitlines()
+    assert 10 < max(len(line) for line in lines if "-->" not in line) <= 20
+
+
+def test_the_servers_jobs_open_and_its_routes_stay(sample, tmp_path):
     from tests.support.serving import JOBS, Server
 
     completed, unfinished, failed = (f"job_{digit * 32}" for digit in "123")
-    (tmp_path / "jobs.sqlite").write_bytes((STORED.parent / "0.2.0" / "jobs.sqlite").read_bytes())
+    (tmp_path / "jobs.sqlite").write_bytes((STORED_2 / "jobs.sqlite").read_bytes())
     (tmp_path / "recordings").mkdir()
     (tmp_path / "recordings" / f"{unfinished}.0").write_bytes(sample.read_bytes())
     old = json.loads((STORED / "transcript.json").read_bytes())
@@ -293,6 +393,14 @@ def test_the_servers_jobs_open(sample, tmp_path):
             server.http.get(f"{JOBS}/{id}/result?response_format=stapes_json").json()
             for id in (completed, unfinished, failed)
         )
+        assert not missing_keys(server.http.get(f"{JOBS}/{failed}").json(), "job")
+        metrics = server.http.get("/metrics").text
+        assert all(f"# TYPE {name} " in metrics for name in INTERFACE["server"]["metrics"].split())
+        for method in ("GET", "POST", "DELETE"):
+            for path in INTERFACE["server"][method].split():
+                assert server.http.request(method, path.replace("ID", completed)).status_code in (200, 400), (
+                    path
+                )
     assert holds(first, old)
     assert holds(second["segments"][:1], old["segments"]) and second["segments"][1]["start"] >= 1.5
     assert third["error"]["code"] == "invalid_audio"
@@ -351,6 +459,7 @@ def test_recordings_open_and_the_training_record_knows_them(stored, monkeypatch,
     assert main(command.split()) == 0
     report = json.loads(capsys.readouterr().out)
     assert [row["text"] for row in report["utterances"]] == ["One.", "Two.", "Three.", "Four.", "Five."]
+    assert not missing_keys(report, "eval")
     assert report["training_rows"] == {"left_out": 0, "scored": 4, "held_out": 1}
 
 

@@ -56,10 +56,7 @@ class Journal:
     def add_span(self, span: SavedSpan) -> None:
         if isinstance(self._path, Path):
             segments = [dataclasses.asdict(one, dict_factory=_without_unset) for one in span.segments]
-            fields = span._asdict() | {"segments": segments}
-            # These stand beside the span, as 0.1.0 drops a span with a field that it lacks.
-            newer = {name: fields.pop(name) for name in ("warnings", "language_probability")}
-            self._append(newer | {"part": fields})
+            self._append({"part": span._asdict() | {"segments": segments}})
 
     def add_finish(self, language: str | None) -> None:
         """`language` is that of the text, which the files' names may hold."""
@@ -81,9 +78,7 @@ class Journal:
         for entry in self._read("part"):
             with suppress(KeyError, TypeError):  # a damaged line is as good as a lost one
                 segments = [_segment(one) for one in entry["part"]["segments"]]
-                warnings = [*map(str, entry.get("warnings", ()))]
-                span = SavedSpan(**entry["part"] | {"segments": segments, "warnings": warnings})
-                span = span._replace(language_probability=entry.get("language_probability"))
+                span = SavedSpan(**entry["part"] | {"segments": segments})
                 if span.from_s < span.to_s and (span.from_s == from_s or span.from_s in by_end):
                     by_end.setdefault(span.to_s, span)
         if not by_end:

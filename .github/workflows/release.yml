@@ -1,4 +1,4 @@
-# Builds the sdist, the wheels and the portable folders. A tag such as v0.1.0 also releases them.
+# Builds the sdist, the wheels and the portable folders. A tag such as v0.2.0 also releases them.
 name: Release
 
 on:

@@ -139,6 +139,13 @@ def checksum(text: str) -> str:
     return f"{zlib.crc32(text.strip().encode(errors='surrogatepass')):08x}"
 
 
+def compression_ratio(text: bytes) -> float:
+    """Return openai-whisper's measure of repetition."""
+    import zlib
+
+    return len(stripped := text.strip()) / len(zlib.compress(stripped))
+
+
 def milliseconds(seconds: float) -> int:
     return max(0, round(float(seconds) * 1000))
 

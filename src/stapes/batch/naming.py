@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path, PurePath
 
+from stapes.util.spelling import folded
 from stapes.util.storage import Url
 
 STDIN = "-"
@@ -39,7 +40,7 @@ def transcript_names(names: Sequence[str], places: Sequence[Path]) -> list[Path]
     """Return each recording's place and stem. Only those that share a place can collide."""
     neighbours = defaultdict[str, list[int]](list)
     for i, place in enumerate(places):
-        neighbours[_folded(str(place)) if place.parts else ""].append(i)
+        neighbours[folded(str(place)) if place.parts else ""].append(i)
     stems: dict[int, str] = {}
     for group in neighbours.values():
         stems.update(zip(group, distinct_stems([names[i] for i in group]), strict=True))
@@ -59,19 +60,19 @@ def distinct_stems(inputs: Sequence[str]) -> list[str]:
     taken: set[str] = set()
     for level in range(max(map(len, choices), default=0)):
         wanted = {i: names[min(level, len(names) - 1)] for i, names in enumerate(choices) if i not in stems}
-        counts = Counter(map(_folded, wanted.values()))
+        counts = Counter(map(folded, wanted.values()))
         for i, candidate in wanted.items():
-            if counts[_folded(candidate)] == 1 and _folded(candidate) not in taken:
+            if counts[folded(candidate)] == 1 and folded(candidate) not in taken:
                 stems[i] = candidate
-                taken.add(_folded(candidate))
+                taken.add(folded(candidate))
     # What is left differs only in letter case, or is one file given twice.
     number = Counter[str]()
     for i in sorted(set(range(len(inputs))) - stems.keys(), key=lambda i: (inputs[i], i)):
         base = choices[i][0]
-        while i not in stems or _folded(stems[i]) in taken:
-            number[_folded(base)] += 1
-            stems[i] = f"{base}-{number[_folded(base)]}"
-        taken.add(_folded(stems[i]))
+        while i not in stems or folded(stems[i]) in taken:
+            number[folded(base)] += 1
+            stems[i] = f"{base}-{number[folded(base)]}"
+        taken.add(folded(stems[i]))
     return [stems[i] for i in range(len(inputs))]
 
 
@@ -86,10 +87,3 @@ def _candidate_stems(name: str) -> list[str]:
         for depth in range(len(folders) + 1)
         for last in (path.stem, path.name)
     ]
-
-
-def _folded(name: str) -> str:
-    """Return the name as Windows and macOS compare it."""
-    import unicodedata
-
-    return unicodedata.normalize("NFD", name).casefold()

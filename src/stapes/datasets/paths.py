@@ -1,7 +1,6 @@
 """Finding the recording that a manifest names, though it was written on another system."""
 
 import os
-import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path, PureWindowsPath
@@ -9,13 +8,9 @@ from pathlib import Path, PureWindowsPath
 from stapes.errors import OptionError
 from stapes.util.media_suffixes import MEDIA_SUFFIXES
 from stapes.util.notices import notify
+from stapes.util.spelling import folded
 
 _USUAL_FOLDERS = ("clips", "wavs", "wav", "audio")
-
-
-def folded(name: str) -> str:
-    """Return a file name as Windows and macOS compare it: without case, and in one Unicode form."""
-    return unicodedata.normalize("NFC", name.casefold())
 
 
 def is_media(path: Path) -> bool:

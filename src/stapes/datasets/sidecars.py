@@ -8,12 +8,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from stapes.datasets.joining import SourcedCue, join_cues
-from stapes.datasets.paths import folded, is_media
+from stapes.datasets.paths import is_media
 from stapes.datasets.rows import Cue, Problem, Row
 from stapes.datasets.subtitles import join_texts, kept_label, parse_subtitles, without_labels
 from stapes.errors import OptionError
 from stapes.languages import language_code
 from stapes.util.notices import notify
+from stapes.util.spelling import folded
 from stapes.util.text_files import read_text
 from stapes.writers.subtitle_reader import is_subtitles
 from stapes.writers.transcript_reader import transcript_lines

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from stapes.results import Segment, Word
 from stapes.util.scripts import UNSPACED
 from stapes.util.sentences import CLOSERS, STOPS
+from stapes.util.spelling import bare_letters
 
 # A word with its leading space and its punctuation, or one character of a script that has no spaces.
 _PIECE = rf"\s*(?:[{UNSPACED}][^\w\s{UNSPACED}]*|[^\s{UNSPACED}]+)"
@@ -129,7 +130,7 @@ def _stretches(old: Sequence[str], new: Sequence[str]) -> Iterator[_Stretch]:
 
 
 def _letters(piece: str) -> str:
-    return "".join(filter(str.isalnum, piece)).casefold() or piece.strip()
+    return bare_letters(piece) or piece.strip()
 
 
 def _is_word(text: str) -> bool:

@@ -1,7 +1,6 @@
 """Loop recovery. Whisper cannot count: in a shorter window a loop goes away, and real repetition stays."""
 
 import re
-import zlib
 from collections.abc import Sequence
 from itertools import accumulate, groupby
 
@@ -17,12 +16,6 @@ TRUSTED_REPEATS = 4
 _SHORTEST_DIVISIBLE_S = 3.0
 _LONGEST_STOP, _SHORTEST_WORD = 8, 5  # positions
 _SAME_LENGTH = 1.4
-
-
-def compression_ratio(text: bytes) -> float:
-    """Return openai-whisper's measure of repetition."""
-    stripped = text.strip()
-    return len(stripped) / len(zlib.compress(stripped))
 
 
 def longest_run(text: str) -> int:

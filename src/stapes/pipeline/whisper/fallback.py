@@ -7,12 +7,13 @@ from typing import NamedTuple
 from stapes.engines import DecodeRequest, DecodeResult
 from stapes.pipeline.checks import Outcome, hallucination
 from stapes.pipeline.checks.hallucination import CLEAR_VOICE, has_words, is_clear_voice
-from stapes.pipeline.checks.loops import TRUSTED_REPEATS, compression_ratio, longest_run
+from stapes.pipeline.checks.loops import TRUSTED_REPEATS, longest_run
 from stapes.pipeline.scheduler import Steps
 from stapes.pipeline.whisper.captions import caption_probability
 from stapes.pipeline.whisper.encoder_state import EncoderState
 from stapes.pipeline.whisper.setup import WhisperSetup, prompt_room
 from stapes.pipeline.windows import Window
+from stapes.results import compression_ratio
 from stapes.util import log
 from stapes.vad.voice_network import is_voiceless, voice_log_odds
 

@@ -5,11 +5,10 @@ edits change that, so it serves as a weak checksum in the files of openai-whispe
 """
 
 import math
-import zlib
 from collections.abc import Sequence
 from itertools import groupby
 
-from stapes.results import Segment, checksum
+from stapes.results import Segment, checksum, compression_ratio
 from stapes.writers.word_times import divided_like
 
 
@@ -28,18 +27,15 @@ def inferred_checksums(
         fitting = {
             tuple(map(checksum, copy[rows]))
             for copy in (texts, timed, parts)
-            if math.isclose(_compression_ratio("".join(copy[rows])), ratio, rel_tol=1e-6)
+            if math.isclose(
+                compression_ratio("".join(copy[rows]).encode(errors="replace")), ratio, rel_tol=1e-6
+            )
         }
         sums += fitting.pop() if len(fitting) == 1 else [None] * len(texts[rows])
     return [
         None if _has_more_at_an_end(part, text) else one
         for one, part, text in zip(sums, parts, texts, strict=True)
     ]
-
-
-def _compression_ratio(text: str) -> float:
-    data = text.strip().encode(errors="surrogatepass")
-    return len(data) / len(zlib.compress(data))
 
 
 def _has_more_at_an_end(part: str, text: str) -> bool:

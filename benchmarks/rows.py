@@ -91,7 +91,7 @@ ROWS = {
     "long": Row(
         f"A {LONG_MINUTES}-minute recording",
         long_recording,
-        (STAPES, OPENVINO, BATCHED, SEQUENTIAL, WHISPER_CPP),
+        (STAPES, BATCHED, OPENVINO, SEQUENTIAL, WHISPER_CPP),
         long=True,
     ),
     "beam": Row(
@@ -112,7 +112,7 @@ ROWS = {
     "noisy": Row(
         f"A {NOISY_MINUTES}-minute recording {_BABBLE}",
         _noisy_recording,
-        (STAPES, OPENVINO, BATCHED),
+        (STAPES, BATCHED, OPENVINO),
         long=True,
     ),
     "avx2": Row("A clip of 2-20 s, held to AVX2", _half_the_clips, (STAPES_AVX2, SEQUENTIAL_AVX2)),

@@ -124,17 +124,18 @@ class Kernels {
   }
 
   void linear(Rows x, Bytes weight, int group, std::optional<Floats> bias, std::optional<Floats> norm_gain,
-              std::optional<Floats> norm_bias, bool gelu, std::optional<Dense<const float, 2>> residual, Output out,
-              int bits, int screened) {
-    require(!screened || !(bias || gelu || residual), "a screened matrix takes no bias, GELU or residual");
+              std::optional<Floats> norm_bias, Nonlinearity nonlinearity, std::optional<Dense<const float, 2>> residual,
+              Output out, int bits, int screened) {
+    require(!screened || !(bias || nonlinearity != Nonlinearity::none || residual),
+            "a screened matrix takes no bias, GELU or residual");
     const int rows = count_of(x.shape(0), "the number of rows");
     require_size(out.shape(0), rows, "the height of the output");
     if (residual) require_shape(*residual, rows, out.shape(1), "the residual");
     submit(matrix_kernels(bits, screened).linear,
            LinearJob{x.data(), stride_of(x), rows, norm_of(norm_gain, norm_bias, x.shape(1)),
                      packed_of(weight, out.shape(1), x.shape(1), group, bits, screened),
-                     vector_of(bias, out.shape(1), "the size of the bias"), gelu, residual ? residual->data() : nullptr,
-                     out.data(), out.shape(1)});
+                     vector_of(bias, out.shape(1), "the size of the bias"), nonlinearity,
+                     residual ? residual->data() : nullptr, out.data(), out.shape(1)});
   }
 
   void norm(Dense<const float, 2> x, Floats gain, Floats bias, Output out) {
@@ -210,6 +211,30 @@ class Kernels {
     });
   }
 
+  void relative_attention(Rows queries, int heads, Bytes packed_kv, Bytes positions, int group, Floats position_biases,
+                          Output out) {
+    const Heads shape = heads_of(queries.shape(1), heads);
+    require(position_biases.size() % (size_t(2) * kPadding * heads) == 0,
+            "each head has a multiple of 128 relative positions");
+    const int reach = count_of(position_biases.size(), "the number of relative positions") / heads / 2;
+    const int rows = within(int64_t(queries.shape(0)), 1, reach, "the number of queries");
+    require_shape(out, rows, queries.shape(1), "the output");
+    require(packed_kv.size() >= packed_kv_bytes(rows, queries.shape(1), heads), "a window is too small for its keys");
+    require_aligned(packed_kv.data());
+    require(group % kPadding == 0 && group >= shape.size, "the relative positions must be one group");
+    const RelativeAttentionJob job{
+        {queries.data(), stride_of(queries), rows, rows, shape, packed_kv.data(), 0, nullptr, nullptr, out.data()},
+        packed_of(positions, position_biases.size(), shape.size, group, 0, 0),
+        position_biases.data(),
+        reach};
+    submit([job = job, kernel = precision_->relative_attention](Pool& pool) mutable {
+      const int32_t window = 0, length = job.attention.rows;
+      job.attention.windows = &window;
+      job.attention.lengths = &length;
+      kernel(pool, job);
+    });
+  }
+
   void attention_weights(Rows queries, int heads, int head, Bytes packed_kv, Output out) {
     const int rows = count_of(queries.shape(0), "the number of queries");
     require_size(out.shape(0), rows, "the height of the output");
@@ -249,6 +274,37 @@ class Kernels {
       }
       kernel(pool, job);
     });
+  }
+
+  void depthwise(Dense<const float, 3> x, Dense<const float, 3> filter, Floats bias, int stride,
+                 Nonlinearity nonlinearity, Dense<float, 3> out) {
+    const int steps = count_of(x.shape(0), "the number of steps"), bins = count_of(x.shape(1), "the number of bins");
+    count_of(size_t(steps) * bins, "the number of positions");
+    const int time_taps = within(int64_t(filter.shape(0)), 1, kMaxDepth, "the number of taps in time");
+    const int bin_taps = within(int64_t(filter.shape(1)), 1, kMaxDepth, "the number of taps in frequency");
+    const int channels = within(int64_t(filter.shape(2)), 1, kMaxDepth, "the number of channels");
+    require(time_taps % 2 && bin_taps % 2, "a filter has an odd number of taps");
+    if (x.shape(2) != 1) require_size(x.shape(2), channels, "the number of the input's channels");
+    within(stride, 1, kMaxDepth, "the stride");
+    require_shape(out, (steps - 1) / stride + 1, (bins - 1) / stride + 1, "the output");
+    require_size(out.shape(2), channels, "the number of the output's channels");
+    submit(set_->depthwise,
+           DepthwiseJob{x.data(), steps, bins, x.shape(2) == 1, filter.data(), time_taps, bin_taps, channels, stride,
+                        vector_of(bias, channels, "the size of the bias"), nonlinearity, out.data()});
+  }
+
+  void glu(Dense<const float, 2> x, Output out) {
+    require_shape(x, out.shape(0), 2 * out.shape(1), "the input");
+    submit(set_->glu, GluJob{x.data(), count_of(out.shape(0), "the number of rows"),
+                             count_of(out.shape(1), "the width"), out.data()});
+  }
+
+  void lstm_cell(Dense<const float, 2> gates, Dense<const float, 2> cell, Output new_hidden, Output new_cell) {
+    const int rows = count_of(cell.shape(0), "the number of rows"), size = count_of(cell.shape(1), "the width");
+    require_shape(gates, rows, size_t(4) * size, "the gates");
+    require_shape(new_hidden, rows, size, "the new hidden state");
+    require_shape(new_cell, rows, size, "the new cell state");
+    submit(set_->lstm_cell, LstmCellJob{gates.data(), cell.data(), rows, size, new_hidden.data(), new_cell.data()});
   }
 
   void topk_logsumexp(Dense<const float, 2> values, Dense<const int32_t, 3> spans, Output log_sums,
@@ -373,6 +429,12 @@ NB_MODULE(_kernels, module) {
 
   bind_sequence_kernels(module);
 
+  nb::enum_<Nonlinearity>(module, "Nonlinearity")
+      .value("none", Nonlinearity::none)
+      .value("gelu", Nonlinearity::gelu)
+      .value("silu", Nonlinearity::silu)
+      .value("relu", Nonlinearity::relu);
+
   nb::class_<Program>(module, "Program").def("run", &Program::run);
 
   nb::class_<Kernels>(module, "Kernels")
@@ -386,8 +448,8 @@ NB_MODULE(_kernels, module) {
       .def("pack_blocks", &Kernels::pack_blocks, no_convert("levels"), no_convert("scales"), no_convert("floors"),
            "bits"_a, no_convert("packed"))
       .def("linear", &Kernels::linear, no_convert("x"), no_convert("weight"), "group"_a, no_convert("bias").none(),
-           no_convert("norm_gain").none(), no_convert("norm_bias").none(), "gelu"_a, no_convert("residual").none(),
-           no_convert("out"), "bits"_a = 0, "screened"_a = 0)
+           no_convert("norm_gain").none(), no_convert("norm_bias").none(), "nonlinearity"_a,
+           no_convert("residual").none(), no_convert("out"), "bits"_a = 0, "screened"_a = 0)
       .def("norm", &Kernels::norm, no_convert("x"), no_convert("gain"), no_convert("bias"), no_convert("out"))
       .def("embed", &Kernels::embed, no_convert("ids"), no_convert("table"), "entries"_a, "group"_a,
            no_convert("positional"), no_convert("positions"), no_convert("out"), "bits"_a = 0, "screened"_a = 0)
@@ -396,10 +458,18 @@ NB_MODULE(_kernels, module) {
            "heads"_a, no_convert("packed_kv"))
       .def("attention", &Kernels::attention, no_convert("queries"), "heads"_a, no_convert("cache"),
            no_convert("lengths"), no_convert("windows"), no_convert("out"))
+      .def("relative_attention", &Kernels::relative_attention, no_convert("queries"), "heads"_a,
+           no_convert("packed_kv"), no_convert("positions"), "group"_a, no_convert("position_biases"),
+           no_convert("out"))
       .def("attention_weights", &Kernels::attention_weights, no_convert("queries"), "heads"_a, "head"_a,
            no_convert("packed_kv"), no_convert("out"))
       .def("causal_attention", &Kernels::causal_attention, no_convert("qkv"), "heads"_a, no_convert("cache"),
            no_convert("indirection"), no_convert("slots"), no_convert("positions"), no_convert("out"))
+      .def("depthwise", &Kernels::depthwise, no_convert("x"), no_convert("filter"), no_convert("bias"), "stride"_a,
+           "nonlinearity"_a, no_convert("out"))
+      .def("glu", &Kernels::glu, no_convert("x"), no_convert("out"))
+      .def("lstm_cell", &Kernels::lstm_cell, no_convert("gates"), no_convert("cell"), no_convert("new_hidden"),
+           no_convert("new_cell"))
       .def("topk_logsumexp", &Kernels::topk_logsumexp, no_convert("values"), no_convert("spans"),
            no_convert("log_sums"), no_convert("top_values"), no_convert("top_columns"))
       .def("band_powers", &Kernels::band_powers, no_convert("signal"), "hop"_a, no_convert("order"),

@@ -47,7 +47,10 @@ struct Norm {
   const float* bias;
 };
 
-// out = gelu(norm(x) * weight' + bias) + residual. Rows of x may overlap; out overlaps nothing.
+// What a product can be fused with.
+enum class Nonlinearity { none, gelu, silu, relu };
+
+// out = nonlinearity(norm(x) * weight' + bias) + residual. Rows of x may overlap; out overlaps nothing.
 struct LinearJob {
   const float* x;
   size_t x_stride;
@@ -55,7 +58,7 @@ struct LinearJob {
   Norm norm;
   PackedMatrix weight;
   const float* bias;  // may be null
-  bool gelu;
+  Nonlinearity nonlinearity;
   const float* residual;  // may be null
   float* out;
   size_t out_stride;  // and the residual's
@@ -104,6 +107,15 @@ struct AttentionJob {
   float* out;
 };
 
+// Attention within one window, with Transformer-XL's relative positions. `positions` has 2 * reach outputs for each
+// head. Output reach + j - i of that head, with its bias, is added to query i's product with key j before the scaling.
+struct RelativeAttentionJob {
+  AttentionJob attention;  // of one window, with a key for each query and at most `reach` of them
+  PackedMatrix positions;
+  const float* position_biases;
+  int reach;  // a multiple of kPadding
+};
+
 // The weights (rows, length) that one head of the queries gives to the keys of one window.
 struct AttentionWeightsJob {
   const float* queries;
@@ -149,6 +161,35 @@ struct NormJob {
   float* out;
 };
 
+// out = nonlinearity(convolution(x) + bias), each channel with a filter of its own, padded with zeros by half a filter.
+// x is (steps, bins, channels), or has one channel that stands for all. The filter is (time taps, bin taps, channels).
+struct DepthwiseJob {
+  const float* x;
+  int steps, bins;
+  bool one_channel;
+  const float* filter;
+  int time_taps, bin_taps, channels, stride;  // taps are odd, and the stride is that of both axes
+  const float* bias;
+  Nonlinearity nonlinearity;
+  float* out;
+};
+
+// A gated linear unit: each row of x is 2 * width long, and out = its first half * sigmoid(its second half).
+struct GluJob {
+  const float* x;
+  int rows, width;
+  float* out;
+};
+
+// One step of an LSTM, after its products. Each row of `gates` is i, f, g and o. No output overlaps an input.
+struct LstmCellJob {
+  const float* gates;
+  const float* cell;
+  int rows, size;
+  float* new_hidden;
+  float* new_cell;
+};
+
 // out[targets[o]] = the sum over i < span of weights[o][i] * in[starts[o] + i]
 struct BandedMatrix {
   const float* weights;
@@ -191,6 +232,7 @@ struct PrecisionKernels {
   size_t (*packed_kv_bytes)(int length, Heads);
   void (*pack_kv)(Pool&, const PackKVJob&);
   void (*attention)(Pool&, const AttentionJob&);
+  void (*relative_attention)(Pool&, const RelativeAttentionJob&);
   void (*attention_weights)(Pool&, const AttentionWeightsJob&);
   void (*causal_attention)(Pool&, const CausalAttentionJob&);
   // Multiplies out of the first-level cache on every thread, and returns the number of operations.
@@ -203,6 +245,9 @@ struct KernelSet {
   BlockKernels four_bits, five_bits;
   ScreenedKernels screened;
   SequenceKernels sequences;
+  void (*depthwise)(Pool&, const DepthwiseJob&);
+  void (*glu)(Pool&, const GluJob&);
+  void (*lstm_cell)(Pool&, const LstmCellJob&);
   void (*band_powers)(Pool&, const SpectrumJob&);
   void (*norm)(Pool&, const NormJob&);
   void (*topk_logsumexp)(Pool&, const TopKJob&);

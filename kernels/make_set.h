@@ -5,11 +5,14 @@
 
 #include "attention/causal.h"
 #include "attention/flash.h"
+#include "attention/relative.h"
 #include "checksum.h"
 #include "matmul/linear.h"
 #include "matmul/screened.h"
 #include "roofline.h"
 #include "sequences/conv.h"
+#include "sequences/depthwise.h"
+#include "sequences/gates.h"
 #include "sequences/lstm.h"
 #include "sequences/quantized_product.h"
 #include "sequences/winograd.h"
@@ -38,6 +41,7 @@ constexpr PrecisionKernels make_precision_kernels() {
           KV::bytes,
           KV::pack_kv,
           FlashAttention<V, Product, PV>::run,
+          relative_attention<V, Product, PV>,
           FlashAttention<V, Product, PV>::attention_weights,
           CausalAttention<V, SelfKVItem>::run,
           ComputeProbe<V, Product>::run};
@@ -68,6 +72,9 @@ constexpr KernelSet make_set(const char* name) {
           make_block_kernels<V, Bytes<true>, 5>(),
           {{Screening::packed_bytes, Screening::multiply, embed<Screening>}, Screening::pack},
           make_sequence_kernels<V, FloatMultiplier<V>, QuantizedMultiplier<V, PanelBytes<true>>>(),
+          Depthwise<V>::run,
+          glu<V>,
+          lstm_cell<V>,
           band_powers<V>,
           layer_norm<V>,
           topk_logsumexp<V>,

@@ -42,6 +42,24 @@ STAPES_INLINE V gelu(V x) {
   return maximum(V::splat(0), x) - t * fast_exp2<Precise>(log_tail);
 }
 
+// 1 + e^-x
+template <bool Precise, class V>
+STAPES_INLINE V sigmoid_divisor(V x) {
+  return V::splat(1) + fast_exp2<Precise>(minimum(V::splat(80), x * V::splat(-kLog2E)));
+}
+
+template <class V>
+STAPES_INLINE V sigmoid(V x) {
+  return V::splat(1) / sigmoid_divisor<true>(x);
+}
+
+template <bool Precise, class V>
+STAPES_INLINE V activate(Nonlinearity nonlinearity, V x) {
+  if (nonlinearity == Nonlinearity::none) return x;
+  if (nonlinearity == Nonlinearity::gelu) return gelu<Precise>(x);
+  return nonlinearity == Nonlinearity::silu ? x / sigmoid_divisor<Precise>(x) : maximum(V::splat(0), x);
+}
+
 // Copies the first `count` lanes, for a partial load or store. Kept out of line, as few widths need it.
 template <class V>
 STAPES_FLAT void copy_lanes(float* target, const float* source, int count) {

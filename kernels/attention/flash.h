@@ -7,7 +7,25 @@
 namespace stapes {
 namespace {
 
-template <class V, class QK, class PV>
+// The queries of one task, as the items of a product. Their scales include that of the scores.
+struct QuantizedQueries {
+  const uint8_t* items;
+  const float* scales;
+  RowSums sums;
+  int first, count, head;
+};
+
+// Adds nothing to the scores. relative.h has the other kind.
+struct NoPositions {
+  size_t scratch_bytes(int) const { return 0; }
+  void prepare(const QuantizedQueries&, uint8_t*) {}
+  template <class V>
+  STAPES_INLINE V add(V score, int, int) const {
+    return score;
+  }
+};
+
+template <class V, class QK, class PV, class Positions = NoPositions>
 class FlashAttention {
   using P = Panel<V, QK>;
   using Layout = PackedKV<V, QK, PV>;
@@ -18,7 +36,9 @@ class FlashAttention {
   static constexpr float kLog2Range = P::quantized ? 7.9943534f : 0;  // log2(255)
 
  public:
-  static void run(Pool& pool, const AttentionJob& job) {
+  static void run(Pool& pool, const AttentionJob& job) { run_with(pool, job, Positions{}); }
+
+  static void run_with(Pool& pool, const AttentionJob& job, const Positions& positions) {
     // Neighbouring rows with one window, such as its beams, read its keys and values together.
     int* const starts = reinterpret_cast<int*>(shared_scratch(pool, (job.rows + 1) * sizeof(int)));
     int chunks = 0;
@@ -28,11 +48,12 @@ class FlashAttention {
         starts[chunks++] = row;
     starts[chunks] = job.rows;
 
-    const size_t depth = round_up(job.heads.size, kPadding);
+    const size_t own_bytes = 2 * kTaskRows * round_up(job.heads.size, kPadding) * sizeof(float);
     parallel_for(
-        pool, chunks * job.heads.count, 2 * kTaskRows * depth * sizeof(float), [&](int task, uint8_t* scratch) {
-          const int chunk = task % chunks;
-          FlashAttention(job, starts[chunk], starts[chunk + 1] - starts[chunk], task / chunks, scratch).attend();
+        pool, chunks * job.heads.count, own_bytes + positions.scratch_bytes(kTaskRows),
+        [&](int task, uint8_t* scratch) {
+          const int chunk = task % chunks, count = starts[chunk + 1] - starts[chunk];
+          FlashAttention(job, positions, starts[chunk], count, task / chunks, scratch).attend(scratch + own_bytes);
         });
   }
 
@@ -81,8 +102,9 @@ class FlashAttention {
     }
   }
 
-  FlashAttention(const AttentionJob& job, int first, int count, int head, uint8_t* scratch)
+  FlashAttention(const AttentionJob& job, const Positions& positions, int first, int count, int head, uint8_t* scratch)
       : job_(job),
+        positions_(positions),
         layout_(job.lengths[job.windows[first / job.count]], job.heads),
         head_kv_(job.cache + job.windows[first / job.count] * job.window_bytes + head * layout_.head_bytes()),
         first_(first),
@@ -92,7 +114,7 @@ class FlashAttention {
         queries_(scratch + kTaskRows * layout_.depth * sizeof(float)),
         query_sums_(reinterpret_cast<int32_t*>(queries_ + kTaskRows * layout_.depth)) {}
 
-  void attend() {
+  void attend(uint8_t* positions_scratch) {
     const int depth = layout_.depth, size = job_.heads.size;
     for (int r = 0; r < count_; ++r) {
       quantize_query(job_.queries + (first_ + r) * job_.stride + column_, size, weighted_,
@@ -100,13 +122,17 @@ class FlashAttention {
       row_max_[r] = -INFINITY;
       row_sum_[r] = V::splat(0);
     }
+    positions_.prepare(
+        {queries_, query_scales_, {query_sums_, spans(), sum_span<QK>(depth)}, first_, count_, column_ / size},
+        positions_scratch);
     memset(weighted_, 0, size_t(count_) * depth * sizeof(float));
 
     for (int index = 0; index < layout_.blocks(); ++index) {
       const typename Layout::Block block = layout_.block(index);
       for (int r = 0; r < count_; r += kTileRows)
-        with_constant<kTileRows>(lesser(kTileRows, count_ - r),
-                                 [&](auto height) { add_block<decltype(height)::value>(r, block); });
+        with_constant<kTileRows>(lesser(kTileRows, count_ - r), [&](auto height) {
+          add_block<decltype(height)::value>(r, index * kBlockKeys, block);
+        });
     }
 
     for (int r = 0; r < count_; ++r) {
@@ -182,7 +208,7 @@ class FlashAttention {
   }
 
   template <int Rows>
-  STAPES_FLAT void add_block(int first, const typename Layout::Block& block) {
+  STAPES_FLAT void add_block(int first, int first_key, const typename Layout::Block& block) {
     const int depth = layout_.depth, keys = block.keys;
     alignas(kCacheLine) float scores[Rows][kBlockKeys];
 
@@ -191,6 +217,7 @@ class FlashAttention {
     score_block<Rows>(queries_ + first * depth * P::item_bytes, query_scales_ + first,
                       {query_sums_ + first * spans(), spans(), sum_span<QK>(depth)}, depth, head_kv_, block,
                       [&](int r, int key, V score) {
+                        score = positions_.add(score, first + r, first_key + key);
                         store(scores[r] + key, score);
                         lane_max[r] = maximum(lane_max[r], score);
                       });
@@ -239,6 +266,7 @@ class FlashAttention {
   }
 
   const AttentionJob& job_;
+  Positions positions_;
   const Layout layout_;
   const uint8_t* const head_kv_;
   const int first_, count_, column_;

@@ -1,4 +1,4 @@
-// The matrix product (GEMM), fused with the layer norm before it and the bias, GELU and residual after it.
+// The matrix product (GEMM), fused with the layer norm before it and the bias, nonlinearity and residual after it.
 #pragma once
 
 #include "block_weights.h"
@@ -170,7 +170,7 @@ class Linear {
           if (left <= 0) return;
           V y = V::load(sums + r * P::columns + c);
           if (job.bias) y = y + load_partial<V>(job.bias + first + c, left);
-          if (job.gelu) y = gelu<P::precise>(y);
+          y = activate<P::precise>(job.nonlinearity, y);
           if (job.residual) y = y + load_partial<V>(job.residual + at + c, left);
           store_partial(job.out + at + c, y, left);
         });

@@ -7,12 +7,6 @@ namespace stapes {
 namespace {
 
 template <class V>
-STAPES_INLINE V sigmoid(V x) {
-  const V one = V::splat(1);
-  return one / (one + fast_exp2<true>(minimum(V::splat(80), x * V::splat(-kLog2E))));
-}
-
-template <class V>
 STAPES_INLINE V hyperbolic_tangent(V x) {
   return mul_add(sigmoid(x + x), V::splat(2), V::splat(-1));
 }

@@ -2,7 +2,7 @@
 // threads meet once, and the weights stay in its second-level cache.
 #pragma once
 
-#include "elementwise.h"
+#include "gates.h"
 
 namespace stapes {
 namespace {
@@ -59,14 +59,8 @@ class Lstm {
   }
 
   static STAPES_FLAT void update(const float* gates, const float* sums, int size, float* hidden, float* cell) {
-    for_each_vector<V>(size, [&](int i, int left) {
-      const auto gate = [&](int g) {
-        return load_partial<V>(gates + g * size + i, left) + load_partial<V>(sums + g * size + i, left);
-      };
-      const V kept = sigmoid(gate(1)) * load_partial<V>(cell + i, left);
-      const V memory = mul_add(sigmoid(gate(0)), hyperbolic_tangent(gate(2)), kept);
-      store_partial(cell + i, memory, left);
-      store_partial(hidden + i, sigmoid(gate(3)) * hyperbolic_tangent(memory), left);
+    update_cell<V>(size, cell, hidden, cell, [&](int at, int left) {
+      return load_partial<V>(gates + at, left) + load_partial<V>(sums + at, left);
     });
   }
 };

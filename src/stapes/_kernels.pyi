@@ -12,6 +12,12 @@ _BandedMatrix: TypeAlias = tuple[_Floats, _Indices, _Indices]
 
 def usable_sets() -> dict[str, tuple[str, ...]]: ...
 
+class Nonlinearity(Enum):
+    none = 0
+    gelu = 1
+    silu = 2
+    relu = 3
+
 class Program:
     def run(self) -> None: ...
 
@@ -42,7 +48,7 @@ class Kernels:
         bias: _Floats | None,
         norm_gain: _Floats | None,
         norm_bias: _Floats | None,
-        gelu: bool,
+        nonlinearity: Nonlinearity,
         residual: _Floats | None,
         out: _Floats,
         bits: int = 0,
@@ -68,6 +74,16 @@ class Kernels:
     def attention(
         self, queries: _Floats, heads: int, cache: _Bytes, lengths: _Indices, windows: _Indices, out: _Floats
     ) -> None: ...
+    def relative_attention(
+        self,
+        queries: _Floats,
+        heads: int,
+        packed_kv: _Bytes,
+        positions: _Bytes,
+        group: int,
+        position_biases: _Floats,
+        out: _Floats,
+    ) -> None: ...
     def attention_weights(
         self, queries: _Floats, heads: int, head: int, packed_kv: _Bytes, out: _Floats
     ) -> None: ...
@@ -81,6 +97,17 @@ class Kernels:
         positions: _Indices,
         out: _Floats,
     ) -> None: ...
+    def depthwise(
+        self,
+        x: _Floats,
+        filter: _Floats,
+        bias: _Floats,
+        stride: int,
+        nonlinearity: Nonlinearity,
+        out: _Floats,
+    ) -> None: ...
+    def glu(self, x: _Floats, out: _Floats) -> None: ...
+    def lstm_cell(self, gates: _Floats, cell: _Floats, new_hidden: _Floats, new_cell: _Floats) -> None: ...
     def topk_logsumexp(
         self, values: _Floats, spans: _Indices, log_sums: _Floats, top_values: _Floats, top_columns: _Indices
     ) -> None: ...

@@ -14,13 +14,13 @@ DYNAMIC_RANGE = 8.0  # in powers of ten
 
 
 @cache
-def mel_filters(n_mels: int) -> Floats:
-    """Return the (n_mels, 201) filter bank: triangles of equal area on Slaney's mel scale."""
+def mel_filters(n_mels: int, n_fft: int = FRAME_WIDTH) -> Floats:
+    """Return the (n_mels, bins) filter bank: triangles of equal area on Slaney's mel scale."""
     knee, log_step = 15.0, np.log(6.4) / 27
     mels = np.linspace(0, knee + np.log(SAMPLE_RATE / 2 / 1000) / log_step, n_mels + 2)
     edges = np.where(mels < knee, mels * 1000 / knee, 1000 * np.exp((mels - knee) * log_step))[:, None]
     low, peak, high = edges[:-2], edges[1:-1], edges[2:]
-    hertz = np.linspace(0, SAMPLE_RATE / 2, FRAME_WIDTH // 2 + 1)
+    hertz = np.linspace(0, SAMPLE_RATE / 2, n_fft // 2 + 1)
     triangles = np.maximum(0, np.minimum((hertz - low) / (peak - low), (high - hertz) / (high - peak)))
     return np.asarray(triangles * 2 / (high - low), np.float32)
 

@@ -1,6 +1,6 @@
 """What every reader checks before a model's numbers are trusted."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import count
 from pathlib import Path
 from typing import TypeVar
@@ -9,7 +9,7 @@ import numpy as np
 
 from stapes.checkpoints.table import StoredTensor
 from stapes.errors import ModelError
-from stapes.model.dims import Dims, tensor_shapes
+from stapes.model.dims import Dims, Shape, tensor_shapes
 
 _Tensor = TypeVar("_Tensor", bound=StoredTensor)
 
@@ -45,8 +45,19 @@ def check_version(path: Path, version: object, newest: int) -> None:
 
 def checked_dims(path: Path, values: Mapping[str, object], keys: Mapping[str, str] | None = None) -> Dims:
     """Build Dims from a file's values. `keys` gives the file's name for each field, if not ours."""
-    sizes, keys = {}, keys or {field: field for field in _ALLOWED}
-    for field, allowed in _ALLOWED.items():
+    dims = Dims(**checked_sizes(path, values, keys or {field: field for field in _ALLOWED}, _ALLOWED))
+    for width, heads in ((dims.n_audio_state, dims.n_audio_head), (dims.n_text_state, dims.n_text_head)):
+        if width % heads:
+            raise ModelError(f"{path}: {heads} attention heads do not divide a width of {width}")
+    return dims
+
+
+def checked_sizes(
+    path: Path, values: Mapping[str, object], keys: Mapping[str, str], limits: Mapping[str, Sequence[int]]
+) -> dict[str, int]:
+    """Return the value of each field of `limits`, which the file has under that field's key."""
+    sizes = {}
+    for field, allowed in limits.items():
         value = values.get(keys[field])
         if value is None:
             raise ModelError(f"{path}: {keys[field]} is missing")
@@ -55,11 +66,7 @@ def checked_dims(path: Path, values: Mapping[str, object], keys: Mapping[str, st
             kind = "" if type(value) is int else ", as an integer"
             raise ModelError(f"{path}: {keys[field]} is {value!r:.40}, where it must be {wanted}{kind}")
         sizes[field] = value
-    dims = Dims(**sizes)
-    for width, heads in ((dims.n_audio_state, dims.n_audio_head), (dims.n_text_state, dims.n_text_head)):
-        if width % heads:
-            raise ModelError(f"{path}: {heads} attention heads do not divide a width of {width}")
-    return dims
+    return sizes
 
 
 def measure(stored: Mapping[str, StoredTensor], stored_name: Callable[[str], str]) -> dict[str, int | None]:
@@ -121,12 +128,22 @@ def check_extents(path: Path, tensors: Iterable[StoredTensor]) -> None:
 def checked_tensors(
     path: Path, dims: Dims, stored: Mapping[str, StoredTensor], stored_name: Callable[[str], str]
 ) -> dict[str, StoredTensor]:
+    return matched_tensors(path, tensor_shapes(dims), stored, stored_name, "Whisper")
+
+
+def matched_tensors(
+    path: Path,
+    shapes: Mapping[str, Shape],
+    stored: Mapping[str, StoredTensor],
+    stored_name: Callable[[str], str],
+    network: str,
+) -> dict[str, StoredTensor]:
     """Return the tensors under our own names, after checking that each is there and has its shape.
 
     A spare tensor is an error too: it means a network that we would run wrongly.
     """
     tensors, spare = {}, dict(stored)
-    for name, shape in tensor_shapes(dims).items():
+    for name, shape in shapes.items():
         tensor = spare.pop(stored_name(name), None)
         if tensor is None:
             raise ModelError(f"{path}: the tensor {stored_name(name)} is missing")
@@ -136,5 +153,7 @@ def checked_tensors(
             )
         tensors[name] = tensor
     for tensor in spare.values():
-        raise ModelError(f"{tensor.path}: {tensor.name!r:.80} has no place in the Whisper that is configured")
+        raise ModelError(
+            f"{tensor.path}: {tensor.name!r:.80} has no place in the {network} that is configured"
+        )
     return tensors

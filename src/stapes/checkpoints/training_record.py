@@ -125,7 +125,7 @@ def _texts(source: ModelSource) -> dict[str, Path]:
             if identify(weights) is Format.GGUF:
                 from stapes.checkpoints.containers.gguf_file import Header
 
-                if isinstance(inside := Header(weights, "whisper").keys.get(GGUF_KEY), str):
+                if isinstance(inside := Header(weights, source.family).keys.get(GGUF_KEY), str):
                     found[inside] = weights
     return found
 

@@ -8,7 +8,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, cast
 
-from stapes.checkpoints import Checkpoint, ModelSource, locate, read_checkpoint
+from stapes.checkpoints import Checkpoint, ModelSource, locate, read_checkpoint, read_parakeet
 from stapes.checkpoints.folders import TRAINING_RECORD, companion_files, usual_weights
 from stapes.checkpoints.signatures import READABLE, identify
 from stapes.checkpoints.sources import model_files
@@ -65,7 +65,7 @@ def write_model(source: ModelSource, path: Path, to: str, quantize: str, *, forc
     """Write a model, and keep what it replaces unless stapes made that from it, or with `force` from any."""
     target = TARGETS[to]
     _check_destination(path, target.is_folder, force=True)
-    checkpoint = read_checkpoint(source)
+    write = _model_writer(source, to)
     with writing(path):
         _protect(source, path)
         any_model = force and (target.is_folder or identify(path) in READABLE)
@@ -73,7 +73,7 @@ def write_model(source: ModelSource, path: Path, to: str, quantize: str, *, forc
         record = record_text(source) if to != "coreml" else None
         is_inside = target.is_folder or (to == "gguf" and len(record or "") <= _MOST_RECORD_BYTES)
         with (_folder_atomically if target.is_folder else open_output)(path, provenance) as place:
-            _writer(to)(replace(checkpoint, training_record=record if is_inside else None), place, quantize)
+            write(place, quantize, record if is_inside else None)
             if record is not None and isinstance(place, Path):
                 (place / TRAINING_RECORD).write_text(record, encoding="utf-8")
         if record is not None and not is_inside:
@@ -83,6 +83,21 @@ def write_model(source: ModelSource, path: Path, to: str, quantize: str, *, forc
             )
         elif not target.is_folder and sidecar_of(path).is_file() and is_own_output(sidecar_of(path)):
             sidecar_of(path).unlink()  # that of the model which was replaced
+
+
+def _model_writer(source: ModelSource, to: str) -> Callable[[Any, str, str | None], None]:
+    """Read the model, and return a function of a file or folder, a tensor type and a training record."""
+    if source.family == "whisper":
+        whisper = read_checkpoint(source)
+        return lambda place, kind, record: _writer(to)(replace(whisper, training_record=record), place, kind)
+    if to != "gguf":
+        raise OptionError(
+            f"{source.name}: Parakeet can be written only as gguf; {to} is for Whisper models, such as small"
+        )
+    from stapes.checkpoints.parakeet import gguf
+
+    parakeet = read_parakeet(source)
+    return lambda file, kind, _: gguf.write_model(parakeet, file, kind)
 
 
 def _writer(to: str) -> Callable[[Checkpoint, Any, str], None]:

@@ -64,7 +64,11 @@ def measure_roofline(engine: SearchEngine, threads: int, rounds: int) -> tuple[R
     probes.append(_probe(runner, threads, rounds))
     stages += _decoder_stages(runner, rounds)
     probes.append(_probe(runner, threads, rounds))
-    limits = Roofline(
+    return best_limits(probes), stages
+
+
+def best_limits(probes: list[Roofline]) -> Roofline:
+    return Roofline(
         max(probe.operations_per_s for probe in probes),
         max(probe.bytes_per_s for probe in probes),
         {
@@ -72,12 +76,18 @@ def measure_roofline(engine: SearchEngine, threads: int, rounds: int) -> tuple[R
             for size in probes[0].reread_bytes_per_s
         },
     )
-    return limits, stages
 
 
 def _probe(runner: NativeRunner, threads: int, rounds: int) -> Roofline:
     assert isinstance(runner.ops, NativeOps)
-    kernels = runner.ops.kernels
+    return probe_limits(
+        runner.ops, {_step_bytes(runner, one) for one in (1, runner.windows)}, threads, rounds
+    )
+
+
+def probe_limits(ops: NativeOps, sizes: set[int], threads: int, rounds: int) -> Roofline:
+    """`sizes` are the numbers of bytes that some stage reads over and over."""
+    kernels = ops.kernels
     values = reserve(_MEMORY_PROBE_BYTES, huge_pages=True).view(np.float32)
     values[:] = 1
 
@@ -87,9 +97,8 @@ def _probe(runner: NativeRunner, threads: int, rounds: int) -> Roofline:
         return size / float(np.min(times, axis=0).sum())
 
     compute = partial(kernels.probe_compute, _COMPUTE_ROUNDS)
-    sizes = {_step_bytes(runner, windows) for windows in (1, runner.windows)}
     return Roofline(
-        compute() / _best_seconds(compute, _COMPUTE_REPEATS),
+        compute() / best_seconds(compute, _COMPUTE_REPEATS),
         bandwidth(values.nbytes, rounds),
         {size: bandwidth(size, _STEPS) for size in sizes if size < values.nbytes},
     )
@@ -101,12 +110,12 @@ def _seconds(work: Callable[[], object]) -> float:
     return time.perf_counter() - started
 
 
-def _best_seconds(work: Callable[[], object], rounds: int) -> float:
+def best_seconds(work: Callable[[], object], rounds: int) -> float:
     return min(_seconds(work) for _ in range(rounds + 1))  # one more, to warm up
 
 
-class _TimedOps:
-    def __init__(self, ops: Ops) -> None:
+class TimedOps:
+    def __init__(self, ops: object) -> None:
         self._ops, self.stopwatch = ops, Stopwatch()
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
@@ -137,10 +146,10 @@ def _encoder_stages(runner: NativeRunner, padding: Padding | None, rounds: int) 
     whole = lay_out(dims.n_audio_ctx, dims.n_audio_ctx)
     stem = stem_length(_CLIP_S * SAMPLE_RATE, dims.n_audio_ctx)
     clip = lay_out(stem, dims.n_audio_ctx, padding)
-    clip_s = _best_seconds(lambda: exhaust(runner.encode(0, mel[: 2 * stem], clip)), rounds)
+    clip_s = best_seconds(lambda: exhaust(runner.encode(0, mel[: 2 * stem], clip)), rounds)
 
     def parts() -> dict[str, float]:
-        ops = _TimedOps(runner.ops)
+        ops = TimedOps(runner.ops)
         network = dataclasses.replace(runner.network, ops=cast(Ops, ops))
         with ops.stopwatch.stage("all"):
             network.cross_kv(network.encode(mel[None], whole), whole)
@@ -195,7 +204,7 @@ def _decoder_stages(runner: NativeRunner, rounds: int) -> list[Stage]:
         rows = [(0, position, slot // beams, slot) for slot in range(windows * beams)]
         for _, _, window, slot in rows:
             runner.prefill(window, slot, range(position), [0])
-        seconds = _best_seconds(lambda: [runner.step(rows) for _ in range(_STEPS)], rounds) / _STEPS
+        seconds = best_seconds(lambda: [runner.step(rows) for _ in range(_STEPS)], rounds) / _STEPS
         return Stage(name, seconds, len(rows) * row_operations, _step_bytes(runner, windows))
 
     return [

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stapes import _kernels
+from stapes._kernels import Nonlinearity
 from stapes.ops import DecodeBatch, Floats, Indices, Linear, Norm, TopK
 from stapes.ops.buffers import Arena, Block, reserve
 from stapes.ops.spectra import FilterBank
@@ -18,6 +19,7 @@ PACKING_ROWS = 64
 _PADDING, _QUANT_BLOCK = 64, 32  # as in kernels/kernel_set.h
 # In float a group is a cache block: 128 kB of the widest panel.
 _FLOAT_GROUPS = {"f32": 512, "bf16": 1024}
+_NONE, _GELU = Nonlinearity.none, Nonlinearity.gelu
 
 
 class PackedMatrix(NamedTuple):
@@ -84,8 +86,13 @@ class NativeOps:
         gelu: bool = False,
         residual: Floats | None = None,
     ) -> Floats:
+        return self._linear(x, layer, norm, _GELU if gelu else _NONE, residual)
+
+    def _linear(
+        self, x: Floats, layer: Linear, norm: Norm | None, after: Nonlinearity, residual: Floats | None
+    ) -> Floats:
         out = self._arena.empty((*x.shape[:-1], layer.matrix.outputs))
-        self._multiply(_flat(x), layer, norm, gelu, None if residual is None else _flat(residual), _flat(out))
+        self._multiply(flat(x), layer, norm, after, None if residual is None else flat(residual), flat(out))
         return out
 
     def conv(self, x: Floats, layer: Linear, *, stride: int) -> Floats:
@@ -98,11 +105,17 @@ class NativeOps:
         out = self._arena.empty((len(x), len(patches), layer.matrix.outputs))
         for row, result in zip(x, out, strict=True):
             padded[1:-1] = row
-            self._multiply(patches, layer, None, True, None, result)
+            self._multiply(patches, layer, None, _GELU, None, result)
         return out
 
     def _multiply(
-        self, x: Floats, layer: Linear, norm: Norm | None, gelu: bool, residual: Floats | None, out: Floats
+        self,
+        x: Floats,
+        layer: Linear,
+        norm: Norm | None,
+        after: Nonlinearity,
+        residual: Floats | None,
+        out: Floats,
     ) -> None:
         matrix: PackedMatrix = layer.matrix
         if x.shape[1] != matrix.inputs:
@@ -115,7 +128,7 @@ class NativeOps:
             layer.bias,
             gain,
             bias,
-            gelu,
+            after,
             residual,
             out,
             matrix.bits,
@@ -124,7 +137,7 @@ class NativeOps:
 
     def norm(self, x: Floats, norm: Norm) -> Floats:
         out = self._arena.empty(x.shape)
-        self.kernels.norm(_flat(x), norm.gain, norm.bias, _flat(out))
+        self.kernels.norm(flat(x), norm.gain, norm.bias, flat(out))
         return out
 
     def add_positions(self, x: Floats, sources: Indices, positional: Floats, positions: Indices) -> Floats:
@@ -140,7 +153,7 @@ class NativeOps:
         out = self._arena.empty((*tokens.shape, table.inputs))
         data, entries, _, group, bits, screened = table
         self.kernels.embed(
-            tokens.reshape(-1), data, entries, group, positional, batch.positions, _flat(out), bits, screened
+            tokens.reshape(-1), data, entries, group, positional, batch.positions, flat(out), bits, screened
         )
         return out
 
@@ -166,7 +179,7 @@ class NativeOps:
             )
         out = self._arena.empty((rows, count, width))
         self.kernels.causal_attention(
-            _flat(qkv), heads, cache, batch.indirection, batch.slots, batch.positions, _flat(out)
+            flat(qkv), heads, cache, batch.indirection, batch.slots, batch.positions, flat(out)
         )
         return out
 
@@ -193,7 +206,7 @@ class NativeOps:
 
     def _attend(self, query: Floats, heads: int, windows: Indices, cache: CrossKVCache) -> Floats:
         out = self._arena.empty(query.shape)
-        self.kernels.attention(_flat(query), heads, cache.packed_kv, cache.lengths, windows, _flat(out))
+        self.kernels.attention(flat(query), heads, cache.packed_kv, cache.lengths, windows, flat(out))
         return out
 
     def attention_weights(
@@ -253,5 +266,5 @@ def _padded(inputs: int) -> int:
     return -(-inputs // _PADDING) * _PADDING
 
 
-def _flat(x: Floats) -> Floats:
+def flat(x: Floats) -> Floats:
     return x.reshape(-1, x.shape[-1])

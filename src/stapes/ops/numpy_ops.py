@@ -96,7 +96,7 @@ class NumpyOps:
         self, query: Tensor, heads: int, head: int, cache: CrossKVCache, window: int
     ) -> Tensor:
         kv, bias = cache[window]
-        return _attention_weights(
+        return softmax_scores(
             np.split(query, heads, axis=-1)[head], np.split(kv, 2 * heads, axis=-1)[head], bias
         )
 
@@ -151,10 +151,10 @@ def _attend(queries: Tensor, kv: Tensor, heads: int, bias: Tensor | None) -> Ten
     """Attend from (count, width) queries to (length, 2 * width) keys and values."""
     keys, values = np.split(kv, 2, axis=-1)
     parts = zip(*(np.split(part, heads, axis=-1) for part in (queries, keys, values)), strict=True)
-    return np.concatenate([_attention_weights(q, k, bias) @ v for q, k, v in parts], axis=-1)
+    return np.concatenate([softmax_scores(q, k, bias) @ v for q, k, v in parts], axis=-1)
 
 
-def _attention_weights(queries: Tensor, keys: Tensor, bias: Tensor | None) -> Tensor:
+def softmax_scores(queries: Tensor, keys: Tensor, bias: Tensor | None) -> Tensor:
     scores = (queries * queries.shape[-1] ** -0.5) @ keys.T
     if bias is not None:
         scores += bias

@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from collections.abc import Mapping
 from pathlib import Path
 from typing import BinaryIO
 
@@ -55,7 +56,7 @@ _SIDE_PARTS = {
 }
 _FILE_TYPES = {"f32": 0, "f16": 1, "bf16": 32, "q4_0": 2, "q4_1": 3, "q8_0": 7, "q5_0": 8, "q5_1": 9}
 _FILE_TYPES |= {"q4_k": 14, "q5_k": 16, "q6_k": 18}
-_NORMAL_TOKEN, _CONTROL_TOKEN = 1, 3
+NORMAL_TOKEN, CONTROL_TOKEN = 1, 3
 
 
 def read_model(name: str, path: Path) -> Checkpoint:
@@ -97,7 +98,6 @@ def _stored_name(name: str) -> str:
 
 
 def write_model(checkpoint: Checkpoint, file: BinaryIO, dtype: str) -> None:
-    """Write the tensors, and then the header before them: a lossless type is known only after reading."""
     from stapes.audio.mel import mel_filters
 
     # stapes computes these two itself, and transcribe.cpp reads them.
@@ -106,9 +106,21 @@ def write_model(checkpoint: Checkpoint, file: BinaryIO, dtype: str) -> None:
         "frontend.window": np.hanning(FRAME_WIDTH + 1)[:-1],
     }
     tensors = {_stored_name(name): tensor for name, tensor in checkpoint.tensors.items()}
+    write_file(file, checkpoint.name, _keys(checkpoint), frontend, tensors, dtype)
+
+
+def write_file(
+    file: BinaryIO,
+    model: str,
+    keys: dict[str, Value],
+    frontend: Mapping[str, NDArray[np.floating]],
+    tensors: Mapping[str, StoredTensor],
+    dtype: str,
+) -> None:
+    """Write the tensors, and then the header before them: a lossless type is known only after reading."""
+    keys["general.file_type"] = _FILE_TYPES["f32"]  # holds its place in the header
     shapes = {name: values.shape for name, values in frontend.items()}
     shapes |= {name: tensor.shape for name, tensor in tensors.items()}
-    keys = _keys(checkpoint)
     start = len(pack_keys(keys, len(shapes))) + sum(
         len(pack_entry(*entry, "f32", 0)) for entry in shapes.items()
     )
@@ -129,14 +141,14 @@ def write_model(checkpoint: Checkpoint, file: BinaryIO, dtype: str) -> None:
     file.write(pack_keys(keys, len(shapes)) + b"".join(table))
     if counts[other := NEAREST_PLAIN_TYPE.get(dtype, "")]:
         notify(
-            f"{checkpoint.name}: {dtype} needs rows in multiples of 256: "
+            f"{model}: {dtype} needs rows in multiples of 256: "
             f"{counts[other] / counts.total():.0%} of the weights are {other} instead"
         )
 
 
 def _type_of(name: str, tensor: StoredTensor, wanted: str) -> str:
     """Return the nearest type that transcribe.cpp accepts for this tensor."""
-    if len(tensor.shape) == 1 or ".pos_emb." in name or wanted == "f32":
+    if len(tensor.shape) == 1 or ".pos_" in name or wanted == "f32":
         return "f32"
     if wanted == LOSSLESS:
         if tensor.block_bits:
@@ -215,7 +227,7 @@ def _keys(checkpoint: Checkpoint) -> dict[str, Value]:
         "tokenizer.ggml.add_bos_token": False,
         "tokenizer.ggml.tokens": spell_tokens(tokenizer),
         "tokenizer.ggml.token_type": [
-            _CONTROL_TOKEN if token in special else _NORMAL_TOKEN for token in range(dims.n_vocab)
+            CONTROL_TOKEN if token in special else NORMAL_TOKEN for token in range(dims.n_vocab)
         ],
         "tokenizer.ggml.merges": spell_merges(tokenizer),
     }

@@ -21,6 +21,7 @@ from huggingface_hub import (
 )
 from huggingface_hub.utils.tqdm import tqdm
 
+from stapes.checkpoints.families import PARAKEET_TYPE
 from stapes.checkpoints.folders import (
     ADAPTER_CONFIG,
     ADAPTERS,
@@ -43,6 +44,7 @@ from stapes.util.log import announce, size_text
 from stapes.util.threads import in_thread
 
 _LISTING_TIMEOUT_S = 10
+_MODEL_TYPES = ("whisper", PARAKEET_TYPE)
 # One download at a time: silencing the hub changes settings of the whole process.
 _lock = threading.Lock()
 
@@ -83,8 +85,11 @@ def _download(repository: str, weights: bool) -> Path:
         return file
 
     # Look at the configuration first, so as not to fetch gigabytes of some other network.
-    if CONFIG in names and (kind := read_json(fetch(CONFIG)).get("model_type", "whisper")) != "whisper":
-        raise ModelError(f"{repository}: this is a {kind!r:.60} model, not Whisper")
+    if (
+        CONFIG in names
+        and (kind := read_json(fetch(CONFIG)).get("model_type", "whisper")) not in _MODEL_TYPES
+    ):
+        raise ModelError(f"{repository}: this is a {kind!r:.60} model, not Whisper or Parakeet TDT")
     for choices in ((GENERATION_CONFIG,), VOCABULARIES, (TRAINING_RECORD,)):
         if name := next((name for name in choices if name in names), None):
             fetch(name)

@@ -54,7 +54,7 @@ TDT_0_6B_V3 = ParakeetDims(
 
 
 def tensor_shapes(dims: ParakeetDims) -> dict[str, Shape]:
-    """Return the canonical tensor table, which has Transformers' names and shapes."""
+    """Return the canonical tensor table, which is Transformers' but for the LSTM's one bias a layer."""
     width, channels, pred = dims.n_state, dims.n_channels, dims.n_pred_state
     shapes: dict[str, Shape] = {}
 
@@ -88,7 +88,7 @@ def tensor_shapes(dims: ParakeetDims) -> dict[str, Shape]:
     for index in range(dims.n_pred_layer):
         for side in ("ih", "hh"):
             shapes[f"decoder.lstm.weight_{side}_l{index}"] = (4 * pred, pred)
-            shapes[f"decoder.lstm.bias_{side}_l{index}"] = (4 * pred,)
+        shapes[f"decoder.lstm.bias_l{index}"] = (4 * pred,)
     add("decoder.decoder_projector", pred, pred)
     add("joint.head", dims.n_vocab + dims.n_durations, pred)
     return shapes

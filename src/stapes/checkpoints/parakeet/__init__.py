@@ -1,0 +1,1 @@
+"""Reading and writing Parakeet. Each format reads into one `ParakeetCheckpoint`."""

@@ -1,0 +1,1 @@
+"""Parakeet on the native kernels, or else on NumPy."""

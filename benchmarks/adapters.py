@@ -97,6 +97,57 @@ def _whisper_cpp(file: str, threads: int) -> Loaded:
     return Loaded(transcribe, lambda: _versions("pywhispercpp") | {"build": Model.system_info()})
 
 
+def _in_pieces(recognize: Callable[[Samples], str], *packages: str) -> Loaded:
+    """Give a runner of Parakeet up to 30 s at a time, cut where it is quietest, which costs it nothing."""
+    most, search, frame = 30 * 16_000, 10 * 16_000, 4000
+
+    def transcribe(samples: Samples, *_: object) -> list[str]:
+        texts = []
+        while len(samples) > most:
+            quietest = int(samples[most - search : most].reshape(-1, frame).var(axis=1).argmin())
+            piece, samples = np.split(samples, [most - search + quietest * frame + frame // 2])
+            texts.append(recognize(piece))
+        return [f" {text}" for text in (*texts, recognize(samples))]
+
+    return Loaded(transcribe, partial(_versions, *packages))
+
+
+def _onnx_asr(folder: str, threads: int) -> Loaded:
+    import onnx_asr
+    from onnxruntime import SessionOptions
+
+    options = SessionOptions()
+    options.intra_op_num_threads = threads
+    # Each of its sessions has threads of its own, which would spin against the next one's.
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    model = onnx_asr.load_model("nemo-conformer-tdt", folder, quantization="int8", sess_options=options)
+    return _in_pieces(model.recognize, "onnx-asr", "onnxruntime")
+
+
+def _sherpa_onnx(folder: str, threads: int) -> Loaded:
+    from sherpa_onnx import OfflineRecognizer
+
+    files = ("encoder-model.int8.onnx", "decoder.int8.onnx", "joiner.int8.onnx", "vocab.txt")
+    recognizer = OfflineRecognizer.from_transducer(
+        *(f"{folder}/{name}" for name in files), num_threads=threads, model_type="nemo_transducer"
+    )
+
+    def recognize(samples: Samples) -> str:
+        stream = recognizer.create_stream()
+        stream.accept_waveform(16_000, samples)
+        recognizer.decode_stream(stream)
+        return stream.result.text
+
+    return _in_pieces(recognize, "sherpa-onnx")
+
+
+def _transcribe_cpp(file: str, threads: int) -> Loaded:
+    import transcribe_cpp
+
+    session = transcribe_cpp.Model(file).session(n_threads=threads)
+    return _in_pieces(lambda samples: session.run(samples).text, "transcribe-cpp")
+
+
 def _pipeline(folder: str, threads: int, onnx: bool, chunked: bool) -> Loaded:
     """Load Transformers' pipeline in float32, over its own model or Optimum's."""
     import torch
@@ -135,6 +186,9 @@ LOADERS: dict[str, Callable[[str, int], Loaded]] = {
     "faster-whisper-batched": partial(_faster_whisper, batched=True),
     "faster-whisper-as-stored": partial(_faster_whisper, compute_type="default"),
     "whisper.cpp": _whisper_cpp,
+    "onnx-asr": _onnx_asr,
+    "sherpa-onnx": _sherpa_onnx,
+    "transcribe.cpp": _transcribe_cpp,
     **{
         f"stapes-{engine}-{precision}": partial(_stapes, engine=engine, precision=precision)
         for engine in ("native", "onnx", "litert")

@@ -1,4 +1,7 @@
-"""Install each peer in an environment of its own, and convert the model with the peer's own converter."""
+"""Install each peer in an environment of its own, and convert the model with the peer's own converter.
+
+Parakeet's peers convert from NeMo's checkpoint, so they get exports of ours from the same weights as stapes.
+"""
 
 import os
 import shutil
@@ -9,13 +12,18 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from common import checkpoint, note
+from common import HERE, checkpoint, note
 
 # Pinned so that results can be repeated. OpenVINO's exporter must match its runtime.
 FASTER_WHISPER = ("faster-whisper==1.2.1", "ctranslate2==4.9.4")
 OPENVINO = ("openvino-genai==2026.4.1.0",)
 OPTIMUM = ("torch==2.13.0", "optimum-onnx[onnxruntime]==0.1.0")
 WHISPER_CPP = "pywhispercpp==1.5.1"
+PARAKEET_PEERS = {
+    "onnx-asr": ("onnx-asr==0.12.0", "onnxruntime==1.32.0"),
+    "sherpa-onnx": ("sherpa-onnx==2.0.4", "numpy"),
+    "transcribe.cpp": ("transcribe-cpp==0.4.1", "numpy"),
+}
 CONVERTERS = ("torch==2.13.0", "optimum-intel[openvino]==2.2.0", "openvino==2026.4.1", "ctranslate2==4.9.4")
 
 # OpenVINO's telemetry is off in CI. Sending it would also count against its start-up time.
@@ -41,11 +49,20 @@ class Engine:
     """Its own command, if that is not written in Python."""
 
 
+def runs(name: str, model: str) -> bool:
+    """Return whether this engine is timed on this model."""
+    return name.startswith("stapes") or (name in PARAKEET_PEERS) == (model == "parakeet")
+
+
 def prepare(name: str, model: str, cache: Path) -> Engine:
     if name.startswith("stapes"):
         return Engine(name, Path(sys.executable), model)
     if name.startswith("transformers"):  # on the same PyTorch as our engine
         return Engine(name, Path(sys.executable), str(checkpoint(model)))
+    if name in PARAKEET_PEERS:
+        python = _environment(cache, name, *PARAKEET_PEERS[name])
+        make = _gguf_model if name == "transcribe.cpp" else _parakeet_onnx_model
+        return Engine(name, python, str(make(model, cache)), NO_TELEMETRY)
     if name.startswith("optimum"):
         python = _environment(cache, "optimum", *OPTIMUM)
         return Engine(name, python, str(_optimum_model(model, python, cache)), NO_TELEMETRY)
@@ -60,6 +77,20 @@ def prepare(name: str, model: str, cache: Path) -> Engine:
         return Engine(name, python, str(file), {"PYTHONPATH": str(build)}, build / "bin" / "whisper-cli")
     python = _environment(cache, "faster-whisper", *FASTER_WHISPER)
     return Engine(name, python, str(_ctranslate2_model(model, cache)), NO_TELEMETRY)
+
+
+def _parakeet_onnx_model(model: str, cache: Path) -> Path:
+    def convert(folder: Path) -> None:
+        _run(sys.executable, HERE / "parakeet_onnx.py", checkpoint(model), folder)
+
+    return _once(cache / "models" / "onnx" / model, ("int8",), convert)
+
+
+def _gguf_model(model: str, cache: Path) -> Path:
+    def convert(folder: Path) -> None:
+        _run(sys.executable, "-m", "stapes", "convert", model, folder / "q8_0.gguf", "--quantize", "q8_0")
+
+    return _once(cache / "models" / "gguf" / model, ("q8_0",), convert) / "q8_0.gguf"
 
 
 def _openvino_model(model: str, cache: Path) -> Path:

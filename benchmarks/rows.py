@@ -73,6 +73,7 @@ OPENVINO = Contender("OpenVINO GenAI", "openvino")
 SEQUENTIAL = Contender("faster-whisper", "faster-whisper")
 BATCHED = Contender("faster-whisper, batched", "faster-whisper-batched")
 WHISPER_CPP = Contender("whisper.cpp", "whisper.cpp")
+ON_PARAKEET = tuple(Contender(name, name) for name in ("onnx-asr", "sherpa-onnx", "transcribe.cpp"))
 
 STAPES_AVX2 = Contender("stapes", "stapes", {"STAPES_ISA": "avx2"})
 # CTranslate2 picks its own kernels, and leaves products to oneDNN or, on Intel's CPUs, MKL.
@@ -87,11 +88,13 @@ BUSY = Contender("stapes, one core busy", "stapes", busy_core=True)
 CROWDED = Contender("stapes, two threads a core", "stapes", thread_factor=2)
 
 ROWS = {
-    "clips": Row("A clip of 2-20 s, model loaded", _clips, (STAPES, OPENVINO, SEQUENTIAL, WHISPER_CPP)),
+    "clips": Row(
+        "A clip of 2-20 s, model loaded", _clips, (STAPES, OPENVINO, SEQUENTIAL, WHISPER_CPP, *ON_PARAKEET)
+    ),
     "long": Row(
         f"A {LONG_MINUTES}-minute recording",
         long_recording,
-        (STAPES, BATCHED, OPENVINO, SEQUENTIAL, WHISPER_CPP),
+        (STAPES, BATCHED, OPENVINO, SEQUENTIAL, WHISPER_CPP, *ON_PARAKEET),
         long=True,
     ),
     "beam": Row(
@@ -104,7 +107,7 @@ ROWS = {
     "start": Row(
         f"Whole process, a {START_CLIP_S} s clip",
         short_clip,
-        (STAPES, WHISPER_CPP, OPENVINO, SEQUENTIAL),
+        (STAPES, WHISPER_CPP, OPENVINO, SEQUENTIAL, *ON_PARAKEET),
         rounds=3,
         whole_process=True,
     ),

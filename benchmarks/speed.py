@@ -1,4 +1,4 @@
-"""Time stapes against OpenVINO GenAI, faster-whisper and whisper.cpp.
+"""Time stapes against OpenVINO GenAI, faster-whisper and whisper.cpp, or against Parakeet's runners.
 
 Installs the peers and converts their models on first use. Results are merged into the output file
 cell by cell, and a Markdown table and an SVG chart are written beside it.
@@ -18,7 +18,7 @@ from typing import Any
 
 from chart import chart
 from common import HERE, argument_parser, note, positive, read_json, write_json
-from peers import Engine, prepare
+from peers import Engine, prepare, runs
 from race import Race
 from report import markdown, shown_time
 from rows import ENGINES, ROWS, short_clip
@@ -130,7 +130,8 @@ def main() -> int:
     rows = [name for name in args.rows if name in ROWS]
     wanted = {contender.engine for name in rows for contender in ROWS[name].contenders} & set(args.engines)
     engines = {
-        model: {name: prepare(name, model, args.cache) for name in sorted(wanted)} for model in args.models
+        model: {name: prepare(name, model, args.cache) for name in sorted(wanted) if runs(name, model)}
+        for model in args.models
     }
     if args.prepare_only:
         return 0
@@ -140,7 +141,7 @@ def main() -> int:
     run = datetime.now(UTC).isoformat(timespec="seconds")
     passed = True
     for model in args.models:
-        for name in rows:
+        for name in (name for name in rows if model != "parakeet" or ROWS[name].beam_size == 1):
             passed &= measure_row(args, results, name, model, engines[model], run)
         if LIMITS in args.rows and "stapes" in args.engines:
             passed &= measure_roofline(args, results, model)

@@ -26,8 +26,8 @@ VARIANTS = [
     (NUMPY, "f32"),
     *((name, one) for name, precisions in kernel_sets().items() for one in precisions),
 ]
-# Relative to the output's root mean square. In int8 each of some 20 products in a row errs by about 1.3%.
-ERRORS = {"f32": 1e-4, "bf16": 0.03, "int8": 0.08}
+# Relative to the output. In int8 some 30 products each err by up to 1.4%, and sharp attention doubles that.
+ERRORS = {"f32": 1e-4, "bf16": 0.05, "int8": 0.15}
 # Not a whole frame, an odd number of frames at each stride, and more than one piece and block of keys.
 LENGTHS = (320, 1439, 41_000, 170_123)
 every_variant = pytest.mark.parametrize("variant", VARIANTS, ids="-".join)
@@ -111,7 +111,7 @@ def test_the_encoder_is_that_of_transformers(folder, reference, variant):
 def test_in_f32_the_tokens_and_their_times_are_those_of_transformers(folder, reference, kernels):
     answers = transduce(engine_of(folder, (kernels, "f32")), *map(sound, LENGTHS))
     assert [[one[:3] for one in answer] for answer in answers] == [reference(one)[2] for one in LENGTHS]
-    assert len({one.token for one in answers[-1]}) > 5
+    assert len({one.token for one in answers[-1]}) > 10
     assert len({one.duration for one in answers[-1]}) == SMALL.n_durations
 
 

@@ -70,9 +70,12 @@ def _tensors(dims, random):
                 tensors[name] = (
                     noise * (2 if name.startswith(("joint", "decoder")) else 1.2) / noise[0].size ** 0.5
                 )
+    # What follows a ReLU is mostly a constant, which would drown what changes from step to step.
+    by_bin = tensors["encoder.subsampling.linear.weight"].reshape(dims.n_state, dims.n_channels, -1)
+    by_bin[:] = 2 * (by_bin - by_bin.mean(axis=2, keepdims=True))
     tensors["joint.head.weight"] -= tensors["joint.head.weight"].mean(axis=1, keepdims=True)
     tensors["joint.head.bias"][dims.blank] += _BLANK_BIAS
-    tensors["joint.head.bias"][dims.n_vocab] -= 2  # few tokens last no time, as in a trained model
+    tensors["joint.head.bias"][dims.n_vocab] -= 3  # few tokens last no time, as in a trained model
     return tensors
 
 

@@ -27,6 +27,13 @@ def test_words_on_no_sound_are_dropped(parts):
     assert transcribed(said(*parts), spans(REAL, 0, 150) + spans(INVENTED, 150, 165)) == [REAL]
 
 
+def test_a_click_after_the_speech_does_not_hide_them():
+    sound = joined(voice(3), pause(0.6), voice(0.04), pause(0.4))
+    aligned = spans(REAL, 0, 150) + spans(INVENTED, 200, 202)
+    engine = ScriptedEngine(language="en")
+    assert texts(engine.transcribe(sound, said(0, REAL, 3, 3, INVENTED, 4.5), spans=aligned)) == [REAL]
+
+
 def test_words_that_the_model_only_timed_late_stay():
     aligned = spans(REAL, 0, 80) + spans(INVENTED, 80, 150)
     assert transcribed(said(0, REAL, 3, 3, INVENTED, 5), aligned) == [REAL, INVENTED]

@@ -14,8 +14,8 @@ _MOST_SOUND = 2  # positions for each token, of which real speech takes ten or s
 
 def may_be_invented(start_s: float, end_s: float, window: Window) -> bool:
     """Return whether the model's own times put its last phrase after the sound, which calls for aligning."""
-    sound_end_s = np.flatnonzero(window.loud).max(initial=0) * SECONDS_PER_POSITION
-    return bool(start_s > sound_end_s - _SLACK_S) or end_s > window.duration_s + _ROUNDING_S
+    sound_left_s = window.loud[round(start_s / SECONDS_PER_POSITION) :].sum() * SECONDS_PER_POSITION
+    return bool(sound_left_s <= _SLACK_S) or end_s > window.duration_s + _ROUNDING_S
 
 
 def count_spoken(tokens: Sequence[bytes], spans: Sequence[tuple[int, int]], window: Window) -> int:

@@ -1,4 +1,4 @@
-"""Local speech-to-text with Whisper models.
+"""Local speech-to-text with Whisper and Parakeet models.
 
 >>> model = stapes.load("small")
 >>> model.transcribe("talk.mp4").text

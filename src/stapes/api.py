@@ -14,6 +14,7 @@ from stapes.checkpoints.sources import base_name
 from stapes.devices.placement import place_model
 from stapes.engines import Engine, ModelSpec
 from stapes.errors import ModelError, OptionError
+from stapes.model.variants import Abilities
 from stapes.options import (
     DEFAULT_MODEL,
     EngineChoice,
@@ -41,7 +42,7 @@ if TYPE_CHECKING:
     from stapes.checkpoints import ModelSource
     from stapes.diarization import Diarizer
     from stapes.diarization.finder import SpeakerFinder
-    from stapes.engines.config import EngineFactory
+    from stapes.engines.transducer import Transducer, TransducerSpec
     from stapes.live import Live
     from stapes.pipeline.async_stream import AsyncStream
 
@@ -61,15 +62,15 @@ class Clip:
 class _Running(NamedTuple):
     """All that holds a model's memory in this process."""
 
-    make_engine: "EngineFactory"
-    engine: Engine
+    make_engine: "Callable[[Stopwatch], Engine | Transducer]"
+    engine: "Engine | Transducer"
     scheduler: Scheduler
     stopwatch: Stopwatch
     diarizers: dict[str | None, "Diarizer"]
     """By speaker model, once asked for."""
 
     @classmethod
-    def start(cls, make_engine: "EngineFactory") -> Self:
+    def start(cls, make_engine: "Callable[[Stopwatch], Engine | Transducer]") -> Self:
         stopwatch = Stopwatch()
         engine = make_engine(stopwatch)
         return cls(make_engine, engine, Scheduler(engine), stopwatch, {})
@@ -96,8 +97,10 @@ class Model:
         self.checks = Checks()
         """Not public: a benchmark switches a check off here to measure it."""
         self._running: _Running | None = _Running.start(placement.loaded)
-        self.languages: tuple[str, ...] = self.spec.tokenizer.languages
+        self.languages: tuple[str, ...] = self.spec.languages
         """The codes of the languages that this model knows."""
+        self.abilities: Abilities = self.spec.abilities
+        """Not public: our own front ends ask it what the model can do."""
         log.info("loaded %s in %.2f s: %s", self.name, time.perf_counter() - began, self.placement)
 
     def close(self) -> None:
@@ -137,8 +140,8 @@ class Model:
         return self._source
 
     @property
-    def spec(self) -> ModelSpec:
-        """Its shape, vocabulary and variant. Not public: it is for our own front ends."""
+    def spec(self) -> "ModelSpec | TransducerSpec":
+        """Its shape and vocabulary. Not public: it is for our own front ends."""
         return self._open().engine.spec
 
     @property
@@ -238,7 +241,13 @@ class Model:
     def _context(self, options: CallOptions, like: Recognizer | None = None) -> RequestContext:
         """Check the options. `like` is the call's own, whose work and warnings a clip does not repeat."""
         _, engine, scheduler, stopwatch, _ = self._open()
-        recognizer = WhisperRecognizer.of(self.name, engine, options, self.checks, like)
+        recognizer: Recognizer
+        if isinstance(engine.spec, ModelSpec):
+            recognizer = WhisperRecognizer.of(self.name, engine, options, self.checks, like)
+        else:
+            from stapes.pipeline.transducer.recognizer import TransducerRecognizer
+
+            recognizer = TransducerRecognizer.of(self.name, engine.spec, options, self.checks, like)
         check_detector(options)
         facts = self._source.public_facts | {"engine": self.engine, "precision": self.precision}
         return RequestContext(scheduler, stopwatch, recognizer, options.sample_rate, facts)

@@ -37,6 +37,10 @@ ARROW = r"=+ ?>|[⇒⟹\uf0e8]|＝＞"
 """What stands between the two sides of a replacement, as it is typed or as Word corrects it."""
 
 
+class Unasked(int):
+    """A default that can be told from the same number when a user gives it."""
+
+
 def about(text: str, metavar: str | None = None) -> dict[str, Any]:
     return {"help": text, "metavar": metavar}
 
@@ -152,7 +156,7 @@ class Options:
     )
     start: float = field(default=0.0, metadata=about("where in the recording to begin", "TIME"))
     end: float | None = field(default=None, metadata=about("where in the recording to stop", "TIME"))
-    beam_size: int = field(default=5, metadata=about("texts followed at once; 1 is greedy", "N"))
+    beam_size: int = field(default=Unasked(5), metadata=about("texts followed at once; 1 is greedy", "N"))
     patience: float = field(
         default=1.0, metadata=about("finished texts to wait for, as a multiple of the beam size", "X")
     )

@@ -34,7 +34,7 @@ class Segment:
     start: float
     end: float
     text: str
-    """As Whisper wrote it, with its leading space, so that segments join into the whole text."""
+    """As the model wrote it, with its leading space, so that segments join into the whole text."""
     tokens: tuple[int, ...]
     avg_logprob: float
     no_speech_prob: float
@@ -71,7 +71,7 @@ class Result:
 
     segments: tuple[Segment, ...]
     language: str | None
-    """Whisper's code for the spoken language; None if none was given and there was no speech."""
+    """Whisper's code for the spoken language; None if none was given, and none was detected."""
     language_probability: float | None
     """None unless the language was detected."""
     duration: float

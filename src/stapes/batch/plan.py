@@ -65,6 +65,8 @@ def make_plan(request: BatchRequest) -> BatchPlan:
     formats = request.formats or (format_of(request.output or "") or "txt",)
     options = _options_for(request, formats)
     stream, wanted = _destinations(request, found, _speaker_files(request, found), formats)
+    if any(job.gap and not is_saved(job.audio) for job in wanted):
+        _check_language_is_known(request)
     refuse_overwriting(
         request,
         [name for job in wanted for name in job.inputs],
@@ -105,6 +107,15 @@ def make_plan(request: BatchRequest) -> BatchPlan:
         options=options,
         existing=existing,
     )
+
+
+def _check_language_is_known(request: BatchRequest) -> None:
+    from stapes.devices.families import expected_abilities
+    from stapes.model.refusals import no_language
+
+    abilities = expected_abilities(request.model)
+    if not abilities.detects_language and len(Options(**request.options).languages) != 1:
+        raise no_language(str(request.model), abilities, "{language} in `output_name`")
 
 
 def _is_corrected_in_place(job: BatchJob, output: Location) -> bool:

@@ -178,7 +178,7 @@ class Parser:
                 text = str(
                     bool(words) and (words[0] == action.option_strings[0] or not _is_negatable(action))
                 )
-            texts[key] = f"{texts[key]},{text}" if key == "format" and key in texts else text
+            texts[key] = f"{texts[key]},{text}" if key in texts and _adds_up(action) else text
         return texts, operands
 
     def _split(self, argv: Sequence[str]) -> tuple[list[tuple[argparse.Action, list[str]]], list[str]]:
@@ -243,6 +243,10 @@ def given(options: "type[DataclassInstance]", values: argparse.Namespace) -> dic
 
 def help_of(action: argparse.Action) -> str:
     return (action.help or "").replace("%%", "%")
+
+
+def _adds_up(action: argparse.Action) -> bool:
+    return isinstance(action, argparse._AppendAction)
 
 
 def _key(action: argparse.Action) -> str:

@@ -30,8 +30,8 @@ _EXAMPLES = {
 }
 
 _DESCRIPTION = """\
-Speech to text with Whisper models. FILE is any audio or video, a folder, a pattern such as *.mp4,
-a saved JSON, SRT or VTT transcript, or - for standard input.
+Speech to text with Whisper and Parakeet models. FILE is any audio or video, a folder, a pattern
+such as *.mp4, a saved JSON, SRT or VTT transcript, or - for standard input.
 Inputs and outputs may be URLs, such as s3://bucket/calls.
 TIME is seconds or [h:]mm:ss. "none" switches a threshold off.
 Each option takes a default from STAPES_<OPTION>, and from the file that stapes doctor names.

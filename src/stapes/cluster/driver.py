@@ -11,7 +11,9 @@ from stapes.checkpoints import locate
 from stapes.cluster.file_transfer import InputFile, ModelBundle
 from stapes.cluster.session import LOCAL, WorkerResources, connected, node_resources
 from stapes.cluster.work_queue import READERS, WorkItem, WorkQueue
+from stapes.devices.families import check_placement, expected_abilities
 from stapes.errors import AudioError, OptionError
+from stapes.model.refusals import check_options
 from stapes.options import LoadOptions, Options
 from stapes.pipeline.recipe import chosen_options
 from stapes.results import Progress, Result
@@ -24,6 +26,9 @@ def on_cluster(address: str, work: BatchWork) -> Outcomes:
         raise OptionError(f"{pipes[0]}: `ray` needs files, since a pipe cannot be read again for a retry")
     options = LoadOptions(**request.load_options)
     asked, speaker_networks, sent = Options(**work.plan.options), list[ModelBundle](), work.plan.options
+    abilities = expected_abilities(request.model)
+    check_placement(str(request.model), abilities, options)
+    check_options(str(request.model), abilities, asked)
     if asked.diarize:
         from stapes.cluster.speakers import for_workers
 
@@ -32,7 +37,7 @@ def on_cluster(address: str, work: BatchWork) -> Outcomes:
     with connected(address, options.threads):
         from stapes.cluster.pool import WorkerConfig, WorkerPool
 
-        resources = _worker_resources(address, options, reporter)
+        resources = _worker_resources(address, options, abilities.runs_on_gpus, reporter)
         source = locate(request.model, options.adapter)  # downloaded once, and only here
         bundles = [ModelBundle.of(part) for part in (source.base, source) if part is not None]
         running = {"threads": resources.cpus, "device": options.device if resources.gpus else "cpu"}
@@ -65,11 +70,13 @@ def on_cluster(address: str, work: BatchWork) -> Outcomes:
         reporter.note(f"{done_s:.1f} s of audio in {time.perf_counter() - began:.1f} s", is_detail=True)
 
 
-def _worker_resources(address: str, options: LoadOptions, reporter: BatchReporter) -> WorkerResources:
+def _worker_resources(
+    address: str, options: LoadOptions, runs_on_gpus: bool, reporter: BatchReporter
+) -> WorkerResources:
     nodes = node_resources()
     resources, has_gpus = WorkerResources.of(options, nodes), any(node.get("GPU") for node in nodes)
     if resources.gpus and not has_gpus and address == LOCAL:  # another cluster may yet grow
         raise OptionError(f"`device` {options.device}: Ray finds no GPU on this machine")
-    if has_gpus and options.device == "auto":
+    if has_gpus and runs_on_gpus and options.device == "auto":
         reporter.note("the workers use CPUs; add `device` gpu for the cluster's GPUs")
     return resources

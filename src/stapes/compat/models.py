@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from stapes import hardware
 from stapes.api import Model, load
@@ -11,7 +11,10 @@ from stapes.checkpoints.folders import CONFIG, CTRANSLATE2_WEIGHTS, GENERATION_C
 from stapes.compat.arguments import warn_ignored
 from stapes.compat.errors import familiar_errors
 from stapes.devices import installed
+from stapes.devices.families import expected_abilities
+from stapes.engines import ModelSpec
 from stapes.errors import ModelError, OptionError
+from stapes.model.variants import PARAKEET, WHISPER, Abilities
 from stapes.options import Precision
 
 _FILES = [CONFIG, GENERATION_CONFIG, *VOCABULARIES, WEIGHTS, CTRANSLATE2_WEIGHTS]
@@ -27,9 +30,9 @@ def _converted_repository(name: str) -> str:
     return f"Systran/faster-whisper-{'large-v3' if name == 'large' else name}"
 
 
-CONVERTED = {name: _converted_repository(name) for name in hub.REPOSITORIES}
+CONVERTED = {name: _converted_repository(name) for name in hub.REPOSITORIES if name not in PARAKEET.names}
 """Where faster-whisper gets each named model."""
-_ORIGINALS = {CONVERTED[name]: repository for name, repository in hub.REPOSITORIES.items()}
+_ORIGINALS = {converted: hub.REPOSITORIES[name] for name, converted in CONVERTED.items()}
 
 
 class DownloadOptions(NamedTuple):
@@ -44,6 +47,7 @@ class DownloadOptions(NamedTuple):
 
 def model_folder(name: str, download: DownloadOptions) -> Path:
     """Return the folder of a name or a hub id: any copy that is on this machine, or else a download."""
+    _check_is_whisper(name, expected_abilities(name))
     asked = CONVERTED.get(name, name)
     if "/" not in asked:
         raise ModelError(f"{name}: no such model, file or folder: the names are {', '.join(CONVERTED)}")
@@ -60,6 +64,20 @@ def model_folder(name: str, download: DownloadOptions) -> Path:
         if download.local_files_only:
             raise ModelError(f"{name}: the model is not downloaded yet, and local_files_only is set")
     return hub.model_folder(source) if download == DownloadOptions() else _download(source, download)
+
+
+def _check_is_whisper(name: str, abilities: Abilities) -> None:
+    """Both libraries promise a detected language, prompts and Whisper's tokens."""
+    if abilities is not WHISPER:
+        raise ModelError(
+            f"{name}: this interface takes only Whisper models, such as small and turbo; "
+            f"stapes.load takes {abilities.title}"
+        )
+
+
+def whisper_spec(model: Model) -> ModelSpec:
+    """Return the shape and vocabulary of a model from `load_as_asked`."""
+    return cast(ModelSpec, model.spec)
 
 
 def _complete_snapshot(cache: Path, repository: str, revision: str | None) -> Path | None:
@@ -93,6 +111,7 @@ def load_as_asked(
     """
     settings["device"] = _our_device(settings["device"])
     with familiar_errors():
+        _check_is_whisper(str(model), expected_abilities(model))
         try:
             return load(model, precision=precision, **settings)
         except OptionError as error:

@@ -6,6 +6,7 @@ from stapes.devices.request import ModelRequest, Placement, check_precision
 from stapes.engines.config import DeviceConfig
 from stapes.engines.native.engine import NativeConfig
 from stapes.errors import missing_extra
+from stapes.model.variants import WHISPER
 from stapes.ops.machine import choose_kernel_set, kernel_sets
 from stapes.options import EngineName, Precision
 
@@ -23,14 +24,19 @@ def on_cpu(request: ModelRequest) -> Placement:
         return request.load(DeviceConfig(engine, "cpu", 0, options.precision or default, request.threads))
     cpu = NativeConfig.of(options)
     config = DeviceConfig(engine, "cpu", 0, cpu.precision, cpu.threads)
-    return Placement(request.source, config, cpu.load(request.source), cpu.kernels)
+    if request.abilities is WHISPER:
+        return Placement(request.source, config, cpu.load(request.source), cpu.kernels)
+    from stapes.engines.parakeet.engine import load
+
+    return Placement(request.source, config, load(request.source, cpu), cpu.kernels)
 
 
 def _cpu_engine(request: ModelRequest) -> EngineName:
     if not kernel_sets() and not os.environ.get("STAPES_ISA"):  # any other is faster than NumPy
         from stapes.devices.installed import is_installed
 
-        return next((one for one in _WITHOUT_KERNELS if is_installed(one, "cpu")), "native")
+        installed = (one for one in _WITHOUT_KERNELS if is_installed(one, "cpu"))
+        return next((one for one in installed if one in request.abilities.engines), "native")
     check_precision("native", request.options)
     choose_kernel_set(request.options.precision or "int8")  # a refusal should not wait for a download
     return "onnx" if request.needs_onnx else "native"

@@ -20,6 +20,8 @@ Failures = dict[Candidate, StapesError]
 
 def fastest(request: ModelRequest, gpus: list[Gpu]) -> Placement:
     """Place a model for `auto`: on a discrete GPU, an integrated one measured faster, or else the CPU."""
+    if not request.abilities.runs_on_gpus:
+        return _beside_idle(request, gpus)
     candidates = worth_trying(gpus, request.options, lambda: request.dims)
     if any(candidate.is_installed for candidate in candidates):
         candidates = worth_trying(gpus := _ask_drivers(gpus), request.options, lambda: request.dims)
@@ -29,6 +31,17 @@ def fastest(request: ModelRequest, gpus: list[Gpu]) -> Placement:
     return placement or on_cpu(request)._replace(
         remark=None if candidates else _idle_gpu_remark(candidates_for(gpus), request.options)
     )
+
+
+def _beside_idle(request: ModelRequest, gpus: list[Gpu]) -> Placement:
+    """Place a model that no GPU can run, and say so: with a warning, if one would have been taken."""
+    gpu = max(gpus, key=lambda gpu: gpu.discrete)
+    reason = (
+        f"not using the {gpu.name}: {request.abilities.title} runs only on the CPU, and turbo runs on a GPU"
+    )
+    if gpu.discrete:
+        notify(f"{reason} (naming a `device` skips this)")
+    return on_cpu(request)._replace(remark=None if gpu.discrete else reason)
 
 
 def _ask_drivers(gpus: list[Gpu]) -> list[Gpu]:

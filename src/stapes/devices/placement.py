@@ -3,6 +3,7 @@
 import os
 
 from stapes.devices.cpu_placement import on_cpu
+from stapes.devices.families import check_placement, expected_abilities
 from stapes.devices.request import ModelRequest, Placement, check_precision
 from stapes.errors import OptionError
 from stapes.hardware import find_gpus
@@ -17,6 +18,8 @@ def place_model(model: str | os.PathLike[str], options: LoadOptions) -> Placemen
     `auto` warns if it passes over a GPU.
     """
     engine, kind, request = options.engine, options.device_kind, ModelRequest(model, options)
+    if (engine, kind, options.precision) != ("auto", "auto", None):
+        check_placement(os.fspath(model), expected_abilities(model), options)
     if engine != "auto":
         check_precision(engine, options)
     if engine in _CPU_ONLY and kind not in ("auto", "cpu"):

@@ -1,17 +1,24 @@
 """A model that is to be loaded, and the record of where it was placed."""
 
 import os
+from collections.abc import Callable
 from functools import cached_property
 from importlib import import_module
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from stapes.checkpoints import ModelSource, locate, read_checkpoint
-from stapes.engines.config import PRECISIONS, DeviceConfig, EngineFactory
+from stapes.engines import Engine
+from stapes.engines.config import PRECISIONS, DeviceConfig
 from stapes.errors import ModelError, OptionError, missing_extra
 from stapes.hardware import Gpu
 from stapes.model.dims import Dims
+from stapes.model.variants import FAMILIES, Abilities
 from stapes.ops.machine import usable_cores
 from stapes.options import EngineName, LoadOptions
+from stapes.util.stopwatch import Stopwatch
+
+if TYPE_CHECKING:
+    from stapes.engines.transducer import Transducer
 
 ONLY_ONNX = "only the onnx engine runs Optimum's folders"
 
@@ -21,7 +28,7 @@ class Placement(NamedTuple):
 
     source: ModelSource
     config: DeviceConfig
-    loaded: EngineFactory
+    loaded: "Callable[[Stopwatch], Engine | Transducer]"
     kernels: str | None = None
     gpu: Gpu | None = None
     remark: str | None = None
@@ -72,6 +79,10 @@ class ModelRequest:
     @property
     def needs_onnx(self) -> bool:
         return self._found[1]
+
+    @cached_property
+    def abilities(self) -> Abilities:
+        return FAMILIES["whisper" if self.needs_onnx else self.source.family]
 
     @cached_property
     def dims(self) -> Dims:

@@ -1,13 +1,15 @@
 """What `stapes bench` measures, as plain data: each stage against the CPU's roofline, and each GPU."""
 
 import dataclasses
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 from stapes import hardware
-from stapes.checkpoints import locate
+from stapes.checkpoints import ModelSource, locate
 from stapes.devices import bench_cache
+from stapes.devices.families import check_placement, expected_abilities
 from stapes.devices.placement import place_model
 from stapes.diagnostics import throughput
+from stapes.engines import Engine
 from stapes.engines.native.engine import NativeConfig
 from stapes.errors import OptionError, StapesError
 from stapes.hardware.processor import cpu_name
@@ -16,6 +18,9 @@ from stapes.options import LoadOptions
 from stapes.units import WINDOW_S
 from stapes.util.notices import notify
 from stapes.util.stopwatch import Stopwatch
+
+if TYPE_CHECKING:
+    from stapes.diagnostics.roofline import Roofline, Stage
 
 _ROUNDS = 3
 
@@ -26,7 +31,10 @@ def benchmark(name: str, options: LoadOptions) -> dict[str, Any]:
     native = dataclasses.replace(
         options, engine="native", device="cpu", precision=None if named else options.precision
     )
-    devices = _compare(name, native, [options] if named else _each_gpu(options), named)
+    abilities = expected_abilities(name)
+    check_placement(name, abilities, options)
+    others = [options] if named else _each_gpu(options) if abilities.runs_on_gpus else []
+    devices = _compare(name, native, others, named)
     return {**_measure_stages(name, native), "devices": devices}
 
 
@@ -41,7 +49,7 @@ def _compare(name: str, native: LoadOptions, others: list[LoadOptions], named: b
 
     def time_on(options: LoadOptions) -> dict[str, Any]:
         placement = place_model(name, options)
-        engine, config = placement.loaded(Stopwatch()), placement.config
+        engine, config = cast(Engine, placement.loaded(Stopwatch())), placement.config
         return {
             "engine": config.engine,
             "device": config.device,
@@ -72,14 +80,20 @@ def _compare(name: str, native: LoadOptions, others: list[LoadOptions], named: b
     return [cpu, *rows]
 
 
+def _roofline(source: ModelSource, config: NativeConfig) -> "tuple[Roofline, list[Stage]]":
+    from stapes.diagnostics import parakeet_roofline, roofline
+    from stapes.engines.parakeet.engine import load
+
+    if source.family == "parakeet":
+        return parakeet_roofline.measure_roofline(load(source, config)(Stopwatch()), config.threads, _ROUNDS)
+    return roofline.measure_roofline(config.load(source)(Stopwatch()), config.threads, _ROUNDS)
+
+
 def _measure_stages(name: str, options: LoadOptions) -> dict[str, Any]:
     config = NativeConfig.of(options)
     if config.kernels == NUMPY:
         raise OptionError("bench measures the compiled kernels, and this run is on NumPy")
-    from stapes.diagnostics.roofline import measure_roofline
-
-    engine = config.load(locate(name, options.adapter))(Stopwatch())
-    limits, stages = measure_roofline(engine, config.threads, _ROUNDS)
+    limits, stages = _roofline(locate(name, options.adapter), config)
     return {
         "model": name,
         **config._asdict(),

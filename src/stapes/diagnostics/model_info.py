@@ -3,18 +3,21 @@
 import dataclasses
 import math
 from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from stapes.checkpoints import Checkpoint, locate, read_checkpoint
+from stapes.checkpoints import Checkpoint, ModelSource, StoredTensor, locate, read_checkpoint, read_parakeet
 from stapes.checkpoints.folders import EXPORT_INDEX, file_names
 from stapes.checkpoints.formats import optimum
 from stapes.checkpoints.signatures import GRAPHS, Format, identify, reading
 from stapes.devices.installed import is_installed
-from stapes.engines.config import PRECISIONS
 from stapes.engines.native.footprint import ITEM_BYTES, peak_bytes
-from stapes.model.variants import OTHER, variant_of
-from stapes.options import EngineName
+from stapes.engines.parakeet import footprint as parakeet_footprint
+from stapes.model.parakeet.dims import TDT_0_6B_V3
+from stapes.model.variants import FAMILIES, OTHER, PARAKEET, variant_of
+from stapes.options import EngineName, Precision
 from stapes.util.files import size_on_disk
 
 _BEAM_SIZES = (1, 5)
@@ -26,6 +29,13 @@ _PROGRAMS |= {
     "litert": "LiteRT",
     "coreml": "Core ML",
 }
+_PARAKEET_GROUPS = {
+    "subsampling": "encoder subsampling",
+    "feed_forward": "encoder feed-forward",
+    "self_attn": "encoder attention",
+    ".conv.": "encoder convolutions",
+    "decoder.": "prediction network",
+}
 
 
 def describe_model(name: str) -> dict[str, Any]:
@@ -35,26 +45,54 @@ def describe_model(name: str) -> dict[str, Any]:
         kind = graph.name.lower().replace("_", "")
         return _facts(kind, size_on_disk(Path(name).expanduser()), ["onnx"] if is_optimums else [])
     source = locate(name)
+    return _describe_parakeet(source) if source.family == "parakeet" else _describe_whisper(source)
+
+
+def _describe_whisper(source: ModelSource) -> dict[str, Any]:
     checkpoint = read_checkpoint(source)
-    dims = checkpoint.dims
-    # An engine converts any other format to its own when it first meets it.
-    return _facts(checkpoint.format, sum(map(size_on_disk, source.files)), list(PRECISIONS)) | {
-        "base": source.base and source.base.name,
+    dims, tensors = checkpoint.dims, checkpoint.tensors
+    return _network_facts(source, checkpoint.format, tensors, _whisper_group) | {
         "variant": _variant(checkpoint),
-        "parameters": sum(math.prod(tensor.shape) for tensor in checkpoint.tensors.values()),
         "dims": dataclasses.asdict(dims),
         "languages": checkpoint.tokenizer.languages,
-        "groups": _groups(checkpoint),
         "memory": [
-            {
-                "precision": precision,
-                "beam_size": beam_size,
-                "clip_bytes": peak_bytes(dims, checkpoint.tensors, precision, beam_size, long=False),
-                "long_bytes": peak_bytes(dims, checkpoint.tensors, precision, beam_size, long=True),
-            }
+            _memory(precision, beam_size, partial(peak_bytes, dims, tensors, precision, beam_size))
             for precision in ITEM_BYTES
             for beam_size in _BEAM_SIZES
         ],
+    }
+
+
+def _describe_parakeet(source: ModelSource) -> dict[str, Any]:
+    checkpoint = read_parakeet(source)
+    dims = checkpoint.dims
+    return _network_facts(source, checkpoint.format, checkpoint.tensors, _parakeet_group) | {
+        "variant": "tdt-0.6b-v3" if dims == TDT_0_6B_V3 else None,
+        "dims": dataclasses.asdict(dims),
+        "languages": PARAKEET.languages,
+        "memory": [_memory(one, 1, partial(parakeet_footprint.peak_bytes, dims, one)) for one in ITEM_BYTES],
+    }
+
+
+def _network_facts(
+    source: ModelSource, format: str, tensors: Mapping[str, StoredTensor], group_of: Callable[[str, int], str]
+) -> dict[str, Any]:
+    # An engine converts any other format to its own when it first meets it.
+    engines = list(FAMILIES[source.family].engines)
+    return _facts(format, sum(map(size_on_disk, source.files)), engines) | {
+        "base": source.base and source.base.name,
+        "family": source.family,
+        "parameters": sum(math.prod(tensor.shape) for tensor in tensors.values()),
+        "groups": _groups(tensors, group_of),
+    }
+
+
+def _memory(precision: Precision, beam_size: int, peak: Callable[..., int]) -> dict[str, Any]:
+    return {
+        "precision": precision,
+        "beam_size": beam_size,
+        "clip_bytes": peak(long=False),
+        "long_bytes": peak(long=True),
     }
 
 
@@ -85,11 +123,11 @@ def _variant(checkpoint: Checkpoint) -> str | None:
     return name if checkpoint.tokenizer.multilingual or "large" in name else f"{name}.en"
 
 
-def _groups(checkpoint: Checkpoint) -> list[dict[str, Any]]:
+def _groups(tensors: Mapping[str, StoredTensor], group_of: Callable[[str, int], str]) -> list[dict[str, Any]]:
     parameters: defaultdict[str, Counter[str]] = defaultdict(Counter)
     sizes: Counter[str] = Counter()
-    for name, tensor in checkpoint.tensors.items():
-        group = _group(name, len(tensor.shape))
+    for name, tensor in tensors.items():
+        group = group_of(name, len(tensor.shape))
         parameters[group][tensor.dtype] += math.prod(tensor.shape)
         sizes[group] += tensor.n_bytes
     return [
@@ -103,7 +141,13 @@ def _groups(checkpoint: Checkpoint) -> list[dict[str, Any]]:
     ]
 
 
-def _group(name: str, rank: int) -> str:
+def _parakeet_group(name: str, rank: int) -> str:
+    if rank == 1 or "bias_" in name:
+        return "norms and biases"
+    return next((group for part, group in _PARAKEET_GROUPS.items() if part in name), "joint network")
+
+
+def _whisper_group(name: str, rank: int) -> str:
     if rank == 1:
         return "norms and biases"
     if "embedding" in name:

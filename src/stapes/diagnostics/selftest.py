@@ -8,7 +8,7 @@ import subprocess
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -101,7 +101,7 @@ def answer(model: str, described: str) -> None:
             Path(model), LoadOptions(engine=candidate.engine, device=candidate.device, threads=1)
         )
         placement = on_cpu(request) if candidate.backend == "cpu" else run_on(request, candidate)
-        engine = placement.loaded(Stopwatch())
+        engine = cast(Engine, placement.loaded(Stopwatch()))
         windows, prompt, options = _encode_tones(engine, min(_WINDOWS, engine.capacity))
         decode = DecodeRequest(prompt=prompt, options=options, temperature=0, seed=(0,))
         decoded = run_requests(engine, dict.fromkeys(windows, decode))

@@ -8,7 +8,7 @@ import numpy as np
 from stapes.checkpoints import Checkpoint, GenerationSettings
 from stapes.model.dims import Dims
 from stapes.model.tokenizer import Tokenizer
-from stapes.model.variants import Variant, variant_of
+from stapes.model.variants import WHISPER, Abilities, Variant, variant_of
 from stapes.ops import Floats, Indices
 from stapes.options import Options
 from stapes.search.glossary import Glossary
@@ -49,6 +49,14 @@ class ModelSpec(NamedTuple):
     @property
     def variant(self) -> Variant:
         return variant_of(self.dims)
+
+    @property
+    def abilities(self) -> Abilities:
+        return WHISPER
+
+    @property
+    def languages(self) -> tuple[str, ...]:
+        return self.tokenizer.languages
 
 
 class EncodeRequest(NamedTuple):

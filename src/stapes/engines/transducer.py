@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Protocol
 from stapes.engines import BatchEngine
 from stapes.model.parakeet.dims import ParakeetDims
 from stapes.model.parakeet.tokenizer import PieceTokenizer
+from stapes.model.variants import PARAKEET, Abilities
 from stapes.ops import Floats
 
 MAX_TOKENS_PER_STEP = 10
@@ -17,6 +18,14 @@ class TransducerSpec(NamedTuple):
 
     dims: ParakeetDims
     tokenizer: PieceTokenizer
+
+    @property
+    def abilities(self) -> Abilities:
+        return PARAKEET
+
+    @property
+    def languages(self) -> tuple[str, ...]:
+        return PARAKEET.languages or ()
 
 
 class Emission(NamedTuple):

@@ -103,6 +103,11 @@ def score_runs(rows: Sequence[Row], runs: Sequence[ModelRun], translated: bool) 
         language = row.language or next((one.language for one in hypotheses if one.language), None)
         passages = [passages_of(row, one, "en" if translated else language) for one in hypotheses]
         scored.append(ScoredRow(row, language, [one.text for one in hypotheses], passages))
+    if unknown := sum(one.language is None and any(one.texts) for one in scored):
+        notify(
+            f"the language of {unknown} rows was neither given nor detected, so their numbers and spellings "
+            "are compared as they are written: give `language`"
+        )
     _warn_of_brackets(rows)
     return Evaluation(runs, scored, failed, sum(row.duration_s for row in rows))
 

@@ -31,6 +31,8 @@ class Vocabulary(Protocol):
     def encode_bytes(self, text: bytes) -> list[int]:
         """Return tokens that spell a mark or a part of a word, and nothing more."""
 
+    def decode(self, tokens: Iterable[int]) -> str: ...
+
     def decode_bytes(self, tokens: Iterable[int]) -> bytes: ...
 
 

@@ -1,6 +1,6 @@
-"""The one table of Whisper's variants: what each can do, and which approximations and checks apply.
+"""The one table of variants: what each family and size can do, and which approximations and checks apply.
 
-A checkpoint is known by its shape, so a fine-tune or an `.en` model takes its base's entry. To measure
+A size is known by its shape, so a fine-tune or an `.en` model takes its base's entry. To measure
 another policy, override entries in the environment: `STAPES_VARIANTS='{"turbo": {"padding": "whole"}}'`.
 """
 
@@ -10,12 +10,55 @@ from typing import Literal, NamedTuple, TypeAlias, get_args
 
 from stapes.errors import OptionError
 from stapes.model.dims import Dims
+from stapes.options import EngineName
 
 PaddingPolicy: TypeAlias = Literal["whole", "computed", "stored"]
 """Whether a window computes all its padding, computes it thinly, or attends to stored padding."""
 
 
+class Abilities(NamedTuple):
+    """What the models of one family can do. `model/refusals.py` turns away the rest."""
+
+    title: str
+    maker: str
+    url: str
+    names: tuple[str, ...] = ()
+    """Those by which it is known before its files are here."""
+    languages: tuple[str, ...] | None = None
+    """None if each model's vocabulary tells."""
+    engines: tuple[EngineName, ...] = get_args(EngineName)
+    detects_language: bool = True
+    translates: bool = True
+    takes_prompt: bool = True
+    searches: bool = True
+    """Whether it has beam search and sampling, beside greedy decoding."""
+    tunable: bool = True
+
+    @property
+    def runs_on_gpus(self) -> bool:
+        return self.engines != ("native",)
+
+
+WHISPER = Abilities("Whisper", "OpenAI", "https://github.com/openai/whisper")
+PARAKEET = Abilities(
+    "Parakeet",
+    "NVIDIA",
+    "https://huggingface.co/nvidia/parakeet-tdt-0.6b-v3",
+    names=("parakeet", "parakeet-tdt-0.6b-v3", "nvidia/parakeet-tdt-0.6b-v3"),
+    languages=(*"bg cs da de el en es et fi fr hr hu it lt lv mt nl pl pt ro ru sk sl sv uk".split(),),  # noqa: SIM905
+    engines=("native",),
+    detects_language=False,
+    translates=False,
+    takes_prompt=False,
+    searches=False,
+    tunable=False,
+)
+FAMILIES = {"whisper": WHISPER, "parakeet": PARAKEET}
+
+
 class Variant(NamedTuple):
+    """A size of Whisper."""
+
     name: str
     dims: Dims
     translates: bool = True

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from stapes.model.tokenizer import Tokenizer
+from stapes.model.tokenizer import Vocabulary
 from stapes.options import MAX_BEAM_SIZE
 from stapes.search.logits import LogitBias
 from stapes.util.scripts import is_unspaced
@@ -42,7 +42,7 @@ class Prefix:
 
 
 class Glossary:
-    def __init__(self, terms: Sequence[str], tokenizer: Tokenizer) -> None:
+    def __init__(self, terms: Sequence[str], tokenizer: Vocabulary) -> None:
         self.terms, self.tokenizer, self.root = terms, tokenizer, Prefix()
         self._longest = 0
         for term in terms:

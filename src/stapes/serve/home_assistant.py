@@ -31,7 +31,6 @@ _MAX_EVENT_BYTES = 16 << 20
 _IN_MEMORY_BYTES = 1 << 20
 _CONNECTIONS_PER_REQUEST = 4  # some connections only ask for a description, or idle
 _MAX_WIDTH, _MAX_CHANNELS = 4, 16
-_WHISPER = Attribution(name="OpenAI", url="https://github.com/openai/whisper")
 
 
 class WyomingServer:
@@ -152,14 +151,28 @@ class _WyomingConnection:
         return None
 
     async def _info(self) -> Info:
-        common: dict[str, Any] = {"attribution": _WHISPER, "installed": True}
-        models = []
-        for name in self._service.names.sources:
-            languages = list(await self._service.models.languages(name))
-            models.append(AsrModel(name=name, description=name, version=None, languages=languages, **common))
-        about = "Local speech-to-text with Whisper"
+        service, models = self._service, []
+        for name in service.names.sources:
+            languages = list(await service.models.languages(name))
+            abilities = service.models.abilities[name]
+            models.append(
+                AsrModel(
+                    name=name,
+                    description=name,
+                    version=None,
+                    languages=languages,
+                    attribution=Attribution(name=abilities.maker, url=abilities.url),
+                    installed=True,
+                )
+            )
+        titles = dict.fromkeys(one.title for one in service.models.abilities.values())
         program = AsrProgram(
-            name="stapes", description=about, version=stapes.__version__, models=models, **common
+            name="stapes",
+            description=f"Local speech-to-text with {' and '.join(titles)}",
+            version=stapes.__version__,
+            models=models,
+            attribution=models[0].attribution,
+            installed=True,
         )
         return Info(asr=[program])
 
@@ -167,10 +180,8 @@ class _WyomingConnection:
         service, record = self._service, RequestRecord()
         try:
             with service.requests.acquire(), SpooledTemporaryFile(_IN_MEMORY_BYTES) as file:
-                name, options = (
-                    service.names.resolve(request.name),
-                    resolve_options(service.defaults, _requested_options(request)),
-                )
+                name = service.names.resolve(request.name)
+                options = resolve_options(service.defaults_for(name), _requested_options(request))
                 has_audio = await self._receive_audio(first, file)
                 transcript = (
                     await self._transcribe(name, file, options, record) if has_audio else Transcript("")

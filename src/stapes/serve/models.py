@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 import stapes
+from stapes.devices.families import expected_abilities
 from stapes.errors import StapesError
 from stapes.serve.errors import ApiError, log
 
@@ -34,6 +35,7 @@ class ModelPool:
         self._sources, self._stopping = sources, stopping
         self._load_options: Mapping[str, Any] = {}
         self._slots: dict[str, _Slot] = {}
+        self.abilities = {name: expected_abilities(source) for name, source in sources.items()}
 
     @property
     def ready(self) -> bool:
@@ -47,7 +49,7 @@ class ModelPool:
     def load(
         self,
         load_options: Mapping[str, Any],
-        defaults: Mapping[str, Any],
+        defaults_for: Callable[[str], Mapping[str, Any]],
         prepare: Callable[[stapes.Model], None],
     ) -> dict[str, str]:
         """Load every model and run it once, so that the first request is quick. Return where each runs."""
@@ -55,10 +57,12 @@ class ModelPool:
 
         self._load_options = {**load_options, "offline": True}  # a request must never start a download
         models = {name: stapes.load(source, **load_options) for name, source in self._sources.items()}
-        for model in models.values():
-            model.check_options(**defaults)
+        self.abilities = {name: model.abilities for name, model in models.items()}
+        for name, model in models.items():
+            model.check_options(**defaults_for(name))
             silence = np.zeros(_WARM_UP_RATE, np.float32)
-            model.transcribe(silence, sample_rate=_WARM_UP_RATE, vad="off", temperature=0, prompt="Hello.")
+            prompt = "Hello." if model.abilities.takes_prompt else None
+            model.transcribe(silence, sample_rate=_WARM_UP_RATE, vad="off", temperature=0, prompt=prompt)
             prepare(model)
         self._slots = {name: _Slot(model, model.languages) for name, model in models.items()}
         return {name: model.placement for name, model in models.items()}

@@ -56,9 +56,17 @@ def page_routes(service: Service, files: Mapping[str, tuple[bytes, str]]) -> API
 
     @router.get("/page/settings")
     async def settings() -> dict[str, Any]:
-        known = {name: await service.models.languages(name) for name in service.names.sources}
+        models = [
+            {
+                "name": name,
+                "languages": await service.models.languages(name),
+                "detects_language": service.models.abilities[name].detects_language,
+                "translates": service.models.abilities[name].translates,
+            }
+            for name in service.names.sources
+        ]
         return {
-            "models": [{"name": name, "languages": codes} for name, codes in known.items()],
+            "models": models,
             "languages": LANGUAGES,
             "language": Options(language=service.defaults.get("language")).language,
             "max_upload_bytes": service.limits.upload_bytes,

@@ -139,7 +139,7 @@ def parse_request(service: Service, form: Form, task: Task | None = None) -> Tra
         requested["dialogue"] = True
     if len(form.uploads) > 1 and not requested.get("dialogue"):
         raise ApiError.invalid("file", "send one file, or one for each speaker with dialogue=true")
-    options = resolve_options(service.defaults, requested) | extras
+    options = resolve_options(service.defaults_for(model), requested) | extras
     return TranscriptionRequest(model=model, options=options, output=output, stream=stream, warnings=warnings)
 
 

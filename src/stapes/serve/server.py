@@ -64,7 +64,7 @@ def serve(
         serving = stack.enter_context(ThreadPoolExecutor(1, "stapes server")).submit(server.run, [listener])
         stack.callback(server.stop)
         # Loading stays on this thread, where Ctrl-C can end a download and tidy up after it.
-        placements = service.models.load(load_options, service.defaults, service.diarization.prepare)
+        placements = service.models.load(load_options, service.defaults_for, service.diarization.prepare)
         with _signals_to(server.on_signal):
             say("ready with " + "; ".join(f"{name} ({where})" for name, where in placements.items()))
             while not wait([serving], _POLL_S).done:  # on Windows a signal cannot interrupt a wait

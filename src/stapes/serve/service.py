@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
+from stapes.model.refusals import share_of
 from stapes.serve.errors import ApiError, log
 from stapes.serve.metrics import Metrics
 from stapes.serve.model_names import ModelNames
@@ -81,6 +82,11 @@ class Service:
     @property
     def status(self) -> str:
         return "stopping" if self.stopping.is_set() else "ok" if self.models.ready else "loading"
+
+    def defaults_for(self, model: str) -> dict[str, Any]:
+        """Return the operator's defaults, less those that are meant for another of the served models."""
+        abilities = self.models.abilities
+        return share_of(self.defaults, abilities[model], abilities.values())
 
     def record(self, route: str, status: int, request: RequestRecord) -> None:
         elapsed_s = time.monotonic() - request.began

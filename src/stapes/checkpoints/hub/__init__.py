@@ -34,6 +34,8 @@ REPOSITORIES = {
         f"distil-{size}": f"distil-whisper/distil-{size}"
         for size in ("small.en", "medium.en", "large-v2", "large-v3", "large-v3.5")
     },
+    "parakeet": "nvidia/parakeet-tdt-0.6b-v3",
+    "parakeet-tdt-0.6b-v3": "nvidia/parakeet-tdt-0.6b-v3",
 }
 
 

@@ -64,6 +64,7 @@ def _run(argv: list[str], toggle: RecordingToggle | None) -> int:
 def _dictate(values: "Namespace", toggle: RecordingToggle) -> None:
     from stapes.cli.flags import given
     from stapes.cli.live.signals import ending_on_signal
+    from stapes.cli.loading import check_abilities
     from stapes.cli.model_flags import default_model, use_store
     from stapes.desktop.devices import find_device
     from stapes.desktop.microphone import Microphone, quiet_portaudio
@@ -74,6 +75,7 @@ def _dictate(values: "Namespace", toggle: RecordingToggle) -> None:
     use_store(values)
     load_options = given(LoadOptions, values) | {"model": values.model or default_model(values)}
     settings = DictationSettings(load_options, given(Options, values), values.pause, values.idle)
+    check_abilities(load_options["model"], settings.options)
     with quiet_portaudio(), Microphone(find_device(values.microphone)) as microphone:
         console.say(f"listening to {microphone.name}")
         if values.to != "stdout":

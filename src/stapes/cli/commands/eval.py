@@ -10,11 +10,13 @@ from stapes.batch.outputs import check_file, check_folder
 from stapes.cli import console, process
 from stapes.cli.data import add_data_flags, rows_from
 from stapes.cli.flags import Parser, given
-from stapes.cli.loading import say_placement
+from stapes.cli.loading import check_abilities, say_placement
 from stapes.cli.model_flags import use_store
 from stapes.cli.progress import Bar
 from stapes.cli.values import as_path, nonempty
+from stapes.devices.families import expected_abilities
 from stapes.errors import OptionError, StapesError, missing_extra
+from stapes.model.refusals import share_of
 from stapes.options import DEFAULT_MODEL, LoadOptions, Options
 from stapes.writers.escaping import for_json
 
@@ -58,9 +60,13 @@ def main(argv: list[str]) -> int:
     from stapes.evaluate.evaluation import score_runs, without_trained
 
     compared = _compared_models(values.compared)
+    abilities = {one.model: expected_abilities(one.model) for one in compared}
+    shares = {name: share_of(options, own, abilities.values()) for name, own in abilities.items()}
+    for name, share in shares.items():
+        check_abilities(name, share)
     offered, role_of = _rows(values, checked.language, compared)
     rows = without_trained(offered, role_of, values.keep_trained)
-    runs = _run_all(compared, rows, load_options, options)
+    runs = _run_all(compared, rows, load_options, shares)
     evaluation = score_runs(rows, runs, translated=checked.task == "translate")
     warn_of(evaluation.failed)
     if not evaluation.scored:
@@ -188,9 +194,12 @@ def _check_report(path: Path) -> None:
 
 
 def _run_all(
-    compared: list[_ComparedModel], rows: "list[Row]", load_options: dict[str, Any], options: dict[str, Any]
+    compared: list[_ComparedModel],
+    rows: "list[Row]",
+    load_options: dict[str, Any],
+    options: dict[str, dict[str, Any]],
 ) -> "list[ModelRun]":
-    """Run the models, with one in memory at a time. One that fails does not cost the earlier scores."""
+    """Run each model with its options, one at a time. One that fails does not cost the earlier scores."""
     from stapes.evaluate.evaluation import run_model
 
     runs: list[ModelRun] = []
@@ -200,7 +209,9 @@ def _run_all(
             try:
                 model = stapes.load(name, adapter=adapter, **load_options)
                 say_placement(model, load_options.get("device"))
-                runs.append(run_model(model, rows, bar.update, options | {"cancel": process.interrupted}))
+                runs.append(
+                    run_model(model, rows, bar.update, options[name] | {"cancel": process.interrupted})
+                )
                 model.close()
             except StapesError as error:
                 if not runs:

@@ -12,7 +12,9 @@ from stapes.cli.flags import Parser, given
 from stapes.cli.model_flags import default_model, use_store
 from stapes.cli.progress import Bar
 from stapes.cli.values import as_path
+from stapes.devices.families import expected_abilities
 from stapes.errors import OptionError, missing_extra
+from stapes.model.refusals import check_tunable
 from stapes.options import LoadOptions, Options
 from stapes.results import Progress
 from stapes.train.options import Augmentation, Tuning, TuningJob
@@ -44,6 +46,7 @@ def main(argv: list[str]) -> int:
         machine=LoadOptions(device=values.device, threads=values.threads),
         skip_bad_rows=values.skip_bad_rows,
     )
+    check_tunable(job.model, expected_abilities(job.model))
     language = Options(language=values.language).language
     try:
         from stapes.train.run import finetune

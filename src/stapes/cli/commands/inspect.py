@@ -15,6 +15,10 @@ if TYPE_CHECKING:
     from stapes.audio.tracks import Media
 
 JSON_FORMAT_VERSION = 1
+_LAYERS = {
+    "whisper": "{n_audio_layer} encoder and {n_text_layer} decoder layers, {n_audio_state} wide",
+    "parakeet": "{n_layer} Conformer layers, {n_state} wide, {n_pred_layer} LSTM layers",
+}
 _COLUMNS = ("track", "codec", "rate", "channels", "language", "title")
 _EXAMPLES = {
     "stapes inspect small": "its shape, tensors and memory",
@@ -122,10 +126,10 @@ def _model_text(name: str, facts: dict[str, Any]) -> list[str]:
         return [*lines, runners]
     languages, size = facts["languages"], console.size
     lines += [
-        f"  Whisper {facts['variant'] or 'of another shape'}, {facts['parameters'] / 1e6:,.1f} M parameters"
+        f"  {facts['family'].title()} {facts['variant'] or 'of another shape'}, "
+        f"{facts['parameters'] / 1e6:,.1f} M parameters"
         + (f", an adapter of {facts['base']}" if facts["base"] else ""),
-        "  {n_audio_layer} encoder and {n_text_layer} decoder layers, {n_audio_state} wide, "
-        "{n_mels} mel bins, {n_vocab} tokens".format_map(facts["dims"]),
+        f"  {_LAYERS[facts['family']]}, {{n_mels}} mel bins, {{n_vocab}} tokens".format_map(facts["dims"]),
         f"  {len(languages)} languages" if len(languages) > 1 else "  English only",
         runners,
     ]

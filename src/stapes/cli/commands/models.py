@@ -87,7 +87,7 @@ def _list(as_json: bool) -> None:
 
 def _download(names: list[str]) -> int:
     """Fetch all that each model needs in order to load, which for some is a base or a vocabulary too."""
-    from stapes.checkpoints import locate, read_checkpoint
+    from stapes.checkpoints import locate, read_checkpoint, read_parakeet
     from stapes.checkpoints.speaker_models import SPEAKER_MODELS
 
     status = 0
@@ -96,7 +96,8 @@ def _download(names: list[str]) -> int:
             if name in SPEAKER_MODELS:
                 files = [path := SPEAKER_MODELS[name].file()]
             else:
-                read_checkpoint(source := locate(name))
+                source = locate(name)
+                (read_parakeet if source.family == "parakeet" else read_checkpoint)(source)
                 files, path = list(source.files), source.path
         except ModelError as error:
             console.error(str(error))

@@ -12,7 +12,10 @@ from stapes.cli.command_names import DEFAULT_COMMAND
 from stapes.cli.flags import Parser
 from stapes.cli.settings.sources import Rank, Setting, read_settings
 from stapes.cli.settings.spelling import flags_for
+from stapes.devices.families import cannot_run_with, expected_abilities
 from stapes.errors import ModelError, OptionError
+from stapes.model.refusals import foreign_options
+from stapes.model.variants import FAMILIES, Abilities
 from stapes.options import Options
 from stapes.util.notices import notify
 from stapes.util.option_text import TRUTH
@@ -138,6 +141,18 @@ def _check_stranger(setting: Setting, parser: Parser, parser_of: Callable[[str],
     notify(f"{setting.origin} is ignored: {problem}")
 
 
+def _is_for_another_family(default: Default, model: str) -> bool:
+    """Return whether the model would refuse a setting that only says how others are to run."""
+
+    def is_foreign(abilities: Abilities) -> bool:
+        return default.key in foreign_options(abilities) or cannot_run_with(
+            abilities, default.key, default.text
+        )
+
+    # In this order, the model's files are seldom looked at.
+    return any(map(is_foreign, FAMILIES.values())) and is_foreign(expected_abilities(model))
+
+
 def _resolve(
     command: str, typed: dict[str, str], operands: list[str], defaults: list[Default]
 ) -> list[Default]:
@@ -167,9 +182,13 @@ def _resolve(
         command == DEFAULT_COMMAND and operands and all(is_saved(url_or_path(one)) for one in operands)
     )
 
+    model = next((values[key] for key in ("load", "model_path", "model") if values.get(key)), "")
+
     def idle(one: Default) -> str | None:
         if only_saved and one.key in _OF_DECODING:
             return "a saved transcript is not transcribed"
+        if all(_is_for_another_family(one, name) for name in model.split(",")):
+            return f"it does not apply to {model}"
         if one.key in _NEEDS and command not in ("listen", "serve") and in_force.isdisjoint(_NEEDS[one.key]):
             return f"there is no {_NEEDS[one.key][0]}"
         if one.key == "format" and lacks_folder:

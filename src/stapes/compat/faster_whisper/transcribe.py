@@ -25,7 +25,7 @@ from stapes.compat.faster_whisper.records import (
     Word,
 )
 from stapes.compat.faster_whisper.utils import get_logger
-from stapes.compat.models import DownloadOptions, load_as_asked, model_folder
+from stapes.compat.models import DownloadOptions, load_as_asked, model_folder, whisper_spec
 from stapes.compat.samples import read_mono
 from stapes.compat.spans import WINDOW_FRAMES, WINDOW_SAMPLES
 from stapes.engines.config import FULL_NAMES
@@ -79,14 +79,14 @@ class WhisperModel:
 
         # The facts that programs read off faster-whisper's own parts.
         self.logger = get_logger()
-        self.max_length = model.spec.dims.n_text_ctx
+        self.max_length = whisper_spec(model).dims.n_text_ctx
         kind, _, index = model.device.partition(":")
         self.model = SimpleNamespace(
             device=kind,
             device_index=[int(index or 0)],
             compute_type=FULL_NAMES[model.precision],
-            is_multilingual=model.spec.tokenizer.multilingual,
-            n_mels=model.spec.dims.n_mels,
+            is_multilingual=whisper_spec(model).tokenizer.multilingual,
+            n_mels=whisper_spec(model).dims.n_mels,
         )
         self.feature_extractor = SimpleNamespace(
             sampling_rate=SAMPLE_RATE,

@@ -6,7 +6,7 @@ from pathlib import Path
 from stapes.checkpoints import hub
 from stapes.compat.arguments import warn_ignored
 from stapes.compat.errors import familiar_errors
-from stapes.compat.models import DownloadOptions, load_as_asked, model_folder
+from stapes.compat.models import CONVERTED, DownloadOptions, load_as_asked, model_folder
 from stapes.compat.whisper import tokenizer as tokenizer
 from stapes.compat.whisper import utils as utils
 from stapes.compat.whisper.audio import load_audio, log_mel_spectrogram, pad_or_trim
@@ -34,7 +34,7 @@ _CHECKPOINT_NAMES = {"large": "large-v3", "turbo": "large-v3-turbo"}
 
 
 def available_models() -> list[str]:
-    return [name for name in hub.REPOSITORIES if not name.startswith("distil-")]
+    return [name for name in CONVERTED if not name.startswith("distil-")]
 
 
 def load_model(

@@ -1,6 +1,7 @@
 """The state of a loaded model, apart from the functions that `model.Whisper` takes as its methods."""
 
 from stapes.api import Model
+from stapes.compat.models import whisper_spec
 
 
 class _DeviceName(str):
@@ -16,7 +17,7 @@ class WhisperBase:
 
     def __init__(self, model: Model) -> None:
         self._model = model
-        self.dims = model.spec.dims
+        self.dims = whisper_spec(model).dims
         self.device = _DeviceName(model.device)
-        self.is_multilingual = model.spec.tokenizer.multilingual
+        self.is_multilingual = whisper_spec(model).tokenizer.multilingual
         self.num_languages = len(model.languages)

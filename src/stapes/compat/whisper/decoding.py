@@ -10,6 +10,7 @@ import numpy as np
 from stapes.api import Model
 from stapes.audio.chunks import Samples
 from stapes.compat import arguments
+from stapes.compat.models import whisper_spec
 from stapes.compat.spans import WINDOW_SAMPLES
 from stapes.compat.whisper.base import WhisperBase
 from stapes.errors import OptionError
@@ -82,7 +83,7 @@ def detect_language(
     if not model.is_multilingual:
         raise OptionError("this model knows only English, so it cannot detect a language")
     probs = language_probs(model._model, _samples_behind(mel))
-    return model._model.spec.tokenizer.language_token(next(iter(probs))), probs
+    return whisper_spec(model._model).tokenizer.language_token(next(iter(probs))), probs
 
 
 def decode(

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from stapes.checkpoints import hub
+from stapes.checkpoints.families import PARAKEET_TYPE
 from stapes.checkpoints.folders import CONFIG, read_json
 from stapes.checkpoints.hub.receipts import is_own_download
 from stapes.checkpoints.speaker_models import SPEAKER_MODELS
@@ -55,7 +56,7 @@ def stored_models() -> list[StoredModel]:
     for file, origin in (packed_files() | converted_folders()).items():
         owner = (name for name, folder in downloads.items() if origin.is_relative_to(folder.resolve()))
         packed[next(owner, str(origin))].append(file)
-    names = {name for name, folder in downloads.items() if _is_whisper(name, folder)} | packed.keys()
+    names = {name for name, folder in downloads.items() if _is_ours(name, folder)} | packed.keys()
     models = {
         name: StoredModel(name, downloads.get(name), tuple(packed[name]), name in downloads)
         for name in sorted(names)
@@ -117,10 +118,10 @@ def _remove_from_hub_cache(folder: Path) -> None:
     dataclasses.replace(cache, repos=repositories).delete_revisions(*commits).execute()
 
 
-def _is_whisper(name: str, folder: Path) -> bool:
+def _is_ours(name: str, folder: Path) -> bool:
     for path in folder.glob(f"snapshots/*/{CONFIG}"):
         with contextlib.suppress(ModelError, OSError):
             config = read_json(path)
-            if config.get("model_type") == "whisper" or "suppress_ids_begin" in config:
+            if config.get("model_type") in ("whisper", PARAKEET_TYPE) or "suppress_ids_begin" in config:
                 return True
     return name in hub.REPOSITORIES.values()

@@ -46,7 +46,8 @@ def realtime_routes(service: Service) -> APIRouter:
 
 async def _listen(service: Service, config: SessionConfig, held: AsyncExitStack) -> Live:
     """Start a stream. Its model stays in memory until `held` is closed."""
-    name, options = service.names.resolve(config.model), resolve_options(service.defaults, config.options)
+    name = service.names.resolve(config.model)
+    options = resolve_options(service.defaults_for(name), config.options)
     options.pop("condition_on_previous_text", None)  # the operator's default is for recordings
     model = await held.enter_async_context(service.models.use(name))
     return await asyncio.to_thread(model.listen, sample_rate=config.rate, **options)

@@ -25,8 +25,10 @@ function offerLanguages(wanted) {
   const codes = new Set([...(/[,-]/.test(offered.language) ? [offered.language] : []), ...model.languages]);
   const choices = [...codes].map((code) => new Option(code.split(",").map(languageName).join(" or "), code));
   choices.sort((one, other) => one.text.localeCompare(other.text));
-  elements.language.replaceChildren(new Option("Detect", "auto"), ...choices);
+  elements.language.replaceChildren(new Option(model.detects_language ? "Detect" : "Any of these", "auto"), ...choices);
   elements.language.value = codes.has(wanted) ? wanted : "auto";
+  elements.translate.disabled = !model.translates;
+  elements.translate.parentElement.hidden = !model.translates;
   byId("server").textContent = `Model: ${model.name}`;
 }
 
@@ -44,7 +46,7 @@ export function requestFields(recordedHere) {
     language,
     keywords: [terms = ""],
   } = choices();
-  const task = elements.translate.checked ? "translate" : "transcribe";
+  const task = elements.translate.checked && !elements.translate.disabled ? "translate" : "transcribe";
   const dialogue = elements.speakers.value === "channels" && !recordedHere;
   const diarize = elements.speakers.value === "voices";
   const speakers = { dialogue, diarize, num_speakers: diarize ? elements.people.value : "" };

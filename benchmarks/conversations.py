@@ -1,24 +1,25 @@
 """Recordings with known turns, in two halves: constants are tuned on one and reported on the other."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from itertools import combinations
 from pathlib import Path
 
 import numpy as np
+import rooms
 from corpora import SAMPLE_RATE, Recording, manifest
-from numpy.typing import NDArray
-from rooms import CORRECTED_STARTS_S
+from simulation import Samples, Turn, fill, random_turns, readers
 
-Samples = NDArray[np.float32]
-Turn = tuple[float, float, str]
+from stapes.datasets.rttm import read_rttm
 
 HALVES = ("tuning", "test")
-SIMULATED = {"tuning": ("EN2002b", "IS1009b", "TS3003c"), "test": ("EN2002d", "IS1009c", "TS3003d")}
-SIMULATED_S = {"tuning": 300, "test": 900}
+SIMULATED = {
+    "tuning": ("EN2002b", "IS1009b", "TS3003c", "EN2002c", "IS1009d", "TS3003b"),
+    "test": ("EN2002d", "IS1009c", "TS3003d", "EN2002a", "IS1009a", "TS3003a"),
+}
+SIMULATED_S = 900
 GROUP_S_EACH = 20
-FRAME = SAMPLE_RATE // 100
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ def calls(speech: Path, half: str) -> Iterator[Conversation]:
     for row in _half(manifest(speech / "calls"), half):
         stem, spoken = Path(row["audio"]).stem, [turn for turn in row["turns"] if turn["text"]]
         turns = [
-            (CORRECTED_STARTS_S.get((stem, turn["start"]), turn["start"]), turn["end"], turn["speaker"])
+            (rooms.CORRECTED_STARTS_S.get((stem, turn["start"]), turn["start"]), turn["end"], turn["speaker"])
             for turn in spoken
         ]
         words = [
@@ -55,34 +56,60 @@ def calls(speech: Path, half: str) -> Iterator[Conversation]:
         yield Conversation(row["audio"], _reader(speech / "calls" / row["audio"]), turns, tuple(words))
 
 
+def crossed(speech: Path, half: str) -> Iterator[Conversation]:
+    """Yield made-up calls, in which one side of a real call takes turns with one side of another."""
+    rows, real = (_half(items, half) for items in (manifest(speech / "calls"), rooms.calls(speech)))
+    sides = [
+        (call, channel, row["speaker_ids"][channel])
+        for call, row in zip(real, rows, strict=True)
+        for channel in (0, 1)
+    ]
+    pairs = [
+        pair for pair in combinations(sides, 2) if pair[0][0] is not pair[1][0] and pair[0][2] != pair[1][2]
+    ]
+    for seed, pair in enumerate(pairs[::2]):
+        random, placed, time_s = np.random.default_rng(seed), [], 0.5
+        left = [[turn for turn in call.turns if turn.channel == channel] for call, channel, _ in pair]
+        while any(left):
+            for (call, channel, person), own in zip(pair, left, strict=True):
+                for turn in [own.pop(0) for _ in own[: random.integers(1, 4)]]:
+                    part = call.samples[
+                        channel, round(turn.start_s * SAMPLE_RATE) : round(turn.end_s * SAMPLE_RATE)
+                    ]
+                    placed.append((time_s, part, str(person)))
+                    time_s += len(part) / SAMPLE_RATE + random.uniform(0.3, 1)
+                time_s += random.uniform(-0.5, 0.5)
+        turns = [(at, at + len(part) / SAMPLE_RATE, who) for at, part, who in placed]
+        yield Conversation(f"crossed-{half}-{seed}", partial(_mix, placed, time_s + 1), turns)
+
+
 def simulated(speech: Path, half: str) -> Iterator[Conversation]:
     """Yield the turns of real meetings, filled with the speech of LibriSpeech readers."""
+    cast = _half(readers(speech), half)
     for seed, name in enumerate(SIMULATED[half]):
-        turns = _rttm(speech / "meetings" / "turns" / f"{name}.rttm")
-        # The tuning half is shorter, and leaves out the chairman's opening.
-        end_s = SIMULATED_S["test"]
-        start_s = end_s - SIMULATED_S[half]
-        turns = [
-            (max(a, start_s) - start_s, min(b, end_s) - start_s, who)
-            for a, b, who in turns
-            if b > start_s and a < end_s
-        ]
-        yield Conversation(f"{name}-simulated", partial(_fill, speech, half, turns, seed), turns)
+        whole = _rttm(speech / "meetings" / "turns" / f"{name}.rttm")
+        turns = [(start, min(end, SIMULATED_S), who) for start, end, who in whole if start < SIMULATED_S]
+        yield Conversation(f"{name}-simulated", partial(fill, turns, cast, seed), turns)
 
 
 def groups(speech: Path, half: str) -> Iterator[Conversation]:
-    """Yield made-up conversations of two to six readers, with turns of 4 s on average and unequal shares."""
+    """Yield made-up conversations of two to six readers, with turns of 4 s on average."""
+    cast = _half(readers(speech), half)
     for seed, count in enumerate([2, 3, 4, 5, 6] * 2, 100):
-        random, turns, time_s = np.random.default_rng(seed), list[Turn](), 0.5
-        shares, speakers = random.uniform(1, 3, count), random.permutation(count).tolist()
-        while time_s < GROUP_S_EACH * count:
-            if not speakers:
-                others = shares * (np.arange(count) != int(turns[-1][2]))
-                speakers = [random.choice(count, p=others / others.sum())]
-            end_s = time_s + 1 + random.exponential(3)
-            turns.append((time_s, end_s, str(speakers.pop())))
-            time_s = end_s + random.uniform(-0.4, 0.8)
-        yield Conversation(f"group-{half}-{seed}", partial(_fill, speech, half, turns, seed), turns)
+        turns = random_turns(count, GROUP_S_EACH * count, 4, seed)
+        yield Conversation(f"group-{half}-{seed}", partial(fill, turns, cast, seed), turns)
+
+
+def noisy(speech: Path, half: str) -> Iterator[Conversation]:
+    """Yield groups of one to six in a room, on the telephone or moving about, some with quick turns."""
+    cast, seed = _half(readers(speech), half), 200
+    for setting in ("room", "telephone", "moving"):
+        for each_s, mean_s in ((10, 3), (15, 2), (25, 5)):
+            for count in range(1, 7):
+                turns = random_turns(count, each_s * max(count, 3), mean_s, seed := seed + 1)
+                yield Conversation(
+                    f"{setting}-{half}-{seed}", partial(fill, turns, cast, seed, setting), turns
+                )
 
 
 def monologues(speech: Path, half: str) -> Iterator[Conversation]:
@@ -91,7 +118,7 @@ def monologues(speech: Path, half: str) -> Iterator[Conversation]:
         yield Conversation(file.name, _reader(file), [])
 
 
-SETS = {one.__name__: one for one in (meetings, calls, simulated, groups, monologues)}
+SETS = {one.__name__: one for one in (meetings, calls, crossed, simulated, groups, noisy, monologues)}
 
 
 def _half(items: list, half: str) -> list:
@@ -103,42 +130,12 @@ def _reader(*files: Path) -> Callable[[], Samples]:
 
 
 def _rttm(path: Path) -> list[Turn]:
-    lines = [line.split() for line in path.read_text(encoding="utf-8").splitlines()]
-    return [(float(line[3]), float(line[3]) + float(line[4]), line[7]) for line in lines]
+    (turns,) = read_rttm(path).values()
+    return [(turn.start, turn.end, turn.speaker) for turn in turns]
 
 
-def _fill(speech: Path, half: str, turns: list[Turn], seed: int) -> Samples:
-    """Give each speaker a reader of this half, at a level of their own, over faint noise.
-
-    A reader who runs out of speech begins again.
-    """
-    clips, random = defaultdict(list), np.random.default_rng(seed)
-    for row in manifest(speech / "librispeech"):
-        clips[row["speaker"]].append(row)
-    readers = _half([rows for rows in clips.values() if sum(row["duration"] for row in rows) > 60], half)
-    mix = 3e-4 * random.standard_normal(
-        round((max(end for _, end, _ in turns) + 0.5) * SAMPLE_RATE), np.float32
-    )
-    for speaker, reader in zip(
-        sorted({who for *_, who in turns}), random.permutation(len(readers)), strict=False
-    ):
-        spans = [(round(a * SAMPLE_RATE), round(b * SAMPLE_RATE)) for a, b, who in turns if who == speaker]
-        needed, rows = sum(end - start for start, end in spans), readers[reader]
-        enough = np.searchsorted(np.cumsum([row["duration"] for row in rows]), 1.5 * needed / SAMPLE_RATE)
-        voice = _without_pauses(
-            _reader(*(speech / "librispeech" / row["audio"] for row in rows[: enough + 1]))()
-        )
-        voice = np.resize(voice * 0.04 * 10 ** (random.uniform(-4, 4) / 20) / voice.std(), needed)
-        for start, end in spans:
-            part, voice = np.split(voice, [end - start])
-            from_edge = np.minimum(np.arange(len(part)), np.arange(len(part))[::-1])
-            mix[start:end] += part * np.minimum(from_edge / FRAME, 1)
+def _mix(placed: list[tuple[float, Samples, str]], length_s: float) -> Samples:
+    mix = np.zeros(round(length_s * SAMPLE_RATE), np.float32)
+    for start_s, part, _ in placed:
+        mix[round(start_s * SAMPLE_RATE) :][: len(part)] += part
     return mix
-
-
-def _without_pauses(samples: Samples) -> Samples:
-    """Shorten pauses to 0.1 s, so that a turn is speech throughout."""
-    frames = samples[: len(samples) // FRAME * FRAME].reshape(-1, FRAME)
-    levels = frames.std(axis=1)
-    is_loud = levels > max(np.percentile(levels, 95) / 20, 2 * np.percentile(levels, 5))
-    return frames[np.convolve(is_loud, np.ones(11), "same") > 0].reshape(-1)

@@ -75,18 +75,29 @@ def overlap_s(turn: Turn, turns: tuple[Turn, ...]) -> float:
 
 
 def leaky(call: Call, random: np.random.Generator) -> Call:
-    """Add crosstalk through a random impulse response each way: a direct sound, then fading noise."""
+    """Add crosstalk through a random impulse response each way."""
     leaks = []
     for voice in call.samples[::-1]:
-        length = round(random.uniform(*REVERBERATION_S) * SAMPLE_RATE)
-        room = random.standard_normal(length) * 10 ** (-3 * np.arange(length) / length)
-        room /= np.linalg.norm(room)
-        room[0] = 10 ** (random.uniform(*DIRECT_DB) / 20)
-        room = np.pad(room, (round(random.uniform(*DELAY_MS) / 1000 * SAMPLE_RATE), 0))
-        size = 1 << (len(voice) + len(room)).bit_length()
-        leak = np.fft.irfft(np.fft.rfft(voice, size) * np.fft.rfft(room, size))[: len(voice)]
+        room = impulse_response(random.uniform(*REVERBERATION_S), DIRECT_DB, random)
+        leak = convolved(voice, np.pad(room, (round(random.uniform(*DELAY_MS) / 1000 * SAMPLE_RATE), 0)))
         leaks.append(leak * 10 ** (random.uniform(*sorted(LEAK_DB)) / 20) * voice.std() / leak.std())
     return replace(call, samples=(call.samples + leaks).astype(np.float32))
+
+
+def impulse_response(
+    reverberation_s: float, direct_db: tuple[float, float], random: np.random.Generator
+) -> NDArray[np.float64]:
+    """Return a direct sound, and then fading noise."""
+    length = round(reverberation_s * SAMPLE_RATE)
+    room = random.standard_normal(length) * 10 ** (-3 * np.arange(length) / length)
+    room /= np.linalg.norm(room)
+    room[0] = 10 ** (random.uniform(*direct_db) / 20)
+    return room
+
+
+def convolved(samples: Samples, response: NDArray[np.float64]) -> NDArray[np.float64]:
+    size = 1 << (len(samples) + len(response)).bit_length()
+    return np.fft.irfft(np.fft.rfft(samples, size) * np.fft.rfft(response, size))[: len(samples)]
 
 
 def write_tracks(call: Call, path: Path) -> Path:

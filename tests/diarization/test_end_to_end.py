@@ -12,6 +12,8 @@ import soxr
 import stapes
 from stapes.batch.journal import Journal
 from stapes.cli import main
+from stapes.diarization import Diarizer, Voice
+from stapes.diarization.finder import SpeakerFinder, keep_voices
 from tests.support.media import wav_bytes
 
 RATE = 16_000
@@ -84,6 +86,17 @@ def test_a_pipe_and_a_span_and_known_voices(diarize, talk, people):
     assert who_says_smallest(result) == ["Speaker 1", "Ann"]
     assert result.turns[0].start == pytest.approx(9.3, abs=0.5)
     assert result.segments[0].words is None
+
+
+def test_only_kept_samples_are_not_heard_again(speaker_model, people, tmp_path, monkeypatch):
+    diarizer, heard = Diarizer(speaker_model, threads=1), []
+    monkeypatch.setattr(diarizer, "voice", lambda name, _: heard.append(name) or Voice(name, np.ones(1)))
+    ann, bob = map(wav_bytes, people)
+    (tmp_path / "Ann.wav").write_bytes(ann)
+    keep_voices(diarizer, str(tmp_path))
+    for _ in range(2):
+        SpeakerFinder(diarizer, {"Ann": ann, "Bob": bob})
+    assert heard == [str(tmp_path / "Ann.wav"), "Bob", "Bob"]
 
 
 def test_a_track_of_a_dialogue_is_divided(diarize, people):

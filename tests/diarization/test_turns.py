@@ -55,6 +55,19 @@ def test_alike_voices_are_two_people_only_if_the_windows_tell_them_apart():
     assert {turn.speaker for turn in diarize(turns, likeness=0.8, hears_changes=False)} == {0}
 
 
+def test_alike_voices_on_the_telephone_are_two_people_if_their_lines_differ():
+    turns, alike = in_rotation(2, 12), {"likeness": 0.86, "hears_changes": False}
+    assert_turns(diarize(turns, lines=[0, 1], **alike), turns)
+    assert {turn.speaker for turn in diarize(turns, lines=[0, 0], **alike)} == {0}
+
+
+def test_a_sound_that_the_windows_doubt_is_no_speaker_and_takes_no_number():
+    turns = [(1, 9, 5), (10, 15, 0), (16, 21, 1)]
+    assert len(diarize(turns)) == 3
+    assert_turns(diarize(turns, doubted=[5]), turns[1:])
+    assert diarize(turns[:1], doubted=[5]) == []
+
+
 def test_a_known_count_parts_alike_voices():
     turns = in_rotation(2, 20)
     assert_turns(diarize(turns, 2, 2, likeness=0.8, hears_changes=False), turns)
@@ -88,6 +101,16 @@ def test_known_voices_name_their_speakers_and_nobody_else():
     voices[2] = voices[2]._replace(embedding=0.8 * voices[2].embedding)  # a poorer match for the same name
     found = find_turns(networks.evidence([script_audio(in_rotation(3, 6))]), voices=voices)
     assert [turn.name for turn in found] == [None, None, "Ann"] * 2
+
+
+@pytest.mark.parametrize(
+    ("likeness", "lines", "name"), [(0.8, None, "Ann"), (0.8, [0], None), (1, [0], "Ann")]
+)
+def test_on_the_telephone_a_name_needs_a_closer_match(likeness, lines, name):
+    networks = ScriptedNetworks(likeness, lines=lines)
+    sample = Voice("Ann", networks.voices[1], narrowness=float(bool(lines)))
+    (turn,) = find_turns(networks.evidence([script_audio([(1, 21, 0)])]), voices=[sample])
+    assert turn.name == name
 
 
 @pytest.mark.parametrize("seconds", [0.3, 1, 9.9, 10, 10.1, 14.95, 59.7, 64.7, 64.76, 64.8, 70])

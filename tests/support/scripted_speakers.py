@@ -5,6 +5,7 @@ import numpy as np
 from stapes.diarization.campplus import EMBEDDING_SIZE
 from stapes.diarization.clusters import NOISE_S, unit
 from stapes.diarization.evidence import Gatherer
+from stapes.diarization.fbank import N_MELS
 from stapes.diarization.pyannet import FRAME_SAMPLES, POWERSET, RECEPTIVE_SAMPLES, WINDOW_FRAMES
 from stapes.units import SAMPLE_RATE
 
@@ -20,9 +21,16 @@ def script_audio(turns, seconds=None):
 
 
 class ScriptedNetworks:
-    def __init__(self, likeness=0.2, hears_changes=True, seed=0):
-        """`likeness` is the cosine between any two voices. Without `hears_changes`, windows hear one."""
+    def __init__(self, likeness=0.2, hears_changes=True, seed=0, lines=None, doubted=()):
+        """`likeness` is the cosine between any two voices. Without `hears_changes`, windows hear one.
+
+        With `lines`, person `p` is on the telephone line `lines[p]`. The windows are unsure of the `doubted`.
+        """
         self.random, self.hears_changes, self.embedded_s = np.random.default_rng(seed), hears_changes, 0
+        self.doubted, self.spectra = list(doubted), np.zeros((len(PEOPLE), N_MELS))
+        for person, line in enumerate(lines or ()):
+            self.spectra[person] = np.random.default_rng(line).standard_normal(N_MELS)
+            self.spectra[person, 60:] -= 10
         axes = np.eye(EMBEDDING_SIZE, dtype=np.float32)
         self.voices = likeness**0.5 * axes[-1] + (1 - likeness) ** 0.5 * axes[PEOPLE]
 
@@ -42,7 +50,9 @@ class ScriptedNetworks:
         slots = np.zeros((len(PEOPLE), 3))
         slots[present, np.arange(len(present)) % 3 * self.hears_changes] = 1
         distances = np.abs((talking @ slots > 0)[:, None] - POWERSET).sum(axis=2)
-        return np.eye(len(POWERSET), dtype=np.float32)[distances.argmin(axis=1)]
+        classes = np.eye(len(POWERSET), dtype=np.float32)
+        doubt = np.float32(0.3) * talking[:, self.doubted].any(axis=1, keepdims=True)
+        return (1 - doubt) * classes[distances.argmin(axis=1)] + doubt * classes[0]
 
     def embed(self, chunks, cells):
         self.embedded_s += sum(map(len, chunks)) / SAMPLE_RATE
@@ -51,10 +61,12 @@ class ScriptedNetworks:
             for chunk, count in zip(chunks, cells, strict=True)
             for part in np.array_split(_talking(chunk[FRAME_SAMPLES // 2 :]), count)
         ]
-        voices = np.stack([part.mean(axis=0) for part in parts]) @ self.voices
+        shares = np.stack([part.mean(axis=0) for part in parts])
+        voices = shares @ self.voices
         noise = unit(self.random.standard_normal(voices.shape))
         seconds = np.array([[len(part) * FRAME_SAMPLES / SAMPLE_RATE] for part in parts])
-        return (voices + noise * np.sqrt(NOISE_S / seconds)).astype(np.float32)
+        spectra = shares @ self.spectra + self.random.normal(0, 0.5, (len(parts), N_MELS)) / np.sqrt(seconds)
+        return (voices + noise * np.sqrt(NOISE_S / seconds)).astype(np.float32), spectra.astype(np.float32)
 
 
 def _talking(samples):

@@ -83,11 +83,6 @@ class DialogueSource(WindowSource):
             self._openings_s[task.decoder] += task.window.duration_s
         return False
 
-    def _as_asked(self, segments: list[Segment]) -> list[Segment]:
-        if self.options.word_timestamps:
-            return segments
-        return [dataclasses.replace(segment, words=None) for segment in segments]
-
     def _read(self) -> list[QueuedWindow]:
         block = None
         try:

@@ -11,9 +11,11 @@ from stapes.diarization.segmentation import STRIDE_FRAMES, WEIGHTS
 from stapes.ops import Floats, Indices
 
 NOBODY = -1
-CELL_VOTE = 4.0
+CELL_VOTE = 6.0
 """The say of a cell of a long chunk, where the windows together have 1."""
-CONCENTRATION = 30.0
+OVERLAP_VOTE = 2.0
+"""That of a cell of two voices, which each speaker gets by their share in it."""
+CONCENTRATION = 36.0
 """How fast the odds of a speaker grow with a cell's cosine, as in a von Mises-Fisher distribution."""
 SWITCH = 0.2
 """The probability that a cell's speaker is drawn afresh, and is not that of the cell before it."""
@@ -44,8 +46,15 @@ def assign_frames(evidence: Evidence, centroids: Floats) -> Indices:
     return labels
 
 
+def without_noises(labels: Indices, is_certain: NDArray[np.bool_]) -> Indices:
+    """Take out the speakers whom the windows mostly doubt: music, an engine or a dog."""
+    heard = labels[:, 0] != NOBODY
+    noises = np.flatnonzero(np.bincount(labels[heard, 0], is_certain[heard] - 0.5) < 0)
+    return np.where(np.isin(labels, noises), NOBODY, labels)
+
+
 def _judge_cells(evidence: Evidence, centroids: Floats) -> tuple[Floats, Floats]:
-    """Return how much each cell sounds like each speaker, and its votes. One of two voices has no vote."""
+    """Return how much each cell sounds like each speaker, and its votes."""
     norms = np.sqrt(np.einsum("ij,ij->i", evidence.embeddings, evidence.embeddings))
     cosines, is_overlap = evidence.embeddings @ centroids.T / norms[:, None], evidence.is_overlap[:, None]
     # By cosines alone, the second voice would be whoever sounds most like the first.
@@ -55,7 +64,9 @@ def _judge_cells(evidence: Evidence, centroids: Floats) -> tuple[Floats, Floats]
     chunks_s = np.bincount(evidence.chunk_of, evidence.durations_s).astype(np.float32)
     trust = reliability(chunks_s)[evidence.chunk_of, None]
     posteriors = _forward_backward(CONCENTRATION * np.sqrt(trust) * cosines, evidence.chunk_of)
-    return np.where(is_overlap, shares, cosines), np.where(is_overlap, 0, CELL_VOTE * trust * posteriors)
+    return np.where(is_overlap, shares, cosines), np.where(
+        is_overlap, OVERLAP_VOTE * shares, CELL_VOTE * trust * posteriors
+    )
 
 
 def _forward_backward(scores: Floats, chunk_of: Indices) -> Floats:

@@ -8,16 +8,23 @@ from stapes.diarization.clusters import Clusters, Labels, unit
 from stapes.diarization.evidence import Evidence
 from stapes.diarization.stretches import Contrasts, find_stretches
 
-SAME_VOICE = 0.65
+SAME_VOICE = 0.7
 """Clusters more similar than this are one speaker, however large they are."""
-PENALTY_S = 0.75
+PENALTY_S = 0.65
 """What another speaker must show in a minute of speech: its seconds times its shortfall from SAME_VOICE."""
-CONTRAST = 0.5
+CONTRAST = 0.2
 """How much less similar two clusters count as, if the windows always tell them apart."""
+TELEPHONE = 0.06
+"""How much less similar they count as if both are in a telephone's band, which makes voices alike."""
+CHANNEL = 0.26
+"""How much less again, for each unit of distance between their channels."""
 
+# One person's channel varies by up to the first distance, and any beyond the second counts the same.
+_NEAR, _FAR = 0.5, 1.7
 # How often the windows are taken to tell two clusters apart until they have heard both for a while.
-_PRIOR_APART, _PRIOR_S = 0.3, 1.0
-_STRICTER = (0.7, 0.75, 0.8, 0.85, 0.9)  # in place of SAME_VOICE, if the caller knows of more speakers
+_PRIOR_APART, _PRIOR_S = 0.2, 1.0
+_MOST_SHORTFALL = 0.4  # so that one odd sound is no speaker, however odd it is
+_STRICTER = (0.75, 0.8, 0.85, 0.9)  # in place of SAME_VOICE, if the caller knows of more speakers
 _BLOCK, _MOST_CLUSTERS = 500, 1000
 _REFINEMENTS = 3
 
@@ -88,7 +95,8 @@ class _Agglomeration:
             nearest = self._similarities.argmax(axis=1)
             # The weight of a difference between two means, as in Ward's method.
             weights_s = 1 / (1 / durations_s + 1 / durations_s[nearest])
-            margins_s = weights_s * (threshold - self._similarities[self._rows, nearest])
+            shortfalls = np.minimum(threshold - self._similarities[self._rows, nearest], _MOST_SHORTFALL)
+            margins_s = np.where(self._merged_into == self._rows, weights_s * shortfalls, np.inf)
             weakest = int(margins_s.argmin())
             if margins_s[weakest] >= penalty_s and count <= most:
                 return
@@ -96,7 +104,7 @@ class _Agglomeration:
 
     def _merge(self, source: int, target: int) -> None:
         clusters, matrices = self._clusters, (self._heard_s, self._apart_s, self._heard_s.T, self._apart_s.T)
-        for part in (clusters.sums, clusters.noise, clusters.durations_s, *matrices):
+        for part in (*clusters.parts, *matrices):
             part[target] += part[source]
         self._merged_into[self._merged_into == source] = target
         self._similarities[source] = self._similarities[:, source] = -np.inf
@@ -106,6 +114,9 @@ class _Agglomeration:
 
     def _compare(self, rows: slice) -> None:
         apart = (self._apart_s[rows] + _PRIOR_APART * _PRIOR_S) / (self._heard_s[rows] + _PRIOR_S)
+        narrow = np.outer(self._clusters.narrowness[rows], self._clusters.narrowness)
+        channels = self._clusters.channel_distances(rows).clip(_NEAR, _FAR) - _NEAR
         found = self._voices[rows] @ self._voices.T - CONTRAST * apart
+        found -= narrow * (TELEPHONE + CHANNEL * channels)
         found[(self._rows[rows, None] == self._rows) | (self._merged_into != self._rows)] = -np.inf
         self._similarities[rows], self._similarities[:, rows] = found, found.T

@@ -22,32 +22,57 @@ NOISE_S = 1.0
 
 @dataclass(frozen=True)
 class Clusters:
+    """Every field is a sum over a cluster's stretches."""
+
     sums: Floats
-    """(clusters, size): the sum of the stretches' estimates of the voice, each weighted by its length."""
-    noise: Floats
-    """What noise is expected to add to a sum's squared norm."""
+    """(clusters, size): the stretches' estimates of the voice, each weighted by its length."""
     durations_s: Floats
+    cepstra: Floats
+    """(clusters, coefficients): see `channels`. They too are weighted by length."""
+    narrow_s: Floats
+    """How much of the speech has only a telephone's band."""
 
     @classmethod
-    def of(cls, embeddings: Floats, durations_s: Floats) -> "Clusters":
+    def of(cls, embeddings: Floats, durations_s: Floats, cepstra: Floats, narrow_s: Floats) -> "Clusters":
         """Return a cluster for each stretch."""
-        weights: Floats = np.sqrt(durations_s * (durations_s + NOISE_S))  # length / sqrt(reliability)
-        return cls(unit(embeddings) * weights[:, None], weights**2 - durations_s**2, durations_s)
+        sums = voices_of(embeddings, durations_s) * durations_s[:, None]
+        return cls(sums, durations_s, cepstra, narrow_s)
 
     def __len__(self) -> int:
         return len(self.sums)
 
+    @property
+    def parts(self) -> tuple[Floats, ...]:
+        return self.sums, self.durations_s, self.cepstra, self.narrow_s
+
+    @property
+    def narrowness(self) -> Floats:
+        return self.narrow_s / self.durations_s
+
     def grouped(self, labels: Labels) -> "Clusters":
         """Return the union of the clusters of each label. Labels go up from 0, and -1 leaves one out."""
-        return Clusters(*(sum_by_label(part, labels) for part in (self.sums, self.noise, self.durations_s)))
+        return Clusters(*(sum_by_label(part, labels) for part in self.parts))
+
+    def channel_distances(self, which: slice) -> Floats:
+        """Return the squared distances from these clusters' mean cepstra to all, less what words explain."""
+        means = self.cepstra / self.durations_s[:, None]
+        excess = np.square(means).sum(axis=1) - 1 / self.durations_s
+        distances: Floats = excess[which, None] + excess - 2 * means[which] @ means.T
+        return distances
 
     def voices(self, which: slice = slice(None)) -> Floats:
         """Return vectors whose dot products are the corrected cosines."""
         sums = self.sums[which]
-        squares = np.square(sums).sum(axis=1)
+        squares, noise = np.square(sums).sum(axis=1), NOISE_S * self.durations_s[which]
         # Unlike stretches can leave less than the noise, and so nothing to go by.
-        voices: Floats = sums / np.sqrt(np.maximum(squares - self.noise[which], squares / 8))[:, None]
+        voices: Floats = sums / np.sqrt(np.maximum(squares - noise, squares / 8))[:, None]
         return voices
+
+
+def voices_of(embeddings: Floats, durations_s: Floats) -> Floats:
+    """Return vectors whose dot products are the corrected cosines of these single stretches."""
+    voices: Floats = unit(embeddings) / np.sqrt(reliability(durations_s))[:, None]
+    return voices
 
 
 def reliability(durations_s: Floats) -> Floats:

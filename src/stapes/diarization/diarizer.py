@@ -1,12 +1,15 @@
 """Speaker diarization of one track: segmentation, embedding, clustering and assignment."""
 
+import math
 import os
 from collections.abc import Iterable, Sequence
 from functools import partial
 from pathlib import Path
 
+import numpy as np
+
 from stapes.checkpoints.speaker_models import CAMPPLUS, SEGMENTATION
-from stapes.diarization.assignment import assign_frames
+from stapes.diarization.assignment import assign_frames, without_noises
 from stapes.diarization.campplus import embed, read_campplus
 from stapes.diarization.clustering import find_speakers
 from stapes.diarization.evidence import Evidence, Gatherer
@@ -14,7 +17,7 @@ from stapes.diarization.fbank import fbank
 from stapes.diarization.pyannet import read_pyannet, segment
 from stapes.diarization.turns import SpeakerTurn, speaker_turns
 from stapes.diarization.voices import Voice, match_voices
-from stapes.errors import AudioError, OptionError
+from stapes.errors import AudioError
 from stapes.ops import Floats
 from stapes.ops.machine import choose_kernel_set, usable_cores
 from stapes.ops.sequence_backends import sequence_ops
@@ -47,28 +50,18 @@ class Diarizer:
         path = CAMPPLUS.file() if speaker_model is None else Path(speaker_model).expanduser()
         self._campplus = read_campplus(self._new_ops(), path)
         self._pyannet = read_pyannet(self._new_ops(), segmentation_model or SEGMENTATION.file())
-
-    def diarize(
-        self,
-        blocks: Iterable[Floats],
-        *,
-        min_speakers: int = 1,
-        max_speakers: int | None = None,
-        voices: Sequence[Voice] = (),
-    ) -> list[SpeakerTurn]:
-        """Return who speaks when in a stream of mono samples at 16 kHz."""
-        if min_speakers < 1 or (max_speakers is not None and max_speakers < min_speakers):
-            raise OptionError(f"the number of speakers cannot be from {min_speakers} to {max_speakers}")
-        return find_turns(self.evidence(blocks), min_speakers, max_speakers, voices)
+        self.kept_voices: dict[bytes, Voice] = {}
+        """By the digest of their sample. See `finder.keep_voices`."""
 
     def voice(self, name: str, blocks: Iterable[Floats]) -> Voice:
         """Return the voice of whoever speaks most in a sample."""
         evidence = self.evidence(blocks)
-        if (speech_s := evidence.durations_s.sum()) < _SHORTEST_SAMPLE_S:
+        if (speech_s := sum(turn.end - turn.start for turn in find_turns(evidence))) < _SHORTEST_SAMPLE_S:
             found = "under a second of speech" if speech_s else "no speech"
             raise AudioError(f"{name}: the sample has {found}; record the person alone for 5 seconds or more")
         speakers = find_speakers(evidence)
-        return Voice(name, speakers.voices()[speakers.durations_s.argmax()])
+        main = speakers.durations_s.argmax()
+        return Voice(name, speakers.voices()[main], float(speakers.narrowness[main]))
 
     def evidence(self, blocks: Iterable[Floats]) -> Evidence:
         """Run the networks, which is nearly all of the work."""
@@ -78,9 +71,15 @@ class Diarizer:
         ops = self._new_ops()
         return Gatherer(partial(segment, ops, self._pyannet), partial(self._embed, ops))
 
-    def _embed(self, ops: SequenceOps, chunks: list[Floats], cells: list[int]) -> Floats:
-        levelled = (samples * (_CHUNK_RMS / max(float(samples.std()), 1e-9)) for samples in chunks)
-        return embed(ops, self._campplus, [fbank(ops, samples) for samples in levelled], cells)
+    def _embed(self, ops: SequenceOps, chunks: list[Floats], cells: list[int]) -> tuple[Floats, Floats]:
+        gains = [_CHUNK_RMS / max(float(samples.std()), 1e-9) for samples in chunks]
+        banks = [fbank(ops, samples * gain) for samples, gain in zip(chunks, gains, strict=True)]
+        spectra = [
+            cell.mean(axis=0) - 2 * math.log(gain)
+            for bank, gain, count in zip(banks, gains, cells, strict=True)
+            for cell in np.array_split(bank, count)
+        ]
+        return embed(ops, self._campplus, banks, cells), np.stack(spectra)
 
 
 def find_turns(
@@ -89,7 +88,8 @@ def find_turns(
     if not len(evidence.embeddings):
         return []
     speakers = find_speakers(evidence, least, most)
-    turns = speaker_turns(assign_frames(evidence, speakers.sums), match_voices(speakers, voices))
+    labels = without_noises(assign_frames(evidence, speakers.sums), evidence.is_certain)
+    turns = speaker_turns(labels, match_voices(speakers, voices))
     if 0 < (found := len({turn.speaker for turn in turns})) < least:
         voices_found = "1 voice" if found == 1 else f"{found} voices"
         notify(f"{least} speakers were asked for, but only {voices_found} can be told apart")

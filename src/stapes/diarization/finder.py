@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from hashlib import sha256
 from itertools import count
 from pathlib import Path
 
@@ -27,18 +28,29 @@ class SpeakerFinder:
 
     def __init__(self, diarizer: Diarizer, voices: Voices | None) -> None:
         self._diarizer = diarizer
-        self._voices = [self._voice(name, sample) for name, sample in voice_samples(voices)]
+        self._voices = [_voice(diarizer, name, sample) for name, sample in voice_samples(voices)]
 
     def survey(self, tracks: int, start_s: float, options: Options) -> "TrackSurvey":
         return TrackSurvey([self._diarizer.gatherer() for _ in range(tracks)], start_s, options, self._voices)
 
-    def _voice(self, name: str, sample: Path | bytes) -> Voice:
-        label = os.fspath(sample) if isinstance(sample, Path) else name
-        try:
-            with open_audio(sample, end=_LONGEST_SAMPLE_S) as recording:
-                return self._diarizer.voice(label, recording.blocks())._replace(name=name)
-        except AudioError as error:  # it dooms the whole call, and not one recording
-            raise OptionError(f"`voices`: {error}") from None
+
+def keep_voices(diarizer: Diarizer, voices: Voices | None) -> None:
+    """Hear these samples once, for all later calls that give their bytes."""
+    for name, sample in voice_samples(voices):
+        voice = _voice(diarizer, name, sample)
+        data = sample if isinstance(sample, bytes) else sample.read_bytes()
+        diarizer.kept_voices[sha256(data).digest()] = voice
+
+
+def _voice(diarizer: Diarizer, name: str, sample: Path | bytes) -> Voice:
+    if isinstance(sample, bytes) and (kept := diarizer.kept_voices.get(sha256(sample).digest())):
+        return kept._replace(name=name)
+    label = os.fspath(sample) if isinstance(sample, Path) else name
+    try:
+        with open_audio(sample, end=_LONGEST_SAMPLE_S) as recording:
+            return diarizer.voice(label, recording.blocks())._replace(name=name)
+    except AudioError as error:  # it dooms the whole call, and not one recording
+        raise OptionError(f"`voices`: {error}") from None
 
 
 @dataclass

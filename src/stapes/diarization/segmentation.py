@@ -45,10 +45,12 @@ class Stride(NamedTuple):
     @property
     def counts(self) -> NDArray[np.int8]:
         """Return how many people speak in each frame."""
+        return np.asarray((self.at_least(1) > _SPEECH) * (1 + (self.at_least(2) > _OVERLAP)), np.int8)
+
+    def at_least(self, speakers: int) -> Floats:
+        """Return the probability that so many people speak in each frame, or more."""
         belief = self.probabilities.sum(axis=0)
-        speech, overlap = (belief[:, count < _SPEAKERS_IN_CLASS].sum(axis=1) for count in (0, 1))
-        total = belief.sum(axis=1)
-        return np.asarray((speech > _SPEECH * total) * (1 + (overlap > _OVERLAP * total)), np.int8)
+        return np.asarray(belief @ (speakers <= _SPEAKERS_IN_CLASS) / np.maximum(belief.sum(axis=1), 1e-9))
 
 
 class Strider:

@@ -2,7 +2,6 @@
 
 from collections.abc import Generator
 from contextlib import ExitStack
-from dataclasses import replace
 
 from stapes.audio import Audio, Recording
 from stapes.audio.parts import Parts
@@ -32,7 +31,7 @@ class DiarizedSource(MonoSource):
             self.turns = ()
         if self._labeller:
             segments = [part for segment in segments for part in self._labeller.divide(segment)]
-        return [one if self.options.word_timestamps else replace(one, words=None) for one in segments], done_s
+        return self._as_asked(segments), done_s
 
     def _read_windows(self) -> list[Window]:
         self.diarized_s = next(self._survey, None)

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stapes.diarization.clusters import Clusters, Labels, sum_by_label
+from stapes.diarization.channels import narrowness, whitened_cepstra
+from stapes.diarization.clusters import Clusters, Labels, sum_by_label, voices_of
 from stapes.diarization.evidence import Evidence
 from stapes.diarization.segmentation import FRAME_S, OVERLAPS, STRIDE_FRAMES
 from stapes.ops import Floats
@@ -40,7 +41,14 @@ def find_stretches(evidence: Evidence) -> tuple[Clusters, Contrasts]:
     stretch_of = np.full(len(evidence.embeddings), -1)
     for label, index in enumerate(usable):
         stretch_of[spans[index]] = label
-    stretches = Clusters.of(sum_by_label(evidence.embeddings, stretch_of), durations_s[usable])
+    weights_s, durations_s = evidence.durations_s[:, None], durations_s[usable]
+    spectra = sum_by_label(weights_s * evidence.spectra, stretch_of) / durations_s[:, None]
+    stretches = Clusters.of(
+        sum_by_label(evidence.embeddings, stretch_of),
+        durations_s,
+        sum_by_label(weights_s * whitened_cepstra(evidence), stretch_of),
+        durations_s * narrowness(spectra),
+    )
     return stretches, _contrasts(evidence, np.append(stretch_of, -1))
 
 
@@ -51,8 +59,7 @@ def _cut(evidence: Evidence, begin: int, end: int) -> Iterator[slice]:
         (sums, whole), (before_s, whole_s) = (
             (one[_FEWEST_CELLS - 1 : -_FEWEST_CELLS], one[-1]) for one in totals
         )
-        before, after = Clusters.of(sums, before_s), Clusters.of(whole - sums, whole_s - before_s)
-        similarities = (before.voices() * after.voices()).sum(axis=1)
+        similarities = (voices_of(sums, before_s) * voices_of(whole - sums, whole_s - before_s)).sum(axis=1)
         if similarities.min() < CHANGE:
             middle = begin + _FEWEST_CELLS + int(similarities.argmin())
             yield from _cut(evidence, begin, middle)

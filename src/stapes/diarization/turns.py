@@ -13,7 +13,7 @@ from stapes.vad.masks import bridge, runs
 
 LONGEST_PAUSE_S = 0.3
 """A turn goes on over a pause of up to this."""
-SHORTEST_TURN_S = 0.1
+SHORTEST_TURN_S = 0.15
 
 
 class SpeakerTurn(NamedTuple):

@@ -54,6 +54,8 @@ class Conv(NamedTuple):
     frequency: Axis
 
     def output_bounds(self, bounds: Indices) -> Indices:
+        if self.time.stride == 1 and 2 * self.time.padding + 1 == self.time.reach:
+            return bounds
         lengths = (bounds[1:] - bounds[:-1] + 2 * self.time.padding - self.time.reach) // self.time.stride + 1
         found = np.zeros_like(bounds)
         np.cumsum(lengths, out=found[1:])

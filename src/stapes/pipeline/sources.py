@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -116,6 +117,10 @@ class WindowSource(ABC):
     def _skips(self, task: Task[list[Segment]]) -> bool:
         window = task.window
         return window is not None and window.clock(window.duration_s) < self.skips_before_s
+
+    def _as_asked(self, segments: list[Segment]) -> list[Segment]:
+        """Drop the words that were timed only for the source's own use."""
+        return segments if self.options.word_timestamps else [replace(one, words=None) for one in segments]
 
     def _expect(self, duration_s: float | None) -> None:
         if duration_s is not None:

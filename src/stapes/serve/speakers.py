@@ -5,8 +5,6 @@ from collections.abc import Mapping
 from dataclasses import asdict, replace
 from typing import Any
 
-import numpy as np
-
 import stapes
 from stapes.errors import ModelError
 from stapes.options import Options
@@ -61,20 +59,25 @@ class Diarization:
         self._voices: dict[str, list[bytes]] = {}
 
     def prepare(self, model: stapes.Model) -> None:
-        """Fetch the networks and try the operator's samples, if the operator asked for diarization."""
+        """Fetch the networks and hear the operator's samples, if the operator asked for diarization."""
         if self._settings != Speakers():
+            from stapes.diarization.finder import keep_voices
+
             options = Options(**asdict(replace(self._settings, diarize=True)))
-            model.transcribe(np.zeros(1, np.float32), options)
+            keep_voices(model.diarizer(options.speaker_model), options.voices)
             # Read once, so that no later error can name the operator's files to a client.
             self._voices = voice_bytes(self._settings.voices)
 
     def options(self, model: stapes.Model, known: Mapping[str, str]) -> dict[str, Any]:
         """Return what a request adds to `diarize`. Raises unless the networks are at hand."""
+        from stapes.diarization.finder import keep_voices
+
         try:
             with model_store.using(model_store.ModelStore(offline=True)):
-                model.diarizer(self._settings.speaker_model)
+                diarizer = model.diarizer(self._settings.speaker_model)
         except ModelError as error:
             log.info("%s", error)
             raise ApiError(400, "unsupported_parameter", _NOT_OFFERED, "diarize") from None
+        keep_voices(diarizer, self._voices)  # a model that was loaded later has its own networks
         voices = self._voices | {name: [base64.b64decode(data)] for name, data in known.items()}
         return {"speaker_model": self._settings.speaker_model, "voices": voices or None}

@@ -39,7 +39,7 @@ def meetings(speech: Path, half: str) -> Iterator[Conversation]:
     folder = speech / "meetings"
     for row in manifest(folder):
         if (row["split"] == "test") == (half == "test"):
-            yield Conversation(row["audio"], _reader(folder / row["audio"]), _rttm(folder / row["rttm"]))
+            yield Conversation(row["audio"], _reader(folder / row["audio"]), read_turns(folder / row["rttm"]))
 
 
 def calls(speech: Path, half: str) -> Iterator[Conversation]:
@@ -87,7 +87,7 @@ def simulated(speech: Path, half: str) -> Iterator[Conversation]:
     """Yield the turns of real meetings, filled with the speech of LibriSpeech readers."""
     cast = _half(readers(speech), half)
     for seed, name in enumerate(SIMULATED[half]):
-        whole = _rttm(speech / "meetings" / "turns" / f"{name}.rttm")
+        whole = read_turns(speech / "meetings" / "turns" / f"{name}.rttm")
         turns = [(start, min(end, SIMULATED_S), who) for start, end, who in whole if start < SIMULATED_S]
         yield Conversation(f"{name}-simulated", partial(fill, turns, cast, seed), turns)
 
@@ -129,7 +129,7 @@ def _reader(*files: Path) -> Callable[[], Samples]:
     return Recording("", files, "", "en", 0).samples
 
 
-def _rttm(path: Path) -> list[Turn]:
+def read_turns(path: Path) -> list[Turn]:
     (turns,) = read_rttm(path).values()
     return [(turn.start, turn.end, turn.speaker) for turn in turns]
 

@@ -43,10 +43,14 @@ class Recording:
         return np.asarray(speech + noise * speech.std() / noise.std() / 10 ** (BABBLE_DB / 20), np.float32)
 
     def write_wav(self, path: Path) -> Path:
-        with wave.open(str(path), "wb") as file:
-            file.setparams((1, 2, SAMPLE_RATE, 0, "NONE", ""))
-            file.writeframes((self.samples() * 32768).round().clip(-32768, 32767).astype("<i2").tobytes())
-        return path
+        return write_wav(self.samples(), path)
+
+
+def write_wav(samples: NDArray[np.float32], path: Path) -> Path:
+    with wave.open(str(path), "wb") as file:
+        file.setparams((1, 2, SAMPLE_RATE, 0, "NONE", ""))
+        file.writeframes((samples * 32768).round().clip(-32768, 32767).astype("<i2").tobytes())
+    return path
 
 
 def clips(speech: Path, corpus: str) -> list[Recording]:

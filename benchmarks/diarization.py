@@ -25,7 +25,7 @@ from stapes.evaluate.scores import bootstrap_interval
 COLLAR_S = 0.25  # on each side of a reference's boundary
 COLUMNS = (
     *("Set", "Program", "Recordings", "Minutes", "DER (95% interval)", "Missed", "False alarm", "Confusion"),
-    *("DER with a collar", "Right count", "Right words", "Audio for a CPU second"),
+    *("Floor", "DER with a collar", "Right count", "Right words", "Audio for a CPU second"),
 )
 
 
@@ -53,13 +53,16 @@ def main() -> None:
     diarizer = cache(lambda: Diarizer(checkpoint, threads=arguments.threads))
     sherpa = Sherpa(folder / "sherpa-onnx", checkpoint, arguments.threads)
     print(row(COLUMNS), row(["---"] * len(COLUMNS)), sep="\n")
+    counts = []
     for name in arguments.sets:
         chosen = list(SETS[name](arguments.speech, arguments.half))[: arguments.first]
         ours = [diarize(diarizer, one, folder / f"{arguments.tag}-{arguments.threads}") for one in chosen]
         print(row([name, "stapes", *figures(ours)]), flush=True)
+        counts += map(is_count_right, ours)
         for threshold in arguments.peer:
             theirs = [Outcome(*one[:2], *sherpa.diarize(one.conversation, threshold)) for one in ours]
             print(row([name, f"sherpa-onnx, {threshold}", *figures(theirs)]), flush=True)
+    print(f"\nThe count is right on {share(counts, [1] * len(counts))} recordings.")
 
 
 def diarize(diarizer: Callable[[], Diarizer], conversation: Conversation, folder: Path) -> Outcome:
@@ -85,16 +88,24 @@ def timed(work: Callable[[], object]) -> tuple:
 
 def figures(outcomes: Sequence[Outcome]) -> list[str]:
     duration_s = sum(one.duration_s for one in outcomes)
-    counted = sum(len({who for *_, who in one.turns}) == one.conversation.speakers for one in outcomes)
-    words = [is_right for one in outcomes for is_right in right_words(one)]
+    words = [found for one in outcomes if (found := right_words(one))]
     return [
         str(len(outcomes)),
         f"{duration_s / 60:.1f}",
-        *(error_rates(outcomes) if outcomes[0].conversation.turns else [""] * 5),
-        f"{counted} of {len(outcomes)}",
-        f"{np.mean(words):.1%} of {len(words)}" if words else "",
+        *(error_rates(outcomes) if outcomes[0].conversation.turns else [""] * 6),
+        f"{sum(map(is_count_right, outcomes))} of {len(outcomes)}",
+        share([*map(sum, words)], [*map(len, words)]) if words else "",
         f"{duration_s / sum(one.cpu_s for one in outcomes):.1f} s",
     ]
+
+
+def is_count_right(outcome: Outcome) -> bool:
+    return len({who for *_, who in outcome.turns}) == outcome.conversation.speakers
+
+
+def share(parts: Sequence[int], wholes: Sequence[int]) -> str:
+    low, high = bootstrap_interval(parts, wholes)
+    return f"{sum(parts) / sum(wholes):.1%} ({low:.1f} to {high:.1f}) of {sum(wholes)}"
 
 
 def error_rates(outcomes: Sequence[Outcome]) -> list[str]:
@@ -104,8 +115,18 @@ def error_rates(outcomes: Sequence[Outcome]) -> list[str]:
     return [
         f"{rates.sum():.1%}" + (f" ({low:.1f} to {high:.1f})" if len(outcomes) > 1 else ""),
         *(f"{rate:.1%}" for rate in rates),
+        f"{sum(map(crowded_s, outcomes)) / strict[:, 0].sum():.1%}",
         f"{lenient[:, 1:].sum() / lenient[:, 0].sum():.1%}",
     ]
+
+
+def crowded_s(outcome: Outcome) -> float:
+    """Return the speech of third and later people at once, which the segmentation network cannot hear."""
+    spans = [segment for segment, _ in annotation(outcome.conversation.turns).itertracks()]
+    times, steps = zip(
+        *sorted(edge for one in spans for edge in ((one.start, 1), (one.end, -1))), strict=True
+    )
+    return float(np.diff(times) @ (np.cumsum(steps)[:-1] - 2).clip(0))
 
 
 def errors_s(outcome: Outcome, collar_s: float) -> list[float]:

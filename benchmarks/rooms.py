@@ -9,6 +9,7 @@ import av
 import numpy as np
 from corpora import SAMPLE_RATE
 from numpy.typing import NDArray
+from scipy.signal import oaconvolve
 
 from stapes.audio.parts import Parts
 
@@ -96,8 +97,7 @@ def impulse_response(
 
 
 def convolved(samples: Samples, response: NDArray[np.float64]) -> NDArray[np.float64]:
-    size = 1 << (len(samples) + len(response)).bit_length()
-    return np.fft.irfft(np.fft.rfft(samples, size) * np.fft.rfft(response, size))[: len(samples)]
+    return oaconvolve(samples, response)[: len(samples)]
 
 
 def write_tracks(call: Call, path: Path) -> Path:

@@ -10,11 +10,11 @@ from stapes.diarization.stretches import Contrasts, find_stretches
 
 SAME_VOICE = 0.7
 """Clusters more similar than this are one speaker, however large they are."""
-PENALTY_S = 0.65
+PENALTY_S = 0.6
 """What another speaker must show in a minute of speech: its seconds times its shortfall from SAME_VOICE."""
 CONTRAST = 0.2
 """How much less similar two clusters count as, if the windows always tell them apart."""
-TELEPHONE = 0.06
+TELEPHONE = 0.045
 """How much less similar they count as if both are in a telephone's band, which makes voices alike."""
 CHANNEL = 0.26
 """How much less again, for each unit of distance between their channels."""

@@ -26,8 +26,9 @@ def whitened_cepstra(evidence: Evidence) -> Floats:
     """
     cosines = np.cos(np.outer(np.arange(N_MELS) + 0.5, np.arange(N_CEPSTRA)) * np.pi / N_MELS)
     cepstra = evidence.spectra @ (cosines * np.sqrt(2 / N_MELS)).astype(np.float32)
-    means = sum_by_label(cepstra, evidence.chunk_of) / np.bincount(evidence.chunk_of)[:, None]
-    residuals = (cepstra - means[evidence.chunk_of]) * np.sqrt(evidence.durations_s)[:, None]
+    chunk_of = evidence.chunk_of.astype(np.intp)
+    means = sum_by_label(cepstra, chunk_of) / np.bincount(chunk_of)[:, None]
+    residuals = (cepstra - means[chunk_of]) * np.sqrt(evidence.durations_s)[:, None]
     scatter, freedom = residuals.T @ residuals, max(1, len(cepstra) - len(means))
     prior = np.diag(np.diag(scatter) / freedom + _LEAST_VARIANCE)
     variances, axes = np.linalg.eigh((scatter + _PRIOR_CELLS * prior) / (freedom + _PRIOR_CELLS))
@@ -40,4 +41,4 @@ def narrowness(spectra: Floats) -> Floats:
     drop_db = (
         10 / np.log(10) * (spectra[:, _TELEPHONE_BINS].mean(axis=1) - spectra[:, _HIGHER_BINS].mean(axis=1))
     )
-    return np.interp(drop_db, (_WIDE_DB, _NARROW_DB), (0, 1)).astype(np.float32)
+    return np.asarray(np.interp(drop_db, (_WIDE_DB, _NARROW_DB), (0, 1)), np.float32)

@@ -65,8 +65,7 @@ class Clusters:
         sums = self.sums[which]
         squares, noise = np.square(sums).sum(axis=1), NOISE_S * self.durations_s[which]
         # Unlike stretches can leave less than the noise, and so nothing to go by.
-        voices: Floats = sums / np.sqrt(np.maximum(squares - noise, squares / 8))[:, None]
-        return voices
+        return np.asarray(sums / np.sqrt(np.maximum(squares - noise, squares / 8))[:, None], np.float32)
 
 
 def voices_of(embeddings: Floats, durations_s: Floats) -> Floats:

@@ -63,6 +63,7 @@ class NativeSequenceOps:
         bounds = layer.output_bounds(x.bounds)
         out = self._arena.empty((int(bounds[-1]), layer.output_bins(x.values.shape[1]) * len(layer.bias)))
         gain, shift = norm or (None, None)
+        weights: PackedWeights = layer.matrix
         self._kernels.conv(
             x.values,
             x.bounds,
@@ -70,7 +71,7 @@ class NativeSequenceOps:
             shift,
             layer.time,
             layer.frequency,
-            *layer.matrix,
+            *weights,
             layer.bias,
             None if residual is None else residual.values,
             _kernels.Activation[activation],
@@ -102,7 +103,8 @@ class NativeSequenceOps:
         if (np.diff(x.bounds) * len(state.hidden) != len(x.values)).any():
             raise ValueError("an LSTM takes sequences of one length, with a state for each")
         out = self._arena.empty((len(x.values), layer.width))
-        self._kernels.lstm(self.conv(x, layer.inputs).values, *layer.recurrent, *state, out)
+        weights: PackedWeights = layer.recurrent
+        self._kernels.lstm(self.conv(x, layer.inputs).values, *weights, *state, out)
         return Sequences(out, x.bounds)
 
     def band_powers(self, signal: Floats, bank: FilterBank) -> Floats:

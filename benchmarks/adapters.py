@@ -188,6 +188,7 @@ LOADERS: dict[str, Callable[[str, int], Loaded]] = {
     "whisper.cpp": _whisper_cpp,
     "onnx-asr": _onnx_asr,
     "sherpa-onnx": _sherpa_onnx,
+    "sherpa-onnx-stock": _sherpa_onnx,
     "transcribe.cpp": _transcribe_cpp,
     **{
         f"stapes-{engine}-{precision}": partial(_stapes, engine=engine, precision=precision)

@@ -1,11 +1,12 @@
-"""Measure Parakeet's engine: its tokens in f32 against Transformers', and its errors in int8 against f32.
+"""Measure Parakeet: its tokens in f32 against Transformers', int8 against f32, and each length of window.
 
-Clips go to the engine whole, with no pipeline. Tokens are kept in `--cache`; remove them to measure a change.
+Clips go to the engine whole, with no pipeline. Results are kept in `--cache`; remove them to measure again.
 The exit status is 1 if fewer than 98 of 100 clips match, or int8 is outside the accuracy budget.
 """
 
 import argparse
 import sys
+import time
 from collections.abc import Callable, Sequence
 from functools import cache
 
@@ -14,12 +15,14 @@ from common import argument_parser, positive, read_json, write_json
 from corpora import Recording
 from scoring import Score, character_score, compare, error_percent, word_score
 
+import stapes
 from stapes.checkpoints import locate, read_parakeet
 from stapes.engines import run_requests
 from stapes.engines.native.engine import NativeConfig
 from stapes.engines.parakeet.engine import load
 from stapes.engines.transducer import TransduceRequest
 from stapes.options import LoadOptions, Options
+from stapes.pipeline.transducer.recognizer import TransducerRecognizer
 from stapes.util.stopwatch import Stopwatch
 
 MODEL = "nvidia/parakeet-tdt-0.6b-v3"
@@ -95,21 +98,44 @@ def rounding(args: argparse.Namespace, corpus: str, clips: list[Recording]) -> b
     return change.value <= (MOST_PERCENT if relative else MOST_POINTS)
 
 
+def window_lengths(args: argparse.Namespace) -> bool:
+    """Transcribe long recordings with the defaults but for the window's length, and print a row for each."""
+    model = stapes.load(MODEL, threads=args.threads)
+    sets = {"chapters": corpora.tuning(args.speech), "calls": corpora.calls(args.speech)}
+    for length_s in args.windows:
+        TransducerRecognizer.window_samples = length_s * corpora.SAMPLE_RATE
+        known = read_json(path := args.cache / "parakeet" / f"window-{length_s}.json")
+        cells = []
+        for name, recordings in sets.items():
+            chosen = recordings[:: args.every]
+            for one in (one for one in chosen if one.name not in known):
+                samples, started = one.samples(), time.process_time()
+                known[one.name] = model.transcribe(samples).text, time.process_time() - started
+                write_json(path, known)
+            scores = [word_score(one.text, known[one.name][0]) for one in chosen]
+            cpu_ms = 1000 * sum(known[one.name][1] for one in chosen) / sum(one.duration_s for one in chosen)
+            words = sum(score.length for score in scores)
+            cells.append(f"{name} {error_percent(scores):.2f}% of {words} words, {cpu_ms:.1f} ms a second")
+        print(f"{length_s} s: {'; '.join(cells)}", flush=True)
+    return True
+
+
 def main() -> int:
     parser = argument_parser(__doc__)
-    parts = ("parity", "librispeech", "multilingual")
+    parts = ("parity", "librispeech", "multilingual", "windows")
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts, help="default: all")
     parser.add_argument("--every", type=positive, default=1, metavar="N", help="score only every Nth clip")
+    parser.add_argument("--windows", nargs="+", type=positive, default=(10, 20, 30, 40), metavar="SECONDS")
     args = parser.parse_args()
     english = corpora.librispeech(args.speech)
     others = [clip for clip in corpora.multilingual(args.speech) if clip.language in LANGUAGES]
-    clips = {"librispeech": english, "multilingual": others}
-    passed = [
-        parity(args, english, others)
-        if part == "parity"
-        else rounding(args, part, clips[part][:: args.every])
-        for part in args.parts
-    ]
+    measure = {
+        "parity": lambda: parity(args, english, others),
+        "librispeech": lambda: rounding(args, "librispeech", english[:: args.every]),
+        "multilingual": lambda: rounding(args, "multilingual", others[:: args.every]),
+        "windows": lambda: window_lengths(args),
+    }
+    passed = [measure[part]() for part in args.parts]
     return 0 if all(passed) else 1
 
 

@@ -1,12 +1,14 @@
-"""Export Parakeet in int8 for onnx-asr and sherpa-onnx: `parakeet_onnx.py CHECKPOINT FOLDER`.
+"""Export Parakeet in int8 for onnx-asr and sherpa-onnx: `parakeet_onnx.py CHECKPOINT FOLDER tuned|stock`.
 
-The graphs have the inputs and outputs of NeMo's, from which those programs' own files are made. They are made
-as fast as ONNX Runtime allows: no masks, pointwise convolutions as matrix products, and signed weights.
+The graphs have the inputs and outputs of NeMo's, from which those programs' own files are made, but no masks.
+`stock` quantizes as sherpa-onnx's script does: all that can be, with unsigned weights in the encoder. `tuned`
+is faster: it has signed weights, pointwise convolutions as matrix products, and the others in float.
 """
 
 import json
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import onnx
@@ -51,7 +53,9 @@ class Graph(torch.nn.Module):
         return self.joiner(encoded, prediction), *rest
 
 
-def export(graph: Graph, path: Path, inputs: dict[str, torch.Tensor], outputs: list[str]) -> None:
+def export(
+    graph: Graph, path: Path, inputs: dict[str, torch.Tensor], outputs: list[str], tuned: bool
+) -> None:
     with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
         floats = f"{scratch}/f32.onnx"
         axes = {"audio_signal": {2: "frames"}} if "audio_signal" in inputs else {}
@@ -59,14 +63,16 @@ def export(graph: Graph, path: Path, inputs: dict[str, torch.Tensor], outputs: l
         torch.onnx.export(
             graph.eval(), tuple(inputs.values()), floats, dynamo=False, opset_version=17, **names
         )
-        # Without VNNI, full-range signed weights would saturate.
-        settings = {"weight_type": QuantType.QInt8, "per_channel": True, "reduce_range": True}
-        quantize_dynamic(floats, path, op_types_to_quantize=["MatMul", "LSTM"], **settings)
+        if tuned:  # without VNNI, signed weights of the full range would saturate
+            quantize_dynamic(floats, path, ["MatMul", "LSTM"], per_channel=True, reduce_range=True)
+        else:
+            quantize_dynamic(floats, path, weight_type=QuantType.QUInt8 if axes else QuantType.QInt8)
 
 
-def main(checkpoint: Path, folder: Path) -> None:
+def main(checkpoint: Path, folder: Path, tuned: bool) -> None:
+    write = partial(export, tuned=tuned)
     model = ParakeetForTDT.from_pretrained(checkpoint, dtype=torch.float32, attn_implementation="eager")
-    for conv in (layer.conv for layer in model.encoder.layers):
+    for conv in (layer.conv for layer in model.encoder.layers if tuned):
         conv.pointwise_conv1, conv.pointwise_conv2 = map(
             Pointwise, (conv.pointwise_conv1, conv.pointwise_conv2)
         )
@@ -75,7 +81,7 @@ def main(checkpoint: Path, folder: Path) -> None:
 
     mel = {"audio_signal": torch.zeros(1, n_mels, 50), "length": torch.tensor([50])}
     encoder = folder / "encoder-model.int8.onnx"
-    export(Graph(model, "encoder"), encoder, mel, ["outputs", "encoded_lengths"])
+    write(Graph(model, "encoder"), encoder, mel, ["outputs", "encoded_lengths"])
     text = {
         "targets": torch.zeros(1, 1, dtype=torch.int32),
         "target_length": torch.ones(1, dtype=torch.int32),
@@ -83,10 +89,10 @@ def main(checkpoint: Path, folder: Path) -> None:
     text |= {name: torch.zeros(layers, 1, width) for name in STATES}
     step = {"encoder_outputs": torch.zeros(1, width, 1)}
     outputs = ["outputs", "prednet_lengths", *NEW_STATES]
-    export(Graph(model, "decoder_joint"), folder / "decoder_joint-model.int8.onnx", step | text, outputs)
-    export(Graph(model, "decoder"), folder / "decoder.int8.onnx", text, outputs)
+    write(Graph(model, "decoder_joint"), folder / "decoder_joint-model.int8.onnx", step | text, outputs)
+    write(Graph(model, "decoder"), folder / "decoder.int8.onnx", text, outputs)
     both = step | {"decoder_outputs": torch.zeros(1, width, 1)}
-    export(Graph(model, "joiner"), folder / "joiner.int8.onnx", both, ["outputs"])
+    write(Graph(model, "joiner"), folder / "joiner.int8.onnx", both, ["outputs"])
 
     facts = {"vocab_size": config.blank_token_id, "pred_rnn_layers": layers, "pred_hidden": width}
     facts |= {"normalize_type": "per_feature", "subsampling_factor": 8, "feat_dim": n_mels}
@@ -102,4 +108,4 @@ def main(checkpoint: Path, folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    main(*map(Path, sys.argv[1:]))
+    main(Path(sys.argv[1]), Path(sys.argv[2]), sys.argv[3] == "tuned")

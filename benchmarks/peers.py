@@ -21,7 +21,7 @@ OPTIMUM = ("torch==2.13.0", "optimum-onnx[onnxruntime]==0.1.0")
 WHISPER_CPP = "pywhispercpp==1.5.1"
 PARAKEET_PEERS = {
     "onnx-asr": ("onnx-asr==0.12.0", "onnxruntime==1.32.0"),
-    "sherpa-onnx": ("sherpa-onnx==2.0.4", "numpy"),
+    **dict.fromkeys(("sherpa-onnx", "sherpa-onnx-stock"), ("sherpa-onnx==2.0.4", "numpy")),
     "transcribe.cpp": ("transcribe-cpp==0.4.1", "numpy"),
 }
 CONVERTERS = ("torch==2.13.0", "optimum-intel[openvino]==2.2.0", "openvino==2026.4.1", "ctranslate2==4.9.4")
@@ -60,9 +60,10 @@ def prepare(name: str, model: str, cache: Path) -> Engine:
     if name.startswith("transformers"):  # on the same PyTorch as our engine
         return Engine(name, Path(sys.executable), str(checkpoint(model)))
     if name in PARAKEET_PEERS:
-        python = _environment(cache, name, *PARAKEET_PEERS[name])
-        make = _gguf_model if name == "transcribe.cpp" else _parakeet_onnx_model
-        return Engine(name, python, str(make(model, cache)), NO_TELEMETRY)
+        python = _environment(cache, name.removesuffix("-stock"), *PARAKEET_PEERS[name])
+        recipe = "stock" if name.endswith("-stock") else "tuned"
+        path = _gguf_model(model, cache) if name == "transcribe.cpp" else _onnx_model(model, recipe, cache)
+        return Engine(name, python, str(path), NO_TELEMETRY)
     if name.startswith("optimum"):
         python = _environment(cache, "optimum", *OPTIMUM)
         return Engine(name, python, str(_optimum_model(model, python, cache)), NO_TELEMETRY)
@@ -79,11 +80,11 @@ def prepare(name: str, model: str, cache: Path) -> Engine:
     return Engine(name, python, str(_ctranslate2_model(model, cache)), NO_TELEMETRY)
 
 
-def _parakeet_onnx_model(model: str, cache: Path) -> Path:
+def _onnx_model(model: str, recipe: str, cache: Path) -> Path:
     def convert(folder: Path) -> None:
-        _run(sys.executable, HERE / "parakeet_onnx.py", checkpoint(model), folder)
+        _run(sys.executable, HERE / "parakeet_onnx.py", checkpoint(model), folder, recipe)
 
-    return _once(cache / "models" / "onnx" / model, ("int8",), convert)
+    return _once(cache / "models" / f"onnx-{recipe}" / model, ("int8",), convert)
 
 
 def _gguf_model(model: str, cache: Path) -> Path:

@@ -73,7 +73,12 @@ OPENVINO = Contender("OpenVINO GenAI", "openvino")
 SEQUENTIAL = Contender("faster-whisper", "faster-whisper")
 BATCHED = Contender("faster-whisper, batched", "faster-whisper-batched")
 WHISPER_CPP = Contender("whisper.cpp", "whisper.cpp")
-ON_PARAKEET = tuple(Contender(name, name) for name in ("onnx-asr", "sherpa-onnx", "transcribe.cpp"))
+ON_PARAKEET = (
+    Contender("onnx-asr", "onnx-asr"),
+    Contender("sherpa-onnx", "sherpa-onnx"),
+    Contender("sherpa-onnx, stock int8", "sherpa-onnx-stock"),
+    Contender("transcribe.cpp", "transcribe.cpp"),
+)
 
 STAPES_AVX2 = Contender("stapes", "stapes", {"STAPES_ISA": "avx2"})
 # CTranslate2 picks its own kernels, and leaves products to oneDNN or, on Intel's CPUs, MKL.

@@ -109,10 +109,20 @@ def stored(tmp_path):
 
     The ONNX export is without its graphs, which stapes does not read.
     """
-    with tarfile.open(ROOT / "tests" / "stored" / "0.1.0" / "models.tar.xz") as archive:
+    return _unpacked("0.1.0/models.tar.xz", tmp_path)
+
+
+@pytest.fixture
+def stored_parakeet(tmp_path):
+    """Unpack what 0.2.0 stored: a made-up Parakeet as two GGUF files."""
+    return _unpacked("0.2.0/parakeet.tar.xz", tmp_path)
+
+
+def _unpacked(name, folder):
+    with tarfile.open(ROOT / "tests" / "stored" / name) as archive:
         archive.extraction_filter = getattr(tarfile, "data_filter", None)
-        archive.extractall(tmp_path)
-    return tmp_path
+        archive.extractall(folder)
+    return folder
 
 
 @pytest.fixture(scope="session")

@@ -419,6 +419,12 @@ def weight_errors(folder, original):
     return [np.abs(found[name] - wanted[name]) for name in wanted]
 
 
+@pytest.mark.parametrize("name", ["lossless.gguf", "q8_0.gguf"])
+def test_a_parakeet_opens(stored_parakeet, samples, name):
+    with stapes.load(stored_parakeet / name, threads=1) as model:
+        assert model.transcribe(samples).language is None
+
+
 @pytest.mark.parametrize(
     ("name", "rounding"), [("safetensors", 0), ("lossless.gguf", 0), ("q8_0.gguf", 0.001), ("onnx", 0.001)]
 )

@@ -2,9 +2,7 @@
 
 import json
 import math
-import tarfile
 import zlib
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -74,10 +72,8 @@ def test_a_quantized_file_rounds_only_the_matrices(tmp_path):
 
 
 @pytest.mark.parametrize(("name", "rounding"), [("lossless.gguf", 0), ("q8_0.gguf", 0.001)])
-def test_the_stored_specimens_have_the_pattern_that_each_name_seeded(tmp_path, name, rounding):
-    with tarfile.open(Path(__file__).parents[1] / "stored" / "0.2.0" / "parakeet.tar.xz") as archive:
-        (tmp_path / name).write_bytes(archive.extractfile(name).read())
-    checkpoint = read(tmp_path / name)
+def test_the_stored_specimens_have_the_pattern_that_each_name_seeded(stored_parakeet, name, rounding):
+    checkpoint = read(stored_parakeet / name)
     assert checkpoint.tokenizer.pieces == PIECES
     for canonical, tensor in checkpoint.tensors.items():
         pattern = ((np.arange(math.prod(tensor.shape)) + zlib.crc32(canonical.encode())) % 17 - 8) / 32

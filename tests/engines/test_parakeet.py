@@ -20,14 +20,12 @@ from stapes.options import Options
 from stapes.util.generators import exhaust
 from stapes.util.stopwatch import Stopwatch
 from tests.conversion.test_convert import TRANSCRIBE_CPP, heard_by
-from tests.support.random_parakeet import SMALL, rewrite_tensors, write_random_parakeet
+from tests.support.random_parakeet import NETWORK_ERRORS, SMALL, rewrite_tensors, write_random_parakeet
 
 VARIANTS = [
     (NUMPY, "f32"),
     *((name, one) for name, precisions in kernel_sets().items() for one in precisions),
 ]
-# Relative to the output. In int8 some 30 products each err by up to 1.4%, and sharp attention doubles that.
-ERRORS = {"f32": 1e-4, "bf16": 0.05, "int8": 0.15}
 # Not a whole frame, an odd number of frames at each stride, and more than one piece and block of keys.
 LENGTHS = (320, 1439, 41_000, 170_123)
 every_variant = pytest.mark.parametrize("variant", VARIANTS, ids="-".join)
@@ -104,7 +102,7 @@ def test_the_encoder_is_that_of_transformers(folder, reference, variant):
         mel, wanted, _ = reference(length)
         found = exhaust(network.encode_layers(mel))
         assert found.shape == wanted.shape
-        assert np.linalg.norm(found - wanted) < ERRORS[variant[1]] * np.linalg.norm(wanted)
+        assert np.linalg.norm(found - wanted) < NETWORK_ERRORS[variant[1]] * np.linalg.norm(wanted)
 
 
 @pytest.mark.parametrize("kernels", [NUMPY, *kernel_sets()])
@@ -113,21 +111,6 @@ def test_in_f32_the_tokens_and_their_times_are_those_of_transformers(folder, ref
     assert [[one[:3] for one in answer] for answer in answers] == [reference(one)[2] for one in LENGTHS]
     assert len({one.token for one in answers[-1]}) > 10
     assert len({one.duration for one in answers[-1]}) == SMALL.n_durations
-
-
-@every_variant
-def test_the_logits_of_a_text_are_those_in_numpy(folder, variant):
-    def logits(joint):
-        state, rows = None, []
-        for step, token in enumerate([SMALL.blank, *range(3, 20)]):
-            state = joint.predict(state, token)
-            rows.append(joint.logits(state, step).copy())
-        return np.array(rows)
-
-    found, wanted = (
-        transduce(engine_of(folder, one), sound(41_000), search=logits)[0] for one in (variant, VARIANTS[0])
-    )
-    assert np.linalg.norm(found - wanted) < ERRORS[variant[1]] * np.linalg.norm(wanted)
 
 
 def test_a_tokens_probability_is_among_the_tokens_and_the_blank(folder):

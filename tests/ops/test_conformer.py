@@ -3,12 +3,16 @@
 import numpy as np
 import pytest
 
+from stapes.model.parakeet.network import Parakeet
+from stapes.model.parakeet.weights import FloatStore, assemble
 from stapes.ops import Linear, Norm
 from stapes.ops.conformer import Depthwise
 from stapes.ops.machine import kernel_sets
 from stapes.ops.native_conformer import NativeConformerOps
 from stapes.ops.numpy_conformer import NumpyConformerOps
+from stapes.util.generators import exhaust
 from tests.ops.test_kernels import ROUNDING, VARIANTS, f64
+from tests.support.random_parakeet import NETWORK_ERRORS, SMALL, random_tensors
 
 REFERENCE = NumpyConformerOps()
 every_variant = pytest.mark.parametrize("variant", VARIANTS, ids="-".join)
@@ -91,6 +95,28 @@ def test_a_lookup_gives_the_rows(normal, variant):
     assert_close(
         ops.lookup(tokens, ops.pack(table)), REFERENCE.lookup(tokens, table), 2 * ROUNDING[variant[1]]
     )
+
+
+@every_variant
+def test_a_whole_parakeet_gives_the_logits_of_numpy(normal, variant):
+    """NumPy is held to Transformers in tests/engines, which cannot run on an emulated CPU as this does."""
+    ops, tensors, mel = NativeConformerOps(*variant, 2), random_tensors(SMALL), normal(260, SMALL.n_mels)
+    tensors |= {name.replace("bias_ih", "bias"): one for name, one in tensors.items()}
+
+    class PackingStore(FloatStore):
+        def matrix(self, name, make):
+            return ops.pack(super().matrix(name, make))
+
+    def logits(store, ops):
+        network = Parakeet(SMALL, assemble(SMALL, store(tensors.get)), ops)
+        states, rows = network.initial_state()[:, None], []
+        for token, encoded in enumerate(exhaust(network.encode_layers(mel))):
+            states = network.predict(np.array([token], np.int32), states)
+            rows.append(network.joint(encoded[None, None], states[-1]).copy())
+        return np.array(rows)
+
+    found, wanted = logits(PackingStore, ops), logits(FloatStore, REFERENCE)
+    assert np.linalg.norm(found - wanted) < NETWORK_ERRORS[variant[1]] * np.linalg.norm(wanted)
 
 
 def test_shapes_that_a_kernel_would_overrun_are_refused(normal):

@@ -1,4 +1,4 @@
-"""A small Parakeet with random weights, in Transformers' layout. Writing one needs only NumPy."""
+"""A small Parakeet with random weights, in Transformers' layout. Writing one needs no PyTorch."""
 
 import json
 from dataclasses import replace
@@ -6,7 +6,6 @@ from pathlib import Path
 from string import ascii_lowercase
 
 import numpy as np
-from safetensors.numpy import load_file, save_file
 
 from stapes.model.parakeet.dims import ParakeetDims, tensor_shapes
 
@@ -25,14 +24,18 @@ SMALL = ParakeetDims(
     n_pred_layer=2,
     n_durations=5,
 )
-_BLANK_BIAS = 3.0  # about one step in three is then a blank
+NETWORK_ERRORS = {"f32": 1e-4, "bf16": 0.05, "int8": 0.15}
+"""Relative to its output. In int8, 30 products each err by up to 1.4%, and sharp attention doubles that."""
+_BLANK_BIAS = 3.0  # so that the blank is common
 
 
 def write_random_parakeet(folder, seed=0, **sizes) -> Path:
     """Save a model in `folder`. It writes a few tokens for each second of any sound."""
+    from safetensors.numpy import save_file
+
     folder, dims = Path(folder), replace(SMALL, **sizes)
     folder.mkdir(parents=True, exist_ok=True)
-    save_file(_tensors(dims, np.random.default_rng(seed)), folder / "model.safetensors", {"format": "pt"})
+    save_file(random_tensors(dims, seed), folder / "model.safetensors", {"format": "pt"})
     vocabulary = {piece: token for token, piece in enumerate(PIECES)}
     suppressed = list(range(dims.n_vocab, dims.n_vocab + dims.n_durations))
     files = {
@@ -47,14 +50,17 @@ def write_random_parakeet(folder, seed=0, **sizes) -> Path:
 
 def rewrite_tensors(folder, change) -> Path:
     """Let `change` alter the dictionary of a saved model's tensors."""
+    from safetensors.numpy import load_file, save_file
+
     tensors = load_file(folder / "model.safetensors")
     change(tensors)
     save_file(tensors, folder / "model.safetensors", {"format": "pt"})
     return folder
 
 
-def _tensors(dims, random):
-    tensors = {}
+def random_tensors(dims, seed=0):
+    """Return them by Transformers' names. This much also runs on the emulated CPUs, which have only NumPy."""
+    tensors, random = {}, np.random.default_rng(seed)
     for canonical, shape in tensor_shapes(dims).items():
         sides = ("ih", "hh") if "lstm.bias" in canonical else ()
         for name in [canonical.replace("bias_", f"bias_{side}_") for side in sides] or [canonical]:

@@ -72,7 +72,7 @@ def checkpoint_of(name: str, path: Path, stored: dict[str, StoredTensor], format
     if path != folder and "d_model" not in config:
         config = {}  # a lone file may lie beside some other program's config.json
     if (kind := config.get("model_type", "whisper")) != "whisper":
-        raise ModelError(f"{folder / CONFIG}: this is a {kind!r:.60} model, not Whisper")
+        raise ModelError(f"{folder / CONFIG}: this is a {kind!r:.60} model, not Whisper or Parakeet TDT")
     check_arithmetic(
         folder / CONFIG, config.get("activation_function", "gelu"), config.get("scale_embedding")
     )

@@ -108,6 +108,7 @@ def print_worst(recordings: Sequence[Recording], reference: Run, run: Run, count
 def measure(args: argparse.Namespace, model: str, corpus_name: str) -> bool:
     corpus = CORPORA[corpus_name]
     recordings = corpus.recordings(args.speech)[:: args.every]
+    recordings = [one for one in recordings if not args.languages or one.language in args.languages]
 
     def run(setting: Setting, tag: str) -> Run:
         results = hypotheses(model, setting, recordings, tag=tag, cache=args.cache, threads=args.threads)
@@ -143,6 +144,7 @@ def main() -> int:
     add("--reference-tag", default="default", help="the same for the reference, which is slow to redo")
     add("--reference-only", action="store_true", help="run only the reference")
     add("--every", type=positive, default=1, metavar="N", help="take every Nth recording")
+    add("--languages", nargs="+", metavar="CODE", help="of those recordings, take only these languages'")
     add("--worst", type=positive, default=0, metavar="N", help="print the N recordings that differ most")
     args = parser.parse_args()
     args.settings = args.settings or [Setting.parse("defaults")]

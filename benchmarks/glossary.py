@@ -132,7 +132,8 @@ def main() -> int:
         path = args.cache / "glossary" / f"{args.label}-{name}{'-cold' * args.no_fallback}.json"
         model, kept = stapes.load(name, threads=args.threads), read_json(path)
         cpu_s: Counter[str] = Counter()
-        for title, clips in chosen(rows, args.tuning, args.clips).items():
+        known = [row for row in rows if row["language"].replace("yue", "zh") in model.languages]
+        for title, clips in chosen(known, args.tuning, args.clips).items():
             if args.scripts and title not in args.scripts:
                 continue
             texts = defaultdict(list)

@@ -16,6 +16,7 @@ from stapes.compat import faster_whisper, whisper
 from stapes.devices import placement
 from stapes.engines.parakeet import engine
 from stapes.model.variants import PARAKEET
+from tests.support import scripted_transducer
 from tests.support.fake_hardware import IRIS, RTX
 from tests.support.random_parakeet import write_random_parakeet
 from tests.support.scripted import joined, pause
@@ -49,6 +50,7 @@ def run(tmp_path, monkeypatch, capsys, folder):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "hub"))
     monkeypatch.setenv("STAPES_OFFLINE", "1")
+    monkeypatch.setenv("XDG_RUNTIME_DIR", str(tmp_path))
     Path("a.wav").write_bytes(wav(spoken(TEXT)))
 
     def run_line(line):
@@ -81,8 +83,14 @@ def test_the_language_is_null_unless_given_and_stays_so_in_a_file(model, tmp_pat
 
 def test_a_sentence_goes_on_across_the_seams_of_windows(model):
     text = " ".join(np.random.default_rng(0).choice(WORDS, 90)).capitalize() + "."
-    assert model.transcribe(spoken(text)).text == text
+    assert model.transcribe(spoken(text), compression_ratio_threshold=None).text == text
     assert len(model.scheduler.engine.requested_s) == 3
+
+
+def test_speech_with_no_text_is_not_taken_for_silence(model, samples, monkeypatch):
+    monkeypatch.setattr(scripted_transducer, "heard", lambda samples: [])
+    with pytest.warns(StapesWarning, match=r"wrote nothing for \d s of speech, first at"):
+        assert model.transcribe(samples).text == ""
 
 
 def test_a_dialogue_takes_turns(model):
@@ -153,6 +161,8 @@ def test_it_does_not_guess_a_language(model):
         ("a.wav -o out --output-name {name}.{language}", "give one --language"),
         ("a.wav -o out --ray local --task translate", "--task"),
         ("bench --engine torch", "--engine torch"),
+        ("serve --port 0 --beam-size 2", "--beam-size 2"),
+        ("dictate --task translate", "--task"),
         ("eval --data . --prompt Hi", "--prompt"),
         ("finetune --data . --output tuned", "cannot tune"),
     ],

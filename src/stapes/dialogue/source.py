@@ -129,6 +129,7 @@ class DialogueSource(WindowSource):
             # Turns are ordered and divided by the times of their words.
             context = self._context.with_options(word_timestamps=True)
             self._segmenters = [SpeakerSegmenter(name, context) for name in self._tracks.speakers]
+            self._decoders += [speaker.decoder for speaker in self._segmenters]
 
     def _segment(self, blocks: list[Samples]) -> list[QueuedWindow]:
         self._next_sample += sum(block.shape[1] for block in blocks)

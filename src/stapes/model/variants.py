@@ -39,13 +39,14 @@ class Abilities(NamedTuple):
         return self.engines != ("native",)
 
 
+_EUROPEAN = "bg cs da de el en es et fi fr hr hu it lt lv mt nl pl pt ro ru sk sl sv uk"
 WHISPER = Abilities("Whisper", "OpenAI", "https://github.com/openai/whisper")
 PARAKEET = Abilities(
     "Parakeet",
     "NVIDIA",
     "https://huggingface.co/nvidia/parakeet-tdt-0.6b-v3",
     names=("parakeet", "parakeet-tdt-0.6b-v3", "nvidia/parakeet-tdt-0.6b-v3"),
-    languages=(*"bg cs da de el en es et fi fr hr hu it lt lv mt nl pl pt ro ru sk sl sv uk".split(),),  # noqa: SIM905
+    languages=tuple(_EUROPEAN.split()),
     engines=("native",),
     detects_language=False,
     translates=False,

@@ -22,6 +22,10 @@ class _HasLanguage(Protocol):
 class TranscriptDecoder(WindowDecoder[list[Segment]], _HasLanguage, Protocol):
     """A window decoder that gives timed segments, with their words at least where the options ask."""
 
+    @property
+    def unwritten(self) -> Sequence[tuple[float, float]]:
+        """The start and the end of each stretch that it knows to be speech, and found no text for."""
+
 
 class CommittedAudio(NamedTuple):
     """The end of an earlier utterance, and the words that were committed for it."""

@@ -77,6 +77,7 @@ class WindowSource(ABC):
         self.skips_before_s = 0.0
         """Windows that end sooner are cut as ever, but not decoded."""
         self._context = context
+        self._decoders: list[TranscriptDecoder] = []
         self._next_sample = round(context.options.start * SAMPLE_RATE)
 
     @property
@@ -106,6 +107,11 @@ class WindowSource(ABC):
     def warn_about(self, segments: Sequence[Segment]) -> None:
         """Note what is wrong with the whole transcript."""
         self.warnings += [f"{self.name}: {one}" for one in self._context.recognizer.warnings_about(segments)]
+        if spans := sorted(span for decoder in self._decoders for span in decoder.unwritten):
+            self.warnings.append(
+                f"{self.name}: the model wrote nothing for {sum(end - start for start, end in spans):.0f} s "
+                f"of speech, first at {spans[0][0]:.0f} s; another model may hear it"
+            )
 
     def cancel(self) -> None:
         for queued in self.queue:
@@ -141,6 +147,7 @@ class MonoSource(WindowSource):
         super().__init__(audio_name(audio), context)
         self._audio, self._segmenter = audio, Segmenter(context)
         self._decoder = context.recognizer.new_decoder()
+        self._decoders.append(self._decoder)
         self._recording: Recording | None = None
         self._blocks: Iterator[Floats] = iter(())
         self._seams = SeamRepair(context.recognizer.vocabulary, context.options.word_timestamps)

@@ -40,13 +40,13 @@ def written(joint, *terms):
 @pytest.mark.parametrize(
     ("text", "rival", "cost", "term", "expected"),
     [
-        ("ask Marysal now", "ask Marisol now", 4, "Marisol", "ask Marisol now"),
-        ("ask Marysal.", "ask Marisol.", 4, "Marisol", "ask Marisol."),
+        ("ask Marysal now", "ask Marisol now", 2, "Marisol", "ask Marisol now"),
+        ("ask Marysal.", "ask Marisol.", 2, "Marisol", "ask Marisol."),
         ("ask Marysal now", "ask Marisol now", 12, "Marisol", "ask Marysal now"),  # too unlikely
         ("ask Matthew now", "ask Marisol now", 0.5, "Marisol", "ask Matthew now"),  # it sounds otherwise
         ("ask Marysal now", "ask Marisal now", 1, "Marisol", "ask Marysal now"),  # half a term earns nothing
         ("ask Marysols now", "ask Marisols now", 1, "Marisol", "ask Marysols now"),  # nor part of a word
-        ("ask Marysal now", "ask Marisol now", 4, "marisol", "ask Marisol now"),  # with a capital too
+        ("ask Marysal now", "ask Marisol now", 2, "marisol", "ask Marisol now"),  # with a capital too
     ],
 )
 def test_only_a_whole_term_that_sounds_alike_takes_the_place_of_words(text, rival, cost, term, expected):

@@ -40,3 +40,10 @@ def test_the_full_stop_of_a_committed_word_comes_at_the_pause():
 def test_an_earlier_utterance_is_heard_and_not_written_again():
     context = CommittedContext(earlier=[CommittedAudio(voice(0.8), " Yes yes.")])
     assert new_text(context, "Yes yes. Yes please.") == " Yes please."
+
+
+def test_an_utterance_that_gets_no_text_after_another_is_decoded_alone():
+    context = CommittedContext(earlier=[CommittedAudio(voice(0.8), " Yes.")])
+    engine = ScriptedTransducer(emitted(("Yes.", 0, 0.8)), emitted(("Ja.", 0, 1)))
+    decoder = recognizer(NO_CHECKS).new_live_passes().decoder(context, ends_in_pause=True)
+    assert (texts(engine.run(decoder, voice(1))), engine.requested_s) == ([" Ja."], [1.8, 1.0])

@@ -7,6 +7,7 @@ from stapes.cli import console, process
 from stapes.cli.flags import Parser, given
 from stapes.cli.model_flags import default_model, use_store
 from stapes.errors import OptionError, missing_extra
+from stapes.model.refusals import check_options
 from stapes.options import SPEAKER_OPTIONS, LoadOptions, Options
 from stapes.serve.settings import Access, Hosting, ServerLimits, Speakers
 
@@ -47,6 +48,8 @@ def main(argv: list[str]) -> int:
     except ImportError as error:
         raise missing_extra("stapes serve", "serve", error) from error
     service = Service(ModelNames(models, hosting.aliases), defaults, limits, speakers)
+    for name in service.names.sources:
+        check_options(name, service.models.abilities[name], Options(**service.defaults_for(name)))
     log.handlers, log.propagate = [_ToConsole()], False
     log.setLevel(logging.INFO if values.verbose else logging.WARNING)
     usual_s = sys.getswitchinterval()

@@ -22,8 +22,8 @@ from stapes.search.glossary import Glossary, Prefix
 from stapes.util.spelling import bare_letters
 
 # Bonuses and costs are in log-probability. benchmarks/glossary.py measures them.
-_MOST_FIRST_COST, _COST_A_LETTER = 10.0, 2.5
-_LIKENESS, _BONUS_A_LETTER = (0.45, 0.8), (0.5, 2.5)
+_LIKENESS, _BONUS_A_LETTER, _MOST_LETTERS = (0.5, 0.9), (0.4, 1.3), 10
+_MOST_FIRST_COST = 10.0
 _MOST_TRIED = 24  # states, from the start of one word
 _MOST_STEPS_A_LETTER, _SPARE_STEPS = 2, 6
 
@@ -107,7 +107,7 @@ def _spelled_terms(
     queue: list[tuple[float, int, float, list[_Path], int, Prefix]] = []
 
     def offer(cost: float, trial: list[_Path], token: int, prefix: Prefix) -> None:
-        if cost <= _MOST_FIRST_COST + _COST_A_LETTER * prefix.letters * (len(trial) > 1):
+        if cost <= _BONUS_A_LETTER[1] * min(prefix.most_letters, _MOST_LETTERS):
             heapq.heappush(queue, (cost - prefix.letters, next(order), cost, trial, token, prefix))
 
     firsts = glossary.first_tokens
@@ -136,5 +136,7 @@ def _bonus(start: _Path, end: _Path, term: Prefix, tokenizer: PieceTokenizer) ->
     next_step = next((step - 1 for text, step in chain([first], following) if bare_letters(text)), math.inf)
     replaced = takewhile(lambda one: one.start < next_step, start.emissions())
     letters = bare_letters(tokenizer.decode(one.token for one in replaced))
-    likeness = SequenceMatcher(None, bare_letters(term.term), letters).ratio()
-    return term.letters * float(np.interp(likeness, _LIKENESS, _BONUS_A_LETTER, left=0.0))
+    if (wanted := bare_letters(term.term)) in letters[1:]:
+        return 0.0  # it would swallow the word before itself
+    likeness = SequenceMatcher(None, wanted, letters).ratio()
+    return min(term.letters, _MOST_LETTERS) * float(np.interp(likeness, _LIKENESS, _BONUS_A_LETTER, left=0.0))

@@ -32,6 +32,8 @@ class TransducerPasses:
 
 
 class TransducerPass:
+    """Earlier utterances come first in the audio, as on a word or two the model may mistake the language."""
+
     sequential = False
 
     def __init__(self, setup: TransducerSetup, context: CommittedContext, ends_in_pause: bool) -> None:
@@ -50,6 +52,8 @@ class TransducerPass:
         if not text and self._decoder.is_made_up(words, window):
             words = []
         if self._ends_in_pause:  # or else the next pass is the second try
+            if earlier and not (text or words):  # as happens after a change of language
+                return (yield from self._decoder.decode(window))
             words = yield from self._decoder.with_skipped(words, window, positions)
         if count:
             words = self._joined_to(committed, heard[count - 1], words)

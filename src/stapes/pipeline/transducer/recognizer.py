@@ -18,6 +18,7 @@ from stapes.units import SAMPLE_RATE, WINDOW_S
 from stapes.util.notices import notify
 
 _MOST_NAMED = 5  # of the terms that a warning lists
+_LEAST_DOUBTFUL_S, _MUCH_DOUBTFUL_S = 1.5, 60.0
 
 
 class TransducerRecognizer:
@@ -63,7 +64,13 @@ class TransducerRecognizer:
         raise refusals.no_language(self._name, self._spec.abilities)
 
     def warnings_about(self, segments: Sequence[Segment]) -> Iterator[str]:
-        yield from ()
+        spoken_s = sum(one.end - one.start for one in segments)
+        doubtful_s = sum(one.end - one.start for one in segments if one.doubtful)
+        if doubtful_s >= max(_LEAST_DOUBTFUL_S, min(spoken_s / 3, _MUCH_DOUBTFUL_S)):
+            yield (
+                f"the model was unsure of {doubtful_s:.0f} s of its text: if the speech is unclear, or in "
+                f"none of its {len(self._spec.languages)} languages, try turbo"
+            )
 
 
 def _glossary(name: str, tokenizer: PieceTokenizer, entries: Sequence[str]) -> Glossary | None:

@@ -12,10 +12,12 @@ from stapes.util.sentences import ends_sentence
 _PAUSE_S, _LONGEST_S = 1.0, 10.0
 # A long sentence is divided at its longest pause. These count as that many seconds more.
 _CLAUSE_BONUS_S, _MIDDLE_BONUS_S = 0.5, 0.6
+# Beyond a word or two, this model is surer than Whisper, on whose scale `logprob_threshold` is.
+_LOGPROB_SCALE, _SHORTEST_SURE = 0.4, 8  # tokens
 
 
 def segments_of(
-    spoken: Sequence[SpokenWord], window: Window, options: Options, language: str | None, doubtful: bool
+    spoken: Sequence[SpokenWord], window: Window, options: Options, language: str | None
 ) -> list[Segment]:
     if not spoken:
         return []
@@ -25,6 +27,10 @@ def segments_of(
         starts += [at for at in range(1, len(words)) if _are_apart(words[at - 1], words[at], language)]
         starts = [at for edges in pairwise([*starts, len(words)]) for at in _short_parts(words, *edges)]
     logprob, ratio = mean_logprob(spoken), compression_ratio(text_of(spoken).encode())
+    least, most = options.logprob_threshold, options.compression_ratio_threshold
+    is_short = sum(len(word.emissions) for word in spoken) < _SHORTEST_SURE
+    is_improbable = least is not None and logprob < least * (1 if is_short else _LOGPROB_SCALE)
+    doubtful = is_improbable or (most is not None and ratio > most)
     return [
         Segment(
             id=0,

@@ -45,6 +45,8 @@ class _Pass(NamedTuple):
 class WhisperDecoder:
     """Holds what the windows of one recording share. Its segments are not yet numbered."""
 
+    unwritten = ()
+
     def __init__(self, setup: WhisperSetup, languages: LanguageTracker | None = None) -> None:
         self.options = setup.options
         self._setup, self._checks, self._tokenizer = setup, setup.checks, setup.spec.tokenizer

@@ -89,7 +89,7 @@ def test_a_sentence_goes_on_across_the_seams_of_windows(model):
 
 def test_speech_with_no_text_is_not_taken_for_silence(model, samples, monkeypatch):
     monkeypatch.setattr(scripted_transducer, "heard", lambda samples: [])
-    with pytest.warns(StapesWarning, match=r"wrote nothing for \d s of speech, first at"):
+    with pytest.warns(StapesWarning, match=r"wrote nothing for \d\.\d s of speech, first at"):
         assert model.transcribe(samples).text == ""
 
 

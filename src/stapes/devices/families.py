@@ -24,7 +24,7 @@ def expected_abilities(model: str | os.PathLike[str]) -> Abilities:
 def cannot_run_with(abilities: Abilities, option: str, value: str | None) -> bool:
     """Return whether a family's engines have no use for this value of a field of `LoadOptions`."""
     if option == "engine":
-        return value not in ("auto", *abilities.engines)
+        return value in WHISPER.engines and value not in abilities.engines
     on_gpus = (option == "device" and value not in ("auto", "cpu")) or (option, value) == ("precision", "f16")
     return on_gpus and not abilities.runs_on_gpus
 

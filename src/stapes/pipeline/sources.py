@@ -20,6 +20,8 @@ from stapes.units import SAMPLE_RATE
 from stapes.util.notices import redirect
 from stapes.vad import Stretch, make_detector
 
+_LEAST_UNWRITTEN_S = 2.0  # amid text, less is mostly a hesitation
+
 
 class Segmenter:
     """Turns one stream of samples into windows: voice activity detection (VAD), and then cutting."""
@@ -107,9 +109,11 @@ class WindowSource(ABC):
     def warn_about(self, segments: Sequence[Segment]) -> None:
         """Note what is wrong with the whole transcript."""
         self.warnings += [f"{self.name}: {one}" for one in self._context.recognizer.warnings_about(segments)]
-        if spans := sorted(span for decoder in self._decoders for span in decoder.unwritten):
+        least_s = _LEAST_UNWRITTEN_S if segments else 0.0
+        unwritten = (span for decoder in self._decoders for span in decoder.unwritten)
+        if spans := sorted((start, end) for start, end in unwritten if end - start >= least_s):
             self.warnings.append(
-                f"{self.name}: the model wrote nothing for {sum(end - start for start, end in spans):.0f} s "
+                f"{self.name}: the model wrote nothing for {sum(end - start for start, end in spans):.1f} s "
                 f"of speech, first at {spans[0][0]:.0f} s; another model may hear it"
             )
 

@@ -69,9 +69,11 @@ def test_a_window_with_no_text_is_decoded_in_halves(odds):
     assert sum(requested_s[1:]) == pytest.approx(requested_s[0])
 
 
-def test_clear_speech_that_never_gets_a_text_is_reported(odds):
-    segments, requested_s, unwritten = decode(voice(2.5), [])
-    assert (segments, requested_s, unwritten) == ([], [2.5], [pytest.approx((100, 102.5), abs=0.1)])
+@pytest.mark.parametrize("seconds", [0.4, 2.5])
+def test_clear_speech_that_never_gets_a_text_is_reported(odds, seconds):
+    segments, requested_s, unwritten = decode(voice(seconds), [])
+    assert (segments, requested_s) == ([], [seconds])
+    assert unwritten == [pytest.approx((100, 100 + seconds), abs=0.1)]
 
 
 @pytest.mark.parametrize(

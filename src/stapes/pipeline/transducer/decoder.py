@@ -27,7 +27,6 @@ _LEAST_EVIDENCE, _LEAST_TO_RECOVER = 1.0, 5.0  # more for a sound that the model
 _LEAST_VOICE_TO_RETRY = 1.0
 _MOST_RETRIES = 3
 _LEAST_LEFT_OUT, _SHORTEST_DIVISIBLE = POSITIONS_PER_SECOND // 2, 3 * POSITIONS_PER_SECOND
-_LEAST_UNWRITTEN = 2 * POSITIONS_PER_SECOND
 
 
 class TransducerDecoder:
@@ -79,12 +78,15 @@ class TransducerDecoder:
     ) -> Steps[list[SpokenWord]]:
         """Decode each gap alone, as there the model has nothing else to attend to."""
         written = [(word.text.encode(), word.span) for word in words]
-        for gap in skipped_speech.skipped_spans(window, [(0, known), *(word.span for word in words)]):
+        gaps = skipped_speech.skipped_spans(window, [(0, known), *(word.span for word in words)])
+        if not (gaps or words or known or window.lead):  # a single word is too short to count as a gap
+            gaps = [(0, window.positions)] * (window.positions < _SHORTEST_DIVISIBLE)
+        for gap in gaps:
             sound = window.part(*gap)
             if (voice := voice_log_odds(sound.samples, CLEAR_VOICE)) < _LEAST_VOICE_TO_RETRY:
                 continue
             parts = _parts_to_retry(gap, window) if retries else []
-            if not parts and voice >= CLEAR_VOICE and sound.positions >= _LEAST_UNWRITTEN:
+            if not parts and voice >= CLEAR_VOICE:
                 self.unwritten.append((sound.clock(0), sound.clock(sound.duration_s)))
             for begin, end in parts:
                 found = yield from self.transduce(part := window.part(begin, end))

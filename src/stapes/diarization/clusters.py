@@ -70,8 +70,7 @@ class Clusters:
 
 def voices_of(embeddings: Floats, durations_s: Floats) -> Floats:
     """Return vectors whose dot products are the corrected cosines of these single stretches."""
-    voices: Floats = unit(embeddings) / np.sqrt(reliability(durations_s))[:, None]
-    return voices
+    return np.asarray(unit(embeddings) / np.sqrt(reliability(durations_s))[:, None], np.float32)
 
 
 def reliability(durations_s: Floats) -> Floats:

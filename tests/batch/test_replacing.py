@@ -65,7 +65,8 @@ def test_another_recording_of_the_same_name_keeps_the_first_ones_transcript(run)
     assert run("mon -o out") == []
     (line,) = run("tue -o out")
     assert Path("out/ZOOM0001.txt").read_text() == "tuesday/5\n"
-    assert Path(line.partition(" is kept as ")[2]).read_text() == "monday/5\n"
+    copy = Path(line.partition(" is kept as ")[2])
+    assert (copy.parent, copy.read_text()) == (Path("out", KEPT), "monday/5\n")
     for day in ("mon", "tue") * 3:
         assert len(run(f"{day} -o out")) == 1
     assert kept("out") == [b"monday/5\n", b"tuesday/5\n"]

@@ -15,7 +15,7 @@ from stapes.cli.progress import Bar
 from stapes.errors import StapesError
 from stapes.options import Options
 from stapes.results import Progress, Result
-from stapes.util.storage import Location
+from stapes.util.storage import Location, shortened
 
 if TYPE_CHECKING:
     from stapes.batch.totals import RunTotals
@@ -48,7 +48,7 @@ class BatchDisplay(Delivery):
         more = f" and {len(jobs) - _NAMED_SKIPS} more" if len(jobs) > _NAMED_SKIPS else ""
         console.say(
             f"skipping {', '.join(job.audio for job in jobs[:_NAMED_SKIPS])}{more}: "
-            f"finished by an earlier run (remove {state_folder} to start afresh)"
+            f"finished by an earlier run (remove {shortened(state_folder)} to start afresh)"
         )
 
     def planned(self, jobs: Sequence[BatchJob]) -> None:

@@ -17,7 +17,7 @@ from stapes.util import output_record
 from stapes.util.files import whole_draft
 from stapes.util.notices import notify
 from stapes.util.permissions import copy_permissions
-from stapes.util.storage import Location, Url
+from stapes.util.storage import Location, Url, shortened
 
 KEPT_FOLDER = ".stapes-replaced"
 _LONGEST_NAME_BYTES = 230  # file systems allow 255, and a kept file's name grows
@@ -180,7 +180,7 @@ def _kept_names(path: PurePath, digest: str) -> Iterator[str]:
 
 
 def _say_kept(location: Location, copy: Location) -> None:
-    notify(f"{location}: the file that was there is kept as {copy}")
+    notify(f"{shortened(location)}: the file that was there is kept as {shortened(copy)}")
 
 
 def _rename_unless_taken(draft: Path, path: Path) -> bool:

@@ -9,7 +9,7 @@ import os
 import re
 import stat
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path, PurePosixPath
 from typing import Any, BinaryIO, NamedTuple, TypeAlias, cast
 
@@ -151,6 +151,13 @@ Location: TypeAlias = Path | Url
 
 def location_of(name: str | Path) -> Location:
     return name if isinstance(name, Url) else Path(name)
+
+
+def shortened(location: Location) -> Location:
+    """Return a full path as a message shows it: from the current folder, if it lies within that."""
+    with suppress(OSError, ValueError):
+        return location.relative_to(Path.cwd()) if isinstance(location, Path) else location
+    return location
 
 
 def resolved(location: Location) -> Location:

@@ -229,7 +229,7 @@ def hours(transcriber: Transcriber) -> Finding:
     (short_mb, short_s), (long_mb, long_s) = measured
     text = f"peak {short_mb:.0f} MB for 30 minutes, {long_mb:.0f} MB for 5 hours"
     times = f"; {short_s:.1f} s and {long_s:.1f} s of CPU" if short_s else ""
-    return text + times, long_mb <= 1.15 * short_mb and long_s <= 11 * short_s
+    return text + times, long_mb <= 1.1 * short_mb and long_s <= 11 * short_s
 
 
 CHECKS: dict[str, Callable[[Transcriber], Finding]] = {

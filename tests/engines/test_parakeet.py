@@ -11,12 +11,14 @@ from stapes.audio.nemo_mel import normalized_log_mel
 from stapes.checkpoints import locate, read_parakeet
 from stapes.engines import run_requests
 from stapes.engines.native.engine import NativeConfig
+from stapes.engines.parakeet import greedy
 from stapes.engines.parakeet.engine import load
 from stapes.engines.transducer import MAX_TOKENS_PER_STEP, TransduceRequest
 from stapes.errors import ModelError
 from stapes.model.parakeet.dims import MAX_WINDOW_S
 from stapes.ops.machine import NUMPY, choose_kernel_set, kernel_sets
 from stapes.options import Options
+from stapes.pipeline.scheduler import Scheduler, Task
 from stapes.util.generators import exhaust
 from stapes.util.stopwatch import Stopwatch
 from tests.conversion.test_convert import TRANSCRIBE_CPP, heard_by
@@ -143,6 +145,30 @@ def test_windows_from_empty_to_the_longest(folder):
     assert transduce(engine, sound(MAX_WINDOW_S * 16_000))[0][-1].start > 480
     with pytest.raises(ValueError, match="the most is 40"):
         transduce(engine, sound(MAX_WINDOW_S * 16_000 + 1))
+
+
+def test_under_the_scheduler_the_searches_fill_the_batch(folder, monkeypatch):
+    sizes, advance = [], greedy.advance
+    monkeypatch.setattr(
+        greedy, "advance", lambda network, rows: (sizes.append(len(rows)), advance(network, rows))
+    )
+
+    class Decoder:
+        options, sequential = Options(), False
+
+        def decode(self, window):
+            return (yield TransduceRequest(window))
+
+    engine, decoder = engine_of(folder), Decoder()
+    scheduler = Scheduler(engine)
+    tasks = [Task(decoder, sound(20_000 + 3000 * index)) for index in range(12)]
+    with scheduler._changed:  # so that all wait from the start
+        for task in tasks:
+            scheduler.submit(task)
+    while not all(task.done for task in tasks):
+        scheduler.wait(tasks[-1])
+    assert all(task.result() for task in tasks)
+    assert max(sizes) == engine.capacity
 
 
 def test_a_released_window_is_never_answered_and_makes_room(folder):

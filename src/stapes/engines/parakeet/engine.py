@@ -20,6 +20,9 @@ from stapes.options import Options
 from stapes.units import SAMPLE_RATE
 from stapes.util.stopwatch import Stopwatch
 
+# The scheduler offers a refused window again only after an answer, so with one encode at a time the batch
+# would never grow. A longer queue would stand in the way of an urgent window that comes later.
+_MOST_ENCODES = 2
 _NOT_FINITE = "the model's output is not finite: its weights are damaged"
 
 
@@ -58,8 +61,7 @@ class ParakeetEngine:
         self._answers: dict[int, list[Emission] | Exception] = {}
 
     def admit(self, options: Options) -> int | None:
-        # A queue of encodes here would stand in the way of an urgent window that comes later.
-        if self._encoders or len(self._admitted) == self.capacity:
+        if len(self._encoders) >= _MOST_ENCODES or len(self._admitted) == self.capacity:
             return None
         window = min(set(range(self.capacity)) - self._admitted)
         self._admitted.add(window)

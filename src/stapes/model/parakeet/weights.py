@@ -191,11 +191,11 @@ class _Parts:
     def convolution(self, name: str, norm: Norm) -> Convolution:
         """Fold the batch norm into the depthwise convolution before it."""
 
-        def gain(read: Reader) -> Floats:
+        def gain(read: Reader) -> Tensor:
             variance = read(f"{name}.norm.running_var")
             return read(f"{name}.norm.weight") / np.sqrt(variance + np.float32(_BATCH_NORM_EPSILON))
 
-        def taps(read: Reader) -> Floats:
+        def taps(read: Reader) -> Tensor:
             return read(f"{name}.depthwise_conv.weight").T * gain(read)
 
         def bias(read: Reader) -> Tensor:

@@ -7,8 +7,8 @@ from typing import Any
 from report import ACROSS_RUNS, ACROSS_RUNS_NOTE, Cells, cells_by_model, conditions, lead, shown_time
 from rows import ROWS, STAPES
 
-CHARTED = ("clips", "long", "beam", "start")
-MARGIN, NAMES_WIDTH, PANEL_WIDTH, BAR_WIDTH, LINE = 16, 156, 232, 122, 20
+CHARTED = ("clips", "long")
+COLUMNS, MARGIN, NAMES_WIDTH, PANEL_WIDTH, BAR_WIDTH, LINE = 3, 16, 146, 314, 96, 18
 # The chart brings its own background, as a page's theme need not be the one that the browser reports.
 STYLE = """
 text { font: 12px system-ui, sans-serif; fill: #1f2328 }
@@ -24,30 +24,27 @@ rect.stopped { fill: none; stroke: #9aa4af; stroke-dasharray: 3 2 }
 
 
 def chart(results: dict[str, Any]) -> str:
-    rows = {name: by_model for name in CHARTED if (by_model := cells_by_model(results, name))}
-    models = list(dict.fromkeys(model for by_model in rows.values() for model in by_model))
     shapes, y = [], MARGIN
-    for name, by_model in rows.items():
-        labels = [c.label for c in ROWS[name].contenders if any(c.label in v for v in by_model.values())]
-        shapes.append(_text(MARGIN, y + 14, ROWS[name].title, "title"))
-        y += 2 * LINE
-        for index, label in enumerate(labels, 1):
-            shapes.append(_text(MARGIN, y + index * LINE, label, "ours" if label == STAPES.label else ""))
-        for model, cells in by_model.items():
-            x = MARGIN + NAMES_WIDTH + models.index(model) * PANEL_WIDTH
-            shapes += _panel(x, y, model, labels, cells)
-        y += (len(labels) + 1) * LINE
+    for name in CHARTED:
+        if panels := list(cells_by_model(results, name).items()):
+            shapes.append(_text(MARGIN, y + 14, ROWS[name].title, "title"))
+            y += 2 * LINE
+        for first in range(0, len(panels), COLUMNS):
+            abreast = panels[first : first + COLUMNS]
+            for column, (model, cells) in enumerate(abreast):
+                shapes += _panel(MARGIN + column * PANEL_WIDTH, y, model, cells)
+            y += (max(len(cells) for _, cells in abreast) + 1) * LINE + LINE // 2
     shapes.append(_text(MARGIN, y + 14, f"{conditions(results)}.", "faint"))
     key = "Shorter is better. A dashed bar was stopped early."
     if any(ACROSS_RUNS in shape for shape in shapes):
         key += f" {ACROSS_RUNS_NOTE}"
     shapes.append(_text(MARGIN, y + 14 + LINE, key, "faint"))
-    width, height = 2 * MARGIN + NAMES_WIDTH + max(len(models), 2) * PANEL_WIDTH, y + 2 * LINE + MARGIN
+    width, height = 2 * MARGIN + COLUMNS * PANEL_WIDTH, y + 2 * LINE + MARGIN
     return "\n".join(
         [
             f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" '
             f'viewBox="0 0 {width} {height}" role="img">',
-            f"<title>Time taken by stapes and other Whisper engines</title><style>{STYLE}</style>",
+            f"<title>Time taken by stapes and other engines</title><style>{STYLE}</style>",
             f'<rect class="page" x="0.5" y="0.5" width="{width - 1}" height="{height - 1}" rx="6"/>',
             *shapes,
             "</svg>\n",
@@ -55,19 +52,19 @@ def chart(results: dict[str, Any]) -> str:
     )
 
 
-def _panel(x: float, y: float, model: str, labels: list[str], cells: Cells) -> Iterator[str]:
+def _panel(x: float, y: float, model: str, cells: Cells) -> Iterator[str]:
     ratio = lead(cells)
-    yield _text(x, y, f"{model}: {ratio} the best peer's speed" if ratio else model, "faint")
+    yield _text(x, y, f"{model}: {ratio} the best peer's speed" if ratio else model, "ours")
     seconds = {
         label: cell.get("seconds") or cell.get("more_than_seconds", 0) for label, cell in cells.items()
     }
-    for index, label in enumerate(labels, 1):
-        if label in cells:
-            width = BAR_WIDTH * seconds[label] / (max(seconds.values()) or 1)
-            kind = "ours" if label == STAPES.label else "peer" if "seconds" in cells[label] else "stopped"
-            line = y + index * LINE
-            yield f'<rect class="{kind}" x="{x}" y="{line - 11}" width="{width:.1f}" height="14" rx="2"/>'
-            yield _text(x + width + 6, line, shown_time(cells[label]).replace("more than", ">"), kind)
+    for index, label in enumerate(sorted(cells, key=lambda label: seconds[label]), 1):
+        width = BAR_WIDTH * seconds[label] / (max(seconds.values()) or 1)
+        kind = "ours" if label == STAPES.label else "peer" if "seconds" in cells[label] else "stopped"
+        left, line = x + NAMES_WIDTH, y + index * LINE
+        yield _text(x, line, label, "faint")
+        yield f'<rect class="{kind}" x="{left}" y="{line - 11}" width="{width:.1f}" height="14" rx="2"/>'
+        yield _text(left + width + 6, line, shown_time(cells[label]).replace("more than", ">"), kind)
 
 
 def _text(x: float, y: float, text: str, kind: str) -> str:

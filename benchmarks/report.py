@@ -7,6 +7,7 @@ from rows import QUIET, ROWS, STAPES
 
 Cells = dict[str, dict[str, Any]]
 
+_ORDER = ("tiny", "base", "small", "medium", "turbo", "parakeet")
 ACROSS_RUNS = "†"
 ACROSS_RUNS_NOTE = f"{ACROSS_RUNS} Compares times from separate runs."
 
@@ -31,7 +32,12 @@ def conditions(results: dict[str, Any]) -> str:
 
 
 def cells_by_model(results: dict[str, Any], row: str) -> dict[str, Cells]:
-    return {model: entry["cells"] for model, entry in results["rows"].get(row, {}).items() if entry["cells"]}
+    cells = {model: entry["cells"] for model, entry in results["rows"].get(row, {}).items()}
+    return {model: cells[model] for model in sorted(cells, key=_place) if cells[model]}
+
+
+def _place(model: str) -> int:
+    return _ORDER.index(model) if model in _ORDER else len(_ORDER)
 
 
 def shown_time(cell: dict[str, Any]) -> str:
@@ -82,15 +88,18 @@ def _table(name: str, by_model: dict[str, Cells]) -> Iterator[str]:
 
 
 def _limits(by_model: dict[str, Any]) -> Iterator[str]:
+    by_model = {model: by_model[model] for model in sorted(by_model, key=_place)}
     reports = by_model.values()
     rows = [["Time, and share of the limit that binds", *by_model], ["---"] * (1 + len(by_model))]
     rows.append(
         ["The limits", *("{arithmetic_gop_s} Gop/s, {memory_gb_s} GB/s".format_map(one) for one in reports)]
     )
-    for stages in zip(*(report["stages"] for report in reports), strict=True):
-        rows.append(
-            [stages[0]["name"], *("{ms:.1f} ms, {share:.0%} of {limit}".format_map(one) for one in stages)]
-        )
+    columns = [
+        {one["name"]: "{ms:.1f} ms, {share:.0%} of {limit}".format_map(one) for one in report["stages"]}
+        for report in reports
+    ]
+    for name in dict.fromkeys(name for column in columns for name in column):
+        rows.append([name, *(column.get(name, "") for column in columns)])
     return (f"| {' | '.join(row)} |" for row in rows)
 
 

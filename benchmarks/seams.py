@@ -7,6 +7,7 @@ references have punctuation, it counts false sentence ends.
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import corpora
 import jiwer
@@ -18,7 +19,6 @@ from scoring import error_percent, word_score
 import stapes
 from stapes.evaluate.normalise import normalise
 from stapes.options import Options
-from stapes.pipeline.checks import Checks
 from stapes.pipeline.windows import WindowCutter
 from stapes.vad import make_detector
 
@@ -131,7 +131,7 @@ def main() -> None:
     print("| --- " * 8 + "|")
     for name in args.models:
         model = stapes.load(name, threads=args.threads)
-        model.checks = Checks(seam_repair=not args.off)
+        model.checks = replace(model.checks, seam_repair=not args.off)
         for corpus in args.corpora:
             cells = measure(model, CORPORA[corpus](args.speech), args.starts, args.show)
             print(f"| {name}, {corpus} | {cells} |", flush=True)

@@ -1,6 +1,6 @@
 """Measure each check on Parakeet's transcripts, on and off, with speech that makes it pass over sentences.
 
-`--tuning` takes the recordings on which the thresholds were set. The others share no clip with them.
+`--tuning` takes the recordings on which the thresholds were set.
 """
 
 import warnings
@@ -71,7 +71,7 @@ class Material:
 
 
 def transcribe(model: stapes.Model, sounds: Sequence[Floats], **switches: bool) -> list[stapes.Result]:
-    model.checks = replace(Checks(), **switches)
+    model.checks = replace(Checks(level=model.abilities.needs_level), **switches)
     return [stream.result() for stream in model.stream_many(sounds)]
 
 

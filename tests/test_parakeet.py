@@ -3,6 +3,7 @@
 import asyncio
 import json
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -79,6 +80,14 @@ def test_the_language_is_null_unless_given_and_stays_so_in_a_file(model, tmp_pat
     given = model.transcribe(spoken(TEXT), language="dutch")
     assert (given.language, given.language_probability, given.segments[0].language) == ("nl", None, "nl")
     assert len(model.languages) == 25
+
+
+def test_a_soft_speaker_reaches_it_as_recorded(model, samples, monkeypatch):
+    seen = []
+    monkeypatch.setattr(scripted_transducer, "heard", lambda window: seen.append(window) or [])
+    model.checks = replace(model.checks, skipped_speech_recovery=False)
+    model.transcribe(joined(samples, samples / 25))
+    assert np.abs(seen[0][-len(samples) // 2 :]).max() <= np.abs(samples).max() / 24
 
 
 def test_a_sentence_goes_on_across_the_seams_of_windows(model):

@@ -94,13 +94,13 @@ class Model:
         """Not public: it is for our own reports."""
         self.precision: Precision = config.precision
         self.threads: int = config.threads
-        self.checks = Checks()
-        """Not public: a benchmark switches a check off here to measure it."""
         self._running: _Running | None = _Running.start(placement.loaded)
         self.languages: tuple[str, ...] = self.spec.languages
         """The codes of the languages that this model knows."""
         self.abilities: Abilities = self.spec.abilities
         """Not public: our own front ends ask it what the model can do."""
+        self.checks = Checks(level=self.abilities.needs_level)
+        """Not public: a benchmark switches a check off here to measure it."""
         log.info("loaded %s in %.2f s: %s", self.name, time.perf_counter() - began, self.placement)
 
     def close(self) -> None:

@@ -16,7 +16,7 @@ from stapes.vad.masks import runs
 from tests.support.scripted import RATE, START_S, joined, pause, voice
 
 TOKENIZER = PieceTokenizer(
-    ["<unk>", *(f"▁{one}" for one in ascii_letters), *"▁.,?¿%-", *ascii_letters, *digits, *"даетни"]
+    ["<unk>", *(f"▁{one}" for one in ascii_letters), *"▁.,?¿%-", *ascii_letters, *digits, *"πω"]
 )
 SPEC = TransducerSpec(TDT_0_6B_V3, TOKENIZER)
 WORDS = ("one", "two", "three", "four", "five")

@@ -33,6 +33,8 @@ class Abilities(NamedTuple):
     searches: bool = True
     """Whether it has beam search and sampling, beside greedy decoding."""
     tunable: bool = True
+    needs_level: bool = True
+    """Whether level normalization helps it."""
 
     @property
     def runs_on_gpus(self) -> bool:
@@ -53,6 +55,7 @@ PARAKEET = Abilities(
     takes_prompt=False,
     searches=False,
     tunable=False,
+    needs_level=False,
 )
 FAMILIES = {"whisper": WHISPER, "parakeet": PARAKEET}
 

@@ -85,3 +85,8 @@ def test_an_improbable_sentence_is_doubtful_and_gets_a_warning(odds, text, logpr
     assert [one.doubtful for one in segments] == [is_doubtful]
     warned = [*recognizer().warnings_about(segments)]
     assert ["none of its 25 languages, try turbo" in one for one in warned] == [True] * is_doubtful
+
+
+def test_greek_gets_a_warning_of_its_missing_letter(odds):
+    (warning,) = recognizer().warnings_about(decode(voice(2), emitted(("πω", 0, 2)))[0])
+    assert "final sigma" in warning

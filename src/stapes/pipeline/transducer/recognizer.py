@@ -1,5 +1,6 @@
 """A transducer, as the pipeline sees it."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NoReturn, Self
@@ -64,6 +65,10 @@ class TransducerRecognizer:
         raise refusals.no_language(self._name, self._spec.abilities)
 
     def warnings_about(self, segments: Sequence[Segment]) -> Iterator[str]:
+        if any(re.search("[α-ω]{2}", one.text) for one in segments) and UNKNOWN in self.vocabulary.encode(
+            "ς"
+        ):
+            yield "the model has no token for Greek's final sigma, and leaves it out; turbo writes it"
         spoken_s = sum(one.end - one.start for one in segments)
         doubtful_s = sum(one.end - one.start for one in segments if one.doubtful)
         if doubtful_s >= max(_LEAST_DOUBTFUL_S, min(spoken_s / 3, _MUCH_DOUBTFUL_S)):

@@ -88,6 +88,15 @@ def test_another_count_of_names_is_reported_and_no_two_share_one():
         assert names(name_speakers(turns_of(None, None), ["Speaker 2"])) == ["Speaker 2", "Speaker 3"]
 
 
+@pytest.mark.parametrize(
+    ("first_s", "wanted"), [(1, ["Speaker 1", "Ann", "Bob"]), (4, ["Ann", "Bob", "Speaker 3"])]
+)
+def test_a_stray_sound_at_the_start_takes_nobodys_name(first_s, wanted):
+    turns = [SpeakerTurn(0, first_s, 0), SpeakerTurn(5, 15, 1), SpeakerTurn(15, 25, 2)]
+    with pytest.warns(StapesWarning, match="3 speakers were heard"):
+        assert names(name_speakers(turns, ["Ann", "Bob"])) == wanted
+
+
 def test_the_people_on_a_track_are_named_after_it():
     assert names(name_within_track(turns_of(None), "caller")) == ["caller"]
     assert names(name_within_track(turns_of(None, "Ann"), "caller")) == ["caller (1)", "Ann"]

@@ -21,6 +21,7 @@ from stapes.util.notices import notify
 from stapes.util.voice_samples import voice_samples
 
 _LONGEST_SAMPLE_S = 120.0  # more adds nothing to a voice
+_STRAY_S = 3.0
 
 
 class SpeakerFinder:
@@ -82,6 +83,7 @@ def name_speakers(turns: Sequence[SpeakerTurn], given: Sequence[str]) -> list[Tu
     names = {turn.speaker: turn.name for turn in turns}
     unknown = [speaker for speaker, name in names.items() if name is None]
     spare = [name for name in given if name not in names.values()]
+    unknown = _with_strays_last(unknown, turns, len(unknown) - len(spare)) if spare else unknown
     names.update(zip(unknown, spare, strict=False))
     for speaker in unknown[len(spare) :]:
         numbered = (f"Speaker {number}" for number in count(speaker + 1))
@@ -93,6 +95,15 @@ def name_speakers(turns: Sequence[SpeakerTurn], given: Sequence[str]) -> list[Tu
             "`num_speakers` fixes their number"
         )
     return _named(turns, names)
+
+
+def _with_strays_last(speakers: list[int], turns: Sequence[SpeakerTurn], surplus: int) -> list[int]:
+    """Where there are more voices than names, keep a ring or a cough from taking the first person's name."""
+    spoken_s = dict.fromkeys(speakers, 0.0)
+    for turn in (turn for turn in turns if turn.speaker in spoken_s):
+        spoken_s[turn.speaker] += turn.end - turn.start
+    least = sorted(reversed(speakers), key=spoken_s.__getitem__)[: max(surplus, 0)]
+    return sorted(speakers, key=lambda speaker: speaker in least and spoken_s[speaker] < _STRAY_S)
 
 
 def name_within_track(turns: Sequence[SpeakerTurn], track: str) -> list[Turn]:

@@ -54,7 +54,9 @@ def lead(cells: Cells) -> str:
     peers = [cell for label, cell in cells.items() if label != STAPES.label and "failed" not in cell]
     if "seconds" not in ours or not peers:
         return ""
-    best = min(peers, key=lambda cell: cell.get("seconds") or cell["more_than_seconds"])
+    best = min(
+        peers, key=lambda cell: (cell.get("seconds") or cell["more_than_seconds"], "seconds" not in cell)
+    )
     ratio = (best.get("seconds") or best["more_than_seconds"]) / ours["seconds"]
     return f"{'' if 'seconds' in best else 'more than '}{ratio:.2f}x{_across_runs(ours, best)}"
 
@@ -83,7 +85,7 @@ def _table(name: str, by_model: dict[str, Cells]) -> Iterator[str]:
     if QUIET.label in labels:
         for label in labels[1:]:
             yield line(f"**{label}: time against quiet**", (_slowdown(cells, label) for cells in columns))
-    else:
+    elif len(labels) > 1:
         yield line("**stapes' speed against the fastest peer**", map(lead, columns))
 
 

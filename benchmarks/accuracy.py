@@ -42,6 +42,11 @@ CORPORA = {
     "long": Corpus(corpora.long),
     "chapters": Corpus(corpora.chapters),
     "calls": Corpus(corpora.calls),
+    "short-babble": Corpus(
+        lambda speech: corpora.under_babble(
+            [one for one in corpora.librispeech(speech) if one.duration_s < 8]
+        )
+    ),
     "packed": Corpus(lambda speech: corpora.packed(corpora.librispeech(speech))),
     "packed-babble": Corpus(lambda speech: corpora.under_babble(corpora.packed(corpora.librispeech(speech)))),
     "packed-multilingual": Corpus(

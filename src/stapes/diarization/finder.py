@@ -102,7 +102,7 @@ def _with_strays_last(speakers: list[int], turns: Sequence[SpeakerTurn], surplus
     spoken_s = dict.fromkeys(speakers, 0.0)
     for turn in (turn for turn in turns if turn.speaker in spoken_s):
         spoken_s[turn.speaker] += turn.end - turn.start
-    least = sorted(reversed(speakers), key=spoken_s.__getitem__)[: max(surplus, 0)]
+    least = sorted(speakers, key=lambda speaker: (spoken_s[speaker], -speaker))[: max(surplus, 0)]
     return sorted(speakers, key=lambda speaker: speaker in least and spoken_s[speaker] < _STRAY_S)
 
 

@@ -59,12 +59,21 @@ _FILE_TYPES |= {"q4_k": 14, "q5_k": 16, "q6_k": 18}
 NORMAL_TOKEN, CONTROL_TOKEN = 1, 3
 
 
-def read_model(name: str, path: Path) -> Checkpoint:
-    header = Header(path, "whisper")
+def checked_header(path: Path, family: str, version: int) -> Header:
+    """Read a file's header, and refuse a later version or another program's layout."""
+    header = Header(path, family)
     keys = header.keys
-    check_version(path, keys.get("stapes.format_version", 1), FORMAT_VERSION)  # transcribe.cpp's have none
-    if not any(key.startswith("stt.whisper.") for key in keys):
-        raise ModelError(f"{path}: this Whisper GGUF is not in the layout of stapes and transcribe.cpp")
+    check_version(path, keys.get("stapes.format_version", 1), version)  # transcribe.cpp's have none
+    if not any(key.startswith(f"stt.{family}.") for key in keys):
+        raise ModelError(
+            f"{path}: this {family.title()} GGUF is not in the layout of stapes and transcribe.cpp"
+        )
+    return header
+
+
+def read_model(name: str, path: Path) -> Checkpoint:
+    header = checked_header(path, "whisper", FORMAT_VERSION)
+    keys = header.keys
     dims = checked_dims(path, keys, _DIM_KEYS)
     for side in ("encoder", "decoder"):
         activation = keys.get(f"stt.whisper.{side}.activation", "gelu")

@@ -7,16 +7,15 @@ from typing import BinaryIO
 import numpy as np
 
 from stapes.audio.nemo_mel import N_FFT, PREEMPHASIS
-from stapes.checkpoints.checks import check_version, matched_tensors
-from stapes.checkpoints.containers.gguf_file import Header, Value
-from stapes.checkpoints.formats.gguf import CONTROL_TOKEN, NORMAL_TOKEN, write_file
+from stapes.checkpoints.checks import matched_tensors
+from stapes.checkpoints.containers.gguf_file import Value
+from stapes.checkpoints.formats.gguf import CONTROL_TOKEN, NORMAL_TOKEN, checked_header, write_file
 from stapes.checkpoints.parakeet.table import (
     ParakeetCheckpoint,
     check_settings,
     checked_dims,
     checked_tokenizer,
 )
-from stapes.errors import ModelError
 from stapes.model.parakeet.dims import SUBSAMPLING, tensor_shapes
 from stapes.model.parakeet.tokenizer import UNKNOWN, is_control
 from stapes.units import FRAME_WIDTH, SAMPLE_RATE, SAMPLES_PER_FRAME
@@ -83,11 +82,8 @@ _RENAMINGS = {
 
 
 def read_model(name: str, path: Path) -> ParakeetCheckpoint:
-    header = Header(path, "parakeet")
+    header = checked_header(path, "parakeet", FORMAT_VERSION)
     keys = header.keys
-    check_version(path, keys.get("stapes.format_version", 1), FORMAT_VERSION)  # transcribe.cpp's have none
-    if not any(key.startswith("stt.parakeet.") for key in keys):
-        raise ModelError(f"{path}: this Parakeet GGUF is not in the layout of stapes and transcribe.cpp")
     check_settings(path, keys, _SETTINGS | _WHOLE_CONTEXT)
     dims = checked_dims(path, keys, _KEYS)
     stored = {key: tensor for key, tensor in header.tensors().items() if not key.startswith("frontend.")}

@@ -48,23 +48,23 @@ def test_an_exact_name_wins_over_a_family(cpu, names, isa, chosen):
     assert choose_kernel_set("int8") == chosen
 
 
-@pytest.mark.parametrize(("names", "wanted"), [(LAPTOP, [("avx2-vnni", "avx2")]), (LAPTOP[1:], [])])
+@pytest.mark.parametrize(("names", "wanted"), [(GRAVITON, [("neon-i8mm", "neon-dot")]), (LAPTOP, [])])
 def test_only_a_set_that_has_not_run_on_hardware_is_checked_and_only_once(cpu, names, wanted):
     checks = cpu(names)
     assert choose_kernel_set("int8") == choose_kernel_set("f32") == names[0]
     assert checks == wanted
 
 
-@pytest.mark.parametrize(("names", "isa"), [(LAPTOP, ""), (GRAVITON, ""), (GRAVITON, "neon")])
-def test_a_set_that_fails_its_check_gives_way_and_says_so_once(cpu, names, isa):
-    cpu(names, isa=isa, faulty=names[:1])
-    with pytest.warns(stapes.StapesWarning, match=f"{names[0]} disagrees with {names[1]}") as caught:
-        assert choose_kernel_set("int8") == choose_kernel_set("f32") == names[1]
+@pytest.mark.parametrize("isa", ["", "neon"])
+def test_a_set_that_fails_its_check_gives_way_and_says_so_once(cpu, isa):
+    cpu(GRAVITON, isa=isa, faulty=["neon-i8mm"])
+    with pytest.warns(stapes.StapesWarning, match="neon-i8mm disagrees with neon-dot") as caught:
+        assert choose_kernel_set("int8") == choose_kernel_set("f32") == "neon-dot"
     assert len(caught) == 1
 
 
 def test_a_forced_set_that_fails_its_check_is_refused(cpu):
-    cpu(LAPTOP, isa="avx2-vnni", faulty=["avx2-vnni"])
+    cpu(GRAVITON, isa="neon-i8mm", faulty=["neon-i8mm"])
     with pytest.warns(stapes.StapesWarning), pytest.raises(stapes.OptionError, match="gives wrong results"):
         choose_kernel_set("int8")
 

@@ -9,13 +9,15 @@ from stapes.ops.machine import choose_kernel_set, kernel_sets
 from tests.support.sample_text import SAMPLE_WORDS, words
 
 SETS = kernel_sets()
-BEST_FIRST = {
-    "avx512": ["avx512-bf16", "avx512-vnni", "avx512-base"],
-    "avx2": ["avx2-vnni", "avx2"],
-    "neon": ["neon-i8mm", "neon-dot", "neon-base"],
-    "portable": ["portable"],
+BEST_FIRST = [
+    *("avx512-bf16", "avx512-vnni", "avx2-vnni", "avx512-base", "avx2"),
+    *("neon-i8mm", "neon-dot", "neon-base"),
+    "portable",
+]
+PRESENT = {
+    family: [name for name in BEST_FIRST if name in SETS and name.startswith(family)]
+    for family in ("avx512", "avx2", "neon", "portable")
 }
-PRESENT = {family: [name for name in names if name in SETS] for family, names in BEST_FIRST.items()}
 
 
 def transcribed_words(model, sample):
@@ -48,7 +50,7 @@ def test_numpy_transcribes_with_a_warning(monkeypatch, sample):
 
 def test_the_best_set_is_the_default(monkeypatch):
     monkeypatch.delenv("STAPES_ISA", raising=False)
-    assert [name for names in PRESENT.values() for name in names] == list(SETS)
+    assert [name for name in BEST_FIRST if name in SETS] == list(SETS)
     assert choose_kernel_set("int8") == next(iter(SETS))
 
 
@@ -60,10 +62,7 @@ def test_a_family_gives_its_best_member_unless_a_set_has_its_name(monkeypatch, f
 
 @pytest.mark.parametrize(
     "lacking",
-    sorted(
-        {family for family, names in PRESENT.items() if not names}
-        | {name for names in BEST_FIRST.values() for name in names if name not in SETS}
-    ),
+    sorted({family for family, names in PRESENT.items() if not names} | {*BEST_FIRST} - SETS.keys()),
 )
 def test_a_set_that_this_cpu_lacks_is_refused(monkeypatch, lacking):
     monkeypatch.setenv("STAPES_ISA", lacking)

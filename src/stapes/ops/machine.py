@@ -13,12 +13,7 @@ from stapes.util.system_files import group_limits, read_fact
 
 NUMPY = "numpy"
 # The sets that have run only under emulation, each with the plainer set that it is checked against.
-_PLAINER_SIBLINGS = {
-    "avx2-vnni": "avx2",
-    "neon-i8mm": "neon-dot",
-    "neon-dot": "neon-base",
-    "neon-base": "portable",
-}
+_PLAINER_SIBLINGS = {"neon-i8mm": "neon-dot", "neon-dot": "neon-base", "neon-base": "portable"}
 
 
 def kernel_sets() -> dict[str, tuple[str, ...]]:

@@ -9,7 +9,7 @@ from stapes.diarization.clusters import unit
 from stapes.diarization.fbank import fbank
 from stapes.diarization.pyannet import WINDOW_SAMPLES, read_pyannet, segment
 from stapes.errors import ModelError
-from stapes.ops.machine import NUMPY
+from stapes.ops.machine import NUMPY, kernel_sets
 from stapes.ops.sequence_backends import sequence_ops
 
 BACK_ENDS = pytest.mark.parametrize("ops", [sequence_ops(1, NUMPY), sequence_ops(2)], ids=["numpy", "native"])
@@ -56,13 +56,15 @@ def test_the_embedding_is_pytorchs(ops, speaker_model, reference, features):
     np.testing.assert_allclose(found, [reference.embed(one) for one in features], atol=1e-4)
 
 
-def test_int8_changes_little(speaker_model, samples, features):
+@pytest.mark.parametrize("kernel_set", kernel_sets())
+def test_int8_changes_little(speaker_model, samples, kernel_set):
+    features = np.split(fbank(sequence_ops(1), samples)[:600], [250])  # each holds some seconds of speech
     exact, quantized = (
         (
             segment(ops, read_pyannet(ops, SEGMENTATION.file()), [np.resize(samples, WINDOW_SAMPLES)]),
             unit(embed(ops, read_campplus(ops, speaker_model), features, [1, 1])),
         )
-        for ops in (sequence_ops(1), sequence_ops(1, quantize=True))
+        for ops in (sequence_ops(1), sequence_ops(1, kernel_set, quantize=True))
     )
     assert (exact[0].argmax(axis=2) == quantized[0].argmax(axis=2)).mean() > 0.99
     assert (exact[1] * quantized[1]).sum(axis=1).min() > 0.99

@@ -20,7 +20,7 @@ from stapes.util.notices import notify
 from stapes.util.stopwatch import Stopwatch
 
 if TYPE_CHECKING:
-    from stapes.diagnostics.roofline import Roofline, Stage
+    from stapes.diagnostics.limits import Roofline, Stage
 
 _ROUNDS = 3
 

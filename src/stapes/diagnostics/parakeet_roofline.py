@@ -5,7 +5,8 @@ from typing import cast
 
 import numpy as np
 
-from stapes.diagnostics.roofline import Roofline, Stage, TimedOps, best_limits, best_seconds, probe_limits
+from stapes.diagnostics.limits import Probe, Roofline, Stage
+from stapes.diagnostics.roofline import TimedOps
 from stapes.engines.parakeet.engine import ParakeetEngine
 from stapes.engines.parakeet.work import encoder_operations, step_bytes, step_weights
 from stapes.model.parakeet.dims import SECONDS_PER_STEP, SUBSAMPLING
@@ -16,7 +17,6 @@ from stapes.units import WINDOW_S
 from stapes.util.generators import exhaust
 
 _CLIP_S = 6
-_STEPS = 10
 
 
 def measure_roofline(engine: ParakeetEngine, threads: int, rounds: int) -> tuple[Roofline, list[Stage]]:
@@ -24,16 +24,15 @@ def measure_roofline(engine: ParakeetEngine, threads: int, rounds: int) -> tuple
     network, ops = engine.network, engine.network.ops
     assert isinstance(ops, NativeOps)
     weight_bytes = step_bytes(network.dims, ops.precision)
-    probes = [probe_limits(ops, {weight_bytes}, threads, rounds)]
+    probe = Probe(ops, threads)
     stages = _encoder_stages(network, WINDOW_S, rounds) + _encoder_stages(network, _CLIP_S, rounds)[:1]
-    probes.append(probe_limits(ops, {weight_bytes}, threads, rounds))
+    probe.measure()
     for name, rows in (
         ("one token", 1),
         (f"one token for each of {engine.capacity} windows", engine.capacity),
     ):
-        operations = 2 * rows * step_weights(network.dims)
-        stages.append(Stage(name, _token_seconds(network, rows, rounds), operations, weight_bytes))
-    return best_limits(probes), stages
+        stages.append(_token_stage(name, network, rows, probe, weight_bytes, rounds))
+    return probe.roofline(), stages
 
 
 def _encoder_stages(network: Parakeet, seconds: int, rounds: int) -> list[Stage]:
@@ -55,11 +54,11 @@ def _encoder_stages(network: Parakeet, seconds: int, rounds: int) -> list[Stage]
     ]
 
 
-def _token_seconds(network: Parakeet, rows: int, rounds: int) -> float:
+def _token_stage(
+    name: str, network: Parakeet, rows: int, probe: Probe, traffic_bytes: int, rounds: int
+) -> Stage:
     tokens, states = np.zeros(rows, np.int32), np.stack([network.initial_state()] * rows, axis=1)
-
-    def steps() -> None:
-        for _ in range(_STEPS):
-            network.joint(states[0], network.predict(tokens, states)[-1])
-
-    return best_seconds(steps, rounds) / _STEPS
+    seconds = probe.step_seconds(
+        lambda: network.joint(states[0], network.predict(tokens, states)[-1]), traffic_bytes, rounds
+    )
+    return Stage(name, seconds, 2 * rows * step_weights(network.dims), traffic_bytes)

@@ -1,117 +1,38 @@
-"""A roofline analysis: this machine's arithmetic and memory limits, and each stage's share of them."""
+"""The roofline analysis of Whisper's stages."""
 
 import dataclasses
-import time
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple, cast
+from typing import Any, cast
 
 import numpy as np
 
 from stapes.audio.mel import log_mel
+from stapes.diagnostics.limits import Probe, Roofline, Stage, best_seconds
 from stapes.engines.native.runner import NativeRunner
 from stapes.engines.search_engine import SearchEngine
 from stapes.model.dims import Dims
 from stapes.model.layout import AudioLayout, Padding, lay_out, stem_length
 from stapes.ops import Ops, Tensor
-from stapes.ops.buffers import reserve
 from stapes.ops.native import NativeOps
 from stapes.units import SAMPLE_RATE
 from stapes.util.generators import exhaust
 from stapes.util.stopwatch import Stopwatch
 
-_MEMORY_PROBE_BYTES = 1 << 29  # far more than any cache holds
-# A probe is timed in pieces of about a millisecond, as short as any stage. On a busy machine a longer one
-# would always be interrupted, where a stage is sometimes not.
-_MEMORY_PIECE_BYTES = 1 << 24
-_COMPUTE_ROUNDS = 128
-_COMPUTE_REPEATS = 50
 _TEXT_POSITION = 50  # halfway through a window of ordinary speech
-_STEPS = 10
 _CLIP_S = 6
-
-
-class Stage(NamedTuple):
-    name: str
-    seconds: float
-    operations: float
-    """Multiplications and additions in its matrix products."""
-    traffic_bytes: int
-    """The bytes of weights and of audio keys and values, each read once."""
-
-
-class Roofline(NamedTuple):
-    operations_per_s: float
-    bytes_per_s: float
-    """From main memory."""
-    reread_bytes_per_s: dict[int, float]
-    """By the size of what is read over and over, as a decoder's weights are. The caches keep some of it."""
-
-    def share(self, stage: Stage) -> tuple[str, float]:
-        """Return the limit that binds a stage, and the share of it reached."""
-        bandwidth = max(self.bytes_per_s, self.reread_bytes_per_s.get(stage.traffic_bytes, 0))
-        arithmetic, memory = stage.operations / self.operations_per_s, stage.traffic_bytes / bandwidth
-        return "arithmetic" if arithmetic >= memory else "memory", max(arithmetic, memory) / stage.seconds
 
 
 def measure_roofline(engine: SearchEngine, threads: int, rounds: int) -> tuple[Roofline, list[Stage]]:
     """Measure the limits, and time each stage on noise and a fixed text, as any sound takes the same work."""
     runner = engine.runner
-    assert isinstance(runner, NativeRunner)
-    # A shared machine has slow moments, which are not its limits. So they are probed several times.
-    probes = [_probe(runner, threads, rounds)]
+    assert isinstance(runner, NativeRunner) and isinstance(runner.ops, NativeOps)
+    probe = Probe(runner.ops, threads)
     stages = _encoder_stages(runner, engine.padding, rounds)
-    probes.append(_probe(runner, threads, rounds))
-    stages += _decoder_stages(runner, rounds)
-    probes.append(_probe(runner, threads, rounds))
-    return best_limits(probes), stages
-
-
-def best_limits(probes: list[Roofline]) -> Roofline:
-    return Roofline(
-        max(probe.operations_per_s for probe in probes),
-        max(probe.bytes_per_s for probe in probes),
-        {
-            size: max(probe.reread_bytes_per_s[size] for probe in probes)
-            for size in probes[0].reread_bytes_per_s
-        },
-    )
-
-
-def _probe(runner: NativeRunner, threads: int, rounds: int) -> Roofline:
-    assert isinstance(runner.ops, NativeOps)
-    return probe_limits(
-        runner.ops, {_step_bytes(runner, one) for one in (1, runner.windows)}, threads, rounds
-    )
-
-
-def probe_limits(ops: NativeOps, sizes: set[int], threads: int, rounds: int) -> Roofline:
-    """`sizes` are the numbers of bytes that some stage reads over and over."""
-    kernels = ops.kernels
-    values = reserve(_MEMORY_PROBE_BYTES, huge_pages=True).view(np.float32)
-    values[:] = 1
-
-    def bandwidth(size: int, passes: int) -> float:
-        pieces = np.array_split(values[: size // 4], -(-size // (threads * _MEMORY_PIECE_BYTES)))
-        times = [[_seconds(partial(kernels.probe_bandwidth, one)) for one in pieces] for _ in range(passes)]
-        return size / float(np.min(times, axis=0).sum())
-
-    compute = partial(kernels.probe_compute, _COMPUTE_ROUNDS)
-    return Roofline(
-        compute() / best_seconds(compute, _COMPUTE_REPEATS),
-        bandwidth(values.nbytes, rounds),
-        {size: bandwidth(size, _STEPS) for size in sizes if size < values.nbytes},
-    )
-
-
-def _seconds(work: Callable[[], object]) -> float:
-    started = time.perf_counter()
-    work()
-    return time.perf_counter() - started
-
-
-def best_seconds(work: Callable[[], object], rounds: int) -> float:
-    return min(_seconds(work) for _ in range(rounds + 1))  # one more, to warm up
+    probe.measure()
+    stages += _decoder_stages(runner, probe, rounds)
+    probe.measure()
+    return probe.roofline(), stages
 
 
 class TimedOps:
@@ -190,7 +111,7 @@ def _step_bytes(runner: NativeRunner, windows: int) -> int:
     return weight_bytes + windows * runner.window_bytes
 
 
-def _decoder_stages(runner: NativeRunner, rounds: int) -> list[Stage]:
+def _decoder_stages(runner: NativeRunner, probe: Probe, rounds: int) -> list[Stage]:
     dims = runner.network.dims
     row_operations = 2 * sum(matrix.outputs * matrix.inputs for matrix in _step_matrices(runner))
     row_operations += 4 * dims.n_text_layer * dims.n_audio_ctx * dims.n_text_state
@@ -204,8 +125,9 @@ def _decoder_stages(runner: NativeRunner, rounds: int) -> list[Stage]:
         rows = [(0, position, slot // beams, slot) for slot in range(windows * beams)]
         for _, _, window, slot in rows:
             runner.prefill(window, slot, range(position), [0])
-        seconds = best_seconds(lambda: [runner.step(rows) for _ in range(_STEPS)], rounds) / _STEPS
-        return Stage(name, seconds, len(rows) * row_operations, _step_bytes(runner, windows))
+        traffic_bytes = _step_bytes(runner, windows)
+        seconds = probe.step_seconds(partial(runner.step, rows), traffic_bytes, rounds)
+        return Stage(name, seconds, len(rows) * row_operations, traffic_bytes)
 
     return [
         stage("one token", 1, 1),

@@ -12,7 +12,7 @@ import numpy as np
 from corpora import Recording
 from peers import Engine
 from processes import EngineError, Reply, Worker, busy_core, run_whole
-from rows import SEQUENTIAL_AVX2, Contender, Row
+from rows import BATCHED_AVX2, Contender, Row
 from scoring import error_percent, word_score
 
 Cell = dict[str, Any]
@@ -101,7 +101,7 @@ class _Lane:
 
     def warm_up(self, file: Path) -> None:
         """Fill the caches on disk (packed weights, compiled graphs), then those in the process."""
-        if self.contender == SEQUENTIAL_AVX2:
+        if self.contender == BATCHED_AVX2:
             self.about["instructions"] = _confirm_avx2(self.engine, self._threads, file)
         if not self._row.whole_process:
             self._worker = self._stack.enter_context(Worker(self.engine, self._threads))

@@ -80,13 +80,10 @@ ON_PARAKEET = (
     Contender("transcribe.cpp", "transcribe.cpp"),
 )
 
-STAPES_AVX2 = Contender("stapes", "stapes", {"STAPES_ISA": "avx2"})
 # CTranslate2 picks its own kernels, and leaves products to oneDNN or, on Intel's CPUs, MKL.
-SEQUENTIAL_AVX2 = Contender(
-    "faster-whisper",
-    "faster-whisper",
-    dict.fromkeys(("CT2_FORCE_CPU_ISA", "ONEDNN_MAX_CPU_ISA", "MKL_ENABLE_INSTRUCTIONS"), "AVX2"),
-)
+_HELD_TO_AVX2 = dict.fromkeys(("CT2_FORCE_CPU_ISA", "ONEDNN_MAX_CPU_ISA", "MKL_ENABLE_INSTRUCTIONS"), "AVX2")
+STAPES_AVX2 = replace(STAPES, environment={"STAPES_ISA": "avx2"})
+BATCHED_AVX2, OPENVINO_AVX2 = (replace(peer, environment=_HELD_TO_AVX2) for peer in (BATCHED, OPENVINO))
 
 QUIET = Contender("stapes, quiet", "stapes")
 BUSY = Contender("stapes, one core busy", "stapes", busy_core=True)
@@ -123,7 +120,12 @@ ROWS = {
         (STAPES, BATCHED, OPENVINO),
         long=True,
     ),
-    "avx2": Row("A clip of 2-20 s, held to AVX2", _half_the_clips, (STAPES_AVX2, SEQUENTIAL_AVX2)),
+    "avx2": Row(
+        f"A {LONG_MINUTES}-minute recording, held to AVX2",
+        long_recording,
+        (STAPES_AVX2, BATCHED_AVX2, OPENVINO_AVX2),
+        long=True,
+    ),
     "contention": Row("A clip of 2-20 s, cores contended", _half_the_clips, (QUIET, BUSY, CROWDED)),
 }
 ENGINES = tuple(contender.engine for contender in ROWS["long"].contenders)

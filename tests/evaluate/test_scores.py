@@ -36,6 +36,8 @@ from stapes.languages import LANGUAGES
         ("zh", "二零二四年，有一百零一个人。", "2024年 有101个人"),
         ("zh", "我们学习汉语", "我們學習漢語"),
         ("yue", "佢有三萬蚊", "佢有30000蚊"),
+        ("sr", "Ljubav, DŽEP i pet konja", "Љубав, џеп и 5 коња"),
+        ("bs", "Љубав и пет коња", "Ljubav i 5 konja"),
         ("de", "fünfzig Prozent von zwölf Euro", "50 % von 12 €"),
         ("de", "50% von 12 €", "fünfzig Prozent von zwölf Euro"),
         ("fr", "dix pour cent, soit trois dollars", "10%, soit $3"),
@@ -59,6 +61,7 @@ def test_what_sounds_the_same_is_no_error(language, reference, hypothesis):
         ("it", "premere 23", "premere ventitré", (0, 2)),
         ("de", "zwölf Euro", "12 %", (1, 2)),
         ("de", "zwölf Euro", "12", (1, 2)),
+        ("sr", "pet konja", "пет кона", (1, 2)),
         ("it", "perché", "perche", (1, 1)),
         ("hi", "किताब", "कुतुब", (1, 1)),  # only the marks differ
         ("zh", "我用 iPhone 打字", "我用iphone打子", (1, 5)),

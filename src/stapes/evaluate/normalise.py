@@ -6,6 +6,7 @@ from functools import cache
 
 from stapes.errors import missing_extra
 from stapes.util.scripts import is_unspaced
+from stapes.util.transliteration import transliterate
 from stapes.util.unspoken import spoken_text
 
 try:
@@ -34,9 +35,7 @@ def normalise(text: str, language: str | None, like: str = "") -> str:
     text = re.sub(r"<(?=[\s\d=])", " ", spoken_text(text))
     if language == "en":  # its rules for contractions know only the straight apostrophe
         return " ".join(_english()(text.replace("’", "'")).split())
-    text = unicodedata.normalize("NFKC", text)
-    if language in ("zh", "yue"):
-        text = _to_simplified("t2s").convert(text)
+    text = _in_one_script(unicodedata.normalize("NFKC", text), language)
     if language in ("tr", "az"):
         text = text.replace("İ", "i").replace("I", "ı")
     return _plain(_NUMBER_AND_ENDING.sub(lambda number: _spelled(number, language, like), text))
@@ -64,6 +63,13 @@ def characters_of(words: list[str]) -> str:
     return "".join(" " * (at > 0 and spaced[at - 1] and spaced[at]) + word for at, word in enumerate(words))
 
 
+def _in_one_script(text: str, language: str | None) -> str:
+    """Convert a language that has two scripts to the one which needs no guesses."""
+    if language in ("zh", "yue"):
+        return str(_to_simplified("t2s").convert(text))
+    return transliterate([text], "Latn")[0] if language in ("sr", "bs") else text
+
+
 def _plain(text: str) -> str:
     return " ".join(_basic(text.replace("\u200b", "")).split())
 
@@ -71,8 +77,7 @@ def _plain(text: str) -> str:
 def _spelled(number: re.Match[str], language: str | None, like: str) -> str:
     if not (forms := [form for form in map(_plain, spellings(number, language)) if form]):
         return number[0]
-    if language == "yue":
-        forms = [_to_simplified("t2s").convert(form) for form in forms]
+    forms = [_in_one_script(form, language) for form in forms]
     ending = (number["ending"] or "").lstrip("-").lower()
     # Korean writes a counter and its particles straight after the number.
     joined = language == "ko" and bool(ending or number.string[number.end() :][:1].isalpha())

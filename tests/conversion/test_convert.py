@@ -248,7 +248,9 @@ def test_check_reports_the_error_before_and_after(tmp_path, sample, capfd):
         str(tmp_path / "clips.csv"),
     ]
     assert main(command) == 0
-    assert capfd.readouterr().out.count(f"word error {100 / (len(SAMPLE_WORDS) - 1):.2f}%") == 2
+    out = capfd.readouterr().out
+    assert out.count(f"word error {100 / (len(SAMPLE_WORDS) - 1):.2f}%") == 2
+    assert "change: +0.00 points of word error (too few rows to tell)" in out
     (tmp_path / "clips.csv").write_text('{"audio": "gone.wav", "text": "x"}\n')
     assert main([*command, "--force"]) == 2
     assert "line 1: " in capfd.readouterr().err

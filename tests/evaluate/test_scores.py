@@ -12,7 +12,7 @@ from stapes.datasets.rows import Row
 from stapes.evaluate.inference import RowHypothesis
 from stapes.evaluate.normalise import normalise
 from stapes.evaluate.passages import passages_of
-from stapes.evaluate.scores import bootstrap_interval, count_errors, rates
+from stapes.evaluate.scores import bootstrap_interval, change_interval, count_errors, rates
 from stapes.languages import LANGUAGES
 
 
@@ -72,6 +72,13 @@ def test_what_sounds_the_same_is_no_error(language, reference, hypothesis):
 )
 def test_what_differs_is_counted(language, reference, hypothesis, errors):
     assert count_errors(reference, hypothesis, language)[:2] == errors
+
+
+def test_a_change_has_an_interval_from_five_rows_with_words():
+    before, after = ([count_errors("uno due", heard, "it")] * 5 for heard in ("uno", "uno due"))
+    assert change_interval(before, after) == (-50, -50)
+    silence = count_errors("", "", "it")
+    assert change_interval([*before[1:], silence], [*after[1:], silence]) is None
 
 
 def test_numbers_never_break_a_language():

@@ -11,12 +11,11 @@ from scipy.optimize import linear_sum_assignment
 from stapes.audio import open_audio
 from stapes.diarization import Diarizer
 from stapes.diarization.finder import SpeakerFinder, name_speakers
-from stapes.evaluate.scores import bootstrap_interval
+from stapes.evaluate.scores import FEWEST_FOR_INTERVAL, bootstrap_interval
 from stapes.options import Options
 from stapes.results import Progress, Turn
 
 FORMAT_VERSION = 1
-_FEWEST_FOR_INTERVAL = 5
 
 
 class SpeakerErrors(NamedTuple):
@@ -65,7 +64,7 @@ def evaluate(
         )
     table = np.array(errors).reshape(-1, len(SpeakerErrors._fields))
     wrong_ms, speech_ms = (np.rint(1000 * one).tolist() for one in (table[:, 1:].sum(axis=1), table[:, 0]))
-    interval = bootstrap_interval(wrong_ms, speech_ms) if len(rows) >= _FEWEST_FOR_INTERVAL else None
+    interval = bootstrap_interval(wrong_ms, speech_ms) if len(rows) >= FEWEST_FOR_INTERVAL else None
     total = _rates(SpeakerErrors(*table.sum(axis=0).tolist()))
     return {"format_version": FORMAT_VERSION, **total, "der_interval": interval, "recordings": rows}
 

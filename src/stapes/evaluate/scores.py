@@ -21,6 +21,8 @@ except ImportError as error:
 if TYPE_CHECKING:
     from stapes.api import Model
 
+FEWEST_FOR_INTERVAL = 5
+"""Resampling fewer rows than this gives an interval that is far too narrow."""
 _RESAMPLES = 2000
 
 
@@ -95,8 +97,12 @@ def rates(scores: Sequence[ErrorCounts]) -> tuple[float, float]:
     return 100 * wrong_words / max(words, 1), 100 * wrong_letters / max(letters, 1)
 
 
-def change_interval(before: Sequence[ErrorCounts], after: Sequence[ErrorCounts]) -> tuple[float, float]:
-    """Return the 95% interval of the change in WER, in points. Pairing cancels each row's difficulty."""
+def change_interval(
+    before: Sequence[ErrorCounts], after: Sequence[ErrorCounts]
+) -> tuple[float, float] | None:
+    """Return the paired 95% interval of the change in WER, in points, or None if too few rows have words."""
+    if sum(bool(old.words) for old in before) < FEWEST_FOR_INTERVAL:
+        return None
     extra = [new.wrong_words - old.wrong_words for old, new in zip(before, after, strict=True)]
     return bootstrap_interval(extra, [old.words for old in before])
 

@@ -6,10 +6,9 @@ from itertools import combinations
 from typing import Any, NamedTuple
 
 from stapes.evaluate.evaluation import Evaluation, ScoredRow
-from stapes.evaluate.scores import ErrorCounts, bootstrap_interval, total
+from stapes.evaluate.scores import FEWEST_FOR_INTERVAL, ErrorCounts, bootstrap_interval, total
 
 FORMAT_VERSION = 1
-_FEWEST_FOR_AN_INTERVAL = 5
 _MOST_GROUPS_SHOWN = 20
 _LONGEST_NAME = 24  # Common Voice names a speaker with 128 digits
 
@@ -115,7 +114,7 @@ def _rates(errors: Sequence[ErrorCounts]) -> Document:
     wrong_words, words, wrong_characters, characters = zip(*errors, strict=True)
     figures: Document = {}
     for name, parts, wholes in (("wer", wrong_words, words), ("cer", wrong_characters, characters)):
-        enough = sum(map(bool, wholes)) >= _FEWEST_FOR_AN_INTERVAL
+        enough = sum(map(bool, wholes)) >= FEWEST_FOR_INTERVAL
         figures[name] = 100 * sum(parts) / sum(wholes) if any(wholes) else None
         figures[f"{name}_interval"] = bootstrap_interval(parts, wholes) if enough else None
     return figures

@@ -15,7 +15,6 @@ from stapes.train.preparation import Prepared
 from stapes.train.trainer import History
 
 FORMAT_VERSION = 1
-_LEAST_ROWS_FOR_INTERVAL = 5
 
 
 class TuningOutcome(NamedTuple):
@@ -35,13 +34,13 @@ class TuningOutcome(NamedTuple):
 
     def verdict(self) -> str:
         before, after = self.prepared.before, self.after
-        change, (low, high) = rates(after)[0] - rates(before)[0], change_interval(before, after)
+        change, interval = rates(after)[0] - rates(before)[0], change_interval(before, after)
         words = f"{change:+.1f} points of word error"
-        if len(after) >= _LEAST_ROWS_FOR_INTERVAL:
-            words += f" (95% interval {low:+.1f} to {high:+.1f})"
+        if interval:
+            words += " (95% interval {:+.1f} to {:+.1f})".format(*interval)
         if not self.is_better:
             return f"The tuned model is no better than the one it came from: {words}."
-        if high >= 0 or len(after) < _LEAST_ROWS_FOR_INTERVAL:
+        if interval is None or interval[1] >= 0:
             return f"The tuned model seems better, but on so few rows that may be chance: {words}."
         return f"The tuned model is better: {words}."
 

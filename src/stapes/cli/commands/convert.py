@@ -91,8 +91,9 @@ def _check(rows: "list[Row]", source: str, adapter: str | None, destination: Pat
             bar.begin(f"checking {label}")
             scores.append(score_model(stapes.load(model, adapter=merged), rows, bar.update))
     (before, before_cer), (after, after_cer) = map(rates, scores)
-    low, high = change_interval(*scores)
+    interval = change_interval(*scores)
+    within = "95% interval {:+.2f} to {:+.2f}".format(*interval) if interval else "too few rows to tell"
     print(f"{len(rows)} recordings, {sum(one.words for one in scores[0])} words")
     print(f"before: word error {before:.2f}%, character error {before_cer:.2f}%")
     print(f"after:  word error {after:.2f}%, character error {after_cer:.2f}%")
-    print(f"change: {after - before:+.2f} points of word error (95% interval {low:+.2f} to {high:+.2f})")
+    print(f"change: {after - before:+.2f} points of word error ({within})")

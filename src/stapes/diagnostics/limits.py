@@ -16,6 +16,7 @@ _MEMORY_PROBE_BYTES = 1 << 29  # far more than any cache holds
 _MEMORY_PIECE_BYTES = 1 << 24
 _COMPUTE_ROUNDS = 128
 _COMPUTE_REPEATS = 50
+_KEPT_SHARES = (1, 7 / 8, 3 / 4, 1 / 2)  # of a step's bytes, that the caches may hold
 _PASSES = 3
 _STEPS = 10
 
@@ -38,9 +39,13 @@ class Roofline(NamedTuple):
 
     def share(self, stage: Stage) -> tuple[str, float]:
         """Return the limit that binds a stage, and the share of it reached."""
-        bandwidth = max(self.bytes_per_s, self.reread_bytes_per_s.get(stage.traffic_bytes, 0))
-        arithmetic, memory = stage.operations / self.operations_per_s, stage.traffic_bytes / bandwidth
+        arithmetic, memory = stage.operations / self.operations_per_s, self._read_seconds(stage.traffic_bytes)
         return "arithmetic" if arithmetic >= memory else "memory", max(arithmetic, memory) / stage.seconds
+
+    def _read_seconds(self, size: int) -> float:
+        """At best, the caches keep the part that suits them, and only the rest comes from main memory."""
+        parts = [(part, speed) for part, speed in self.reread_bytes_per_s.items() if part <= size]
+        return min(part / speed + (size - part) / self.bytes_per_s for part, speed in [(0, 1), *parts])
 
 
 class Probe:
@@ -62,11 +67,11 @@ class Probe:
 
     def step_seconds(self, step: Callable[[], object], traffic_bytes: int, rounds: int) -> float:
         """Time a step in turns with reading as many bytes, as bandwidth can double within a second."""
-        self._read(traffic_bytes)
         times = []
         for _ in range(rounds):
             times.append(best_seconds(step, _STEPS))
-            self._read(traffic_bytes)
+            for size in (_MEMORY_PROBE_BYTES, *(round(share * traffic_bytes) for share in _KEPT_SHARES)):
+                self._read(size)
         return min(times)
 
     def roofline(self) -> Roofline:

@@ -1,5 +1,6 @@
 """The onnx engine runs the folders that Optimum exports."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -9,6 +10,7 @@ import onnx
 import pytest
 
 import stapes
+from stapes.cli import main
 from tests.support.sample_text import SAMPLE_WORDS, words
 
 pytestmark = pytest.mark.slow
@@ -50,6 +52,13 @@ def test_it_gives_what_its_source_gives(exported, sample):
     assert model.engine == "onnx"
     source = stapes.load("tiny", engine="onnx", device="cpu")
     assert model.transcribe(sample, word_timestamps=True) == source.transcribe(sample, word_timestamps=True)
+
+
+def test_eval_scores_it(exported, sample, tmp_path, capsys):
+    (data := tmp_path / "rows.csv").write_text(f"audio,text\n{sample},{' '.join(SAMPLE_WORDS)}\n")
+    assert main(["eval", "--model", str(exported), "--device", "cpu", "--data", str(data), "--json"]) == 0
+    figures = json.loads(capsys.readouterr().out)
+    assert (figures["engine"], figures["wer"]) == ("onnx", 0)
 
 
 def test_weights_in_a_file_of_their_own(exported, as_on_the_hub, sample):

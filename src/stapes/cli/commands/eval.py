@@ -144,10 +144,10 @@ def _rows(
     values: argparse.Namespace, language: str | None, compared: list[_ComparedModel]
 ) -> "tuple[list[Row], dict[Row, Role | None]]":
     """Return the rows of the split, and how tuning used each."""
-    from stapes.checkpoints import locate
     from stapes.checkpoints.training_record import records_of
     from stapes.datasets.loading import NoSplitsError
     from stapes.datasets.rows import split_name
+    from stapes.devices.request import ModelRequest
     from stapes.evaluate.evaluation import held_out_rows
     from stapes.evaluate.training_record import roles_of
 
@@ -156,7 +156,8 @@ def _rows(
         rows = rows_from(values, splits=values.split, language=language, must_fit=False)
     except NoSplitsError as error:
         rows, lack = [], error
-    records = [record for one in compared for record in records_of(locate(*one))]
+    sources = (ModelRequest(name, LoadOptions(adapter=adapter)).source for name, adapter in compared)
+    records = [record for source in sources for record in records_of(source)]
     if lack is not None:
         if not records or not {*map(split_name, values.split)} <= {"test", "validation"}:
             raise lack

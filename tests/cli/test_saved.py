@@ -98,6 +98,23 @@ def test_recordings_and_transcripts_share_a_run_and_a_bad_one_stops_no_other(run
     assert [name for name in names("out") if name[0] != "."] == ["a.txt", "talk.txt"]
 
 
+def test_taking_up_a_run_does_not_correct_a_file_in_place_twice(run):
+    cue = "1\n00:00:0{},000 --> 00:00:0{},000\nHello\n\n".format
+    write("a.srt", cue(1, 2))
+    write("b.srt", cue(1, "x"))
+    line = "a.srt b.srt -o . --format srt --time-offset 1"
+    run(line, 1)
+    write("b.srt", cue(1, 2))
+    assert "skipping a.srt" in run(line).err
+    assert Path("a.srt").read_text() == Path("b.srt").read_text() == cue(2, 3)
+
+
+def test_one_with_no_speakers_stops_no_other_rttm(run):
+    stapes.write(result(spoken(" Hello.")), "alone.json")
+    assert "alone.json: it has no speakers" in run("alone.json talk.json -o out --format rttm", 1).err
+    assert [line.split()[7] for line in Path("out/talk.rttm").read_text().splitlines()] == ["Left", "Right"]
+
+
 def test_other_names_are_not_taken_for_finished_work(run):
     write("bad.json", "{")
     for speakers in ("Ann,Bob", "Cy,Di"):

@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from types import MappingProxyType
 from typing import TYPE_CHECKING, NamedTuple, Self
 
-from stapes.util.storage import Location
+from stapes.batch.naming import is_saved
+from stapes.util.storage import Location, location_of, resolved
 
 if TYPE_CHECKING:
     from stapes.batch.name_templates import NameGap
@@ -27,6 +28,10 @@ class BatchJob(NamedTuple):
     @property
     def inputs(self) -> tuple[str, ...]:
         return self.speaker_files or (self.audio,)
+
+    def is_corrected_in_place(self, output: Location) -> bool:
+        """Return whether a saved transcript replaces itself. That loses nothing, as the old file is kept."""
+        return is_saved(self.audio) and resolved(location_of(self.audio)) == resolved(output)
 
     def in_language(self, language: str | None) -> Self:
         if self.gap is None:

@@ -20,7 +20,6 @@ from stapes.batch.outputs import (
 from stapes.batch.request import BatchRequest
 from stapes.errors import AudioError, OptionError, OutputError, StapesError
 from stapes.options import MAX_SPEAKERS, Options
-from stapes.util.storage import Location, location_of, resolved
 from stapes.writers import TITLED_FORMATS, check_options_apply, format_of, needs_word_timestamps
 
 if TYPE_CHECKING:
@@ -70,7 +69,7 @@ def make_plan(request: BatchRequest) -> BatchPlan:
     refuse_overwriting(
         request,
         [name for job in wanted for name in job.inputs],
-        [path for job in wanted for path in job.files.values() if not _is_corrected_in_place(job, path)],
+        [path for job in wanted for path in job.files.values() if not job.is_corrected_in_place(path)],
     )
     if request.output is not None:
         from stapes.writers.extensions import check_extension
@@ -116,11 +115,6 @@ def _check_language_is_known(request: BatchRequest) -> None:
     abilities = expected_abilities(request.model)
     if not abilities.detects_language and len(Options(**request.options).languages) != 1:
         raise no_language(str(request.model), abilities, "{language} in `output_name`")
-
-
-def _is_corrected_in_place(job: BatchJob, output: Location) -> bool:
-    """Return whether a saved transcript replaces itself. That loses nothing, as the old file is then kept."""
-    return is_saved(job.audio) and resolved(location_of(job.audio)) == resolved(output)
 
 
 def _without_existing(

@@ -74,6 +74,10 @@ class ResumeState:
                 )
 
     def save_finished(self, job: BatchJob, language: str | None) -> None:
+        if any(map(job.is_corrected_in_place, job.files.values())):
+            # The next run meets the new file, and must not add a time offset to it once more.
+            self._keys.forget_fingerprint(job)
+            self._journals.pop(id(job), None)
         if self.fingerprint(job):
             with self._warn_on_error():
                 self._journal(job).add_finish(language)

@@ -46,6 +46,9 @@ class ResumeKeys:
             self._fingerprints[job.audio] = fingerprint(job.inputs) if can_resume else None
         return self._fingerprints[job.audio]
 
+    def forget_fingerprint(self, job: BatchJob) -> None:
+        self._fingerprints.pop(job.audio, None)
+
     def key(self, job: BatchJob) -> str:
         return f"{self.fingerprint(job)}{self._settings_digest}"
 

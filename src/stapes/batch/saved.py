@@ -9,6 +9,7 @@ from stapes.errors import OptionError
 from stapes.options import Options
 from stapes.util.notices import notify
 from stapes.util.storage import location_of
+from stapes.writers.rttm import lacks_speakers
 from stapes.writers.saved import read_location
 
 
@@ -23,6 +24,9 @@ def with_saved(executor: Executor, work: BatchWork) -> Outcomes:
             result = read_location(location_of(job.audio), options.glossary, names)
         except OptionError as error:
             yield job, error
+            continue
+        if "rttm" in work.plan.formats and lacks_speakers(result):
+            yield job, OptionError(f"{job.audio}: it has no speakers, and rttm holds only who speaks when")
             continue
         if result.language is None and len(options.languages) == 1:
             result = replace(result, language=options.languages[0])

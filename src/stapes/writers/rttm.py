@@ -8,6 +8,11 @@ from stapes.writers.formats import Writer
 NEEDS_SPEAKERS = "rttm holds who speaks when, so it needs `diarize` or `dialogue`"
 
 
+def lacks_speakers(result: Result) -> bool:
+    """Return whether a transcript has speech, and does not say whose."""
+    return bool(result.segments) and not result.turns and not any(one.speaker for one in result.segments)
+
+
 class RttmWriter(Writer):
     """Writes the diarizer's turns, or else the segments of a transcript that has speakers."""
 
@@ -18,11 +23,11 @@ class RttmWriter(Writer):
         return ""
 
     def end(self, result: Result) -> str:
+        if lacks_speakers(result):
+            raise OptionError(f"{NEEDS_SPEAKERS}, and this transcript has no speakers")
         turns = result.turns or [
             Turn(start=one.start, end=one.end, speaker=one.speaker) for one in result.segments if one.speaker
         ]
-        if result.segments and not turns:
-            raise OptionError(f"{NEEDS_SPEAKERS}, and this transcript has no speakers")
         return "".join(map(self._line, turns))
 
     def _line(self, turn: Turn) -> str:

@@ -108,6 +108,13 @@ def test_other_formats_and_limits_take_the_words_and_the_speakers(align):
     assert "<v Bob>Only the\npostman" in align(VTT, "old.vtt", "vtt", "--max-line-width", "9").out
 
 
+def test_an_offset_and_a_documents_title_leave_the_cues_as_they_are(align, tmp_path):
+    align(SRT, "old.srt", "srt,md", "--time-offset", "2", "--title", "A visit", "-o", str(tmp_path / "out"))
+    (written,) = (path.read_text(encoding="utf-8") for path in tmp_path.glob("out/*.srt"))
+    assert TIMES.sub("", written) == TIMES.sub("", SRT)
+    assert times(written) == [(start + 2, end + 2) for start, end in NEW_TIMES]
+
+
 def test_times_within_a_cue_move_with_it(align):
     old = f"WEBVTT\n\n01:00.000 --> 01:10.000\n{SAID[0].replace('at', '<01:05.000>at')}\n"
     assert "there <00:00:02.500>at" in align(old, "old.vtt", "vtt").out

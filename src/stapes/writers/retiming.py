@@ -17,6 +17,7 @@ from stapes.writers import breaks, escaping
 from stapes.writers.cues import reading_time_ms
 from stapes.writers.formats import label
 from stapes.writers.layout import LEAST_CUE_MS
+from stapes.writers.offset import warn_if_early
 from stapes.writers.subtitle_reader import (
     STAMP,
     VOICE,
@@ -59,12 +60,14 @@ class Subtitles:
         segments = (replace(one, speaker=voice) for one, voice in zip(result.segments, voices, strict=True))
         return replace(result, segments=tuple(segments), speakers=tuple(dict.fromkeys(filter(None, voices))))
 
-    def render(self, result: Result, format: str) -> str:
+    def render(self, result: Result, format: str, offset_ms: int = 0) -> str:
         """Return the same cues, as "srt" or "vtt", at the times of the aligned script."""
         segments = iter(result.segments)
         said = [next(segments) if cue.lines else None for cue in self._cues]
         old = _old_spans(self._cues)
         new = _new_spans(old, said, round(result.duration * 1000))
+        warn_if_early(sum(start + offset_ms < 0 for start, _ in new), "cue")
+        new = [(max(0, start + offset_ms), max(1, end + offset_ms)) for start, end in new]
         if format != self._format:
             return "".join(self._converted(new))
         lines, stops = self._lines.copy(), [cue.line - 1 for cue in self._cues[1:]] + [len(self._lines)]

@@ -18,7 +18,7 @@ from stapes.options import SPEAKER_OPTIONS
 from stapes.results import Result
 from stapes.util.fingerprints import fingerprint
 from stapes.util.storage import as_audio
-from stapes.writers import format_of, render
+from stapes.writers import FormatOptions, format_of, render
 
 if TYPE_CHECKING:
     from stapes.writers.retiming import Subtitles
@@ -72,6 +72,6 @@ def main(argv: list[str]) -> int:
 
 def _render(subtitles: "Subtitles | None", result: Result, format: str, **limits: Any) -> str:
     """Return the transcript in a format. Subtitles keep their cues, unless limits ask for new ones."""
-    if subtitles and format in ("srt", "vtt") and not limits:
-        return subtitles.render(result, format)
+    if subtitles and format in ("srt", "vtt") and limits.keys() <= {"time_offset", "title"}:
+        return subtitles.render(result, format, FormatOptions(**limits).offset_ms)
     return render(subtitles.with_speakers(result) if subtitles else result, format, **limits)

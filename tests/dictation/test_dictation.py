@@ -11,7 +11,10 @@ import pytest
 from stapes import OutputError
 from stapes.dictation import ipc
 from stapes.dictation.places import runtime_folder, undelivered_folder
+from stapes.dictation.session import DictationSession, DictationSettings
 from stapes.dictation.toggle import RecordingToggle
+from tests.support.sample_text import plain
+from tests.support.serving import SENTENCE, pcm
 from tests.support.waiting import wait_until
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs permissions")
@@ -69,3 +72,24 @@ def test_the_daemon_sends_its_warnings_to_the_client(model):
         wait_until(lambda: not list(Path(folder).glob("*.card")))
     (warning,) = (message for answer in answers for message in answer["warnings"])
     assert warning.startswith("the prompt has 300 tokens")
+
+
+class StoppedMicrophone:
+    rate = 16000
+
+    def __iter__(self):
+        return iter(())
+
+    def stop(self):
+        pass
+
+
+def test_a_long_dictation_that_is_given_to_a_new_daemon_keeps_its_beginning(model, samples):
+    """With no VAD the silence waits for the model too, so there is more than a live stream's usual buffer."""
+    settings = DictationSettings({"model": "tiny"}, {"language": "en", "vad": "off", "beam_size": 1}, None, 0)
+    with TemporaryDirectory(prefix="stapes-", ignore_cleanup_errors=True) as folder:
+        session = DictationSession(StoppedMicrophone(), RecordingToggle(Path(folder)), Path(folder), settings)
+        session.blocks = [pcm(samples), bytes(2 * 16000 * 120)]  # which a daemon that has died was given
+        session.run()
+        wait_until(lambda: not list(Path(folder).glob("*.card")))
+    assert session.transcribed and plain(session.text).startswith(SENTENCE)

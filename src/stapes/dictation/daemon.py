@@ -1,6 +1,7 @@
 """The process that keeps a model loaded. `ipc.connect` starts it, with the arguments of `main`."""
 
 import json
+import math
 import os
 import secrets
 import sys
@@ -95,6 +96,7 @@ class Daemon:
             raise self._model if isinstance(self._model, StapesError) else StapesError(repr(self._model))
         with self._model.listen(**options) as live:
             live.pause_s = min(max(pause_s or _LONGEST_PAUSE_S, live.pause_s), _LONGEST_PAUSE_S)
+            live.buffer_s = math.inf  # after a daemon has died, the whole dictation so far is one block
             end = _EndDetector(live, options["sample_rate"], pause_s)
             send(connection)
             while block := connection.recv_bytes():

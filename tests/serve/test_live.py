@@ -255,6 +255,12 @@ def test_wyoming(server, model, samples):
     assert transcribed == [(SENTENCE, "en"), (SENTENCE, "en"), ("", None)]
 
 
+def test_a_name_in_the_house_is_no_replacement(server, samples):
+    request = Transcribe(language="en", transcript_names=["Bone => Light", "Away =>"])
+    (answer,) = ask(server, [request, *utterance(pcm(samples))])
+    assert plain(answer.data["text"]) == SENTENCE
+
+
 def test_wyoming_warnings_go_to_the_client(samples):
     with Server("--wyoming", 0, "--prompt", "word " * 300) as server:
         at_start = list(server.log)

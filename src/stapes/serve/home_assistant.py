@@ -21,6 +21,7 @@ from wyoming.ping import Ping, Pong
 import stapes
 from stapes.audio.chunks import MAX_RATE, MIN_RATE
 from stapes.errors import CancelledError
+from stapes.options import is_replacement
 from stapes.serve.bodies import no_storage, read_timeout_s, too_large, too_slow
 from stapes.serve.errors import ApiError, log
 from stapes.serve.jobs import Upload, start_job, too_long
@@ -251,8 +252,9 @@ def _requested_options(request: Transcribe) -> dict[str, Any]:
     lists = (request.transcript_names or [], request.transcript_terms or [])
     if not all(isinstance(one, list) and all(isinstance(term, str) for term in one) for one in lists):
         raise ApiError.invalid(None, "transcript_names and transcript_terms must be lists of text")
+    # A scene called "Motion => Light" must not rewrite what is said.
+    terms = [term for one in lists for term in one if term_fits(term) and not is_replacement(term)]
     # A large house must not go unanswered for having too many names. They come in order of importance.
-    terms = [term for one in lists for term in one if term_fits(term)]
     return options | {"glossary": terms[:MAX_TERMS]}
 
 

@@ -128,6 +128,7 @@ def test_the_fields_of_whisper_cpp(inference, model, sample):
     assert subtitles.headers["content-type"] == "application/x-subrip"
     cues = [cue.splitlines()[2:] for cue in subtitles.text.strip().split("\n\n")]
     assert all(len(lines) == 1 and len(lines[0]) <= 20 for lines in cues)
+    assert "no effect here: max_len" in inference(max_len="20").headers["stapes-warnings"]
     for param, value in (("temperature_inc", "0.001"), ("offset_t", "nan"), ("response_format", "tsv")):
         assert inference(**{param: value}).json()["error"]["param"] == param
 
@@ -241,3 +242,15 @@ def test_an_idle_model_is_unloaded_and_comes_back(sample):
             answers = pool.map(lambda file: server.post(file, response_format="verbose_json").json(), files)
             assert (list(answers), loaded()) == ([first] * 2, 1)
         wait_until(lambda: not loaded())
+
+
+def test_a_warning_from_loading_again_goes_to_the_log_and_not_to_a_client(tmp_path):
+    cache = tmp_path / "private"
+    with Server("--unload-after", 0, "--threads", 1, "-v", env={"STAPES_CACHE": str(cache)}) as server:
+        server.said("unloaded tiny")
+        cache.rename(tmp_path / "moved")
+        cache.touch()  # no folder can be made in a file
+        with connect(f"ws://127.0.0.1:{server.port}/v1/realtime", proxy=None) as live:
+            created = json.loads(live.recv(PATIENCE_S))
+        assert (created["type"], created.get("warnings")) == ("session.created", None)
+        assert str(cache) in server.said("cannot keep the packed weights")

@@ -78,7 +78,9 @@ class ModelPool:
         slot.users += 1
         try:
             async with slot.changing:
-                model = slot.model = slot.model or await asyncio.to_thread(self._load_again, name)
+                # Not `to_thread`, whose copy of the context would send the operator's warnings to a client.
+                in_thread = asyncio.get_running_loop().run_in_executor
+                model = slot.model = slot.model or await in_thread(None, self._load_again, name)
             yield model
         finally:
             slot.users, slot.last_used = slot.users - 1, time.monotonic()

@@ -17,7 +17,8 @@ from stapes.serve.responses import Transcript, file_response, warning_headers
 from stapes.serve.service import Service
 from stapes.writers.formats import label
 
-_FORMATS = ("json", "text", "srt", "vtt", "verbose_json")
+_SUBTITLES = ("srt", "vtt")
+_FORMATS = ("json", "text", *_SUBTITLES, "verbose_json")
 _TRUE = ("true", "1", "yes", "y")
 _NAMES = {
     "logprob_thold": "logprob_threshold",
@@ -51,7 +52,8 @@ def _in_openai_fields(sent: Fields) -> Fields:
     def take_flag(param: str) -> bool:
         return texts.pop(param, [""])[-1].lower() in _TRUE
 
-    if one_of("response_format", texts.get("response_format", ["json"])[-1], _FORMATS) == "verbose_json":
+    format = one_of("response_format", texts.get("response_format", ["json"])[-1], _FORMATS)
+    if format == "verbose_json":
         texts["timestamp_granularities"] = ["segment", "word"]
     if take_flag("translate"):
         texts["task"] = ["translate"]
@@ -63,7 +65,7 @@ def _in_openai_fields(sent: Fields) -> Fields:
         texts["start"] = [str(start_ms / 1000)]
     if (duration_ms := take_number(texts, "duration") or 0) > 0:
         texts["end"] = [str((max(0, start_ms) + duration_ms) / 1000)]
-    if (length := take_number(texts, "max_len") or 0) > 0:
+    if format in _SUBTITLES and (length := take_number(texts, "max_len") or 0) > 0:
         texts |= {"max_line_width": [f"{length:g}"], "max_line_count": ["1"]}
     for param in ("beam_size", "best_of"):
         if (count := take_number(texts, param) or 0) > 0:  # -1 leaves it to the server
@@ -85,7 +87,7 @@ def _rising(first: float, step: float | None) -> tuple[float, ...]:
 
 def _response(transcript: Transcript, cancel: threading.Event) -> Response:
     format, result = transcript.request.output.format, transcript.result
-    if format in ("srt", "vtt"):
+    if format in _SUBTITLES:
         return file_response(transcript, cancel)
     text = "".join(f"{label(segment.speaker)}{segment.text}\n" for segment in result.segments)
     headers = warning_headers(transcript.warnings)

@@ -32,6 +32,10 @@ from stapes.languages import LANGUAGES
         ("de", "am dritten Mai neunzehnhundertvierundachtzig", "am 3. Mai 1984"),
         ("es", "tres coma cinco y mil doscientas", "3,5 y 1.200"),
         ("ru", "в двух домах", "в 2 домах"),
+        ("ru", "Ёлка ещё в трех домах", "елка еще в 3 домах"),
+        ("ru", "все еще", "всё ещё"),
+        ("ro", "Ştiinţă şi şase ţări", "Știință și 6 țări"),
+        ("ar", "ذَهَبَ مُحَمَّدٌ إِلَى هٰذَا البيـت", "ذهب محمد إلى هذا البيت"),
         ("tr", "İki ırmak", "2 IRMAK"),
         ("zh", "二零二四年，有一百零一个人。", "2024年 有101个人"),
         ("zh", "我们学习汉语", "我們學習漢語"),
@@ -63,6 +67,8 @@ def test_what_sounds_the_same_is_no_error(language, reference, hypothesis):
         ("de", "zwölf Euro", "12", (1, 2)),
         ("sr", "pet konja", "пет кона", (1, 2)),
         ("it", "perché", "perche", (1, 1)),
+        ("ru", "мой", "мои", (1, 1)),
+        ("be", "усё", "усе", (1, 1)),  # Belarusian always writes the dots
         ("hi", "किताब", "कुतुब", (1, 1)),  # only the marks differ
         ("zh", "我用 iPhone 打字", "我用iphone打子", (1, 5)),
         ("en", "It was (very) cold.", "It was cold.", (1, 4)),

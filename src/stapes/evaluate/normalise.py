@@ -22,6 +22,12 @@ _english = cache(EnglishTextNormalizer)
 _to_simplified = cache(OpenCC)
 _basic = BasicTextNormalizer(preserve_marks=True)  # the marks are the vowels of Hindi and Thai
 _NUMBER_AND_ENDING = re.compile(NUMBER.pattern + r"(?P<ending>-?[^\W\d_]{1,3}\b)?")
+# Letters and marks that writers of a language use or leave out at will.
+_VARIANTS: dict[str | None, dict[int, int | None]] = {
+    "ru": str.maketrans("ёЁ", "еЕ", ""),
+    "ro": str.maketrans("şŞţŢ", "șȘțȚ", ""),
+    "ar": dict.fromkeys([*range(0x064B, 0x0653), 0x0670, 0x0640]),  # harakat, the dagger alif and tatweel
+}
 _REACH = 200  # characters, around a number's own place, in which its spelling is looked for
 
 
@@ -35,7 +41,7 @@ def normalise(text: str, language: str | None, like: str = "") -> str:
     text = re.sub(r"<(?=[\s\d=])", " ", spoken_text(text))
     if language == "en":  # its rules for contractions know only the straight apostrophe
         return " ".join(_english()(text.replace("’", "'")).split())
-    text = _in_one_script(unicodedata.normalize("NFKC", text), language)
+    text = _in_one_spelling(unicodedata.normalize("NFKC", text), language)
     if language in ("tr", "az"):
         text = text.replace("İ", "i").replace("I", "ı")
     return _plain(_NUMBER_AND_ENDING.sub(lambda number: _spelled(number, language, like), text))
@@ -63,8 +69,10 @@ def characters_of(words: list[str]) -> str:
     return "".join(" " * (at > 0 and spaced[at - 1] and spaced[at]) + word for at, word in enumerate(words))
 
 
-def _in_one_script(text: str, language: str | None) -> str:
-    """Convert a language that has two scripts to the one which needs no guesses."""
+def _in_one_spelling(text: str, language: str | None) -> str:
+    """Convert a language that has two scripts or spellings to the one which needs no guesses."""
+    if language in _VARIANTS:
+        return text.translate(_VARIANTS[language])
     if language in ("zh", "yue"):
         return str(_to_simplified("t2s").convert(text))
     return transliterate([text], "Latn")[0] if language in ("sr", "bs") else text
@@ -77,7 +85,7 @@ def _plain(text: str) -> str:
 def _spelled(number: re.Match[str], language: str | None, like: str) -> str:
     if not (forms := [form for form in map(_plain, spellings(number, language)) if form]):
         return number[0]
-    forms = [_in_one_script(form, language) for form in forms]
+    forms = [_in_one_spelling(form, language) for form in forms]
     ending = (number["ending"] or "").lstrip("-").lower()
     # Korean writes a counter and its particles straight after the number.
     joined = language == "ko" and bool(ending or number.string[number.end() :][:1].isalpha())

@@ -137,6 +137,22 @@ def test_offsets_and_durations(folder):
     assert len({row.identity for row in rows}) == 4
 
 
+@pytest.mark.parametrize("chosen", [{"splits": ["test"]}, {"language": "it"}])
+@pytest.mark.filterwarnings("ignore:.*rows in languages other than")
+def test_a_first_part_ends_though_the_others_are_left_out(folder, chosen):
+    content = "audio,text,offset,duration,split,language\n"
+    content += "a.wav,uno,,1,test,it\na.wav,two,1,2,train,en\ncittà.wav,tre,,1,test,it\n"
+    assert [row.duration_s for row in rows_of(folder, content, **chosen)] == [1, 3]
+
+
+def test_a_first_part_ends_though_the_others_are_in_another_manifest(folder):
+    for split, span in (("test", ",1"), ("train", "1,2")):
+        (folder / split).mkdir()
+        (folder / split / "metadata.csv").write_text(f"audio,text,offset,duration\n../clips/a.wav,x,{span}\n")
+    with pytest.warns(StapesWarning, match="passed over"):
+        assert [row.end_s for row in read_rows(folder, splits=["test"])] == [1]
+
+
 def test_a_language_fills_in_and_selects(folder):
     content = "audio,text,language\na.wav,uno,Italian\na.wav,due,\na.wav,three,en\n"
     with pytest.warns(StapesWarning, match="1 rows in languages other than it"):

@@ -30,6 +30,8 @@ class LayoutScan:
         self._uncorrected: list[Path] = []
         self._rows_seen = 0
         self.splits_seen: set[str | None] = set()
+        self.cut: set[Path] = set()
+        """The recordings that manifests cut into rows, whether or not those rows are wanted."""
 
     def rows(self, path: Path) -> Iterator[Row | Problem]:
         if not path.exists():
@@ -63,7 +65,7 @@ class LayoutScan:
                 raise OptionError(f"{path}: there is no {lacking} of the same name beside it")
         # Asked for the test rows of test.tsv, it gives them. Otherwise a file's name means nothing.
         named = split_name(path.stem)
-        return manifest_rows(path, named if self._splits == {named} else None, self._wanted)
+        return manifest_rows(path, named if self._splits == {named} else None, self._wanted, self.cut)
 
     def _folder(self, folder: Path, split: str | None) -> Iterator[Row | Problem]:
         if (real := os.path.realpath(folder)) in self._visited:
@@ -74,7 +76,7 @@ class LayoutScan:
         for manifests in _manifests(files):
             seen_before = self._rows_seen
             for manifest in manifests:
-                yield from manifest_rows(manifest, _split_of(manifest.stem) or split, self._wanted)
+                yield from manifest_rows(manifest, _split_of(manifest.stem) or split, self._wanted, self.cut)
             if self._rows_seen > seen_before:  # small releases of Common Voice have empty splits
                 return
         yield from self._pairs(files, split)

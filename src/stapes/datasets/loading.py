@@ -54,7 +54,7 @@ def read_rows(
         found = _in_languages(path, found, languages)
     rows, problems, misfits = [], [], []
     measure = lru_cache(maxsize=1024)(_measure)
-    for done, row in enumerate(_with_first_parts(found), 1):
+    for done, row in enumerate(_with_first_parts(found, scan.cut), 1):
         checked = _checked(row, measure) if isinstance(row, Row) else row
         if isinstance(checked, Problem):
             problems.append(checked)
@@ -94,11 +94,10 @@ def _in_languages(path: Path, found: list[Row | Problem], languages: Sequence[st
     return [replace(row, language=languages[0]) if isinstance(row, Row) else row for row in kept]
 
 
-def _with_first_parts(found: Sequence[Row | Problem]) -> Iterator[Row | Problem]:
+def _with_first_parts(found: Sequence[Row | Problem], cut: set[Path]) -> Iterator[Row | Problem]:
     """Give an end to the first row of a cut recording, which may state a duration and no offset."""
-    cut = {row.audio for row in found if isinstance(row, Row) and not row.is_whole}
     for row in found:
-        if isinstance(row, Row) and row.is_whole and row.duration_s and row.audio in cut:
+        if isinstance(row, Row) and row.is_whole and row.duration_s and row.audio.resolve() in cut:
             row = replace(row, end_s=row.duration_s)
         yield row
 

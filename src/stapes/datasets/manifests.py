@@ -1,6 +1,7 @@
 """Rows from a manifest."""
 
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from stapes.datasets.paths import AudioFinder
@@ -8,19 +9,26 @@ from stapes.datasets.rows import Problem, Row, parse_seconds, split_name
 from stapes.datasets.tables import read_entries
 from stapes.errors import OptionError
 from stapes.languages import language_code
+from stapes.util.notices import redirect
 from stapes.writers.escaping import without_controls
 
 _NO_LANGUAGE = ("", "auto", "und")
 
 
 def manifest_rows(
-    path: Path, split: str | None, wanted: Callable[[str | None], bool]
+    path: Path, split: str | None, wanted: Callable[[str | None], bool], cut: set[Path]
 ) -> Iterator[Row | Problem]:
-    """Yield a manifest's rows of the `wanted` splits. `split` is that of the rows which name none."""
-    finder = AudioFinder(path)
+    """Yield a manifest's rows of the `wanted` splits. `split` is that of the rows which name none.
+
+    `cut` gains the recordings of which a row of any split takes only a part.
+    """
+    finder, cut_names = AudioFinder(path), set()
     for place, fields, fault in read_entries(path):
         origin = f"{path}: {place}"
         own_split = split_name(_text(fields, "split")) or split
+        with suppress(OptionError):  # a wanted row's faults are reported below
+            if _span(fields) != (0, None):
+                cut_names.add(str(fields.get("audio")))
         if fault:  # its split cannot be known
             yield Problem(origin, fault)
         elif wanted(own_split):
@@ -28,6 +36,9 @@ def manifest_rows(
                 yield _row(origin, fields, own_split, finder)
             except OptionError as error:
                 yield Problem(origin, str(error))
+    for name in cut_names:
+        with suppress(OptionError), redirect(lambda _: None):
+            cut.add(finder.find(name).resolve())
 
 
 def _row(origin: str, fields: Mapping[str, object], split: str | None, finder: AudioFinder) -> Row:

@@ -108,6 +108,13 @@ def test_other_formats_and_limits_take_the_words_and_the_speakers(align):
     assert "<v Bob>Only the\npostman" in align(VTT, "old.vtt", "vtt", "--max-line-width", "9").out
 
 
+@pytest.mark.parametrize("name", ["MAX_LINE_WIDTH", "MAX_READING_SPEED"])
+def test_a_remembered_limit_leaves_the_cues_as_they_are(align, monkeypatch, name):
+    monkeypatch.setenv(f"STAPES_{name}", "9")
+    assert TIMES.sub("", align(VTT, "old.vtt", "vtt").out) == TIMES.sub("", VTT)
+    assert "<v Bob>Only the\npostman" in align(VTT, "old.vtt", "vtt", "--max-line-width", "9").out
+
+
 def test_an_offset_and_a_documents_title_leave_the_cues_as_they_are(align, tmp_path):
     align(SRT, "old.srt", "srt,md", "--time-offset", "2", "--title", "A visit", "-o", str(tmp_path / "out"))
     (written,) = (path.read_text(encoding="utf-8") for path in tmp_path.glob("out/*.srt"))

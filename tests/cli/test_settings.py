@@ -99,6 +99,27 @@ def test_a_saved_transcript_takes_only_the_glossary(capsys):
     assert (main(["a.srt"]), capsys.readouterr()) == (0, ("Hello, John.\n", ""))
 
 
+@pytest.mark.parametrize("setting", ["max_line_width = 5", "highlight_words = true"])
+def test_a_remembered_layout_leaves_the_users_cues(setting, capsys):
+    cue = "1\n00:00:01,000 --> 00:00:02,000\n<i>Hello</i>, Jon.\n\n"
+    write("own.srt", cue)
+    assert main(["own.srt", "--output", "own.json"]) == 0
+    configure(setting)
+    for name in ("own.srt", "own.json"):
+        assert (main([name, "-f", "srt"]), capsys.readouterr()) == (0, (cue, ""))
+
+
+def test_a_remembered_layout_shapes_new_cues(capsys):
+    configure("max_line_width = 5")
+    write("own.srt", "1\n00:00:01,000 --> 00:00:02,000\n<i>Hello</i> Jon.\n")
+    assert main(["a.wav", "own.srt", "-f", "srt", "-o", "out"]) == 0
+    lines = Path("out/a.srt").read_text().splitlines()[2:-1]
+    assert ("".join(lines), len(lines)) == ("hello/5", 2)
+    assert "<i>Hello</i> Jon." in Path("out/own.srt").read_text()
+    assert main(["own.srt", "-f", "srt", "--max-line-count", "2"]) == 0
+    assert "\nHello\nJon.\n" in capsys.readouterr().out
+
+
 def test_a_model_and_an_adapter_do_not_meet_by_accident(values):
     configure('model = "turbo"\nadapter = "./lora"')
     assert Path(values("transcribe").adapter) == Path("conf/lora").absolute()

@@ -164,6 +164,14 @@ def test_an_overlong_word_is_cut_between_graphemes(sign, width):
     assert all(not line.replace(sign, "") and len(line) <= max(width, len(sign)) for line in lines)
 
 
+@pytest.mark.parametrize(
+    ("gap", "words"), [(" ", ["A", "well-known", "3.5", "oui ?"]), ("", ["我们", "已经", "放弃。"])]
+)
+def test_whole_words_may_overrun_a_line(gap, words):
+    said = segment(gap.join(words), 0, 5)
+    assert texts(said, max_line_width=1, max_line_count=1, whole_words=True) == words
+
+
 def test_markup_is_spoiled_across_lines():
     assert texts(segment("{one two}", 0, 1), max_line_width=5) == ["｛one\ntwo｝"]
 

@@ -20,7 +20,14 @@ from stapes.batch.outputs import (
 from stapes.batch.request import BatchRequest
 from stapes.errors import AudioError, OptionError, OutputError, StapesError
 from stapes.options import MAX_SPEAKERS, Options
-from stapes.writers import TITLED_FORMATS, check_options_apply, format_of, needs_word_timestamps
+from stapes.writers import (
+    SUBTITLE_FORMATS,
+    TITLED_FORMATS,
+    check_options_apply,
+    format_of,
+    needs_word_timestamps,
+)
+from stapes.writers.options import LAYOUT_OPTIONS
 
 if TYPE_CHECKING:
     from stapes.batch.name_templates import NameGap
@@ -53,6 +60,8 @@ class BatchPlan(NamedTuple):
 
     def limits_for(self, job: BatchJob, format: str) -> dict[str, Any]:
         """Return the keywords of a job's writer. A document's title is by default its recording's name."""
+        if format in SUBTITLE_FORMATS:
+            return self.limits | {"keeps_cues": self.request.asked_limits.isdisjoint(LAYOUT_OPTIONS)}
         if format not in TITLED_FORMATS or job.audio in (STDIN, os.devnull):
             return self.limits
         return {"title": " + ".join(map(stem, job.inputs))} | self.limits

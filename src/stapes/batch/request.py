@@ -17,6 +17,8 @@ class BatchRequest:
     options: dict[str, Any]
     limits: dict[str, Any]
     """The fields of FormatOptions that were given."""
+    remembered: frozenset[str] = frozenset()
+    """The options that came from the user's settings, and were not asked for in this run."""
     formats: tuple[str, ...]
     """Empty if none was asked for."""
     output: Location | None = None
@@ -30,6 +32,11 @@ class BatchRequest:
     """For the speakers of saved transcripts."""
     save: Path | None = None
     """Where the caller will write the model, which is checked as the transcripts' places are."""
+
+    @property
+    def asked_limits(self) -> set[str]:
+        """The limits that may replace the user's own cues, which a remembered one must not."""
+        return self.limits.keys() - self.remembered
 
     @property
     def model_parts(self) -> list[str | Path]:

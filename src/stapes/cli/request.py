@@ -12,6 +12,7 @@ from stapes.batch.request import BatchRequest
 from stapes.cli.command_names import COMMANDS
 from stapes.cli.flags import Parser, given
 from stapes.cli.model_flags import default_model, use_store
+from stapes.cli.settings import remembered
 from stapes.cli.values import as_path, nonempty
 from stapes.errors import OptionError
 from stapes.options import LoadOptions, Options
@@ -107,6 +108,7 @@ def request_from(values: argparse.Namespace, inputs: list[str]) -> CommandLine:
         load_options=given(LoadOptions, values),
         options=given(Options, values),
         limits=given(FormatOptions, values),
+        remembered=remembered.get(),
         sources={values.glossary: "the glossary"} if "glossary" in values else {},
         formats=tuple(dict.fromkeys(values.format)),
         output=values.output,

@@ -65,11 +65,15 @@ _FOR_SUBTITLES = (SUBTITLE_FORMATS, "only subtitles: add `format` srt or `format
 
 def new_writer(format: str, **limits: Any) -> Writer:
     """Return a writer for one transcript in a text format. The keywords are the fields of `FormatOptions`."""
+    # Two more are not public: whether a segment that was read from subtitles stays the cue that it was,
+    # and whether a word that is longer than a line is left uncut.
+    keeps_cues = limits.pop("keeps_cues", limits.keys().isdisjoint(LAYOUT_OPTIONS))
+    whole_words = limits.pop("whole_words", False)
     options = check_format(format, **limits)
     if format in SUBTITLE_FORMATS:
         from stapes.writers.subtitles import WRITERS
 
-        return WRITERS[format](options, keeps_cues=limits.keys().isdisjoint(LAYOUT_OPTIONS))
+        return WRITERS[format](options, keeps_cues=keeps_cues, whole_words=whole_words)
     if format == "docx":
         raise OptionError("docx is not text, so it has no writer; use render or write")
     if format in DOCUMENT_FORMATS:

@@ -30,13 +30,17 @@ def line_width(limits: FormatOptions, dense: bool) -> int:
     return limits.max_line_width or (DENSE_LINE_WIDTH if dense else LINE_WIDTH)
 
 
-def split_segment(segment: Segment, previous: Atom | None, limits: FormatOptions) -> list[Atom]:
+def split_segment(
+    segment: Segment, previous: Atom | None, limits: FormatOptions, whole_words: bool
+) -> list[Atom]:
     """Return the atoms of a segment, in time order and none earlier than the end of `previous`."""
     text, times, word_starts = _timed_text(segment, previous.end_ms if previous else None)
     if not text.strip():
         return []
     dense = previous.dense if previous and not any(map(str.isalpha, text)) else breaks.is_dense(text)
     costs = breaks.find_breaks(text, word_starts, line_width(limits, dense), segment.language)
+    if whole_words:
+        costs = {at: cost for at, cost in costs.items() if breaks.is_between_words(text, at, cost)}
     apart = not breaks.closes(text[0]) and (not dense or segment.text.startswith(" "))
     costs = {0: _cost_of_seam(previous, text, apart, segment.language)} | costs
     atoms: list[Atom] = []

@@ -73,6 +73,11 @@ def find_breaks(text: str, word_starts: set[int], width: int, language: str | No
     return {at: costs[at] for at in sorted(chosen)}
 
 
+def is_between_words(text: str, at: int, cost: float) -> bool:
+    """Whether a break from `find_breaks` divides no word, not even at a hyphen, and strands no mark."""
+    return cost < STRANDED_MARK if text[at - 1] == " " else cost <= TOKEN and text[at - 1] != "-"
+
+
 def break_cost(text: str, at: int, starts_word: bool, language: str | None) -> float:
     """Return the cost of beginning a line with text[at]."""
     left, right = text[at - 1], text[at]

@@ -42,9 +42,9 @@ class SubtitleCue(NamedTuple):
 class CueMaker:
     """Makes cues from segments, and holds back the latest: the next segment may join it or cut it short."""
 
-    def __init__(self, limits: FormatOptions, *, has_voices: bool) -> None:
+    def __init__(self, limits: FormatOptions, *, has_voices: bool, whole_words: bool) -> None:
         """With `has_voices`, a speaker's name takes no room in the text."""
-        self._limits, self._has_voices = limits, has_voices
+        self._limits, self._has_voices, self._whole_words = limits, has_voices, whole_words
         self._held: list[Sequence[Atom]] = []
         self._speaker: str | None = None
         """That of the held cue."""
@@ -55,7 +55,7 @@ class CueMaker:
         speaker = segment.speaker
         continues = speaker == self._speaker
         held = [atom for line in self._held for atom in line] if continues else []
-        atoms = split_segment(segment, held[-1] if held else None, self._limits)
+        atoms = split_segment(segment, held[-1] if held else None, self._limits, self._whole_words)
         if not atoms:
             return []
         before = [self._timed(self._held, atoms[0].start_ms, True)] if self._held and not continues else []

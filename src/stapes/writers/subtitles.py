@@ -44,13 +44,13 @@ class SubtitleWriter(Writer):
     _FORMAT: str
     _TICK_MS = 1
 
-    def __init__(self, options: FormatOptions, *, keeps_cues: bool = True) -> None:
-        """With `keeps_cues`, a segment that was read from subtitles stays the cue that it was."""
+    def __init__(self, options: FormatOptions, *, keeps_cues: bool, whole_words: bool) -> None:
         self._options, self._keeps_cues = options, keeps_cues
-        self._cues = CueMaker(options, has_voices=self._FORMAT == "vtt")
+        self._cues = CueMaker(options, has_voices=self._FORMAT == "vtt", whole_words=whole_words)
         is_paced = options.max_reading_speed or options.min_cue_gap
         self._pacer = Pacer(options, self._TICK_MS) if is_paced else None
         self._early = 0
+        self._lacks_word_times = False
         self._left_out: str | None = None
 
     def add(self, segment: Segment) -> str:
@@ -59,6 +59,7 @@ class SubtitleWriter(Writer):
 
             if kept := kept_cue(segment):
                 return self._entries(self._cues.add_kept(*kept))
+        self._lacks_word_times |= bool(segment.text.strip() and not segment.words)
         return self._entries(self._cues.add(segment))
 
     def end(self, result: Result) -> str:
@@ -68,9 +69,7 @@ class SubtitleWriter(Writer):
         warn_if_early(self._early, "cue")
         if self._left_out:
             notify(f"only italics, bold and underlining are kept, and not the likes of {self._left_out[:40]}")
-        if self._options.highlight_words and any(
-            one.text.strip() and not one.words for one in result.segments
-        ):
+        if self._options.highlight_words and self._lacks_word_times:
             notify("the transcript has no word times, so `highlight_words` only estimates them")
         return text
 

@@ -66,12 +66,16 @@ def main(argv: list[str]) -> int:
                 **request.options,
             )
         origin = recording and recording + script.source
-        delivery.deliver(job, result, origin=origin, renderer=partial(_render, script.subtitles))
+        renderer = partial(_render, script.subtitles, request.asked_limits)
+        delivery.deliver(job, result, origin=origin, renderer=renderer)
     return int(delivery.went_astray)
 
 
-def _render(subtitles: "Subtitles | None", result: Result, format: str, **limits: Any) -> str:
-    """Return the transcript in a format. Subtitles keep their cues, unless limits ask for new ones."""
-    if subtitles and format in ("srt", "vtt") and limits.keys() <= {"time_offset", "title"}:
-        return subtitles.render(result, format, FormatOptions(**limits).offset_ms)
+def _render(
+    subtitles: "Subtitles | None", asked: set[str], result: Result, format: str, **limits: Any
+) -> str:
+    """Return the transcript in a format. Subtitles keep their cues, unless an `asked` limit remakes them."""
+    if subtitles and format in ("srt", "vtt") and asked <= {"time_offset", "title"}:
+        offset_ms = FormatOptions(time_offset=limits.get("time_offset", 0)).offset_ms
+        return subtitles.render(result, format, offset_ms)
     return render(subtitles.with_speakers(result) if subtitles else result, format, **limits)

@@ -5,6 +5,7 @@ finds out whether there are any, as most starts have none.
 """
 
 import os
+from contextvars import ContextVar
 from pathlib import Path
 
 from stapes.util.dirs import config_folder
@@ -12,6 +13,9 @@ from stapes.util.dirs import config_folder
 PREFIX = "STAPES_"
 FILE_VARIABLE = "STAPES_CONFIG"
 _NO_OPTIONS = {"API_KEY", "CACHE", "CONFIG", "ISA", "REQUIRE_KERNELS", "STRICT", "VARIANTS"}
+
+remembered: ContextVar[frozenset[str]] = ContextVar("remembered", default=frozenset())
+"""The options of the running command that are set by a default, as its words alone cannot show that."""
 
 
 def config_file() -> Path | None:

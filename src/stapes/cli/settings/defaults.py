@@ -10,6 +10,7 @@ from stapes.batch.naming import is_saved
 from stapes.cli import console
 from stapes.cli.command_names import DEFAULT_COMMAND
 from stapes.cli.flags import Parser
+from stapes.cli.settings import remembered
 from stapes.cli.settings.sources import Rank, Setting, read_settings
 from stapes.cli.settings.spelling import flags_for
 from stapes.devices.families import cannot_run_with, expected_abilities
@@ -85,12 +86,15 @@ def with_defaults(command: str, argv: list[str], parser_of: Callable[[str], Pars
     if TRUTH.get(({one.key: one.text for one in used} | typed).get("verbose", "").lower()):
         for one in defaults:
             console.say(str(one))
+    token = remembered.set(frozenset(one.key for one in used))
     try:
         yield [word for one in used for word in one.words] + argv
     except (OptionError, ModelError) as error:
         named = [one for one in used if re.search(rf"\b{one.key.replace('_', '[-_]')}\b", str(error))]
         origins = "; ".join(f"{one.setting.key} is from {one.setting.origin}" for one in named)
         raise (type(error)(f"{error} ({origins})") if named else error) from None
+    finally:
+        remembered.reset(token)
 
 
 def defaults_for(

@@ -262,6 +262,8 @@ def test_a_server_offers_it_beside_whisper(folder, samples):
             refused = server.post(audio, model="bird", **fields)
             assert refused.status_code == 400
             assert re.search(NAMES_A_WHISPER, refused.json()["error"]["message"])
+            job = server.http.post("/v1/jobs", files={"file": audio}, data=fields | {"model": "bird"})
+            assert (job.status_code, job.json()) == (400, refused.json())
         detected = server.http.post("/detect-language?model=bird", files={"audio_file": ("a.wav", audio)})
         assert detected.status_code == 400
         offered = server.http.get("/page/settings").json()["models"]

@@ -1,5 +1,6 @@
 """Requests as the clients of other Whisper servers make them, and what an operator changes as it runs."""
 
+import asyncio
 import json
 import re
 from concurrent.futures import ThreadPoolExecutor
@@ -14,6 +15,7 @@ import stapes
 from stapes.serve.errors import ApiError
 from stapes.serve.keys import read_keys
 from stapes.serve.model_names import ModelNames
+from stapes.serve.models import ModelPool
 from stapes.serve.params import parse_params, resolve_options
 from tests.support.sample_text import plain
 from tests.support.serving import SENTENCE, TRANSCRIPTIONS, Server, pcm, wav
@@ -106,6 +108,29 @@ def test_other_clients_of_the_asr_webservice(server, sample):
     assert (answer["language"], bool(answer["segments"][0]["words"])) == ("en", True)
     assert answer["made_with"]["options"] == {"prompt": True, "vad": "off", "word_timestamps": True}
     assert post(output="pdf").json()["error"]["param"] == "output"
+
+
+@pytest.mark.parametrize("query", [{"diarize": "false"}, {}])
+def test_counts_of_speakers_do_nothing_on_asr_without_diarize(bazarr, samples, query):
+    answer = bazarr("/asr", samples, min_speakers=1, max_speakers=2, **query)
+    assert (answer.status_code, plain(answer.text)) == (200, SENTENCE)
+    assert "min_speakers" in answer.headers["stapes-warnings"]
+
+
+def test_a_job_that_the_loaded_model_refuses_is_not_accepted(server, samples):
+    answer = server.http.post("/v1/jobs", files={"file": ("a.wav", wav(samples))}, data={"language": "yue"})
+    assert (answer.status_code, answer.json()["error"]["code"]) == (400, "invalid_value")
+
+
+def test_what_a_family_refuses_is_known_without_loading_it():
+    models = ModelPool({"bird": "parakeet"}, asyncio.Event())
+    with pytest.raises(stapes.OptionError, match="no `prompt`"):
+        asyncio.run(models.check_options("bird", {"prompt": "Hi."}))
+
+
+def test_a_max_len_of_one_gives_a_cue_for_each_word(inference):
+    cues = inference(response_format="srt", max_len="1").text.strip().split("\n\n")
+    assert [plain(cue.split("\n", 2)[2]) for cue in cues] == SENTENCE.split()
 
 
 def test_the_example_of_whisper_cpp(inference, model, sample):

@@ -12,7 +12,10 @@ import numpy as np
 import stapes
 from stapes.devices.families import expected_abilities
 from stapes.errors import StapesError
+from stapes.model.refusals import check_options
+from stapes.options import Options
 from stapes.serve.errors import ApiError, log
+from stapes.util import notices
 
 _LOADING_POLL_S = 0.1
 _WARM_UP_RATE = 8000  # not the model's, so that the resampler is loaded too
@@ -70,6 +73,15 @@ class ModelPool:
     async def languages(self, name: str) -> tuple[str, ...]:
         """Return the codes that a model knows, without loading it again."""
         return (await self._slot(name)).languages
+
+    async def check_options(self, name: str, options: Mapping[str, Any]) -> None:
+        """Raise OptionError for what a model would refuse, as far as that is known without loading it."""
+        if (slot := self._slots.get(name)) and slot.model:
+            async with self.use(name) as model:
+                with notices.redirect(lambda _: None):  # they come again with the work
+                    await asyncio.to_thread(model.check_options, **options)
+        else:
+            check_options(name, self.abilities[name], Options(**options))
 
     @asynccontextmanager
     async def use(self, name: str) -> AsyncIterator[stapes.Model]:

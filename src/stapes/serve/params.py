@@ -27,8 +27,8 @@ _OPENAI_NAMES = {"keywords": "glossary", "known_speaker_names": "speakers"}
 _HINTS = get_type_hints(Options)
 _LAYOUT_HINTS = get_type_hints(FormatOptions)
 # Beside OpenAI's `languages`, these are faster-whisper's and whisper-asr-webservice's.
-_COUNT_PARAMS = ("min_speakers", "max_speakers")
-_OTHER_PARAMS = ("languages", "hotwords", "vad_filter", *_COUNT_PARAMS)
+COUNT_PARAMS = ("min_speakers", "max_speakers")
+_OTHER_PARAMS = ("languages", "hotwords", "vad_filter", *COUNT_PARAMS)
 _NOT_FOR_CLIENTS = {"task", "voices", "speaker_model"}  # the last two are paths
 OPTION_PARAMS = frozenset(
     {*(one.name for one in fields(Options)), *_OPENAI_NAMES, *_OTHER_PARAMS} - _NOT_FOR_CLIENTS
@@ -48,8 +48,8 @@ def parse_params(texts: Mapping[str, Sequence[str]]) -> dict[str, Any]:
             requested["language"] = ",".join(values)
         elif param == "vad_filter":
             requested[param] = parse_bool(param, values[-1])
-        elif param in _COUNT_PARAMS:
-            ends = zip(_COUNT_PARAMS, (1, MAX_DIARIZED_SPEAKERS), strict=True)
+        elif param in COUNT_PARAMS:
+            ends = zip(COUNT_PARAMS, (1, MAX_DIARIZED_SPEAKERS), strict=True)
             requested["num_speakers"] = [_parse(one, texts.get(one, [str(end)]), int) for one, end in ends]
         elif param != "hotwords":
             name = _OPENAI_NAMES.get(param, param)

@@ -19,7 +19,7 @@ from stapes.errors import CancelledError
 from stapes.languages import LANGUAGES
 from stapes.serve.errors import ApiError
 from stapes.serve.jobs import Upload, describe_upload
-from stapes.serve.params import parse_bool
+from stapes.serve.params import COUNT_PARAMS, parse_bool
 from stapes.serve.rendering import while_connected
 from stapes.serve.repeats import RepeatableRequests
 from stapes.serve.requests import Form, one_of, parse_request, receive_form, renamed, text_fields
@@ -75,6 +75,8 @@ def _in_openai_fields(request: Request, form: Form) -> Form:
         form.texts | text_fields(request.query_params.multi_items()), {"initial_prompt": "prompt"}
     )
     texts.pop("video_file", None)  # a path on Bazarr's machine, for other servers' logs
+    if not parse_bool("diarize", texts.get("diarize", ["false"])[-1]):  # the original ignores them then
+        texts = renamed(texts, {param: f"{param} (without diarize)" for param in COUNT_PARAMS})
     if parse_bool("encode", texts.pop("encode", ["true"])[-1]):
         return replace(form, texts=texts)
     uploads = [Upload(cast(IO[bytes], _RawPcm(upload)), upload.name) for upload in form.uploads]

@@ -38,6 +38,10 @@ def whisper_cpp_routes(service: Service, requests: RepeatableRequests) -> APIRou
             texts = _in_openai_fields(form.texts)
             step = take_number(texts, "temperature_inc")
             params = parse_request(service, replace(form, texts=texts))
+            if "max_line_width" in texts and params.output.format in _SUBTITLES:
+                # Clients ask for a cue for each word with max_len=1.
+                layout = params.output.layout | {"whole_words": True}
+                params = replace(params, output=replace(params.output, layout=layout))
             if step is not None or "temperature" in texts:
                 rising = _rising(float(texts.get("temperature", ["0"])[-1]), step)
                 params = replace(params, options=params.options | {"temperature": rising})

@@ -21,6 +21,7 @@ from stapes.serve.requests import (
 )
 from stapes.serve.responses import Transcript, complete_response
 from stapes.serve.service import Service
+from stapes.serve.speakers import without_extras
 
 _NO_LIST = "a server without keys lists no jobs, as it cannot tell whose they are"
 
@@ -52,6 +53,7 @@ def job_routes(service: Service, runner: JobRunner) -> APIRouter:
                 raise ApiError.invalid("stream", "a job is not streamed; ask for its progress by its id")
             # Its format is chosen later, and subtitles and documents need the times of words.
             params = replace(params, options={"word_timestamps": True} | params.options)
+            await service.models.check_options(params.model, without_extras(params.options))
             job = await runner.submit(request.state.owner, form, params)
         return JSONResponse(describe(job), 202, {"Location": f"/v1/jobs/{job.id}"})
 

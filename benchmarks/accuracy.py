@@ -43,9 +43,9 @@ CORPORA = {
     "chapters": Corpus(corpora.chapters),
     "calls": Corpus(corpora.calls),
     "short-babble": Corpus(
-        lambda speech: corpora.under_babble(
-            [one for one in corpora.librispeech(speech) if one.duration_s < 8]
-        )
+        lambda speech: [
+            one for one in corpora.under_babble(corpora.librispeech(speech)) if one.duration_s < 15
+        ]
     ),
     "packed": Corpus(lambda speech: corpora.packed(corpora.librispeech(speech))),
     "packed-babble": Corpus(lambda speech: corpora.under_babble(corpora.packed(corpora.librispeech(speech)))),

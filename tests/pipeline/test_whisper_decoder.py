@@ -38,6 +38,40 @@ def test_a_doubtful_text_gets_the_whole_padding_and_then_a_higher_temperature():
     assert (segment.start, segment.end, segment.text, segment.temperature) == (100, 110, " Good.", 0.2)
 
 
+@pytest.mark.parametrize(
+    ("whole", "expected"),
+    [
+        (said(0, " Venice.", 2, logprob=-0.6), " Venice."),
+        (said(0, " Eh", 2, logprob=-2), " Venom."),
+        (said(0, " la" * 50, 2), " Venom."),
+        (said(0, " Eh", 2, logprob=-2, no_speech=0.9), " Venom."),
+    ],
+)
+def test_a_large_models_unsure_text_gives_way_to_a_good_one_from_the_whole_padding(whole, expected):
+    engine = ScriptedEngine(variant="turbo", probability=0.5, vad="off", language="en")
+    (segment,) = engine.transcribe(TEN_S, said(0, " Venom.", 2, logprob=-0.5), whole)
+    assert (segment.text, segment.doubtful) == (expected, False)
+    assert [request.thin for request in engine.encodes] == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("seconds", "logprob", "changes"),
+    [
+        (10, -0.1, {}),
+        (10, -0.5, {"probability": 0.9}),
+        (20, -0.5, {}),
+        (10, -0.5, {"variant": "small"}),
+        (10, -0.5, {"task": "translate"}),
+        (10, -0.5, {"exact": True}),
+    ],
+    ids=["sure", "unsure only of its times", "little padding", "stored padding", "translation", "exact"],
+)
+def test_other_accepted_texts_cost_one_encoding(seconds, logprob, changes):
+    engine = ScriptedEngine(**{"variant": "medium", "probability": 0.5} | changes, vad="off", language="en")
+    engine.transcribe(voice(seconds), said(0, " Venom.", 2, logprob=logprob))
+    assert len(engine.encodes) == 1
+
+
 def test_if_all_are_doubtful_the_likeliest_without_a_loop_wins():
     engine = ScriptedEngine(vad="off", language="en", exact=True, temperature=[0, 0.5, 1])
     results = said(" la" * 50), said(" Fair", logprob=-1.1), said(" Wild", logprob=-3)

@@ -48,12 +48,15 @@ class ScriptedEngine:
 
     capacity = 1
 
-    def __init__(self, checks=None, variant="tiny", tuned_on=None, caption=0.015, **options):
-        """`caption` is the probability that the model would describe any sound, and not transcribe it."""
+    def __init__(self, checks=None, variant="tiny", tuned_on=None, caption=0.015, probability=0.9, **options):
+        """`caption` is the probability that the model would describe any sound, and not transcribe it.
+
+        `probability` is that of each token that is aligned.
+        """
         setup = WhisperSetup.of(spec_of(variant, tuned_on), Options(**options), checks or Checks())
         self.decoder = WhisperDecoder(setup)
         self.encodes, self.decodes, self.asked_for_caption = [], [], False
-        self._caption = caption
+        self._caption, self._probability = caption, probability
         self._answers = {}
 
     @property
@@ -96,7 +99,9 @@ class ScriptedEngine:
             case AlignRequest():
                 span = np.multiply(self._spoken_s, 50) if self._spoken_s else (0, request.frames)
                 edges = np.linspace(*span, len(request.text) + 1).astype(int).tolist()
-                self._answers[window] = Alignment(self._spans or list(pairwise(edges)), lambda index: 0.9)
+                self._answers[window] = Alignment(
+                    self._spans or list(pairwise(edges)), lambda index: self._probability
+                )
                 self._spoken_s = self._spans = None
 
     def advance(self):

@@ -75,6 +75,10 @@ class Variant(NamedTuple):
         """Whether the voice network hears a window first. Below `small`, that costs more than it saves."""
         return self.dims.n_audio_state >= VARIANTS["small"].dims.n_audio_state
 
+    @property
+    def is_large(self) -> bool:
+        return self.dims.n_audio_state >= VARIANTS["medium"].dims.n_audio_state
+
 
 def whisper_dims(width: int, encoder_layers: int, decoder_layers: int, n_mels: int = 80) -> Dims:
     return Dims(

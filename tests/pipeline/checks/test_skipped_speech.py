@@ -34,6 +34,18 @@ def test_recovered_text_that_the_model_is_unsure_of_is_left_out():
     assert texts(segments) == [FIRST]
 
 
+@pytest.mark.parametrize(
+    ("variant", "probability", "kept"),
+    [("turbo", 0.5, []), ("turbo", 0.9, [SECOND]), ("small", 0.5, [SECOND])],
+)
+def test_a_large_model_must_be_surer_of_the_words_that_it_recovers(variant, probability, kept):
+    engine = ScriptedEngine(variant=variant, probability=probability, language="en", no_speech_threshold=None)
+    segments = engine.transcribe(
+        TWO_SENTENCES, said(0, FIRST, 2), said(1, SECOND, 3, logprob=-0.5), spoken_s=(0, 2)
+    )
+    assert texts(segments) == [FIRST, *kept]
+
+
 def test_a_sound_that_is_no_voice_is_not_decoded_again():
     engine = ScriptedEngine(language="en")
     segments = engine.transcribe(joined(voice(2), pause(1), tone(2)), said(0, FIRST, 2), spoken_s=(0, 2))

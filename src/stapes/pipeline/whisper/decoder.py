@@ -6,6 +6,7 @@ from typing import NamedTuple
 from stapes.engines import Alignment
 from stapes.pipeline.checks import Outcome, hallucination, invented_ending, loops, skipped_speech
 from stapes.pipeline.scheduler import Steps
+from stapes.pipeline.whisper.confidence import RECOVERED_LOGPROB, is_spoken, is_unsure
 from stapes.pipeline.whisper.encoder_state import EncoderState
 from stapes.pipeline.whisper.fallback import Fallback, Judged
 from stapes.pipeline.whisper.language_id import LanguageTracker
@@ -23,8 +24,6 @@ from stapes.pipeline.windows import Window
 from stapes.results import Segment
 from stapes.units import SAMPLE_RATE
 
-# The alignment gives these whatever sound comes next.
-_PUNCTUATION = bytes(code for code in range(0x21, 0x7F) if not chr(code).isalnum())
 _PHRASE_SLACK = 10  # positions by which a phrase may outlast its closing timestamp
 _SEPARATING_SILENCE_S = 2.0  # where this much was taken out, no sentence goes on
 
@@ -37,6 +36,8 @@ class _Pass(NamedTuple):
     retries: int = 0
     """The times that the model has given no text for this sound."""
     most_repeats: int = loops.TRUSTED_REPEATS
+    is_gap: bool = False
+    """Whether the model has written what is around this sound."""
 
     def retry(self) -> "_Pass":
         return self._replace(retries=self.retries + 1)
@@ -151,6 +152,12 @@ class WhisperDecoder:
             if how.retries or not self._checks.skipped_speech_recovery:
                 return []
             return (yield from self._transcribe_each(skipped_speech.parts_to_retry(window), how.retry()))
+        if how.is_gap and (
+            yield from is_unsure(
+                judged.result, RECOVERED_LOGPROB, window, how.language, how.encoder, self._setup
+            )
+        ):
+            return []
         phrases, rest_s = split_phrases(judged.result, self._tokenizer, window.duration_s)
         reached, *rest = (window,) if rest_s is None else window.split(round(rest_s * SAMPLE_RATE))
         if (
@@ -168,8 +175,8 @@ class WhisperDecoder:
 
     def _is_speech(self, judged: Judged, how: _Pass) -> bool:
         result, outcome = judged.result, judged.outcome
-        is_unsure = outcome.is_doubtful or result.avg_logprob < skipped_speech.RETRY_LOGPROB
-        if outcome.is_dropped or (how.retries and is_unsure):
+        is_weak = outcome.is_doubtful or result.avg_logprob < skipped_speech.RETRY_LOGPROB
+        if outcome.is_dropped or (how.retries and is_weak):
             return False
         return not self._checks.hallucination_filter or hallucination.has_words(
             self._tokenizer.decode(result.tokens)
@@ -232,12 +239,12 @@ class WhisperDecoder:
         if how.retries >= skipped_speech.MOST_RETRIES:
             return {}
         written = list(zip(text, alignment.spans, strict=False))
-        spoken = [span for token, span in written if token.strip().strip(_PUNCTUATION)]
+        spoken = [span for token, span in written if is_spoken(token)]  # punctuation takes any next sound
         if self.options.task != "transcribe":  # its words need not follow the order of the speech
             spoken = skipped_speech.utterances_under(window, spoken)
         recovered = {}
         for gap in skipped_speech.skipped_spans(window, spoken):
-            found = yield from self._transcribe(window.part(*gap), how.retry())
+            found = yield from self._transcribe(window.part(*gap), how.retry()._replace(is_gap=True))
             if found and not skipped_speech.is_echo("".join(one.text for one in found), gap, written, window):
                 recovered[gap[0]] = found
         return recovered

@@ -10,10 +10,12 @@ from stapes.pipeline.checks.hallucination import CLEAR_VOICE, has_words, is_clea
 from stapes.pipeline.checks.loops import TRUSTED_REPEATS, longest_run
 from stapes.pipeline.scheduler import Steps
 from stapes.pipeline.whisper.captions import caption_probability
+from stapes.pipeline.whisper.confidence import SURE_LOGPROB, is_unsure
 from stapes.pipeline.whisper.encoder_state import EncoderState
 from stapes.pipeline.whisper.setup import WhisperSetup, prompt_room
 from stapes.pipeline.windows import Window
 from stapes.results import compression_ratio
+from stapes.units import WINDOW_S
 from stapes.util import log
 from stapes.vad.voice_network import is_voiceless, voice_log_odds
 
@@ -100,6 +102,10 @@ class Fallback:
                 "window at %.1f s, temperature %g: %s", window.clock(0), temperature, outcome.name.lower()
             )
             tried.append(Judged(result, temperature, self._compression_ratio(result.tokens), outcome))
+            if index and tried[0].outcome is Outcome.ACCEPTED:
+                return tried[-1] if outcome is Outcome.ACCEPTED else tried[0]
+            if not once and (yield from self._needs_whole_padding(tried[-1], window, language, encoder)):
+                continue
             if once or not outcome.is_doubtful or (returns_loops and outcome.is_loop):
                 return tried[-1]
         return max(tried, key=lambda one: (not one.outcome.is_loop, one.result.avg_logprob))
@@ -120,6 +126,14 @@ class Fallback:
         context = [*setup.prompt, *(self._previous_text[-room:] if room > 0 else [])]
         tokens = ([tokenizer.sot_prev, *context] if context else []) + setup.task_tokens(language)
         return tokens if self._options.timestamps else [*tokens, tokenizer.no_timestamps]
+
+    def _needs_whole_padding(
+        self, judged: Judged, window: Window, language: str, encoder: EncoderState
+    ) -> Steps[bool]:
+        """Return whether an accepted text is unsure, and its window was mostly thinned padding."""
+        if judged.outcome is not Outcome.ACCEPTED or not encoder.thinned or window.duration_s > WINDOW_S / 2:
+            return False
+        return (yield from is_unsure(judged.result, SURE_LOGPROB, window, language, encoder, self._setup))
 
     def _compression_ratio(self, tokens: Sequence[int]) -> float:
         return compression_ratio(self._tokenizer.decode_bytes(tokens))

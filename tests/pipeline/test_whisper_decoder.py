@@ -60,14 +60,14 @@ def test_a_large_models_unsure_text_gives_way_to_a_good_one_from_the_whole_paddi
         (10, -0.1, {}),
         (10, -0.5, {"probability": 0.9}),
         (20, -0.5, {}),
-        (10, -0.5, {"variant": "small"}),
+        (10, -0.5, {"variant": "medium"}),
         (10, -0.5, {"task": "translate"}),
         (10, -0.5, {"exact": True}),
     ],
-    ids=["sure", "unsure only of its times", "little padding", "stored padding", "translation", "exact"],
+    ids=["sure", "unsure only of its times", "little padding", "a smaller model", "translation", "exact"],
 )
 def test_other_accepted_texts_cost_one_encoding(seconds, logprob, changes):
-    engine = ScriptedEngine(**{"variant": "medium", "probability": 0.5} | changes, vad="off", language="en")
+    engine = ScriptedEngine(**{"variant": "large-v3", "probability": 0.5} | changes, vad="off", language="en")
     engine.transcribe(voice(seconds), said(0, " Venom.", 2, logprob=logprob))
     assert len(engine.encodes) == 1
 

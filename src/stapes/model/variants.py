@@ -77,7 +77,8 @@ class Variant(NamedTuple):
 
     @property
     def is_large(self) -> bool:
-        return self.dims.n_audio_state >= VARIANTS["medium"].dims.n_audio_state
+        """Whether it has the encoder of the large models, as `turbo` has."""
+        return self.dims.n_audio_state >= VARIANTS["turbo"].dims.n_audio_state
 
 
 def whisper_dims(width: int, encoder_layers: int, decoder_layers: int, n_mels: int = 80) -> Dims:

@@ -1,4 +1,4 @@
-"""How sure a large model is of its words. The smaller ones are often unsure of words that are right."""
+"""How sure a large model is of its words. The thresholds are turbo's; `medium` gains nothing by them."""
 
 import math
 

@@ -82,8 +82,8 @@ ON_PARAKEET = (
 
 # CTranslate2 picks its own kernels, and leaves products to oneDNN or, on Intel's CPUs, MKL.
 _HELD_TO_AVX2 = dict.fromkeys(("CT2_FORCE_CPU_ISA", "ONEDNN_MAX_CPU_ISA", "MKL_ENABLE_INSTRUCTIONS"), "AVX2")
+BATCHED_AVX2 = replace(BATCHED, environment=_HELD_TO_AVX2)
 STAPES_AVX2 = replace(STAPES, environment={"STAPES_ISA": "avx2"})
-BATCHED_AVX2, OPENVINO_AVX2 = (replace(peer, environment=_HELD_TO_AVX2) for peer in (BATCHED, OPENVINO))
 
 QUIET = Contender("stapes, quiet", "stapes")
 BUSY = Contender("stapes, one core busy", "stapes", busy_core=True)
@@ -123,7 +123,7 @@ ROWS = {
     "avx2": Row(
         f"A {LONG_MINUTES}-minute recording, held to AVX2",
         long_recording,
-        (STAPES_AVX2, BATCHED_AVX2, OPENVINO_AVX2),
+        (STAPES_AVX2, BATCHED_AVX2),
         long=True,
     ),
     "contention": Row("A clip of 2-20 s, cores contended", _half_the_clips, (QUIET, BUSY, CROWDED)),

@@ -250,7 +250,8 @@ def test_a_job_that_crashes_the_server_is_given_up_and_takes_no_other_along(samp
         bystander = replace(culprit, id=f"job_{'1' * 32}", request=request)
         with sample.open("rb") as file:
             store.add(bystander, [Upload(file, "a.wav")])
-        store.begin_run(bystander)
+        for _ in range(2):  # a suspect already, as the culprit may crash before another's run is noted
+            store.begin_run(bystander)
         jobs.append(f"{JOBS}/{bystander.id}")
     gate.touch()
     for _ in range(3):

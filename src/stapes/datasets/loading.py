@@ -97,7 +97,7 @@ def _in_languages(path: Path, found: list[Row | Problem], languages: Sequence[st
 def _with_first_parts(found: Sequence[Row | Problem], cut: set[Path]) -> Iterator[Row | Problem]:
     """Give an end to the first row of a cut recording, which may state a duration and no offset."""
     for row in found:
-        if isinstance(row, Row) and row.is_whole and row.duration_s and row.audio.resolve() in cut:
+        if cut and isinstance(row, Row) and row.is_whole and row.duration_s and row.audio.resolve() in cut:
             row = replace(row, end_s=row.duration_s)
         yield row
 

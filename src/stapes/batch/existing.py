@@ -20,7 +20,7 @@ from stapes.errors import AudioError
 from stapes.languages import tagged_language
 from stapes.options import Options
 from stapes.util import output_record
-from stapes.util.notices import redirect
+from stapes.util.notices import muted
 from stapes.util.output_files import digest_of
 from stapes.util.storage import Location, Url, as_audio, resolved, stamp_of
 
@@ -65,7 +65,7 @@ def is_heard_to_be_written(
     length_s = (media and media.duration_s) or 0.0
     if length_s > _HAS_TITLES_S and not (options.start or options.end):
         keywords = keywords | {"start": length_s / 3}
-    with suppress(AudioError), redirect(lambda _: None):  # transcribing it will tell of both
+    with suppress(AudioError), muted():  # transcribing it will tell of both
         heard = model.detect_language(as_audio(job.audio), cancel=cancel, **keywords)
         for language in _candidates(job, options):
             if heard.get(language, 0.0) >= _SURE:

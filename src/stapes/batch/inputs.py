@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from stapes.batch.naming import STDIN, distinct_stems, whole_path
 from stapes.errors import AudioError, OptionError
-from stapes.util.notices import redirect
+from stapes.util.notices import muted
 from stapes.util.storage import Location, Url, as_audio, location_of, stamp_of, url_or_path
 
 if TYPE_CHECKING:
@@ -134,7 +134,7 @@ def describe_quietly(name: str) -> "Media | None":
     """Return what a local file's header says, if it can be read. Its faults are reported in its turn."""
     from stapes.audio import describe_audio
 
-    with suppress(AudioError, OSError), redirect(lambda _: None):
+    with suppress(AudioError, OSError), muted():
         if not isinstance(name, Url) and is_file(name):  # a web address would be fetched whole
             return describe_audio(name)
     return None

@@ -19,7 +19,7 @@ from stapes.call_options import over
 from stapes.errors import AudioError, OptionError
 from stapes.options import Options, check_keywords
 from stapes.results import Progress
-from stapes.util.notices import redirect
+from stapes.util.notices import muted
 from stapes.writers import FormatOptions, check_format
 
 
@@ -55,7 +55,7 @@ def transcribe_folder(
     for one in formats:
         check_format(one, **limits)
     check_keywords([one.name for one in fields(Options)], keywords)
-    with redirect(lambda _: None):  # the run itself will give these warnings
+    with muted():  # the run itself will give these warnings
         model.check_options(**keywords)
     if not os.path.isdir(folder):  # noqa: PTH112 (Path("") is ".")
         raise AudioError(f"{os.fspath(folder)}: no such folder")

@@ -9,7 +9,7 @@ from stapes.datasets.rows import Problem, Row, parse_seconds, split_name
 from stapes.datasets.tables import read_entries
 from stapes.errors import OptionError
 from stapes.languages import language_code
-from stapes.util.notices import redirect
+from stapes.util.notices import muted
 from stapes.writers.escaping import without_controls
 
 _NO_LANGUAGE = ("", "auto", "und")
@@ -37,7 +37,7 @@ def manifest_rows(
             except OptionError as error:
                 yield Problem(origin, str(error))
     for name in cut_names:
-        with suppress(OptionError), redirect(lambda _: None):
+        with suppress(OptionError), muted():
             cut.add(finder.find(name).resolve())
 
 

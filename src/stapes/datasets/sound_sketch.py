@@ -18,7 +18,7 @@ from stapes.audio import open_audio
 from stapes.checkpoints.training_record import SoundSketch
 from stapes.ops import Floats
 from stapes.units import SAMPLE_RATE
-from stapes.util.notices import redirect
+from stapes.util.notices import muted
 
 # Records hold sketches, so these are part of their format.
 _FRAME, _HOP = 1024, 800  # samples
@@ -39,7 +39,7 @@ _SHIFTS = range(-3, 4)  # frames
 def band_energies(audio: Path) -> Floats:
     """Return (frames, bands) for a whole recording. Raises AudioError."""
     window, rest, parts = np.hanning(_FRAME).astype(np.float32), np.zeros(0, np.float32), []
-    with redirect(lambda _: None), open_audio(audio) as recording:  # its faults are told when it is used
+    with muted(), open_audio(audio) as recording:  # its faults are told when it is used
         for block in recording.blocks():
             if len(rest := np.concatenate([rest, block])) >= _FRAME:
                 frames = sliding_window_view(rest, _FRAME)[::_HOP]

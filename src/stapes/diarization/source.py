@@ -11,7 +11,7 @@ from stapes.pipeline.context import RequestContext
 from stapes.pipeline.sources import MonoSource, QueuedWindow
 from stapes.pipeline.windows import Window
 from stapes.results import Segment, Turn
-from stapes.util.notices import redirect
+from stapes.util.notices import muted, redirect
 
 
 class DiarizedSource(MonoSource):
@@ -39,7 +39,7 @@ class DiarizedSource(MonoSource):
 
     def _find_speakers(self, finder: SpeakerFinder, from_s: float) -> Generator[float, None, None]:
         self._parts = self._files.enter_context(Parts(self._audio, self._context.sample_rate))
-        with redirect(lambda _: None):  # the second reading gives the same warnings
+        with muted():  # the second reading gives the same warnings
             recording = self._files.enter_context(self._open_from(from_s))
         recording.warns = False
         self._expect(recording.duration_s)

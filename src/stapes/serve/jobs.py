@@ -96,7 +96,7 @@ class TranscriptionJob:
 
     def _work(self, model: stapes.Model) -> Result:
         self._check_seconds(self._start_s)
-        with notices.redirect(lambda _: None):  # the same ones come again with the real reading
+        with notices.muted():  # the same ones come again with the real reading
             for upload in self._uploads:
                 self._check_duration(upload)
         with notices.redirect(self._warn):
@@ -180,7 +180,7 @@ async def start_job(
 
 def describe_upload(upload: Upload, limit_s: float) -> Media:
     """Return what a file's header says. Raises if it is no recording, or longer than the limit."""
-    with notices.redirect(lambda _: None):  # the same ones come again with the real reading
+    with notices.muted():  # the same ones come again with the real reading
         media = describe_audio(upload.rewound())
     if (media.duration_s or 0.0) > limit_s:
         raise too_long(limit_s)

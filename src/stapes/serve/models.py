@@ -78,7 +78,7 @@ class ModelPool:
         """Raise OptionError for what a model would refuse, as far as that is known without loading it."""
         if (slot := self._slots.get(name)) and slot.model:
             async with self.use(name) as model:
-                with notices.redirect(lambda _: None):  # they come again with the work
+                with notices.muted():  # they come again with the work
                     await asyncio.to_thread(model.check_options, **options)
         else:
             check_options(name, self.abilities[name], Options(**options))

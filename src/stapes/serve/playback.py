@@ -71,7 +71,7 @@ def write_copy(
     import av
 
     with (
-        notices.redirect(lambda _: None),  # the transcript has them, and they may name the client's file
+        notices.muted(),  # the transcript has them, and they may name the client's file
         av.open(copy, "w", format="webm") as container,
         closing(_blocks(upload, dialogue, max_duration_s)) as blocks,
     ):

@@ -8,7 +8,7 @@ a `StapesWarning`.
 import sys
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from types import FrameType
 from typing import TypeAlias
@@ -39,6 +39,11 @@ def redirect(handler: Handler) -> Iterator[None]:
         yield
     finally:
         _handler.reset(token)
+
+
+def muted() -> AbstractContextManager[None]:
+    """Drop the notices of a block, as `redirect` would divert them."""
+    return redirect(lambda _: None)
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from stapes.cli.delivery import Delivery
 from stapes.cli.live.captions import Captions
 from stapes.errors import OutputError
 from stapes.live.multi_speaker import Conversation
-from stapes.util.notices import redirect
+from stapes.util.notices import muted
 from stapes.writers import new_writer, render_bytes
 
 _SAVE_EVERY_S = 5.0
@@ -86,7 +86,7 @@ class LiveOutput:
     def _save(self) -> None:
         began = time.monotonic()
         for format, path in self._job.files.items():
-            with redirect(lambda _: None):  # the last save gives the writer's warnings
+            with muted():  # the last save gives the writer's warnings
                 data = render_bytes(
                     self._conversation.result(), format, **self._plan.limits_for(self._job, format)
                 )

@@ -32,7 +32,7 @@ from stapes.compat.spans import (
 from stapes.languages import language_code
 from stapes.options import Options
 from stapes.units import SAMPLE_RATE, WINDOW_S
-from stapes.util.notices import redirect
+from stapes.util.notices import muted
 from stapes.vad import make_detector
 
 Detection = tuple[str, float, list[tuple[str, float]]]
@@ -58,7 +58,7 @@ def run(model: Model, given: Mapping[str, Any], clips: Sequence[Span]) -> Transc
     filtered = bool(given["vad_filter"]) and clips == [(0, None)]  # as in faster-whisper, clips come first
     vad_options = checked_vad_options(given["vad_parameters"]) if filtered else None
     options = _options(model, given, filtered)
-    with redirect(lambda _: None):  # the same warnings come again with the work
+    with muted():  # the same warnings come again with the work
         model.check_options(**options)  # before the recording is read
     samples = read_mono(given["audio"])
     speech = speech_in(samples) if filtered else [samples]

@@ -106,7 +106,7 @@ def _detect(
             raise CancelledError
         span: dict[str, Any] = {"start": start, "end": end, "dialogue": False, "speakers": ()}
         try:
-            with notices.redirect(lambda _: None):  # they may name the client's file
+            with notices.muted():  # they may name the client's file
                 probs = model.detect_language(upload.rewound(), **without_extras(options) | span)
         except BeyondEndError:  # the header overstates
             break
